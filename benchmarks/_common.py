@@ -1,0 +1,76 @@
+"""What the benchmarks share: arguments, the public data sets, timing and tables."""
+
+import argparse
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask
+import numpy as np
+from scipy import sparse
+from sklearn.model_selection import StratifiedShuffleSplit
+from threadpoolctl import threadpool_limits
+
+WIDE_SETS = (
+    "arcene",
+    "basehock",
+    "colon_alon",
+    "dexter",
+    "dorothea",
+    "isolet",
+    "leukemia_golub",
+    "mfeat",
+    "orl",
+    "prostate_singh",
+    "srbct_khan",
+)
+
+
+def run_parts(description, parts, configure=None):
+    """A command line that runs the named parts of a benchmark. Each is `part(arguments)`."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder with matrices/, images/ and files/")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
+    if configure:
+        configure(parser)
+    arguments = parser.parse_intermixed_args()
+    for name in arguments.parts or parts:
+        print(f"\n## {name}\n", flush=True)
+        parts[name](arguments)
+
+
+def load(data, name):
+    """X (CSC if it is mostly zeros) and y of a set in `data`/matrices."""
+    with np.load(data / "matrices" / f"{name}.npz") as stored:
+        X, y = stored["X"], stored["y"]
+    return (sparse.csc_array(X) if np.count_nonzero(X) < 0.1 * X.size else X), y
+
+
+def splits(y, count, seed=0):
+    """Stratified splits with 70% of the rows for training."""
+    return StratifiedShuffleSplit(count, test_size=0.3, random_state=seed).split(y, y)
+
+
+@contextmanager
+def threads(count=1):
+    """Limit distsel, BLAS and OpenMP alike."""
+    with dask.config.set(num_workers=count), threadpool_limits(count):
+        yield
+
+
+def best_time(function, repeats=3):
+    """The least of several timings, in seconds, and the last result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def print_row(*cells, header=False):
+    """One row of a Markdown table."""
+    texts = [f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells]
+    print("|", " | ".join(texts), "|", flush=True)
+    if header:
+        print("|" + "---|" * len(cells))

@@ -1,0 +1,33 @@
+"""Find the few features that matter in very wide matrices, on a laptop or a Dask cluster."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from distsel.data import FeatureMatrix as FeatureMatrix
+    from distsel.io import open_matrix as open_matrix
+    from distsel.io import write_matrix as write_matrix
+
+# Names load on first use, so that `distsel --help` need not import NumPy.
+_HOMES = {
+    "FeatureMatrix": "data",
+    "open_matrix": "io",
+    "write_matrix": "io",
+}
+_SUBPACKAGES: tuple[str, ...] = ()
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"distsel.{_HOMES[name]}"), name)
+    if name in _SUBPACKAGES:
+        return import_module(f"distsel.{name}")
+    raise AttributeError(f"module 'distsel' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBPACKAGES, "__version__"]

@@ -1,0 +1,114 @@
+"""Save a fit's state after each round, and refuse to resume any other fit from it."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import os
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from distsel._base._training import Training
+from distsel.data import ColumnSource
+from distsel.engine import Job, Slot
+
+FORMAT_VERSION = 1
+_FILE_NAME = "checkpoint.npz"
+_HEADER = "_header"
+_IRRELEVANT_SETTINGS = {"verbose", "checkpoint_dir"}
+
+_State = TypeVar("_State")
+
+
+class Checkpoint:
+    """One file in the estimator's `checkpoint_dir`. docs/formats.md describes it."""
+
+    def __init__(self, estimator: Any, job: Job, training: Training) -> None:
+        self._path = Path(estimator.checkpoint_dir).expanduser() / _FILE_NAME
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._defaults = _settings(type(estimator)())
+        self._identity = {
+            "estimator": type(estimator).__name__,
+            "data": _digest(_fingerprint(job, training.source)),
+            "labels": _digest([training.classes.astype(str), training.codes]),
+            "sample weights": _digest(training.weights),
+        }
+        self._settings = _settings(estimator)
+
+    def load(self, state_type: type[_State]) -> _State | None:
+        if not self._path.exists():
+            return None
+        advice = "Delete it or choose another checkpoint_dir."
+        try:
+            with self._path.open("rb") as file, np.load(file) as stored:
+                arrays = dict(stored)
+            header = json.loads(arrays.pop(_HEADER).item())
+        except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+            raise ValueError(f"The checkpoint {self._path} is damaged. {advice}") from error
+        if header["format"] > FORMAT_VERSION:
+            raise ValueError(f"The checkpoint {self._path} is from a newer distsel. {advice}")
+        # A setting that is newer than the checkpoint had its default then.
+        then = self._defaults | header["settings"]
+        changed = [name for name, value in self._identity.items() if header[name] != value]
+        changed += [f"setting {name}" for name, now in self._settings.items() if then[name] != now]
+        if changed:
+            raise ValueError(
+                f"The checkpoint {self._path} is from a fit with different {', '.join(changed)}."
+                f" {advice}"
+            )
+        return state_type(**header["scalars"], **arrays)
+
+    def save(self, state: Any) -> None:
+        fields = {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
+        arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
+        scalars = {name: value for name, value in fields.items() if name not in arrays}
+        header = {"format": FORMAT_VERSION, "settings": self._settings, "scalars": scalars}
+        text = json.dumps(header | self._identity, default=np.generic.item)
+        draft = self._path.with_suffix(".partial")
+        with draft.open("wb") as file:
+            np.savez(file, allow_pickle=False, **arrays, **{_HEADER: np.array(text)})
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self._path)
+
+
+def _settings(estimator: Any) -> dict[str, str]:
+    settings = estimator.get_params(deep=False)
+    return {name: _digest(settings[name]) for name in settings.keys() - _IRRELEVANT_SETTINGS}
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, default=_plain).encode()).hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    """Something that JSON can hold, and that is the same in every process."""
+    if isinstance(value, np.random.RandomState):
+        # Every fit moves it on, and the states hold all that was drawn from it.
+        return "RandomState"
+    if isinstance(value, range | slice):
+        return repr(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if hasattr(value, "__qualname__"):
+        return value.__qualname__
+    return [type(value).__name__, getattr(value, "__dict__", None) or repr(value)]
+
+
+def _fingerprint(job: Job, source: ColumnSource) -> list[Any]:
+    """Stands for all of the values, whatever the blocks and the workers."""
+    placement = job.place(source, job.split(source), keep=False)
+    checksum = sum(placement.scan("fingerprint data", _checksum_blocks)) % 2**64
+    placement.release()
+    return [source.shape, source.missing, checksum]
+
+
+def _checksum_blocks(slots: Iterable[Slot]) -> int:
+    return sum(slot.data.checksum(slot.first_column) for slot in slots)

@@ -1,0 +1,94 @@
+"""The base of every estimator: what it accepts in `fit`, and how it finds its columns again."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from distsel._base._training import Training, read_training
+from distsel.data import FeatureMatrix, as_block, as_matrix, is_instance
+from distsel.engine import fetch_columns
+
+
+class MatrixEstimator(BaseEstimator):
+    """Takes any matrix without loading it, and matches columns by name after `fit`."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.target_tags.required = True
+        return tags
+
+    def _start_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
+        """Check parameters and inputs, and set `classes_`, `n_features_in_` and the names."""
+        self._validate_params()
+        matrix = _non_empty(X)
+        if y is None and (y := matrix.labels) is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        training = read_training(matrix, y, sample_weight)
+        for fitted in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, fitted)
+        self.classes_, self.n_features_in_ = training.classes, matrix.shape[1]
+        if matrix.feature_names is not None:
+            self.feature_names_in_ = matrix.feature_names
+        self._frame_columns = _unnamed_frame_columns(X, matrix)
+        return training
+
+    def _find_columns(self, X: Any, columns: np.ndarray) -> tuple[FeatureMatrix, np.ndarray]:
+        """`X` as a lazy matrix, and where these columns of the training data are in it.
+
+        A matrix with names needs only those columns, in any order.
+        """
+        check_is_fitted(self)
+        matrix = _non_empty(X)
+        names, given = getattr(self, "feature_names_in_", None), matrix.feature_names
+        if names is None:
+            names, given = getattr(self, "_frame_columns", None), _unnamed_frame_columns(X, matrix)
+        if names is None or given is None:
+            if matrix.shape[1] != self.n_features_in_:
+                raise ValueError(
+                    f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting"
+                    f" {self.n_features_in_} features as input."
+                )
+            return matrix, columns
+        wanted = names[columns]
+        if len(given) == len(names) and np.array_equal(given[columns], wanted):
+            return matrix, columns
+        position = {name: index for index, name in enumerate(given.tolist())}
+        if absent := [name for name in wanted.tolist() if name not in position]:
+            raise ValueError(
+                f"X lacks {len(absent)} of the feature names that the model uses: {absent[:10]}."
+            )
+        return matrix, np.array([position[name] for name in wanted.tolist()], dtype=np.intp)
+
+    def _read_columns(self, X: Any, columns: np.ndarray) -> np.ndarray:
+        """A few columns of the training data, read from `X` as float64 with NaN where missing."""
+        matrix, found = self._find_columns(X, columns)
+        values = fetch_columns(matrix.source, found)
+        return as_block(values, matrix.source.subset(columns=found)).to_float()
+
+
+def _non_empty(X: Any) -> FeatureMatrix:
+    matrix = as_matrix(X)
+    for length, what in zip(matrix.shape, ("sample", "feature"), strict=True):
+        if length == 0:
+            raise ValueError(
+                f"Found array with 0 {what}(s) (shape={matrix.shape}) while a minimum of 1 is"
+                " required."
+            )
+    return matrix
+
+
+def _unnamed_frame_columns(X: Any, matrix: FeatureMatrix) -> np.ndarray | None:
+    """A DataFrame's column labels where they are not text. They can be reordered all the same."""
+    if (
+        matrix.feature_names is None
+        and is_instance(X, "pandas", "DataFrame")
+        and X.columns.is_unique
+    ):
+        return X.columns.to_flat_index().to_numpy()
+    return None

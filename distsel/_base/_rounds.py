@@ -1,0 +1,46 @@
+"""The loop that every iterative fit runs: progress after each round, and checkpoints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol, TypeVar
+
+from distsel._base._checkpoint import Checkpoint
+from distsel._base._training import Training
+from distsel.engine import Job, Progress
+
+
+class RoundState(Protocol):
+    """A dataclass with all that a solver needs in order to go on.
+
+    Its fields are arrays, numbers, strings and None, so that it is stored without pickle.
+    """
+
+    def progress(self) -> Progress: ...
+
+
+_State = TypeVar("_State", bound=RoundState)
+
+
+def run_rounds(
+    estimator: Any,
+    job: Job,
+    training: Training,
+    solve: Callable[[_State | None], Iterator[_State]],
+    state_type: type[_State],
+) -> _State:
+    """Run a solver to its end, and return its last state.
+
+    `solve(start)` yields a state per round. `start` is None, or a state from the estimator's
+    `checkpoint_dir`, from which it must reach the same end. From a final state it yields nothing.
+    """
+    checkpoint = state = None
+    if estimator.checkpoint_dir is not None:
+        checkpoint = Checkpoint(estimator, job, training)
+        state = checkpoint.load(state_type)
+    for state in solve(state):  # noqa: B020
+        if checkpoint:
+            checkpoint.save(state)
+        job.report(state.progress())
+    assert state is not None
+    return state

@@ -1,0 +1,45 @@
+"""`transform` for estimators that choose columns, reading only those."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils._set_output import _get_output_config
+
+from distsel._base._estimator import MatrixEstimator
+from distsel.data import as_block, is_instance
+from distsel.engine import fetch_columns
+
+
+class ColumnSelectorMixin(SelectorMixin, MatrixEstimator):
+    """A subclass gives `_get_support_mask`."""
+
+    def transform(self, X: Any) -> Any:
+        """Reduce `X` to the chosen columns, in the order of `get_feature_names_out()`.
+
+        Sparse input stays sparse, and a Dask array stays lazy. Anything else gives a NumPy array
+        of the stored dtype, or of floats with NaN where the matrix has a code for missing cells.
+        """
+        matrix, found = self._find_columns(X, self.get_support(indices=True))
+        if is_instance(X, "dask.array", "Array"):
+            return X[:, found].rechunk({1: -1})
+        wants_frame = _get_output_config("transform", self)["dense"] != "default"
+        if wants_frame and is_instance(X, "pandas", "DataFrame"):
+            return X.iloc[:, found]
+        source = matrix.source.subset(columns=found)
+        values = fetch_columns(matrix.source, found)
+        if source.missing is not None:
+            return as_block(values, source).to_float(dtype=np.result_type(source.dtype, np.float32))
+        if source.sparse and wants_frame:
+            return values.toarray()
+        if source.sparse:
+            return sparse.csr_matrix(values) if sparse.isspmatrix(X) else values.tocsr()
+        return values
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,105 @@
+"""Turn what users pass as X or y into a FeatureMatrix or a vector, without reading X."""
+
+from __future__ import annotations
+
+import sys
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from distsel.data._matrix import FeatureMatrix
+from distsel.data._sources import ArraySource, ColumnSource, FrameSource, SparseSource
+from distsel.data._stored import DaskSource, ZarrSource
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """`isinstance(value, module.name)`, without importing a module that nobody has used."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def as_matrix(X: Any) -> FeatureMatrix:
+    """Wrap NumPy, SciPy sparse, pandas, Dask or zarr data, keeping its dtype and its place."""
+    if isinstance(X, FeatureMatrix):
+        return X
+    if isinstance(X, str | PathLike):
+        raise TypeError("X is a path. Open it first, with distsel.open_matrix(path).")
+    if is_instance(X, "pandas", "DataFrame"):
+        named = len(X.columns) > 0 and all(isinstance(name, str) for name in X.columns.tolist())
+        numbered = is_instance(X.index, "pandas", "RangeIndex")
+        return FeatureMatrix(
+            _frame_source(X),
+            feature_names=X.columns if named else None,
+            sample_ids=None if numbered else X.index.to_flat_index(),
+        )
+    if is_instance(X, "dask.dataframe", "DataFrame"):
+        source = _array_source(X.to_dask_array(lengths=True))
+        return FeatureMatrix(source, feature_names=X.columns)
+    names = getattr(X, "columns", None)
+    return FeatureMatrix(_array_source(X), feature_names=names if isinstance(names, list) else None)
+
+
+def as_vector(values: Any) -> np.ndarray:
+    """Labels or weights as a NumPy array, wherever they are held."""
+    if is_instance(values, "zarr", "Array"):
+        values = values[...]
+    vector = np.asarray(values)
+    if vector.dtype.kind == "U" and isinstance(values, list | tuple):
+        # NumPy would turn a NaN among strings into the word "nan".
+        mixed = np.asarray(values, dtype=object)
+        return vector if all(isinstance(value, str) for value in mixed.flat) else mixed
+    return vector.astype(object) if vector.dtype.kind == "T" else vector
+
+
+def _array_source(X: Any) -> ColumnSource:
+    make: Any = ArraySource
+    if sparse.issparse(X):
+        make = SparseSource
+    elif is_instance(X, "dask.array", "Array"):
+        make = DaskSource
+    elif is_instance(X, "zarr", "Array"):
+        make = ZarrSource
+    elif np.ma.is_masked(X):
+        X = X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
+    else:
+        X = np.asarray(X)
+        if X.dtype.kind == "O":
+            X = X.astype(np.float64)
+    if X.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D array of samples x features, got a {X.ndim}D array. Reshape your data"
+            " with X.reshape(1, -1) if it is one sample, or X.reshape(-1, 1) if it is one feature."
+        )
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"The matrix must hold numbers, not {X.dtype} (strings or dates).")
+    return make(X)
+
+
+def _frame_source(frame: Any) -> ColumnSource:
+    import pandas as pd
+
+    dtypes = set(frame.dtypes.tolist())
+    if dtypes and all(isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes):
+        return _array_source(frame.sparse.to_coo())
+    if other := {dtype for dtype in dtypes if dtype.kind not in "biuf"}:
+        for name, column in frame.loc[:, frame.dtypes.isin(other).to_numpy()].items():
+            if column.dtype.kind in "mMc" or not _holds_numbers(column):
+                raise ValueError(
+                    f"Column {name!r} holds {column.dtype} values, not numbers: drop or encode it."
+                )
+    if not all(isinstance(dtype, np.dtype) and dtype not in other for dtype in dtypes):
+        return FrameSource(frame, np.dtype(np.float64))
+    if len(dtypes) > 1:
+        return FrameSource(frame, np.result_type(*dtypes))
+    return _array_source(frame.to_numpy())
+
+
+def _holds_numbers(column: Any) -> bool:
+    try:
+        column.to_numpy(dtype=np.float64, na_value=np.nan)
+    except (TypeError, ValueError):
+        return False
+    return True

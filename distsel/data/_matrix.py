@@ -1,0 +1,185 @@
+"""The lazy, labelled matrix that every estimator takes."""
+
+from __future__ import annotations
+
+import uuid
+from collections import Counter
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from distsel.data._sources import ALL, ColumnSource, Index
+
+_DASK_CHUNK_BYTES = 64 * 2**20
+
+
+class FeatureMatrix:
+    """A samples x features matrix that is read only where and when it is needed.
+
+    Get one from `open_matrix` or `write_matrix`. `matrix[rows, columns]` is another lazy
+    matrix; either index may be a slice, positions, a boolean mask, or names.
+
+    Attributes
+    ----------
+    shape : (n_samples, n_features)
+    dtype : the stored dtype.
+    feature_names, sample_ids : arrays of str, or None.
+        A repeated feature name is told apart by a suffix: "TP53", "TP53 (2)".
+    labels : array of length n_samples, or None.
+    """
+
+    ndim = 2
+
+    def __init__(
+        self,
+        source: ColumnSource,
+        *,
+        feature_names: Any = None,
+        sample_ids: Any = None,
+        labels: Any = None,
+    ) -> None:
+        n_samples, n_features = source.shape
+        self.source = source
+        self.feature_names = _distinct(_names(feature_names, n_features, "feature names"))
+        self.sample_ids = _names(sample_ids, n_samples, "sample IDs")
+        self.labels = None if labels is None else np.asarray(labels)
+        if self.labels is not None:
+            check_label_count(self.labels, source.shape)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.source.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.source.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        kind = "sparse " if self.source.sparse else ""
+        return f"<FeatureMatrix: {len(self):,} x {self.shape[1]:,}, {kind}{self.dtype}>"
+
+    def __getitem__(self, key: Any) -> FeatureMatrix:
+        if not isinstance(key, tuple):
+            key = (key, ALL)
+        if len(key) != 2:
+            raise IndexError(f"A FeatureMatrix takes [rows, columns], not {len(key)} indices.")
+        rows = _as_index(key[0], self.shape[0], self.sample_ids, "sample")
+        columns = _as_index(key[1], self.shape[1], self.feature_names, "feature")
+        part = copy(self)
+        part.source = self.source.subset(rows, columns)
+        if self.feature_names is not None:
+            part.feature_names = self.feature_names[columns]
+        if self.sample_ids is not None:
+            part.sample_ids = self.sample_ids[rows]
+        if self.labels is not None:
+            part.labels = self.labels[rows]
+        return part
+
+    def to_numpy(self) -> np.ndarray:
+        """Read the whole matrix into a dense array of the stored dtype."""
+        return _read_dense(self.source, ALL, ALL)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.to_numpy(), dtype=dtype, copy=copy)
+
+    def to_dask(self) -> Any:
+        """A dense, lazy Dask array of the stored dtype, chunked along the source's chunks."""
+        import dask.array as da
+
+        natural = tuple(
+            (length,) if (edges := self.source.edges(axis)) is None else _sizes(edges, length)
+            for axis, length in enumerate(self.shape)
+        )
+        chunks = da.core.normalize_chunks(
+            "auto", self.shape, _DASK_CHUNK_BYTES, self.dtype, previous_chunks=natural
+        )
+        # A fresh name, because a store may be rewritten in place.
+        name = f"read-matrix-{uuid.uuid4().hex}"
+        meta = np.empty((0, 0), self.dtype)
+        return da.from_array(self, chunks, name=name, getitem=_read_chunk, fancy=False, meta=meta)
+
+
+def check_label_count(labels: np.ndarray, shape: tuple[int, int]) -> None:
+    """Refuse labels that do not pair off with the rows."""
+    if len(labels) == shape[0]:
+        return
+    message = (
+        f"Found inconsistent numbers of samples: {len(labels):,} labels for {shape[0]:,} rows."
+    )
+    if len(labels) == shape[1]:
+        message += (
+            " The labels match the columns: if the samples are in the columns, use"
+            " open_matrix(..., features_in_rows=True) or --features-in-rows."
+        )
+    raise ValueError(message)
+
+
+def _read_dense(source: ColumnSource, rows: Index, columns: Index) -> np.ndarray:
+    values = source.read(rows, columns)
+    return values.toarray() if source.sparse else values
+
+
+def _read_chunk(matrix: FeatureMatrix, key: tuple[slice, slice]) -> np.ndarray:
+    return _read_dense(matrix.source, *key)
+
+
+def _sizes(edges: np.ndarray, length: int) -> tuple[int, ...]:
+    return tuple(np.diff(edges, append=length).tolist()) or (0,)
+
+
+def _names(names: Any, length: int, what: str) -> np.ndarray | None:
+    if names is None:
+        return None
+    names = np.asarray(names, dtype=object)
+    if names.shape != (length,):
+        raise ValueError(f"The matrix needs {length:,} {what}, but got {names.size:,}.")
+    return np.fromiter(map(str, names), dtype=object, count=length)
+
+
+def _distinct(names: np.ndarray | None) -> np.ndarray | None:
+    if names is None or len(taken := set(names)) == len(names):
+        return names
+    seen: Counter[str] = Counter()
+    for position, name in enumerate(names):
+        seen[name] += 1
+        if seen[name] > 1:
+            while (renamed := f"{name} ({seen[name]})") in taken:
+                seen[name] += 1
+            names[position] = renamed
+    return names
+
+
+def _as_index(key: Any, length: int, names: np.ndarray | None, what: str) -> Index:
+    if key is Ellipsis:
+        return ALL
+    if isinstance(key, slice):
+        start, stop, step = key.indices(length)
+        return slice(start, max(start, stop)) if step == 1 else np.arange(start, stop, step)
+    index = np.atleast_1d(np.asarray(key))
+    if index.ndim != 1:
+        raise IndexError(f"A {what} index must have one dimension, not {index.ndim}.")
+    if index.size == 0:
+        return np.empty(0, dtype=np.intp)
+    if index.dtype.kind in "OUT":
+        return _positions_of(index, names, what)
+    if index.dtype.kind == "b":
+        if len(index) != length:
+            raise IndexError(f"The {what} mask has {len(index):,} entries, not {length:,}.")
+        return np.flatnonzero(index)
+    if index.dtype.kind not in "iu":
+        raise IndexError(f"A {what} index cannot have dtype {index.dtype}.")
+    index = index.astype(np.intp)
+    if (outside := (index < -length) | (index >= length)).any():
+        raise IndexError(f"There is no {what} {index[outside][0]}: the matrix has {length:,}.")
+    return index % length
+
+
+def _positions_of(wanted: np.ndarray, names: np.ndarray | None, what: str) -> np.ndarray:
+    known = {} if names is None else {name: position for position, name in enumerate(names)}
+    if unknown := [name for name in wanted.tolist() if name not in known]:
+        raise KeyError(f"The matrix has no {what} named {unknown[0]!r}.")
+    return np.array([known[name] for name in wanted.tolist()], dtype=np.intp)

@@ -1,0 +1,189 @@
+"""What a column source is, and the sources that live in the caller's memory."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+Index: TypeAlias = slice | np.ndarray
+"""A slice of step one, or an array of non-negative positions."""
+
+ALL = slice(None)
+
+
+def positions(index: Index, length: int) -> np.ndarray:
+    """The positions that `index` names along an axis of this length."""
+    return np.arange(*index.indices(length)) if isinstance(index, slice) else index
+
+
+def extent(index: Index, length: int) -> int:
+    """How many positions `index` names along an axis of this length."""
+    return len(range(length)[index]) if isinstance(index, slice) else len(index)
+
+
+def compose(outer: Index, inner: Index, length: int) -> Index:
+    """The one index that does `[outer][inner]` along an axis of this length."""
+    if not isinstance(outer, slice):
+        return outer[inner]
+    span = range(length)[outer]
+    if not isinstance(inner, slice):
+        return inner + span.start
+    span = span[inner]
+    return slice(span.start, span.stop)
+
+
+class ColumnSource(ABC):
+    """Anything that can produce a rectangle of a samples x features matrix.
+
+    Attributes
+    ----------
+    sparse : whether `read` returns a CSC array.
+    portable : whether a worker can read it after unpickling. Otherwise its values are sent.
+    resident : whether reading slices gives views, which cost no memory.
+    missing : the value that stands for a missing cell, besides NaN.
+    """
+
+    shape: tuple[int, int]
+    dtype: np.dtype
+    sparse: bool = False
+    portable: bool = True
+    resident: bool = False
+    missing: float | None = None
+
+    @abstractmethod
+    def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        """The values, as a NumPy or CSC array that the caller must not change."""
+
+    def edges(self, axis: int) -> np.ndarray | None:
+        """Where the natural chunks begin along an axis. None if any cut reads as fast."""
+        return None
+
+    @property
+    def cell_bytes(self) -> float:
+        """The memory that a cell takes once read, on average."""
+        return self.dtype.itemsize
+
+    def subset(self, rows: Index = ALL, columns: Index = ALL) -> ColumnSource:
+        """A lazy rectangle of this source."""
+        return Subset(self, rows, columns)
+
+    def origins(self, axis: int, index: np.ndarray) -> np.ndarray:
+        """Where these rows or columns are in the matrix that the user gave, for messages."""
+        return index
+
+
+class Subset(ColumnSource):
+    """Some rows and columns of another source, read on demand."""
+
+    def __init__(self, parent: ColumnSource, rows: Index, columns: Index) -> None:
+        self.parent, self.rows, self.columns = parent, rows, columns
+        self.shape = (extent(rows, parent.shape[0]), extent(columns, parent.shape[1]))
+        self.dtype, self.sparse = parent.dtype, parent.sparse
+        self.portable, self.missing = parent.portable, parent.missing
+        self.resident = parent.resident and isinstance(rows, slice) and isinstance(columns, slice)
+
+    def _in_parent(self, rows: Index, columns: Index) -> tuple[Index, Index]:
+        n_rows, n_columns = self.parent.shape
+        return compose(self.rows, rows, n_rows), compose(self.columns, columns, n_columns)
+
+    def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        return self.parent.read(*self._in_parent(rows, columns))
+
+    def subset(self, rows: Index = ALL, columns: Index = ALL) -> ColumnSource:
+        part = Subset(self.parent, *self._in_parent(rows, columns))
+        part.missing = self.missing
+        return part
+
+    def edges(self, axis: int) -> np.ndarray | None:
+        edges = self.parent.edges(axis)
+        if edges is None:
+            return None
+        taken = positions((self.rows, self.columns)[axis], self.parent.shape[axis])
+        return np.flatnonzero(np.diff(np.searchsorted(edges, taken, side="right"), prepend=-1))
+
+    @property
+    def cell_bytes(self) -> float:
+        return self.parent.cell_bytes
+
+    def origins(self, axis: int, index: np.ndarray) -> np.ndarray:
+        taken = positions((self.rows, self.columns)[axis], self.parent.shape[axis])
+        return self.parent.origins(axis, taken[index])
+
+
+class ArraySource(ColumnSource):
+    """A NumPy array in any layout, memory-mapped or not."""
+
+    portable = False
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+        self.shape, self.dtype = (values.shape[0], values.shape[1]), values.dtype
+        self.resident = values.dtype.isnative and values.itemsize in values.strides
+
+    def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
+        if isinstance(rows, slice) or isinstance(columns, slice):
+            return self.values[rows, columns]
+        return self.values[np.ix_(rows, columns)]
+
+
+class SparseSource(ColumnSource):
+    """A SciPy sparse matrix, held as canonical CSC."""
+
+    sparse = True
+    portable = False
+    resident = True
+
+    def __init__(self, values: Any) -> None:
+        self.values = sparse.csc_array(values)
+        if not self.values.has_canonical_format:
+            self.values = self.values.copy()
+            self.values.sum_duplicates()
+        self.shape, self.dtype = self.values.shape, self.values.dtype
+
+    def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        part = self._view(columns) if isinstance(columns, slice) else self.values[:, columns]
+        return take_sparse_rows(part, rows)
+
+    def _view(self, columns: slice) -> Any:
+        start, stop, _ = columns.indices(self.shape[1])
+        starts = self.values.indptr[start : max(start, stop) + 1]
+        stored = slice(starts[0], starts[-1])
+        # The constructor would copy a small slice of a large array.
+        part = sparse.csc_array((self.shape[0], len(starts) - 1), dtype=self.dtype)
+        part.data, part.indices = self.values.data[stored], self.values.indices[stored]
+        part.indptr = starts - starts[0]
+        return part
+
+    @property
+    def cell_bytes(self) -> float:
+        return sparse_cell_bytes(self.shape, self.values.nnz, self.dtype)
+
+
+class FrameSource(ColumnSource):
+    """A pandas DataFrame of mixed or nullable dtypes, converted one block at a time."""
+
+    portable = False
+
+    def __init__(self, frame: Any, dtype: np.dtype) -> None:
+        self.frame, self.shape, self.dtype = frame, frame.shape, dtype
+
+    def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
+        part = self.frame.iloc[:, columns].iloc[rows]
+        if self.dtype.kind == "f":
+            return part.to_numpy(dtype=self.dtype, na_value=np.nan)
+        return part.to_numpy(dtype=self.dtype)
+
+
+def take_sparse_rows(values: Any, rows: Index) -> Any:
+    """These rows of a CSC array, with no copy if they are all of them."""
+    if isinstance(rows, slice) and extent(rows, values.shape[0]) == values.shape[0]:
+        return values
+    return values[rows]
+
+
+def sparse_cell_bytes(shape: tuple[int, int], n_stored: int, dtype: np.dtype) -> float:
+    """The size of a CSC array, spread over all of its cells."""
+    return (n_stored * (dtype.itemsize + 4) + 4 * shape[1]) / max(shape[0] * shape[1], 1)

@@ -1,0 +1,32 @@
+"""Plan, place, scan and gather: the only package that knows Dask's schedulers.
+
+A method opens a `Job`, splits its source into regions, places them, and scans them once a round::
+
+    with Job("select") as job:
+        placement = job.place(source, job.split(source))
+        results = placement.scan("rank features", function, state)
+
+`function(slots, state)` runs once per worker thread, over that thread's blocks, on local threads
+or on the current `distributed.Client`. Its answer must not depend on which blocks it is given
+together, and it must be safe to run twice.
+"""
+
+from distsel.engine._fetch import fetch_columns
+from distsel.engine._job import Job, Placement
+from distsel.engine._launch import connect
+from distsel.engine._plan import MemoryPlanError, Region
+from distsel.engine._progress import Progress
+from distsel.engine._shelf import Slot
+from distsel.engine._threads import single_threaded_blas
+
+__all__ = [
+    "Job",
+    "MemoryPlanError",
+    "Placement",
+    "Progress",
+    "Region",
+    "Slot",
+    "connect",
+    "fetch_columns",
+    "single_threaded_blas",
+]

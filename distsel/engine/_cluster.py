@@ -1,0 +1,211 @@
+"""Run scans on the workers of a Dask cluster: one task per worker thread and round.
+
+The driver owns placement. Tasks are pinned strictly, so that none is stolen from the worker that
+holds its blocks, and the driver places the blocks again whenever the set of workers changes.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import operator
+import pkgutil
+import uuid
+import weakref
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import cloudpickle
+import distributed
+import numpy as np
+from distributed.worker import thread_state
+
+import distsel
+from distsel.data import ColumnSource
+from distsel.engine._members import Member, Members, WorkersChanged
+from distsel.engine._parcel import Parcel
+from distsel.engine._plan import deal, reassign, require_memory
+from distsel.engine._shelf import Layout, Scan, Shelf
+
+EVENT_TOPIC = "distsel"
+_MOST_ATTEMPTS = 8
+_LOSSES = (WorkersChanged, CancelledError, asyncio.CancelledError, distributed.KilledWorker)
+
+_checked_workers: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+
+
+@contextmanager
+def current_client() -> Iterator[Any]:
+    """The current client, or None. A task that fits gives its thread back to the worker."""
+    if hasattr(thread_state, "execution_state"):
+        with distributed.worker_client() as client:
+            yield client
+        return
+    try:
+        client = distributed.Client.current()
+    except ValueError:
+        client = None
+    yield client if client and not client.asynchronous else None
+
+
+class Cluster:
+    """The workers of a client, for the length of one job."""
+
+    remote = True
+
+    def __init__(self, client: Any, name: str) -> None:
+        self.client, self.members = client, Members(client)
+        members = self.members.current().values()
+        self.n_threads = sum(member.threads for member in members)
+        tightest = min(members, key=lambda member: member.budget / member.threads)
+        self.budget, self.threads_per_worker = tightest.budget, tightest.threads
+        self._stack = ExitStack()
+        self._stack.enter_context(distributed.span(f"distsel {name}"))
+
+    def place(
+        self, source: ColumnSource, layout: Layout, costs: np.ndarray, scratch: int
+    ) -> ClusterShelves:
+        return ClusterShelves(self, source, layout, costs, scratch / self.threads_per_worker)
+
+    def publish(self, message: dict[str, Any]) -> None:
+        if self.client.status == "running":
+            self.client.log_event(EVENT_TOPIC, message)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def submit(self, name: str, worker: str, function: Callable[..., Any], *args: Any) -> Any:
+        key = f"{name.replace(' ', '-')}-{uuid.uuid4().hex}"
+        # A fit inside a task must not queue behind other fits that wait for their own scans.
+        return self.client.submit(function, *args, key=key, workers=[worker], priority=1)
+
+    def gather(self, futures: list[Any], workers: Any, errors: str = "raise") -> list[Any]:
+        try:
+            return self.members.wait_for(
+                lambda: self.client.gather(futures, errors, asynchronous=True), workers
+            )
+        finally:
+            # A traceback would keep the futures, and so their tasks, alive.
+            for future in futures:
+                future.release()
+
+    def check_versions(self, workers: Any) -> None:
+        """Refuse workers that lack this version of distsel, using only the standard library."""
+        checked = _checked_workers.setdefault(self.client, set())
+        if not (workers := sorted(set(workers) - checked)):
+            return
+        name = "distsel:__version__"
+        futures = [self.submit("check version", w, pkgutil.resolve_name, name) for w in workers]
+        advice = f"Install distsel {distsel.__version__} on every worker."
+        try:
+            versions = self.gather(futures, workers)
+        except (ImportError, AttributeError) as error:
+            raise RuntimeError(f"A worker cannot import distsel ({error}). {advice}") from None
+        for worker, version in zip(workers, versions, strict=True):
+            if version != distsel.__version__:
+                raise RuntimeError(f"The worker at {worker} has distsel {version}. {advice}")
+        checked.update(workers)
+
+
+class ClusterShelves:
+    """One shelf per worker, and the record of which blocks each owns."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        source: ColumnSource,
+        layout: Layout,
+        costs: np.ndarray,
+        scratch_per_thread: float,
+    ) -> None:
+        self._cluster, self._source, self._layout = cluster, source, layout
+        self._costs, self._scratch_per_thread = costs, scratch_per_thread
+        self._members: dict[str, Member] = {}
+        self._owned: dict[str, np.ndarray] = {}
+        self._shelves: dict[str, Any] = {}
+
+    def scan(self, scan: Scan, blocks: np.ndarray) -> list[Any]:
+        payload = cloudpickle.dumps(scan)
+        for attempt in range(_MOST_ATTEMPTS):
+            members = self._cluster.members.current(fresh=attempt > 0)
+            try:
+                self._follow(members)
+                return self._run(scan.name, payload, blocks)
+            except _LOSSES:
+                continue
+            except (OSError, KeyError):
+                # So a worker's death looks from inside a transfer, but so may a store's fault.
+                if not self._cluster.members.lost(members):
+                    raise
+        raise RuntimeError(
+            f"Workers were lost {_MOST_ATTEMPTS} times in a row during {scan.name!r}. If their logs"
+            " show that they ran out of memory, lower the Dask setting distsel.memory-limit."
+        )
+
+    def release(self) -> None:
+        for worker in list(self._shelves):
+            self._shelves.pop(worker).release()
+
+    def _run(self, name: str, payload: bytes, blocks: np.ndarray) -> list[Any]:
+        wanted = np.zeros(len(self._costs), dtype=bool)
+        wanted[blocks] = True
+        futures, workers = [], set()
+        for worker, owned in self._owned.items():
+            shares = np.ones(self._members[worker].threads)
+            for lane in deal(owned[wanted[owned]], self._costs, shares):
+                if len(lane):
+                    task = (self._shelves[worker], payload, _packed(lane), _packed(owned))
+                    futures.append(self._cluster.submit(name, worker, operator.call, *task))
+                    workers.add(worker)
+        return self._cluster.gather(futures, workers)
+
+    def _follow(self, members: dict[str, Member]) -> None:
+        """Give every member its share of the blocks, and a shelf that can make them."""
+        if members != self._members:
+            self._cluster.check_versions(members)
+            threads = {worker: member.threads for worker, member in members.items()}
+            owned = reassign(self._owned, threads, self._costs)
+            for worker in list(self._shelves):
+                gains = worker in owned and not np.isin(owned[worker], self._owned[worker]).all()
+                if worker not in owned or (gains and not self._source.portable):
+                    self._shelves.pop(worker).release()
+            self._members = members
+            self._owned = {worker: blocks for worker, blocks in owned.items() if len(blocks)}
+        bare = [
+            worker
+            for worker in self._owned
+            if worker not in self._shelves or self._shelves[worker].status != "finished"
+        ]
+        # Parcels are made one at a time, to bound what the driver holds.
+        for group in [bare] if bare and self._source.portable else [[worker] for worker in bare]:
+            self._send({worker: self._new_shelf(worker) for worker in group})
+
+    def _new_shelf(self, worker: str) -> Shelf:
+        member, source = self._members[worker], self._source
+        budget = member.budget - int(self._scratch_per_thread * member.threads)
+        if not source.portable:
+            source = Parcel(source, [self._layout.regions[i] for i in self._owned[worker]])
+            advice = "add workers, or pass a store (distsel.write_matrix) that they can stream"
+            what = "Its share of this in-memory matrix"
+            require_memory(source.nbytes, member.budget, what, "on each worker", advice)
+            source.fill()
+            budget -= source.nbytes
+        return Shelf(source, self._layout, budget)
+
+    def _send(self, shelves: dict[str, Shelf]) -> None:
+        client = self._cluster.client
+
+        async def send(worker: str, shelf: Shelf) -> None:
+            # Scattered, a store's credentials never become part of a task, which Dask may log.
+            key = f"distsel-blocks-{uuid.uuid4().hex}"
+            sent = await client.scatter({key: shelf}, workers=[worker], asynchronous=True)
+            self._shelves[worker] = sent[key]
+
+        self._cluster.members.wait_for(
+            lambda: asyncio.gather(*(send(*item) for item in shelves.items())), set(shelves)
+        )
+
+
+def _packed(blocks: np.ndarray) -> bytes:
+    return blocks.astype(np.int32).tobytes()

@@ -1,0 +1,38 @@
+"""Bring a few columns to the driver."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from distsel.data import ALL, ColumnSource
+from distsel.engine._job import Job
+from distsel.engine._plan import Region
+from distsel.engine._shelf import Slot
+
+
+def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
+    """`source.read(ALL, columns)`, with the workers reading the chunks of a stored matrix."""
+    if not source.portable or len(columns) == 0:
+        return source.read(ALL, columns)
+    wanted, order = np.unique(columns, return_inverse=True)
+    part = source.subset(ALL, wanted)
+    with Job("read columns") as job:
+        regions = job.split(part, block_bytes=2**20)
+        placement = job.place(part, regions, _read, keep=False)
+        lanes = placement.scan("read columns", _collect, read_ahead=False)
+    parts = dict(item for lane in lanes for item in lane)
+    blocks = [parts[index] for index in range(len(regions))]
+    values = sparse.hstack(blocks, format="csc") if source.sparse else np.hstack(blocks)
+    return values if np.array_equal(wanted, columns) else values[:, order]
+
+
+def _read(source: ColumnSource, region: Region) -> Any:
+    return source.read()
+
+
+def _collect(slots: Iterable[Slot]) -> list[tuple[int, Any]]:
+    return [(slot.index, slot.data) for slot in slots]

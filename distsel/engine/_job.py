@@ -1,0 +1,241 @@
+"""One fit's use of the workers."""
+
+from __future__ import annotations
+
+import sys
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+
+from distsel.data import Block, ColumnSource, read_block
+from distsel.engine import _settings
+from distsel.engine._plan import Region, cut, require_memory
+from distsel.engine._progress import Progress, ProgressBar
+from distsel.engine._shelf import Layout, Prepare, Scan
+from distsel.engine._threads import Threads
+
+if TYPE_CHECKING:
+    from distsel.engine._cluster import Cluster
+
+_Result = TypeVar("_Result")
+
+_BLOCK_BYTES = 32 * 2**20
+# Views cost no memory, and long rows read faster.
+_VIEW_BYTES = 512 * 2**20
+# Less than this is scanned sooner than it is handed to another thread.
+_SMALLEST_BLOCK_BYTES = 2 * 2**20
+# Enough for a worker that joins late to get a fair share.
+_BLOCKS_PER_CLUSTER_THREAD = 4
+# A thread that streams holds the block in use, the next one, and the reader's buffers.
+_BLOCKS_IN_FLIGHT = 3
+_PUBLISH_SECONDS = 0.2
+
+
+def _read_region(source: ColumnSource, region: Region) -> Block:
+    return read_block(source)
+
+
+class Job:
+    """A context in which blocks are placed and scanned. Leaving it frees all that it held.
+
+    Parameters
+    ----------
+    name : what the progress bar and the dashboard call this job.
+    verbose : whether to show a progress bar.
+
+    Attributes
+    ----------
+    n_threads : the threads of all workers together.
+    thread_budget : the bytes that one worker thread may use.
+    driver_budget : the bytes that this process may use.
+    """
+
+    def __init__(self, name: str, *, verbose: bool = False) -> None:
+        self.name, self._verbose = name, verbose
+        self.bytes_scanned = 0.0
+        self._id = uuid.uuid4().hex
+        self._rounds = 0
+        self._published = -float("inf")
+        self._progress = Progress(0, 1)
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._workers = self._find_workers(stack)
+            stack.callback(self._workers.close)
+            self.n_threads = self._workers.n_threads
+            self.thread_budget = self._workers.budget // self._workers.threads_per_worker
+            self.driver_budget = _settings.memory_budget()
+            self._bar = ProgressBar(self.name) if self._verbose else None
+            if self._bar:
+                stack.callback(self._bar.close)
+            self._started = time.monotonic()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        with self._stack:
+            if self._rounds:
+                self._publish("failed" if error_type else "finished")
+
+    def _find_workers(self, stack: ExitStack) -> Threads | Cluster:
+        # Nobody can have a client unless distributed is loaded, and loading it is slow.
+        if "distributed" in sys.modules:
+            from distsel.engine._cluster import Cluster, current_client
+
+            if client := stack.enter_context(current_client()):
+                return Cluster(client, self.name)
+        return Threads()
+
+    def require_driver_memory(self, needed: float, what: str, advice: str = "") -> None:
+        """Refuse the job unless this process may use so many bytes."""
+        require_memory(needed, self.driver_budget, what, "on the driver", advice)
+
+    def split(
+        self,
+        source: ColumnSource,
+        *,
+        axis: int = 1,
+        cell_bytes: float | None = None,
+        block_bytes: int | None = None,
+    ) -> list[Region]:
+        """Cut a source into blocks of whole columns (or, with `axis=0`, of whole rows).
+
+        Parameters
+        ----------
+        cell_bytes : the memory that a cell takes while its block is made, if more than stored.
+        block_bytes : the size to aim for, if not the usual one.
+        """
+        length = source.shape[axis]
+        line_bytes = max(source.shape[1 - axis] * (cell_bytes or source.cell_bytes), 1)
+        free = cell_bytes is None and self._reads_views(source)
+        largest = _VIEW_BYTES if free else self.thread_budget / (2 * _BLOCKS_IN_FLIGHT)
+        per_thread = -(-length // self.n_threads) * line_bytes
+        share = per_thread / (_BLOCKS_PER_CLUSTER_THREAD if self._workers.remote else 1)
+        usual = _settings.block_bytes() or block_bytes or (_VIEW_BYTES if free else _BLOCK_BYTES)
+        target = min(usual, largest, max(share, _SMALLEST_BLOCK_BYTES))
+        limit = max(target, min(largest, per_thread))
+        widths = (max(round(size / line_bytes), 1) for size in (target, limit))
+        spans = cut(length, source.edges(axis), *widths)
+        return [Region(columns=span) if axis else Region(rows=span) for span in spans]
+
+    def place(
+        self,
+        source: ColumnSource,
+        regions: Sequence[Region],
+        prepare: Prepare = _read_region,
+        *,
+        kept_bytes: Sequence[float] | np.ndarray | None = None,
+        scratch_bytes: float | None = None,
+        keep: bool = True,
+        spill: bool = False,
+    ) -> Placement:
+        """Plan where blocks go and which stay in memory. Nothing is read until a scan asks.
+
+        Parameters
+        ----------
+        prepare : `prepare(source, region)` makes a block's data, on its worker, from the lazy
+            source of its rectangle. By default it reads a `Block`.
+        kept_bytes : the size of each block's data, if not that of its stored cells.
+            Work is dealt out in proportion to it.
+        scratch_bytes : what one thread needs besides the kept blocks. By default, three blocks.
+        keep : False for blocks that will be used once.
+        spill : write blocks that do not fit to the worker's disk, rather than make them again.
+        """
+        stored = source.cell_bytes * np.array([_cells(source, region) for region in regions])
+        costs = np.maximum(stored if kept_bytes is None else np.asarray(kept_bytes, float), 1.0)
+        free = kept_bytes is None and self._reads_views(source, regions)
+        if scratch_bytes is None:
+            scratch_bytes = 0 if free else _BLOCKS_IN_FLIGHT * costs.max()
+        scratch = int(scratch_bytes * min(self._workers.threads_per_worker, len(regions)))
+        where = "on each worker" if self._workers.remote else "in this process"
+        what = f"Working on {source.shape[0]:,} rows"
+        require_memory(scratch, self._workers.budget, what, where, "use fewer threads")
+
+        never = self._workers.budget * 2.0**20
+        claims = np.zeros_like(costs) if free else costs if keep else np.full_like(costs, never)
+        shelves = self._workers.place(
+            source, Layout(regions, prepare, claims, spill), costs, scratch
+        )
+        placement = Placement(self, regions, shelves, costs)
+        self._stack.callback(placement.release)
+        return placement
+
+    def _reads_views(self, source: ColumnSource, regions: Sequence[Region] = ()) -> bool:
+        sliced = all(isinstance(i, slice) for r in regions for i in (r.rows, r.columns))
+        return sliced and (source.resident or (self._workers.remote and not source.portable))
+
+    def report(self, progress: Progress) -> None:
+        """Show the end of a round on the progress bar and the dashboard."""
+        self._rounds += 1
+        self._progress = progress
+        if self._bar:
+            self._bar.show(progress)
+        if time.monotonic() - self._published > _PUBLISH_SECONDS:
+            self._publish("running")
+
+    def _publish(self, status: str) -> None:
+        self._published = time.monotonic()
+        self._workers.publish(
+            {
+                **{
+                    name: value if isinstance(value, str | None) else float(value)
+                    for name, value in asdict(self._progress).items()
+                },
+                "id": self._id,
+                "name": self.name,
+                "status": status,
+                "round": self._rounds,
+                "seconds": self._published - self._started,
+                "bytes_scanned": self.bytes_scanned,
+            }
+        )
+
+
+class Placement:
+    """Blocks on their workers, ready to be scanned."""
+
+    def __init__(
+        self, job: Job, regions: Sequence[Region], shelves: Any, costs: np.ndarray
+    ) -> None:
+        self.regions = regions
+        self._job, self._shelves, self._costs = job, shelves, costs
+
+    def scan(
+        self,
+        name: str,
+        function: Callable[..., _Result],
+        *state: Any,
+        only: Sequence[int] | np.ndarray | None = None,
+        read_ahead: bool = True,
+    ) -> list[_Result]:
+        """Call `function(slots, *state)` once per thread, and return the results in any order.
+
+        Parameters
+        ----------
+        name : what the dashboard calls the tasks, such as "rank features".
+        function : takes an iterator over the thread's `Slot`s, in the order of their regions.
+            A streamed slot's data is dropped when the next slot is asked for.
+        only : the indices of the blocks to scan, if not all.
+        read_ahead : False if the function may skip a slot's data.
+        """
+        blocks = np.arange(len(self.regions)) if only is None else np.unique(only)
+        if len(blocks) == 0:
+            return []
+        self._job.bytes_scanned += float(self._costs[blocks].sum())
+        return self._shelves.scan(Scan(name, function, state, read_ahead), blocks)
+
+    def release(self) -> None:
+        """Free the blocks before the job ends."""
+        if self._shelves is not None:
+            self._shelves.release()
+            self._shelves = None
+
+
+def _cells(source: ColumnSource, region: Region) -> int:
+    n_rows, n_columns = source.subset(region.rows, region.columns).shape
+    return n_rows * n_columns

@@ -1,0 +1,62 @@
+"""Start a cluster on this machine, or join one."""
+
+from __future__ import annotations
+
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import dask.config
+import dask.system
+
+_DASHBOARD_PORT = 8787
+
+WORKER_CONFIG = {
+    # By default freed buffers go straight back to the system, which slows reading severalfold.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+    # This log keeps every message, and so every round's state.
+    "distributed.admin.low-level-log-length": 0,
+}
+
+
+@contextmanager
+def connect(
+    workers: int | None = None, scheduler: str | None = None, **cluster_options: Any
+) -> Iterator[Any]:
+    """A client on new local worker processes, or on a running scheduler. With neither, None.
+
+    A cluster started here listens on the loopback interface only, dashboard included.
+    """
+    if workers is not None and scheduler is not None:
+        raise ValueError("Give either a number of workers or a scheduler's address, not both.")
+    if workers is None and scheduler is None:
+        yield None
+        return
+
+    from distributed import Client, LocalCluster
+
+    with ExitStack() as stack:
+        address: Any = scheduler
+        if workers is not None:
+            stack.enter_context(dask.config.set(WORKER_CONFIG))
+            options = {
+                "threads_per_worker": max(dask.system.CPU_COUNT // workers, 1),
+                "dashboard_address": f"127.0.0.1:{_dashboard_port()}",
+                "worker_dashboard_address": "127.0.0.1:0",
+                "silence_logs": logging.CRITICAL,
+            } | cluster_options
+            cluster = LocalCluster(n_workers=workers, host="127.0.0.1", **options)
+            address = stack.enter_context(cluster)
+        yield stack.enter_context(Client(address))
+
+
+def _dashboard_port() -> int:
+    """Dask's usual port if it is free, or else any. Dask's own fallback warns."""
+    try:
+        socket.create_server(("127.0.0.1", _DASHBOARD_PORT)).close()
+    except OSError:
+        return 0
+    return _DASHBOARD_PORT

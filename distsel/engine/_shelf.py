@@ -1,0 +1,200 @@
+"""The worker's side of a placement: its blocks, kept as far as memory allows."""
+
+from __future__ import annotations
+
+import pickle
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+from typing import Any
+
+import dask.config
+import numpy as np
+
+from distsel.data import ColumnSource
+from distsel.engine._plan import Region
+
+Prepare = Callable[[ColumnSource, Region], Any]
+
+
+class _Ledger:
+    """The bytes kept in this process. Jobs that share a worker share its budget too."""
+
+    def __init__(self) -> None:
+        self.used = 0
+        # Reentrant, because the garbage collector may free a slot in the middle of a claim.
+        self._lock = threading.RLock()
+
+    def claim(self, holder: object, size: int, budget: int) -> bool:
+        with self._lock:
+            if size and self.used + size > budget:
+                return False
+            self.used += size
+        weakref.finalize(holder, self._release, size)
+        return True
+
+    def _release(self, size: int) -> None:
+        with self._lock:
+            self.used -= size
+
+
+LEDGER = _Ledger()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the blocks of a placement are, and how to make them."""
+
+    regions: Sequence[Region]
+    prepare: Prepare
+    kept_bytes: np.ndarray
+    spill: bool
+
+
+class _SpillFile:
+    """A nameless file of prepared blocks, which goes when its process does."""
+
+    def __init__(self) -> None:
+        self._file: Any = None
+        self._lock = threading.Lock()
+
+    def save(self, data: Any) -> Callable[[], Any]:
+        """Write `data`, and return a function that maps its arrays back in, read-only."""
+        buffers: list[pickle.PickleBuffer] = []
+        header = pickle.dumps(data, protocol=5, buffer_callback=buffers.append)
+        spans = []
+        with self._lock:
+            if self._file is None:
+                folder = dask.config.get("temporary-directory", None)
+                self._file = TemporaryFile(dir=folder)  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+            for buffer in buffers:
+                start = self._file.seek(0, 2)
+                spans.append((start, self._file.write(buffer.raw())))
+                self._file.write(bytes(64 - self._file.tell() % 64))
+            self._file.flush()
+        return lambda: pickle.loads(header, buffers=[self._map(*span) for span in spans])
+
+    def _map(self, start: int, size: int) -> Any:
+        with self._lock:
+            return np.memmap(self._file, np.uint8, "r", start, (size,)) if size else b""
+
+
+class Slot:
+    """One block, as a scan sees it.
+
+    Attributes
+    ----------
+    index : the block's position among the placement's regions.
+    region, source : its rectangle, and the lazy source of just that rectangle.
+    kept : whether `data` stays in memory between scans. If not, it is made again for each.
+    notes : a place for small results, such as column statistics, that outlive streamed data.
+        They are lost when the block moves to another worker, so a scan must be able to redo them.
+    """
+
+    def __init__(
+        self, index: int, source: ColumnSource, layout: Layout, budget: int, spill: _SpillFile
+    ) -> None:
+        self.index, self.region = index, layout.regions[index]
+        self.source = source.subset(self.region.rows, self.region.columns)
+        self.kept = LEDGER.claim(self, int(layout.kept_bytes[index]), budget)
+        self.notes: dict[str, Any] = {}
+        self._prepare = layout.prepare
+        self._spill = spill if layout.spill and not self.kept else None
+        self._reload: Callable[[], Any] | None = None
+        self._data: Any = None
+
+    @property
+    def data(self) -> Any:
+        """What `prepare` makes of the region. Read on first use."""
+        data = self._data
+        if data is None:
+            data = self._reload() if self._reload else self._prepare(self.source, self.region)
+            if self._spill and not self._reload:
+                self._reload = self._spill.save(data)
+            self._data = data
+        return data
+
+    @property
+    def first_column(self) -> int:
+        """Where a block of consecutive columns begins."""
+        assert isinstance(self.region.columns, slice)
+        return self.region.columns.start or 0
+
+    @property
+    def streamed(self) -> bool:
+        """Whether the next use of `data` reads a block that will not be kept."""
+        return not self.kept and self._data is None and self._reload is None
+
+    def put_down(self) -> None:
+        if not self.kept:
+            self._data = None
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A function to run over blocks, with the driver's state for this round."""
+
+    name: str
+    function: Callable[..., Any]
+    state: tuple[Any, ...]
+    read_ahead: bool
+
+
+class Shelf:
+    """The blocks that one process holds for one placement.
+
+    On a cluster a shelf is a piece of Dask's data, so it goes when its client does. A copy of it
+    starts empty. Blocks are kept first come, first served, and never evicted: in a scan that
+    cycles, any other policy misses every time.
+    """
+
+    def __init__(self, source: ColumnSource, layout: Layout, budget: int) -> None:
+        self.source, self.layout, self.budget = source, layout, budget
+        self._slots: dict[int, Slot] = {}
+        self._spill = _SpillFile()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shelf, (self.source, self.layout, self.budget)
+
+    def __call__(self, scan: bytes, blocks: bytes, owned: bytes) -> Any:
+        """A cluster's task. Its arguments are bytes so that the scheduler need not import us."""
+        for index in self._slots.keys() - set(np.frombuffer(owned, np.int32).tolist()):
+            self._slots.pop(index, None)
+        return self.run(pickle.loads(scan), np.frombuffer(blocks, np.int32))
+
+    def run(self, scan: Scan, blocks: np.ndarray) -> Any:
+        slots = self._in_turn([self._slot(index) for index in blocks.tolist()], scan.read_ahead)
+        try:
+            return scan.function(slots, *scan.state)
+        finally:
+            slots.close()
+
+    def _slot(self, index: int) -> Slot:
+        if index not in self._slots:
+            self._slots[index] = Slot(index, self.source, self.layout, self.budget, self._spill)
+        return self._slots[index]
+
+    @staticmethod
+    def _in_turn(slots: list[Slot], read_ahead: bool) -> Any:
+        """Yield each slot, reading the next streamed one meanwhile."""
+        upcoming: Iterator[Slot] = iter([slot for slot in slots if read_ahead and slot.streamed])
+        ahead = next(upcoming, None)
+        with ThreadPoolExecutor(1, "distsel-read") as reader:
+
+            def start(slot: Slot | None) -> Any:
+                return slot and reader.submit(lambda: slot.data is None)
+
+            reading = start(ahead)
+            for slot in slots:
+                if slot is ahead:
+                    reading.result()
+                    ahead = next(upcoming, None)
+                    reading = start(ahead)
+                try:
+                    yield slot
+                finally:
+                    slot.put_down()

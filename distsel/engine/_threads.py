@@ -1,0 +1,88 @@
+"""Run scans on this process's threads."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from distsel.data import ColumnSource
+from distsel.engine import _settings
+from distsel.engine._plan import deal
+from distsel.engine._shelf import Layout, Scan, Shelf
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be seen)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """The limit is global to the process, so the last user to leave is the one to lift it."""
+
+    lock = threading.Lock()
+    users = 0
+    limiter: Any = None
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS to one thread, so that its idle threads do not spin on the cores that scan."""
+    with _BlasLimit.lock:
+        if _BlasLimit.users == 0:
+            _BlasLimit.limiter = _blas().limit(limits=1)
+        _BlasLimit.users += 1
+    try:
+        yield
+    finally:
+        with _BlasLimit.lock:
+            _BlasLimit.users -= 1
+            if _BlasLimit.users == 0:
+                _BlasLimit.limiter.restore_original_limits()
+
+
+class Threads:
+    """This process, as the one worker of a job."""
+
+    remote = False
+
+    def __init__(self) -> None:
+        self.n_threads = self.threads_per_worker = _settings.local_threads()
+        self.budget = _settings.memory_budget()
+        self.pool = ThreadPoolExecutor(self.n_threads, "distsel-scan")
+
+    def place(
+        self, source: ColumnSource, layout: Layout, costs: np.ndarray, scratch: int
+    ) -> ThreadShelf:
+        return ThreadShelf(self, Shelf(source, layout, self.budget - scratch), costs)
+
+    def publish(self, message: dict[str, Any]) -> None:
+        """There is no dashboard to tell."""
+
+    def close(self) -> None:
+        self.pool.shutdown(cancel_futures=True)
+
+
+class ThreadShelf:
+    def __init__(self, threads: Threads, shelf: Shelf, costs: np.ndarray) -> None:
+        self._threads, self._shelf, self._costs = threads, shelf, costs
+
+    def scan(self, scan: Scan, blocks: np.ndarray) -> list[Any]:
+        shares = np.ones(self._threads.n_threads)
+        mine, *others = [lane for lane in deal(blocks, self._costs, shares) if len(lane)]
+        if not others:
+            return [self._shelf.run(scan, mine)]
+        with single_threaded_blas():
+            futures = [self._threads.pool.submit(self._shelf.run, scan, lane) for lane in others]
+            return [self._shelf.run(scan, mine), *(future.result() for future in futures)]
+
+    def release(self) -> None:
+        del self._shelf

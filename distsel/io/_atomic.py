@@ -1,0 +1,50 @@
+"""Outputs that appear whole or not at all."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike, fspath
+from typing import Any
+
+
+@contextmanager
+def staged(
+    destination: str | PathLike[str],
+    *,
+    overwrite: bool = False,
+    storage_options: dict[str, Any] | None = None,
+) -> Iterator[str]:
+    """Yield a path or URL to write a file or folder at, and move it into place on success."""
+    from fsspec.core import url_to_fs
+    from fsspec.implementations.local import LocalFileSystem
+
+    fs, path = url_to_fs(fspath(destination), **(storage_options or {}))
+    path = path.rstrip("/")
+    fs.invalidate_cache()
+    if fs.exists(path) and not overwrite:
+        raise FileExistsError(f"{path} exists. Pass overwrite=True or --overwrite to replace it.")
+    local = isinstance(fs, LocalFileSystem)
+    if local:
+        fs.makedirs(fs._parent(path), exist_ok=True)
+    draft, old = (f"{path}.{state}-{uuid.uuid4().hex[:8]}" for state in ("partial", "old"))
+    try:
+        yield draft if local else fs.unstrip_protocol(draft)
+        fs.invalidate_cache()
+        # A file can replace another in one step, but a folder cannot.
+        set_aside = fs.exists(path) and (fs.isdir(path) or fs.isdir(draft))
+        if set_aside:
+            fs.mv(path, old, recursive=True)
+        try:
+            fs.mv(draft, path, recursive=True)
+        except BaseException:
+            if set_aside and not fs.exists(path):
+                fs.mv(old, path, recursive=True)
+            raise
+        if set_aside:
+            fs.rm(old, recursive=True)
+    finally:
+        fs.invalidate_cache()
+        if fs.exists(draft):
+            fs.rm(draft, recursive=True)

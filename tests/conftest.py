@@ -1,0 +1,41 @@
+import dask
+import pytest
+from distributed import Client
+from hypothesis import HealthCheck, settings
+
+from distsel.engine import connect
+
+pytest.register_assert_rewrite("tests.any_estimator")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def scheduler_address():
+    """Two worker processes, shared by all tests that leave them unharmed."""
+    with connect(workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as client:
+        # Tests must run without a client unless they ask for one.
+        address = client.scheduler.address
+        client.close()
+        yield address
+
+
+@pytest.fixture
+def client(scheduler_address):
+    with Client(scheduler_address) as client:
+        yield client
+
+
+@pytest.fixture
+def small_blocks():
+    """Cut even a test's matrix into many blocks."""
+    with dask.config.set({"distsel.block-size": 2000}):
+        yield
