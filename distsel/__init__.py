@@ -6,17 +6,27 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from distsel.boost import CascadeClassifier as CascadeClassifier
+    from distsel.boost import StumpBoostClassifier as StumpBoostClassifier
     from distsel.data import FeatureMatrix as FeatureMatrix
     from distsel.io import open_matrix as open_matrix
     from distsel.io import write_matrix as write_matrix
+    from distsel.lda import FisherDiscriminant as FisherDiscriminant
+    from distsel.mkl import MultipleKernelSVC as MultipleKernelSVC
+    from distsel.svm import ForwardSVMSelector as ForwardSVMSelector
 
 # Names load on first use, so that `distsel --help` need not import NumPy.
 _HOMES = {
+    "CascadeClassifier": "boost",
     "FeatureMatrix": "data",
+    "FisherDiscriminant": "lda",
+    "ForwardSVMSelector": "svm",
+    "MultipleKernelSVC": "mkl",
+    "StumpBoostClassifier": "boost",
     "open_matrix": "io",
     "write_matrix": "io",
 }
-_SUBPACKAGES: tuple[str, ...] = ()
+_SUBPACKAGES = ("mkl",)
 
 __all__ = sorted(_HOMES)
 
