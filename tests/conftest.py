@@ -3,7 +3,7 @@ import pytest
 from distributed import Client
 from hypothesis import HealthCheck, settings
 
-from distsel.engine import connect
+from distsel.engine import local_cluster
 
 pytest.register_assert_rewrite("tests.any_estimator")
 
@@ -21,11 +21,8 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def scheduler_address():
     """Two worker processes, shared by all tests that leave them unharmed."""
-    with connect(workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as client:
-        # Tests must run without a client unless they ask for one.
-        address = client.scheduler.address
-        client.close()
-        yield address
+    with local_cluster(2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as cluster:
+        yield cluster.scheduler_address
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import json
 import os
@@ -13,13 +12,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from distsel._base._archive import read_archive, write_archive
 from distsel._base._training import Training
 from distsel.data import ColumnSource
 from distsel.engine import Job, Slot
 
 FORMAT_VERSION = 1
 _FILE_NAME = "checkpoint.npz"
-_HEADER = "_header"
 _IRRELEVANT_SETTINGS = {"verbose", "checkpoint_dir"}
 
 _State = TypeVar("_State")
@@ -45,11 +44,11 @@ class Checkpoint:
             return None
         advice = "Delete it or choose another checkpoint_dir."
         try:
-            with self._path.open("rb") as file, np.load(file) as stored:
-                arrays = dict(stored)
-            header = json.loads(arrays.pop(_HEADER).item())
-        except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
-            raise ValueError(f"The checkpoint {self._path} is damaged. {advice}") from error
+            with self._path.open("rb") as file:
+                header = read_archive(file, [state_type])
+        except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
+            problem = "is damaged, or is another estimator's"
+            raise ValueError(f"The checkpoint {self._path} {problem}. {advice}") from error
         if header["format"] > FORMAT_VERSION:
             raise ValueError(f"The checkpoint {self._path} is from a newer distsel. {advice}")
         # A setting that is newer than the checkpoint had its default then.
@@ -61,17 +60,13 @@ class Checkpoint:
                 f"The checkpoint {self._path} is from a fit with different {', '.join(changed)}."
                 f" {advice}"
             )
-        return state_type(**header["scalars"], **arrays)
+        return header["state"]
 
     def save(self, state: Any) -> None:
-        fields = {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
-        arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
-        scalars = {name: value for name, value in fields.items() if name not in arrays}
-        header = {"format": FORMAT_VERSION, "settings": self._settings, "scalars": scalars}
-        text = json.dumps(header | self._identity, default=np.generic.item)
+        contents = {"format": FORMAT_VERSION, "settings": self._settings, "state": state}
         draft = self._path.with_suffix(".partial")
         with draft.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays, **{_HEADER: np.array(text)})
+            write_archive(file, contents | self._identity)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(self._path)

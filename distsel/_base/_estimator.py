@@ -68,6 +68,8 @@ class MatrixEstimator(BaseEstimator):
     def _read_columns(self, X: Any, columns: np.ndarray) -> np.ndarray:
         """A few columns of the training data, read from `X` as float64 with NaN where missing."""
         matrix, found = self._find_columns(X, columns)
+        if len(found) == 0:
+            return np.empty((len(matrix), 0))
         values = fetch_columns(matrix.source, found)
         return as_block(values, matrix.source.subset(columns=found)).to_float()
 

@@ -13,7 +13,7 @@ from distsel.engine import Job, Progress
 class RoundState(Protocol):
     """A dataclass with all that a solver needs in order to go on.
 
-    Its fields are arrays, numbers, strings and None, so that it is stored without pickle.
+    Its fields are plain data, as `write_archive` defines it, so that it is stored without pickle.
     """
 
     def progress(self) -> Progress: ...

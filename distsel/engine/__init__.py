@@ -13,7 +13,7 @@ together, and it must be safe to run twice.
 
 from distsel.engine._fetch import fetch_columns
 from distsel.engine._job import Job, Placement
-from distsel.engine._launch import connect
+from distsel.engine._launch import connect, local_cluster
 from distsel.engine._plan import MemoryPlanError, Region
 from distsel.engine._progress import Progress
 from distsel.engine._shelf import Slot
@@ -28,5 +28,6 @@ __all__ = [
     "Slot",
     "connect",
     "fetch_columns",
+    "local_cluster",
     "single_threaded_blas",
 ]

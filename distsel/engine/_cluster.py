@@ -46,7 +46,7 @@ def current_client() -> Iterator[Any]:
         client = distributed.Client.current()
     except ValueError:
         client = None
-    yield client if client and not client.asynchronous else None
+    yield client if client and client.status != "closed" and not client.asynchronous else None
 
 
 class Cluster:

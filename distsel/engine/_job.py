@@ -59,7 +59,7 @@ class Job:
         self.name, self._verbose = name, verbose
         self.bytes_scanned = 0.0
         self._id = uuid.uuid4().hex
-        self._rounds = 0
+        self._rounds = self._reserved = 0
         self._published = -float("inf")
         self._progress = Progress(0, 1)
 
@@ -92,8 +92,13 @@ class Job:
         return Threads()
 
     def require_driver_memory(self, needed: float, what: str, advice: str = "") -> None:
-        """Refuse the job unless this process may use so many bytes."""
+        """Refuse the job unless this process may use so many bytes.
+
+        Without a cluster the blocks share the process, so later placements keep that much less.
+        """
         require_memory(needed, self.driver_budget, what, "on the driver", advice)
+        if not self._workers.remote:
+            self._reserved = max(self._reserved, int(needed))
 
     def split(
         self,
@@ -159,7 +164,7 @@ class Job:
         never = self._workers.budget * 2.0**20
         claims = np.zeros_like(costs) if free else costs if keep else np.full_like(costs, never)
         shelves = self._workers.place(
-            source, Layout(regions, prepare, claims, spill), costs, scratch
+            source, Layout(regions, prepare, claims, spill), costs, scratch + self._reserved
         )
         placement = Placement(self, regions, shelves, costs)
         self._stack.callback(placement.release)

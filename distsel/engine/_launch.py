@@ -23,34 +23,37 @@ WORKER_CONFIG = {
 
 
 @contextmanager
-def connect(
-    workers: int | None = None, scheduler: str | None = None, **cluster_options: Any
-) -> Iterator[Any]:
-    """A client on new local worker processes, or on a running scheduler. With neither, None.
+def local_cluster(workers: int, **options: Any) -> Iterator[Any]:
+    """A `LocalCluster` that is tuned for reading, and listens on loopback only, dashboard too."""
+    from distributed import LocalCluster
 
-    A cluster started here listens on the loopback interface only, dashboard included.
-    """
-    if workers is not None and scheduler is not None:
-        raise ValueError("Give either a number of workers or a scheduler's address, not both.")
+    defaults = {
+        "threads_per_worker": max(dask.system.CPU_COUNT // workers, 1),
+        "dashboard_address": f"127.0.0.1:{_dashboard_port()}",
+        "worker_dashboard_address": "127.0.0.1:0",
+        "silence_logs": logging.CRITICAL,
+    }
+    with (
+        dask.config.set(WORKER_CONFIG),
+        LocalCluster(n_workers=workers, host="127.0.0.1", **defaults | options) as cluster,
+    ):
+        yield cluster
+
+
+@contextmanager
+def connect(
+    workers: int | None = None, scheduler: str | None = None, **options: Any
+) -> Iterator[Any]:
+    """A client on a new `local_cluster`, or on a running scheduler. With neither, None."""
     if workers is None and scheduler is None:
         yield None
         return
 
-    from distributed import Client, LocalCluster
+    from distributed import Client
 
     with ExitStack() as stack:
-        address: Any = scheduler
-        if workers is not None:
-            stack.enter_context(dask.config.set(WORKER_CONFIG))
-            options = {
-                "threads_per_worker": max(dask.system.CPU_COUNT // workers, 1),
-                "dashboard_address": f"127.0.0.1:{_dashboard_port()}",
-                "worker_dashboard_address": "127.0.0.1:0",
-                "silence_logs": logging.CRITICAL,
-            } | cluster_options
-            cluster = LocalCluster(n_workers=workers, host="127.0.0.1", **options)
-            address = stack.enter_context(cluster)
-        yield stack.enter_context(Client(address))
+        cluster = workers and stack.enter_context(local_cluster(workers, **options))
+        yield stack.enter_context(Client(cluster or scheduler))
 
 
 def _dashboard_port() -> int:

@@ -1,0 +1,76 @@
+"""Plain data in one file, without pickle: an npz of arrays, and JSON that says where each goes."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import typing
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+
+_CONTENTS = "contents"
+
+
+def write_archive(file: IO[bytes], contents: Any, *, compress: bool = False) -> None:
+    """Write arrays, numbers, strings and None, within lists, tuples, dicts and dataclasses."""
+    arrays: dict[str, Any] = {}
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if isinstance(value, np.ndarray):
+            if value.dtype == object:
+                return {"objects": encode(value.tolist())}
+            arrays[name := f"array{len(arrays)}"] = value
+            return {"array": name}
+        if isinstance(value, list):
+            return [encode(item) for item in value]
+        if isinstance(value, tuple):
+            return {"tuple": encode(list(value))}
+        if isinstance(value, dict):
+            return {"dict": [[encode(key), encode(item)] for key, item in value.items()]}
+        if dataclasses.is_dataclass(value):
+            fields = {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
+            return {"record": type(value).__name__, "fields": fields}
+        raise TypeError(f"Cannot store a {type(value).__name__}: {value!r}.")
+
+    arrays[_CONTENTS] = np.frombuffer(json.dumps(encode(contents)).encode(), np.uint8)
+    (np.savez_compressed if compress else np.savez)(file, **arrays)
+
+
+def read_archive(file: IO[bytes], records: Iterable[type]) -> Any:
+    """Read what `write_archive` wrote. It can build only these dataclasses and those within."""
+    known = {record.__name__: record for root in records for record in _records_in(root)}
+
+    with np.load(file, allow_pickle=False) as arrays:
+
+        def decode(node: Any) -> Any:
+            match node:
+                case list():
+                    return [decode(item) for item in node]
+                case {"array": name}:
+                    return arrays[name]
+                case {"objects": items}:
+                    return np.fromiter(decode(items), dtype=object)
+                case {"tuple": items}:
+                    return tuple(decode(items))
+                case {"dict": pairs}:
+                    return dict(decode(pairs))
+                case {"record": name, "fields": fields}:
+                    return known[name](**{key: decode(item) for key, item in fields.items()})
+            return node
+
+        return decode(json.loads(arrays[_CONTENTS].tobytes()))
+
+
+def _records_in(hint: Any) -> Iterator[type]:
+    inner = typing.get_args(hint)
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        yield hint
+        inner = tuple(typing.get_type_hints(hint).values())
+    for each in inner:
+        yield from _records_in(each)

@@ -1,0 +1,47 @@
+"""The `distsel` command. Its modules import the library late, so that help comes at once."""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+import typer
+
+import distsel
+from distsel.cli._output import say
+from distsel.cli.select import select
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(select)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"distsel {distsel.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find the few features that matter in very wide matrices, on a laptop or a Dask cluster."""
+
+
+def main() -> None:
+    """Run the command. Bad input ends with a message and exit code 1, bad usage with 2."""
+    import warnings
+
+    warnings.showwarning = lambda message, *_: say(f"Warning: {message}")  # type: ignore[assignment]
+    try:
+        app(prog_name="distsel")
+    except (ValueError, OSError, MemoryError, RuntimeError, ImportError) as error:
+        say(f"Error: {error}")
+        sys.exit(1)

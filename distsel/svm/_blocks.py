@@ -1,0 +1,136 @@
+"""What the workers do in a pass: price every column, and hand over the ones asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from distsel.data import Block
+from distsel.svm._shortlist import Ranking, join
+
+if TYPE_CHECKING:
+    from distsel.engine import Slot
+
+# Sends a near-copy of a chosen column behind all others.
+_LAST = np.float32(1e-20)
+
+
+@dataclass(frozen=True)
+class Query:
+    """One selection's part in a pass.
+
+    Attributes
+    ----------
+    vectors, units : α∘y for each class as int16, and what turns its products into correlations.
+    scaling : which of the pass's sample weights define the columns' means and deviations.
+    chosen, copies : sorted columns to leave out, and to put last.
+    count, depth : the size of the shortlist that will be fetched, and of the one to return.
+    """
+
+    vectors: np.ndarray
+    units: np.ndarray
+    scaling: int
+    chosen: np.ndarray
+    copies: np.ndarray
+    count: int
+    depth: int
+
+
+@dataclass
+class Answer:
+    """One thread's result.
+
+    Attributes
+    ----------
+    rankings : a shortlist for each query.
+    quality : for the first query, each block's first column and all of its qualities.
+    spare : the values of shortlisted columns whose blocks would have to be read again.
+    """
+
+    rankings: list[Ranking]
+    quality: list[tuple[int, np.ndarray]] = field(default_factory=list)
+    spare: dict[int, np.ndarray] = field(default_factory=dict)
+
+
+def rank_columns(
+    slots: Iterable[Slot],
+    queries: Sequence[Query],
+    scalings: Sequence[np.ndarray | None],
+    spare_share: float,
+) -> Answer:
+    nothing = Ranking(np.empty(0, np.int64), np.empty(0, np.float32))
+    answer = Answer([nothing] * len(queries))
+    for slot in slots:
+        first = slot.first_column
+        for position, quality in _qualities(slot, queries, scalings):
+            query = queries[position]
+            if position == 0:
+                answer.quality.append((first, np.maximum(quality, 0)))
+            quality[_within(query.copies, first, len(quality))] *= _LAST
+            quality[_within(query.chosen, first, len(quality))] = -1
+            usable = np.flatnonzero(quality >= 0)
+            ranking = Ranking(usable + first, quality[usable])
+            if len(answer.rankings[position].indices):
+                ranking = join([answer.rankings[position], ranking])
+            answer.rankings[position] = ranking.shortlist(query.depth)
+        if not slot.kept:
+            answer.spare = _spare_columns(slot, queries, answer, spare_share)
+    return answer
+
+
+def take_columns(slots: Iterable[Slot], columns: np.ndarray) -> dict[int, np.ndarray]:
+    taken: dict[int, np.ndarray] = {}
+    for slot in slots:
+        taken |= _take(slot.data, slot.first_column, columns)
+    return taken
+
+
+def _qualities(
+    slot: Slot, queries: Sequence[Query], scalings: Sequence[np.ndarray | None]
+) -> Iterable[tuple[int, np.ndarray]]:
+    """Each query's qualities, with −1 for a column that is constant."""
+    for scaling in sorted({query.scaling for query in queries}):
+        members = [i for i, query in enumerate(queries) if query.scaling == scaling]
+        vectors = np.concatenate([queries[i].vectors for i in members])
+        if (statistics := slot.notes.get(f"statistics {scaling}")) is None:
+            statistics, products = slot.data.summarize(scalings[scaling], vectors)
+            slot.notes[f"statistics {scaling}"] = statistics
+        else:
+            products = slot.data.product(vectors, statistics)
+        varies = statistics.std > 0
+        products /= np.where(varies, statistics.std, np.inf)
+        for position in members:
+            units = queries[position].units
+            mine, products = products[: len(units)], products[len(units) :]
+            quality = np.einsum("c,cj->j", units**2, np.square(mine, out=mine))
+            # What is this small is rounding, which differs from one layout to the next.
+            quality[quality < 1e-22] = 0
+            yield position, np.where(varies, quality.astype(np.float32), np.float32(-1))
+
+
+def _spare_columns(
+    slot: Slot, queries: Sequence[Query], answer: Answer, share: float
+) -> dict[int, np.ndarray]:
+    shortlists = [
+        ranking.shortlist(int(query.count * share) + 1).indices
+        for query, ranking in zip(queries, answer.rankings, strict=True)
+    ]
+    wanted = np.unique(np.concatenate(shortlists))
+    spare = {index: answer.spare[index] for index in wanted.tolist() if index in answer.spare}
+    # Copied one by one, so that a column that stays does not pin those that came with it.
+    fresh = _take(slot.data, slot.first_column, wanted)
+    return spare | {index: values.copy() for index, values in fresh.items()}
+
+
+def _take(block: Block, first: int, columns: np.ndarray) -> dict[int, np.ndarray]:
+    inside = _within(columns, first, block.shape[1])
+    values = block.to_float(inside, np.result_type(block.values.dtype, np.float32))
+    return dict(zip((inside + first).tolist(), np.ascontiguousarray(values.T), strict=True))
+
+
+def _within(columns: np.ndarray, first: int, width: int) -> np.ndarray:
+    start, stop = columns.searchsorted((first, first + width))
+    return columns[start:stop] - first

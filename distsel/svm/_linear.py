@@ -1,0 +1,134 @@
+"""The linear SVM that every strategy trains: squared hinge, with an unpenalised bias.
+
+    J(w, b) = ½‖w‖² + C Σ sᵢ max(0, 1 − yᵢ fᵢ)²
+
+Sample i's values are multiplied by tᵢ = √(2C sᵢ) beforehand, which leaves a plain sum of squares:
+J = ½‖w‖² + ½ Σ max(0, tᵢ − yᵢ wᵀaᵢ)². The bias is the feature t itself.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+EXACT = 1e-18
+_STEPS_BEFORE_NEWTON = 20
+_MOST_STEPS = 500
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Which rows a selection learns from, and what each costs.
+
+    Attributes
+    ----------
+    rows : the rows of the matrix, or None for all.
+    signs : ±1, with a row for each class against the rest. Two classes need only one row.
+    weights : the sample weights, which the columns' means and deviations follow.
+    costs : C times each sample's weight and class weight.
+    forced : columns that are always in the model, unpenalised.
+    """
+
+    rows: np.ndarray | None
+    signs: np.ndarray
+    weights: np.ndarray
+    costs: np.ndarray
+    forced: np.ndarray
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        return np.sqrt(2 * self.costs)
+
+    @property
+    def n_fixed(self) -> int:
+        """How many rows of a design are unpenalised: the bias, then the forced columns."""
+        return 1 + len(self.forced)
+
+    def design(
+        self, columns: list[np.ndarray], dtype: type = np.float64
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The bias and these columns, standardised and scaled by t; and their means and σ."""
+        from distsel.svm._compiled import standardize
+
+        design: np.ndarray = np.empty((1 + len(columns), len(self.costs)), dtype)
+        design[0] = self.targets
+        moments = np.empty((2, len(columns)))
+        step = max(2**16 // len(self.costs), 1)
+        for start in range(0, len(columns), step):
+            part = slice(start, start + step)
+            values = np.array(columns[part])
+            if self.rows is not None:
+                values = values.take(self.rows, axis=1)
+            moments[:, part] = standardize(values, self.weights, self.targets, design[1:][part])
+        return design, moments
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`weights` has a row per class and a column per row of the design. `pull` × t is α∘y."""
+
+    weights: np.ndarray
+    pull: np.ndarray
+    objective: float
+
+
+def one_against_rest(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    positives = np.arange(n_classes)[-1 if n_classes == 2 else 0 :]
+    return np.where(codes == positives[:, None], 1.0, -1.0)
+
+
+def penalties(problem: Problem, size: int) -> np.ndarray:
+    return (np.arange(size) >= problem.n_fixed).astype(np.float64)
+
+
+def train(
+    problem: Problem,
+    design: np.ndarray,
+    start: np.ndarray | None = None,
+    inverse: np.ndarray | None = None,
+    tolerance: float = EXACT,
+) -> Solution:
+    """Minimise J for all classes at once, until a step promises under `tolerance` × J.
+
+    Conjugate gradients, with one approximate `inverse` of the Hessian for all classes, take a few
+    cheap steps at a small C. If they do not end soon, each class takes Newton steps instead.
+    """
+    from distsel.svm._compiled import conjugate, line_search
+
+    signs, ridge = problem.signs, penalties(problem, len(design))
+    weights = np.zeros((len(signs), len(design))) if start is None else start.copy()
+    slack = problem.targets - signs * (weights @ design)
+    pull = signs * np.maximum(slack, 0)
+    objective = float(np.vdot(pull, pull) + np.vdot(weights * ridge, weights)) / 2
+    if inverse is None:
+        inverse = np.linalg.inv(_hessian(design, ridge))
+    direction, previous = np.zeros_like(weights), np.zeros_like(weights)
+    decrements = np.zeros(len(signs))
+
+    for step in range(_MOST_STEPS):
+        descent = pull @ design.T - ridge * weights
+        if step < _STEPS_BEFORE_NEWTON:
+            scaled = descent @ inverse
+        else:
+            scaled, decrements[:] = _newton_steps(design, ridge, slack > 0, descent), 0
+        decrement = conjugate(descent, scaled, previous, decrements, direction)
+        if decrement <= tolerance * objective + 1e-28 * problem.costs[0]:
+            break
+        objective = line_search(slack, pull, weights, signs, ridge, direction, direction @ design)
+    return Solution(weights, pull, objective)
+
+
+def _hessian(design: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+    hessian = design @ design.T
+    # Unpenalised rows may be collinear, or have no support vector.
+    hessian.flat[:: len(hessian) + 1] += ridge + 1e-11 * hessian.diagonal() + 1e-13
+    return hessian
+
+
+def _newton_steps(
+    design: np.ndarray, ridge: np.ndarray, active: np.ndarray, descent: np.ndarray
+) -> np.ndarray:
+    hessians = (_hessian(design.compress(rows, axis=1), ridge) for rows in active)
+    return np.array([np.linalg.solve(*system) for system in zip(hessians, descent, strict=True)])

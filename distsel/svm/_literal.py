@@ -1,0 +1,72 @@
+"""The strategies of US 8,756,174, as its claims state them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from distsel.svm._linear import Problem
+from distsel.svm._pool import quality_unit
+from distsel.svm._scanner import NO_COLUMNS, Request
+from distsel.svm._search import Fetch, Goal, Search, Selection
+from distsel.svm._shortlist import Ranking
+
+_HALVINGS = 4
+_LARGEST_SUBSET = 1024
+
+
+def subset_sizes(goal: Goal, n_features: int) -> list[int]:
+    """The q of each round: it halves down to the goal, in no more rounds than are allowed."""
+    doubled = (goal.count * 2**power for power in range(_HALVINGS, 0, -1))
+    sizes = [size for size in doubled if size < min(n_features, _LARGEST_SUBSET + 1)]
+    return [*sizes, goal.count][-goal.max_iter :]
+
+
+class RerankSearch(Search):
+    """Claim 1: train, rank all columns, keep the best q, and repeat with a smaller q."""
+
+    def __init__(self, problem: Problem, goal: Goal, n_features: int, seed: int) -> None:
+        super().__init__(problem, goal)
+        self._sizes = subset_sizes(goal, n_features)
+        size = min(max(n_features // 100, 1), self._sizes[0], _LARGEST_SUBSET)
+        drawn = np.random.default_rng(seed).choice(n_features, size, replace=False)
+        self.initial = np.setdiff1d(drawn, problem.forced)
+
+    def start(self, fetch: Fetch) -> Selection:
+        return Selection(self.initial, self.train_on(self.initial, fetch), (len(self.initial),))
+
+    def request(self, selection: Selection) -> Request:
+        count, problem = self._sizes[selection.n_iter], self.problem
+        duals = self.duals(selection)
+        return Request(duals, problem.rows, count, count, problem.forced, NO_COLUMNS, self.scaling)
+
+    def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
+        return self._best(selection, ranking).indices
+
+    def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
+        best = self._best(selection, ranking)
+        chosen, solution = best.indices, self.train_on(best.indices, fetch)
+        if done := len(chosen) <= self.goal.count:
+            chosen = chosen[np.argsort(-best.quality, kind="stable")]
+        sizes = (*selection.sizes, len(chosen))
+        return Selection(chosen, solution, sizes, done)
+
+    def largest_round(self) -> int:
+        return min(self._sizes[0], _LARGEST_SUBSET) if self.goal.threshold else self._sizes[0]
+
+    def _best(self, selection: Selection, ranking: Ranking) -> Ranking:
+        best = ranking.best(self._sizes[selection.n_iter])
+        if self.goal.threshold is None:
+            return best
+        return best.take(np.flatnonzero(best.quality > self.goal.threshold))
+
+
+class ShrinkSearch(RerankSearch):
+    """Claims 12 and 15: after the first round, rank only the survivors of the last."""
+
+    def rank_at_hand(self, selection: Selection, fetch: Fetch) -> Ranking | None:
+        if selection.n_iter == 0:
+            return None
+        design, _ = self.problem.design(fetch(selection.chosen))
+        products = selection.solution.pull @ design[1:].T
+        quality = (products**2).sum(axis=0) / quality_unit(self.duals(selection))
+        return Ranking(selection.chosen, quality.astype(np.float32))

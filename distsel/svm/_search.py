@@ -1,0 +1,141 @@
+"""What a selection strategy is, and the loop that runs several side by side."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from distsel.engine import Progress
+from distsel.svm._linear import Problem, Solution, train
+from distsel.svm._scanner import NO_COLUMNS, Request, Scanner
+from distsel.svm._shortlist import Ranking
+
+Fetch = Callable[[np.ndarray], list[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """When a search ends: at `count` columns, or when none has a quality above `threshold`."""
+
+    count: int
+    threshold: float | None
+    max_iter: int
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A search between two rounds: the chosen columns, and the SVM on them.
+
+    Attributes
+    ----------
+    chosen : in ascending order during the search, and most important first once it is `done`.
+    runners_up : unchosen columns that stay in the pool.
+    copies, originals : known near-copies, and the chosen column that each resembles.
+    sizes : the number of chosen columns at the start and after each round.
+    """
+
+    chosen: np.ndarray
+    solution: Solution
+    sizes: tuple[int, ...]
+    done: bool = False
+    runners_up: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
+    copies: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
+    originals: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.sizes) - 1
+
+
+class Search(ABC):
+    """One selection on one problem. A round is a pure function of the last round's `Selection`."""
+
+    def __init__(self, problem: Problem, goal: Goal, scaling: int = 0) -> None:
+        self.problem, self.goal, self.scaling = problem, goal, scaling
+
+    def start(self, fetch: Fetch) -> Selection:
+        return Selection(NO_COLUMNS, self.train_on(NO_COLUMNS, fetch), (0,))
+
+    @abstractmethod
+    def request(self, selection: Selection) -> Request:
+        """What the next pass must find."""
+
+    @abstractmethod
+    def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
+        """The columns that `advance` will begin by fetching."""
+
+    @abstractmethod
+    def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
+        """The selection after this pass."""
+
+    def driver_bytes(self, n_features: int) -> int:
+        """About the most that a round takes: fetched and scaled columns, and their tables."""
+        size = min(self.largest_round(), n_features)
+        return 12 * size * len(self.problem.costs) + 32 * size**2 + 8 * n_features
+
+    @abstractmethod
+    def largest_round(self) -> int:
+        """How many columns a round holds."""
+
+    def rank_at_hand(self, selection: Selection, fetch: Fetch) -> Ranking | None:
+        """This round's ranking, if it takes no pass."""
+        return None
+
+    def train_on(self, columns: np.ndarray, fetch: Fetch) -> Solution:
+        design, _ = self.problem.design(fetch(np.concatenate([self.problem.forced, columns])))
+        return train(self.problem, design, tolerance=1e-12)
+
+    def duals(self, selection: Selection) -> np.ndarray:
+        """α∘y, with a row per class."""
+        return selection.solution.pull * self.problem.targets
+
+
+@dataclass(frozen=True)
+class SearchState:
+    """All searches after a round, and the α∘y and qualities of the first one's last ranking."""
+
+    selections: list[Selection]
+    n_passes: int
+    duals: np.ndarray
+    quality: np.ndarray
+
+    def progress(self) -> Progress:
+        first, rounds = self.selections[0], max(each.n_iter for each in self.selections)
+        left = 0 if all(each.done for each in self.selections) else max(4 - rounds, 1)
+        objective = first.solution.objective
+        return Progress(rounds, rounds + left, "objective", objective, len(first.chosen))
+
+
+def run_searches(
+    scanner: Scanner, searches: Sequence[Search], state: SearchState | None
+) -> Iterator[SearchState]:
+    """Advance every unfinished search by a round, with one pass and one fetch for them all."""
+    if state is None:
+        state = SearchState([each.start(scanner.fetch) for each in searches], 0, *[np.empty(0)] * 2)
+    while active := [i for i, selection in enumerate(state.selections) if not selection.done]:
+        selections = list(state.selections)
+        rankings = {
+            i: ranking
+            for i in active
+            if (ranking := searches[i].rank_at_hand(selections[i], scanner.fetch)) is not None
+        }
+        quality = state.quality
+        if 0 in rankings:
+            quality = np.zeros(scanner.n_features, np.float32)
+            quality[rankings[0].indices] = rankings[0].quality
+        if passing := [i for i in active if i not in rankings]:
+            found, first = scanner.rank([searches[i].request(selections[i]) for i in passing])
+            rankings |= zip(passing, found, strict=True)
+            quality = first if 0 in passing else quality
+        if 0 in active:
+            state = replace(state, duals=searches[0].duals(selections[0]), quality=quality)
+        if len(active) > 1:
+            wanted = [searches[i].wanted(selections[i], rankings[i]) for i in active]
+            scanner.fetch(np.unique(np.concatenate(wanted)))
+        for i in active:
+            selections[i] = searches[i].advance(selections[i], rankings[i], scanner.fetch)
+        state = replace(state, selections=selections, n_passes=state.n_passes + bool(passing))
+        yield state
