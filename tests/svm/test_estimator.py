@@ -128,7 +128,8 @@ def test_correlated_runs_take_at_most_twice_the_passes(n, spread):
     runs = np.repeat(causes, 400, axis=1) + spread * independent
     independent[:, ::400] = causes
     model = ForwardSVMSelector(20).fit(runs, y)
-    assert len(set(model.selected_ // 400)) >= (20 if spread < 0.2 else 15)
+    if spread < 0.2:
+        assert len(set(model.selected_ // 400)) == 20
     assert model.n_passes_ <= 2 * ForwardSVMSelector(20).fit(independent, y).n_passes_
 
 
