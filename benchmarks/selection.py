@@ -35,7 +35,8 @@ def held_out(data, name):
     with np.load(data / "matrices" / f"{name}.npz") as stored:
         is_test = stored.get("is_test")
     parts = splits(y, 10 if len(y) < 150 else 1) if is_test is None else [(~is_test, is_test)]
-    return [(X[train], y[train], X[test], y[test]) for train, test in parts]
+    rows = (lambda index: X[index].sorted_indices()) if sparse.issparse(X) else X.__getitem__
+    return [(rows(train), y[train], rows(test), y[test]) for train, test in parts]
 
 
 def accuracy(arguments):

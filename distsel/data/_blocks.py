@@ -172,7 +172,8 @@ class DenseBlock(Block):
         return np.einsum("i,ij->j", factors, _bits(self.values))
 
     def product(self, vectors: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
-        if len(vectors) < _VECTORS_FOR_BLAS or self._sums_in_int32(vectors, None):
+        many_bytes = self.values.size > 8 * _TILE_CELLS and self._sums_in_int32(vectors, None)
+        if len(vectors) < _VECTORS_FOR_BLAS or many_bytes:
             return super().product(vectors, statistics)
         products, vectors = np.zeros((len(vectors), self.shape[1])), vectors.astype(np.float64)
         for columns in _tiles(self.shape[1], 512):

@@ -66,13 +66,14 @@ def line_search(
             for i in range(gap.size):
                 rate = y[i] * delta[i]
                 left = gap[i] - step * rate
-                slope -= rate * left if left > 0 else 0.0
-                curvature += rate * rate if left > 0 else 0.0
+                rate = rate if left > 0 else 0.0
+                slope -= rate * left
+                curvature += rate * rate
             if curvature <= 0:
                 break
             low, high = (step, high) if slope < 0 else (low, step)
             proposal = step - slope / curvature
-            close = abs(proposal - step) <= 0.02 * step
+            close = abs(proposal - step) <= 0.1 * step
             step = proposal if low <= proposal <= high else (low + high) / 2
             if close:
                 break
@@ -82,7 +83,8 @@ def line_search(
         out = pull[c]
         for i in range(gap.size):
             gap[i] -= step * y[i] * delta[i]
-            left = max(gap[i], 0.0)
+        for i in range(gap.size):
+            left = gap[i] if gap[i] > 0 else 0.0
             out[i] = y[i] * left
             objective += left * left
     return objective / 2

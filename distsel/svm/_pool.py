@@ -19,7 +19,7 @@ from distsel.svm._linear import Problem, Solution, penalties, train
 NEAR_COPY = 0.9
 """A column with a greater r² to a chosen one goes last: the ridge would reward it for nothing."""
 
-_TOLERANCE = 2e-5
+_TOLERANCE = 2e-4
 # A swap must gain this share of what the least useful column is worth.
 _SWAP_MARGIN = 0.05
 _SWAP_BATCHES = 3
@@ -36,6 +36,17 @@ class Pool:
         self.near = find_near_copies(self.gram, NEAR_COPY)
         self.inside = np.concatenate([np.ones(problem.n_fixed, bool), chosen])
         self.promise = np.zeros(len(design))
+
+    def keep(self, rows: np.ndarray) -> None:
+        """Before `start`, narrow the pool to the rows of a mask."""
+        self.design, self.inside, self.promise = (
+            self.design[rows],
+            self.inside[rows],
+            self.promise[rows],
+        )
+        self.gram, self.near = (
+            np.ascontiguousarray(a[rows][:, rows]) for a in (self.gram, self.near)
+        )
 
     def start(self, solution: Solution) -> None:
         """Build the model around the SVM on the rows that are `inside`."""
@@ -73,7 +84,7 @@ class Pool:
         count, n_fixed = int(self.inside.sum()), self.problem.n_fixed
         for _ in range(_SWAP_BATCHES):
             before = self.table.copy(), self.inside.copy()
-            margin = _SWAP_MARGIN * self.least_worth() + _TOLERANCE * self.solution.objective
+            margin = _SWAP_MARGIN * self.least_worth() + 2e-5 * self.solution.objective
             model = (self.table, self.inside, self.near, n_fixed)
             if not (made := swap_best(*model, count, margin, self.promise)):
                 return

@@ -12,7 +12,7 @@ from distsel.svm._search import Fetch, Search, Selection
 from distsel.svm._shortlist import Ranking
 
 # How much deeper than its shortlist a round may look, when near-copies crowd it.
-_DEPTHS = (1, 3, 8)
+_DEPTHS = (1, 2, 4, 8)
 # The search ends with a pass that gains less than this share of its least useful column's worth.
 _SETTLED = 0.5
 _GROWING_PASSES = 3
@@ -91,13 +91,20 @@ class SwapSearch(Search):
             values = fetch(np.concatenate([self.problem.forced, columns]))
             design, _ = self.problem.design(values, np.float32)
             pool, seen = Pool(self.problem, design, _among(columns, selection.chosen)), shortlist
-            if depth == _DEPTHS[-1] or len(shortlist) == len(ranking.indices):
+            if len(ranking.indices) <= count:
                 break
             distinct = _distinct(pool, columns, ranking)
-            if (distinct & ~pool.inside).sum() >= count // 2:
+            fresh = int((distinct & ~pool.inside).sum())
+            enough = fresh >= count // 4
+            if enough and depth == 1:
                 break
             selection = _note_copies(selection, columns, pool, ~distinct)
+            # Some near-copies stay, in case nothing else can fill the selection.
+            distinct[np.flatnonzero(~distinct)[: max(self._room(pool) - fresh, 0)]] = True
+            pool.keep(distinct)
             columns = columns[distinct[n_fixed:]]
+            if enough or len(shortlist) == len(ranking.indices):
+                break
         return selection, columns, pool
 
     def _room(self, pool: Pool) -> int:
