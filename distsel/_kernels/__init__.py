@@ -1,5 +1,34 @@
 """Inner products of standardised columns, kernel functions, and the kernel SVM."""
 
-from distsel._kernels._svm import fit_svm
+from distsel._kernels._passes import (
+    column_products,
+    column_statistics,
+    compact,
+    place_for_products,
+    project,
+    require_squares,
+    sum_over_blocks,
+)
+from distsel._kernels._svm import FreeBlock, fit_svm, free_positions, minimize_quadratic
+from distsel._kernels._tiles import PRODUCT_DEPTH, Scaling, Tile, add_to, read_tiles, standardize, tiles
 
-__all__ = ["fit_svm"]
+__all__ = [
+    "PRODUCT_DEPTH",
+    "FreeBlock",
+    "Scaling",
+    "Tile",
+    "add_to",
+    "column_products",
+    "column_statistics",
+    "compact",
+    "fit_svm",
+    "free_positions",
+    "minimize_quadratic",
+    "place_for_products",
+    "project",
+    "read_tiles",
+    "require_squares",
+    "standardize",
+    "sum_over_blocks",
+    "tiles",
+]

@@ -1,0 +1,167 @@
+"""Passes over a matrix that multiple kernel learning and the discriminant both make."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from math import isqrt
+from typing import Any
+
+import numpy as np
+from dask.utils import format_bytes
+
+from distsel._kernels._tiles import PRODUCT_DEPTH, TILE_CELLS, Scaling, pieces, standardize
+from distsel.data import ColumnSource, ColumnStatistics, Index, read_block
+from distsel.engine import Job, MemoryPlanError, Placement, Region, Slot
+
+# Below this, starting a job takes longer than the work.
+_DIRECT_CELLS = 2**19
+
+
+def compact(columns: np.ndarray) -> Index:
+    """A slice if the positions are consecutive, since a slice is read without a copy."""
+    first, last = int(columns[0]), int(columns[-1])
+    if last - first + 1 == len(columns) and (columns[1:] > columns[:-1]).all():
+        return slice(first, last + 1)
+    return columns
+
+
+def require_squares(
+    job: Job, size: int, what: str, *, on_driver: float, per_thread: float, unit: str = "rows"
+) -> None:
+    """Refuse a job unless so many float64 matrices of `size` x `size` fit where they are needed."""
+    limits = [
+        (job.driver_budget, 8 * on_driver, "on the driver"),
+        (job.thread_budget, 8 * per_thread, "for each worker thread"),
+    ]
+    budget, cell_bytes, where = max(limits, key=lambda limit: limit[1] / max(limit[0], 1))
+    if size > (largest := isqrt(int(budget / cell_bytes))):
+        raise MemoryPlanError(
+            f"{what} on {size:,} {unit} needs {format_bytes(int(cell_bytes * size**2))} {where}"
+            f" for its {size:,} x {size:,} matrices, but may use only {format_bytes(budget)}."
+            f" At most {largest:,} {unit} would fit. Use fewer, or give it more memory (distsel"
+            " uses half of a process's limit, or the Dask setting distsel.memory-limit)."
+        )
+
+
+def place_for_products(job: Job, source: ColumnSource, axis: int, keep: bool = True) -> Placement:
+    """Blocks of whole columns (or rows), with room for each thread to sum their squares."""
+    regions = job.split(source, axis=axis)
+    size = source.shape[1 - axis]
+    depth = max(source.subset(r.rows, r.columns).shape[axis] for r in regions)
+    blocks = 0 if source.resident else 3 * size * depth * source.cell_bytes
+    tile = 8 * min(size * depth, max(size * PRODUCT_DEPTH, TILE_CELLS))
+    # What comes on top of the two squares is modest, and no reason to refuse a job.
+    scratch = max(min(16 * size**2 + blocks + tile, job.thread_budget), blocks)
+    return job.place(source, regions, scratch_bytes=scratch, keep=keep)
+
+
+def column_statistics(job: Job, source: ColumnSource, weights: Any) -> ColumnStatistics:
+    """The weighted means and standard deviations of all columns."""
+    placement = job.place(source, job.split(source), keep=False)
+    parts = _in_order(placement.scan("summarise columns", _summarize, weights))
+    placement.release()
+    return ColumnStatistics(
+        np.concatenate([part.mean for part in parts]),
+        np.concatenate([part.std for part in parts]),
+        any(part.has_missing for part in parts),
+    )
+
+
+def _summarize(slots: Iterable[Slot], weights: Any) -> dict[int, ColumnStatistics]:
+    return {slot.index: slot.data.summarize(weights)[0] for slot in slots}
+
+
+def column_products(placement: Placement, vectors: np.ndarray, weights: Any) -> np.ndarray:
+    """(X − mean)ᵀ r for each row r of `vectors`: a row for each column of X.
+
+    A block's statistics are taken from `notes["statistics"]`, if an earlier scan left them there.
+    """
+    return np.vstack(_in_order(placement.scan("weigh columns", _multiply, vectors, weights)))
+
+
+def _multiply(slots: Iterable[Slot], vectors: np.ndarray, weights: Any) -> dict[int, np.ndarray]:
+    return {
+        slot.index: (
+            slot.data.product(vectors, slot.notes["statistics"])
+            if "statistics" in slot.notes
+            else slot.data.summarize(weights, vectors)[1]
+        ).T
+        for slot in slots
+    }
+
+
+def _in_order(lanes: list[dict[int, Any]]) -> list[Any]:
+    parts = {index: part for lane in lanes for index, part in lane.items()}
+    return [parts[index] for index in sorted(parts)]
+
+
+def sum_over_blocks(
+    name: str,
+    source: ColumnSource,
+    function: Callable[..., np.ndarray],
+    *model: Any,
+    axis: int,
+    cost: float = 1.0,
+) -> np.ndarray:
+    """Add up what blocks contribute to their rows of a prediction.
+
+    `function(source, columns, *model)` gets a block's lazy source and where its columns are.
+    `cost` is its work per cell, in sweeps. Little work on a matrix in memory is done at once.
+    """
+    n_rows, width = source.shape
+    if not source.portable and n_rows * width * cost <= _DIRECT_CELLS:
+        return function(source, slice(None), *model)
+    with Job(name) as job:
+        weighed = None if cost == 1 else source.cell_bytes * cost
+        regions = job.split(source, axis=axis, cell_bytes=weighed)
+        placement = job.place(source, regions, _stay_lazy, keep=False)
+        lanes = placement.scan(name, _contribute, function, model, read_ahead=False)
+    parts = [part for lane in lanes for part in lane]
+    total = np.zeros((n_rows, parts[0][1].shape[1]))
+    for rows, part in parts:
+        total[rows] += part
+    return total
+
+
+def _stay_lazy(source: ColumnSource, region: Region) -> ColumnSource:
+    return source
+
+
+def _contribute(slots: Iterable[Slot], function: Any, model: Any) -> list[tuple[Any, np.ndarray]]:
+    parts: list[tuple[Any, np.ndarray]] = []
+    for slot in slots:
+        part = function(slot.data, slot.region.columns, *model)
+        if parts and parts[-1][0] == slot.region.rows:
+            part += parts.pop()[1]
+        parts.append((slot.region.rows, part))
+    return parts
+
+
+def project(source: ColumnSource, mean: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """(X − mean) · directions, block by block, with a missing cell counted as the mean."""
+    n_rows, width = source.shape
+    row_edges, column_edges = source.edges(0), source.edges(1)
+    if row_edges is None or column_edges is None:
+        axis = int(source.sparse or width > n_rows)
+    else:
+        axis = int(len(column_edges) > len(row_edges))
+    return sum_over_blocks("project rows", source, _project, mean, directions, axis=axis)
+
+
+def _project(
+    source: ColumnSource, columns: slice, mean: np.ndarray, directions: np.ndarray
+) -> np.ndarray:
+    block, mean, directions = read_block(source), mean[columns], directions[columns]
+    # Most matrices have no missing cell, and a product that is not finite gives away the rest.
+    whole = source.sparse or block.values.dtype == np.float64
+    axis = int(block.shape[1] > block.shape[0])
+    total = np.zeros((block.shape[0], directions.shape[1]))
+    for span, piece in [(slice(None), block)] if whole else pieces(block, axis):
+        rows, within = (slice(None), span) if axis else (span, slice(None))
+        with np.errstate(invalid="ignore", over="ignore"):
+            part = piece.values.astype(np.float64, copy=False) @ directions[within]
+        if source.missing is None and np.isfinite(part).all():
+            total[rows] += part - mean[within] @ directions[within]
+        else:
+            total[rows] += standardize(piece, Scaling(mean[within])).times(directions[within])
+    return total

@@ -1,0 +1,145 @@
+"""What each thread sums over its blocks: a Gram matrix if X is wide, a scatter if it is tall."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from distsel._kernels import PRODUCT_DEPTH, Scaling, add_to, tiles
+from distsel.data import Block
+
+if TYPE_CHECKING:
+    from distsel.engine import Slot
+
+# A column whose variance lies within classes for less than the first share, which is rounding,
+# is scaled as if for the second.
+_NO_SPREAD, _ASSUMED_SPREAD = 1e-9, 1e-4
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each row's class, and its weight (None if all are one)."""
+
+    codes: np.ndarray
+    weights: np.ndarray | None
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self.codes)) if self.weights is None else self.weights
+
+    @cached_property
+    def masses(self) -> np.ndarray:
+        return np.bincount(self.codes, self.row_weights)
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.masses / self.masses.sum()
+
+    def members(self, rows: Any = slice(None)) -> Any:
+        """The sparse classes x rows matrix of these rows' weights."""
+        codes = self.codes[rows]
+        weights = np.ones(len(codes)) if self.weights is None else self.weights[rows]
+        shape = (len(self.masses), len(codes))
+        return sparse.csc_array((weights, codes, np.arange(len(codes) + 1)), shape=shape)
+
+    def averages(self) -> np.ndarray:
+        """The classes x rows matrix that takes each class's mean."""
+        return self.members().toarray() / self.masses[:, None]
+
+
+def within_class_scale(variance: np.ndarray, centres: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """One over each column's pooled σ, or 0 if it is constant. `centres` are about the mean."""
+    within = variance - shares @ centres**2
+    within = np.where(within > _NO_SPREAD * variance, within, _ASSUMED_SPREAD * variance)
+    return np.divide(1.0, np.sqrt(within), out=np.zeros_like(within), where=within > 0)
+
+
+def sum_gram(slots: Iterable[Slot], labels: Labels) -> tuple[Any, dict[int, Scaling]]:
+    """The inner products of the scaled rows over these columns, and each block's scaling."""
+    gram, scalings = None, {}
+    averages = labels.averages()
+    for slot in slots:
+        statistics, others = slot.data.summarize(labels.weights, averages[1:])
+        slot.notes["statistics"] = statistics
+        # About the mean, the centres balance, so the first comes free.
+        centres = np.vstack([-(labels.shares[1:] @ others) / labels.shares[0], others])
+        scale = within_class_scale(statistics.std**2, centres, labels.shares)
+        scaling = scalings[slot.index] = Scaling(statistics.mean, scale)
+        for _, tile in tiles(slot.data, scaling, 1, PRODUCT_DEPTH):
+            gram = add_to(gram, tile.inner(tile))
+    return gram, scalings
+
+
+@dataclass
+class Moments:
+    """Weighted sums over some rows of x − shift, which counts as zero where x is missing."""
+
+    shift: np.ndarray
+    class_masses: np.ndarray
+    class_sums: np.ndarray
+    absent: np.ndarray
+    scatter: Any = None
+
+    def add(self, other: Moments) -> None:
+        """Take in other rows. With missing cells, the means are right but not the scatter."""
+        step, mass = other.shift - self.shift, other.class_masses.sum()
+        half = np.outer(other.class_sums.sum(axis=0) + mass / 2 * step, step)
+        for term in (other.scatter, half, half.T):
+            self.scatter += term
+        self.class_sums += other.class_sums + np.outer(other.class_masses, step)
+        self.class_sums[0] -= other.absent * step
+        self.class_masses += other.class_masses
+        self.absent += other.absent
+
+    @property
+    def drift(self) -> np.ndarray:
+        """The mean of the cells that are present, less the shift."""
+        mass = self.class_masses.sum()
+        return self.class_sums.sum(axis=0) / np.maximum(mass - self.absent, 1e-12 * mass)
+
+
+def sum_moments(slots: Iterable[Slot], labels: Labels, shift: np.ndarray | None) -> Moments:
+    """The moments of these blocks of rows, about `shift` or else about their first row."""
+    sums = None
+    for slot in slots:
+        if sums is None:
+            shift = _first_row(slot.data) if shift is None else shift
+            c, d = len(labels.masses), len(shift)
+            sums = Moments(shift, np.zeros(c), np.zeros((c, d)), np.zeros(d))
+        rows = np.arange(*slot.region.rows.indices(len(labels.codes)))  # type: ignore[union-attr]
+        for span, tile in tiles(slot.data, Scaling(sums.shift), 0, 2 * PRODUCT_DEPTH):
+            members = labels.members(rows[span])
+            with np.errstate(over="ignore", invalid="ignore"):
+                scatter = tile.scatter(None if labels.weights is None else members.data)
+                sums.scatter = add_to(sums.scatter, scatter)
+            sums.class_sums += tile.sums(members)
+            sums.class_masses += np.bincount(members.indices, members.data, len(labels.masses))
+            if tile.absent is not None:
+                sums.absent += members.data @ tile.absent
+    assert sums is not None
+    return sums
+
+
+def _first_row(block: Block) -> np.ndarray:
+    row = type(block)(block.values[:1], block.source).to_float()[0]
+    return np.where(np.isnan(row), 0.0, row)
+
+
+def sum_fourth_powers(
+    slots: Iterable[Slot], labels: Labels, scaling: Scaling, centres: np.ndarray
+) -> float:
+    """Σ wᵢ ‖zᵢ − its class's centre‖⁴ over these blocks of rows, for Ledoit and Wolf's rule."""
+    total, weights = 0.0, labels.row_weights
+    lengths, directions = np.vecdot(centres, centres), np.ascontiguousarray(centres.T)
+    for slot in slots:
+        for span, tile in tiles(slot.data, scaling, 0):
+            codes = labels.codes[slot.region.rows][span]
+            along = tile.times(directions)[np.arange(len(codes)), codes]
+            squares = tile.squared_norms() - 2 * along + lengths[codes]
+            total += weights[slot.region.rows][span] @ squares**2
+    return total

@@ -1,0 +1,148 @@
+"""Fisher's linear discriminant as a scikit-learn classifier and transformer."""
+
+from __future__ import annotations
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from distsel._base import MatrixEstimator
+from distsel._kernels import compact, project
+from distsel.engine import Job
+from distsel.lda import _routes
+from distsel.lda._blocks import Labels
+from distsel.lda._solver import choose_directions
+
+
+class FisherDiscriminant(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClassifierMixin, MatrixEstimator
+):
+    """Project onto the directions that best separate the classes, and take the nearest centre.
+
+    Only a square matrix of side min(n_samples, n_features) is formed, so X may have millions of
+    columns or millions of rows. The columns' units do not matter.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        How many directions to keep, for `transform` and for classification alike. The default
+        and the most is min(n_classes − 1, n_features).
+    shrinkage : "auto", float in [0, 1] or None, default="auto"
+        How far the within-class correlations are shrunk towards zero. "auto" is Ledoit and
+        Wolf's estimate, and None is no shrinkage.
+    weighting : None or "apac", default=None
+        "apac" is Loog's weighting of class pairs, which keeps a distant class from taking over
+        the first directions. It changes predictions only if some directions are left out.
+
+    Attributes
+    ----------
+    scalings_ : array of shape (n_features, n_components)
+        `transform(X)` is `(X - mean_) @ scalings_`. There the shrunk within-class covariance is
+        the identity. A direction that the class centres do not span is all zeros.
+    mean_ : array of shape (n_features,)
+    centers_ : array of shape (n_classes, n_components)
+        The class centres, after `transform`.
+    explained_variance_ratio_ : array of shape (n_components,)
+        Each direction's share of the spread between the classes.
+    shrinkage_ : float
+        The shrinkage that was used.
+    classes_, n_features_in_, feature_names_in_ : as in scikit-learn.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from distsel import FisherDiscriminant
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = FisherDiscriminant().fit(X, y)
+    >>> model.transform(X).shape
+    (178, 2)
+    >>> model.score(X, y) > 0.98
+    True
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_components": [Interval(Integral, 1, None, closed="left"), None],
+        "shrinkage": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="both"), None],
+        "weighting": [StrOptions({"apac"}), None],
+    }
+    _saved_attributes: ClassVar[tuple[str, ...]] = (
+        "scalings_",
+        "mean_",
+        "centers_",
+        "explained_variance_ratio_",
+        "shrinkage_",
+    )
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        shrinkage: str | float | None = "auto",
+        weighting: str | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.shrinkage = shrinkage
+        self.weighting = weighting
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the directions. `y` may be left out if `X` is a matrix with labels."""
+        training = self._start_fit(X, y, sample_weight)
+        most = min(len(training.classes) - 1, self.n_features_in_)
+        if (n_components := self.n_components or most) > most:
+            raise ValueError(
+                f"n_components={n_components} is too many: {len(training.classes)} classes and"
+                f" {self.n_features_in_:,} feature(s) give at most {most}."
+            )
+        labels = Labels(training.codes, training.weights)
+        shrinkage = None if self.shrinkage == "auto" else float(self.shrinkage or 0)
+        with Job("discriminant") as job:
+            what = f"A model of {self.n_features_in_:,} x {n_components} numbers"
+            needed = 16 * self.n_features_in_ * (n_components + 2)
+            job.require_driver_memory(needed, what, "select features first")
+            outcome = _routes.solve(job, training.source, labels, shrinkage)
+            products = outcome.solution.centre_products
+            mixing, ratios = choose_directions(products, labels.shares, self.weighting)
+            self.scalings_ = outcome.directions(mixing[:, :n_components])
+        self.mean_ = outcome.mean
+        self.centers_ = products @ mixing[:, :n_components]
+        self.explained_variance_ratio_ = ratios[:n_components]
+        self.shrinkage_ = outcome.solution.shrinkage
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The rows' positions along the directions, of shape (n_samples, n_components)."""
+        return self._project(X)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Each class's log-likelihood up to a constant per row; for two classes, the log-odds."""
+        scores = self._scores(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the nearest centre."""
+        nearest = self._scores(X).argmax(axis=1)
+        return self.classes_[nearest]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Class probabilities, for Gaussian classes that are equally likely beforehand."""
+        return softmax(self._scores(X), axis=1)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        return log_softmax(self._scores(X), axis=1)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.scalings_.shape[1]
+
+    def _project(self, X: Any) -> np.ndarray:
+        """`transform`, before `set_output` wraps it."""
+        matrix, found = self._find_columns(X, np.arange(getattr(self, "n_features_in_", 0)))
+        return project(matrix.source.subset(columns=compact(found)), self.mean_, self.scalings_)
+
+    def _scores(self, X: Any) -> np.ndarray:
+        return self._project(X) @ self.centers_.T - np.vecdot(self.centers_, self.centers_) / 2

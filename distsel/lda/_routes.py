@@ -1,0 +1,106 @@
+"""The two routes to the discriminant: through n x n if X is wide, and through d x d if tall."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from distsel._kernels import Scaling, add_to, column_products, place_for_products, require_squares
+from distsel.data import ColumnSource
+from distsel.engine import Job, Placement
+from distsel.lda._blocks import (
+    Labels,
+    Moments,
+    sum_fourth_powers,
+    sum_gram,
+    sum_moments,
+    within_class_scale,
+)
+from distsel.lda._solver import Solution, solve_tall, solve_wide
+
+# A column whose σ is a smaller share of its mean varies by rounding alone.
+_ROUNDING = 1e-14
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`directions(U)` is Σ⁻¹B U in the columns' own units."""
+
+    mean: np.ndarray
+    solution: Solution
+    directions: Callable[[np.ndarray], np.ndarray]
+
+
+def solve(job: Job, source: ColumnSource, labels: Labels, shrinkage: float | None) -> Outcome:
+    """Take the route with the smaller matrix. A `shrinkage` of None is Ledoit and Wolf's."""
+    wide = source.shape[1] > source.shape[0]
+    lanes = min(job.n_threads, len(job.split(source, axis=int(wide))))
+    require_squares(
+        job,
+        min(source.shape),
+        "FisherDiscriminant",
+        on_driver=lanes + 2,
+        per_thread=2,
+        unit="rows" if wide else "columns",
+    )
+    route = _through_gram if wide else _through_scatter
+    return route(place_for_products(job, source, int(wide)), labels, shrinkage)
+
+
+def _through_gram(placement: Placement, labels: Labels, shrinkage: float | None) -> Outcome:
+    grams, lanes = zip(*placement.scan("sum Gram matrix", sum_gram, labels), strict=True)
+    scalings = [scaling for _, scaling in sorted(item for lane in lanes for item in lane.items())]
+    mean = np.concatenate([scaling.mean for scaling in scalings])
+    scale = np.concatenate([scaling.scale for scaling in scalings])
+    solution = solve_wide(reduce(add_to, grams), labels, int(np.count_nonzero(scale)), shrinkage)
+
+    def directions(mixing: np.ndarray) -> np.ndarray:
+        vectors = np.ascontiguousarray((solution.coefficients @ mixing).T)
+        products = column_products(placement, vectors, labels.weights)
+        products *= scale[:, None] ** 2
+        return products
+
+    return Outcome(mean, solution, directions)
+
+
+def _through_scatter(placement: Placement, labels: Labels, shrinkage: float | None) -> Outcome:
+    moments = _moments(placement, labels, None)
+    if moments.absent.any():
+        moments = _moments(placement, labels, moments.shift + moments.drift)
+    mass, drift = labels.masses.sum(), moments.drift
+    mean = moments.shift + drift
+    centres = moments.class_sums / labels.masses[:, None]
+    variance = moments.scatter.diagonal() / mass - drift**2
+    variance[variance <= (_ROUNDING * mean) ** 2] = 0.0
+    scale = within_class_scale(variance, centres - drift, labels.shares)
+    used = np.flatnonzero(scale)
+
+    covariance = moments.scatter
+    covariance -= centres.T @ moments.class_sums
+    covariance *= scale / mass
+    covariance *= scale[:, None]
+    if len(used) < len(scale):
+        covariance = moments.scatter = covariance[np.ix_(used, used)]
+    centres = (centres - drift) * scale
+
+    def fourth_powers() -> float:
+        state = (labels, Scaling(mean, scale), centres)
+        return sum(placement.scan("measure shrinkage", sum_fourth_powers, *state))
+
+    solution = solve_tall(covariance, centres[:, used], labels, shrinkage, fourth_powers)
+    unscaled = np.zeros(centres.T.shape)
+    unscaled[used] = solution.coefficients * scale[used, None]
+    return Outcome(mean, solution, lambda mixing: unscaled @ mixing)
+
+
+def _moments(placement: Placement, labels: Labels, shift: np.ndarray | None) -> Moments:
+    total, *others = placement.scan("sum scatter matrix", sum_moments, labels, shift)
+    for moments in (total, *others):
+        if not (finite := np.isfinite(moments.scatter.diagonal())).all():
+            raise ValueError(f"Column {finite.argmin()} has values too large to square: rescale it.")
+    for moments in others:
+        total.add(moments)
+    return total
