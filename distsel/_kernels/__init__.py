@@ -10,10 +10,20 @@ from distsel._kernels._passes import (
     sum_over_blocks,
 )
 from distsel._kernels._svm import FreeBlock, fit_svm, free_positions, minimize_quadratic
-from distsel._kernels._tiles import PRODUCT_DEPTH, Scaling, Tile, add_to, read_tiles, standardize, tiles
+from distsel._kernels._tiles import (
+    PRODUCT_DEPTH,
+    TILE_CELLS,
+    Scaling,
+    Tile,
+    add_to,
+    read_tiles,
+    standardize,
+    tiles,
+)
 
 __all__ = [
     "PRODUCT_DEPTH",
+    "TILE_CELLS",
     "FreeBlock",
     "Scaling",
     "Tile",

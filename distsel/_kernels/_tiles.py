@@ -24,7 +24,7 @@ class Scaling:
     """z = (x − mean) · scale, or x · scale if not `centred`. A missing x counts as the mean."""
 
     mean: np.ndarray
-    scale: np.ndarray | None = None
+    scale: Any = None
     centred: bool = True
 
     def __getitem__(self, columns: Index) -> Scaling:
@@ -128,10 +128,16 @@ def tiles(block: Block, scaling: Scaling, axis: int, depth: int = 1) -> Iterator
         yield span, standardize(piece, scaling[span] if axis else scaling, buffer)
 
 
-def read_tiles(source: ColumnSource, scaling: Scaling) -> Iterator[tuple[Any, Tile]]:
-    """Tiles of whole columns, from a source that may be too large to read at once."""
+def read_tiles(
+    source: ColumnSource, scaling: Scaling, other_rows: int = 0
+) -> Iterator[tuple[Any, Tile]]:
+    """Tiles of whole columns, from a source that may be too large to read at once.
+
+    They are narrow enough for the same columns of `other_rows` more rows to be held beside them.
+    """
     n_rows, width = source.shape
-    step = max(int(_READ_BYTES / (n_rows * source.cell_bytes + 8)), 1)
+    column_bytes = (n_rows + other_rows) * source.cell_bytes * (8 / source.dtype.itemsize)
+    step = max(int(_READ_BYTES / (column_bytes + 8)), 1)
     for start in range(0, width, step):
         part = slice(start, min(start + step, width))
         block = read_block(source if step >= width else source.subset(columns=part))

@@ -100,7 +100,9 @@ def _moments(placement: Placement, labels: Labels, shift: np.ndarray | None) -> 
     total, *others = placement.scan("sum scatter matrix", sum_moments, labels, shift)
     for moments in (total, *others):
         if not (finite := np.isfinite(moments.scatter.diagonal())).all():
-            raise ValueError(f"Column {finite.argmin()} has values too large to square: rescale it.")
+            raise ValueError(
+                f"Column {finite.argmin()} has values too large to square: rescale it."
+            )
     for moments in others:
         total.add(moments)
     return total

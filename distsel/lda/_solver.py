@@ -51,7 +51,7 @@ def solve_wide(
     gram *= 1 - shrinkage
     solved = _factor(gram, ridge)[0](roots[:, None] * residual_with_centres)
     solved *= (1 - shrinkage) / mass * roots[:, None]
-    coefficients = (averages.T + averages.T @ (labels.members() @ solved) - solved) / ridge
+    coefficients = (averages.T + averages.T @ ((averages > 0) @ solved) - solved) / ridge
     return Solution(coefficients, with_centres.T @ coefficients, shrinkage)
 
 

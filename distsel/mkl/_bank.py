@@ -1,0 +1,150 @@
+"""Kernels as users declare them, and the banks that we build."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from distsel.data import FeatureMatrix
+
+_KINDS = ("linear", "polynomial", "rbf")
+_PAPER_WIDTHS = (0.5, 1, 2, 5, 7, 10, 12, 15, 17, 20)
+_DEFAULT_BANDWIDTHS = (1.0, 2.0)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One kernel, on some of the columns.
+
+    Parameters
+    ----------
+    kind : "rbf", "linear", "polynomial" (or "poly"), or a callable, default="rbf"
+        exp(−γ‖x − x′‖²), x·x′ or (γ x·x′ + coef0)^degree. A callable takes two float64 arrays of
+        rows, and returns the matrix of a positive semi-definite kernel between them.
+    columns : names, positions, a slice or a boolean mask, optional
+        By default, all columns.
+    gamma : float, optional
+        By default 1 / (bandwidth² · the columns' total variance): one over their number if they
+        are standardised.
+    bandwidth : float, default=1.0
+        Widens or narrows the default `gamma`.
+    degree : int, default=3
+    coef0 : float, default=1.0
+    group : str, optional
+        The entry of `group_weights_` that this kernel counts towards.
+
+    Examples
+    --------
+    >>> from distsel.mkl import Kernel
+    >>> bank = [Kernel("linear", ["age", "dose"]), Kernel("rbf", slice(2, 500), bandwidth=2)]
+    """
+
+    kind: str | Callable[[np.ndarray, np.ndarray], Any] = "rbf"
+    columns: Any = None
+    gamma: float | None = field(default=None, kw_only=True)
+    bandwidth: float = field(default=1.0, kw_only=True)
+    degree: int = field(default=3, kw_only=True)
+    coef0: float = field(default=1.0, kw_only=True)
+    group: Any = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.kind == "poly":
+            object.__setattr__(self, "kind", "polynomial")
+        if not callable(self.kind) and self.kind not in _KINDS:
+            raise ValueError(f"A kernel's kind is one of {_KINDS} or a callable: {self.kind!r}.")
+        for name in ("bandwidth", *["gamma"] * (self.gamma is not None)):
+            if not (isinstance(value := getattr(self, name), Real) and 0 < float(value) < np.inf):
+                raise ValueError(f"A kernel's {name} must be a positive number, not {value!r}.")
+        if not (isinstance(self.degree, Integral) and self.degree >= 1):
+            raise ValueError(f"A kernel's degree must be 1, 2, 3, ..., not {self.degree!r}.")
+        if not 0 <= self.coef0 < np.inf:
+            raise ValueError(f"A kernel's coef0 must be 0 or more, not {self.coef0!r}.")
+
+    def table_row(self, variance: float) -> tuple[float, float, float]:
+        """Degree (0 for the Gaussian), γ and constant, on columns of this total variance."""
+        gamma = self.gamma or 1 / (self.bandwidth**2 * (variance or 1.0))
+        if self.kind == "rbf":
+            return 0, gamma, 0
+        return (self.degree, gamma, self.coef0) if self.kind == "polynomial" else (1, 1, 0)
+
+
+def simplemkl_bank(n_features: int) -> list[Kernel]:
+    """The 13 (d + 1) kernels of Rakotomamonjy et al., "SimpleMKL" (JMLR, 2008).
+
+    Ten Gaussians and three polynomials, on all columns and then on each alone. The paper uses them
+    with `C=100` and `normalize="trace"`.
+
+    Examples
+    --------
+    >>> from distsel.mkl import simplemkl_bank
+    >>> len(simplemkl_bank(6))
+    91
+    """
+    bank = []
+    for column in (None, *range(n_features)):
+        columns, group = (None, "all") if column is None else ((column,), column)
+        bank += [Kernel("rbf", columns, gamma=0.5 / s**2, group=group) for s in _PAPER_WIDTHS]
+        bank += [Kernel("linear", columns, group=group)]
+        bank += [Kernel("polynomial", columns, gamma=1.0, degree=p, group=group) for p in (2, 3)]
+    return bank
+
+
+def build_bank(kernels: Sequence[Any] | None, groups: Mapping[Any, Any] | None) -> list[Kernel]:
+    """The kernels of a fit. One that names no columns is repeated for each group."""
+    if kernels is None:
+        kernels = [Kernel("linear"), *(Kernel(bandwidth=b) for b in _DEFAULT_BANDWIDTHS)]
+    if len(kernels) == 0 or (groups is not None and len(groups) == 0):
+        raise ValueError("kernels and feature_groups must not be empty.")
+    bank = [kernel if isinstance(kernel, Kernel) else Kernel(kernel) for kernel in kernels]
+    if groups is None:
+        return bank
+    open_kernels = [kernel for kernel in bank if kernel.columns is None]
+    if not open_kernels:
+        raise ValueError("feature_groups has no effect, since every kernel names its own columns.")
+    return [
+        replace(kernel, columns=columns, group=name)
+        for name, columns in groups.items()
+        for kernel in open_kernels
+    ] + [kernel for kernel in bank if kernel.columns is not None]
+
+
+def group_by_columns(bank: list[Kernel], matrix: FeatureMatrix) -> list[tuple[np.ndarray, list]]:
+    """Each distinct set of columns, and the positions of the kernels on it."""
+    lookup: dict[str, int] = {}
+    keys: dict[int, bytes] = {}
+    views: dict[bytes, tuple[np.ndarray, list[int]]] = {}
+    for position, kernel in enumerate(bank):
+        if id(kernel.columns) not in keys:
+            owner = f"Kernel {position}" if kernel.group is None else f"Group {kernel.group!r}"
+            columns = _positions(kernel.columns, matrix, lookup, owner)
+            keys[id(kernel.columns)] = key = columns.tobytes()
+            views.setdefault(key, (columns, []))
+        views[keys[id(kernel.columns)]][1].append(position)
+    return list(views.values())
+
+
+def _positions(given: Any, matrix: FeatureMatrix, lookup: dict[str, int], owner: str) -> np.ndarray:
+    width = matrix.shape[1]
+    if given is None or isinstance(given, slice):
+        given = np.arange(*(given or slice(None)).indices(width))
+    index = np.atleast_1d(np.asarray(sorted(given) if isinstance(given, set) else given))
+    if index.dtype == bool and index.shape == (width,):
+        index = np.flatnonzero(index)
+    if index.size == 0:
+        raise ValueError(f"{owner} has no columns.")
+    if index.dtype.kind in "OUT":
+        if not lookup and matrix.feature_names is not None:
+            lookup.update(zip(matrix.feature_names.tolist(), range(width), strict=True))
+        if unknown := [name for name in index.tolist() if name not in lookup]:
+            raise ValueError(f"{owner} names columns that X does not have: {unknown[:10]}.")
+        index = np.array([lookup[name] for name in index.tolist()])
+    if index.dtype.kind not in "iu" or index.ndim != 1:
+        raise ValueError(f"{owner} must give names, positions, a slice or a mask of all columns.")
+    index = index.astype(np.intp)
+    if (outside := (index < -width) | (index >= width)).any():
+        raise ValueError(f"{owner} uses column {index[outside][0]}, but X has {width:,} columns.")
+    return index % width

@@ -1,0 +1,194 @@
+"""The workers' side: make bands of Gram matrices, multiply them by β, and sum them.
+
+A band is some rows of the lower triangle, for the kernels on one set of columns. Cutting by rows
+spreads any one kernel over all workers, and each sends only its own rows of the combined kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from distsel._kernels import PRODUCT_DEPTH, Scaling, add_to, read_tiles, standardize, tiles
+from distsel.data import ALL, ColumnSource, Index, read_block
+
+if TYPE_CHECKING:
+    from distsel.engine import Region, Slot
+
+
+@dataclass(frozen=True)
+class View:
+    """Kernels that share their columns, and so their inner products.
+
+    Attributes
+    ----------
+    members : the kernels' positions in the bank.
+    table : a row for each kernel, as `_loops.evaluate` takes it.
+    function : a user's kernel, whose values then stand in for the inner products.
+    """
+
+    columns: np.ndarray
+    scaling: Scaling
+    members: np.ndarray
+    table: np.ndarray
+    function: Any = None
+
+
+@dataclass(frozen=True)
+class Band:
+    """A region's tag. Its source is the columns of all rows up to `stop`, with their `scaling`.
+
+    Or else it is the band's inner products, summed beforehand, with the rows' squared `norms`.
+    """
+
+    first: int
+    stop: int
+    members: np.ndarray
+    table: np.ndarray
+    function: Any
+    scaling: Scaling | None
+    norms: np.ndarray | None
+
+
+def area(first: Any, stop: Any) -> Any:
+    """The entries in these rows of a lower triangle."""
+    return (stop * (stop + 1) - first * (first + 1)) // 2
+
+
+def call_kernel(function: Any, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """A user's kernel between two sets of rows."""
+    values = function(left, right)
+    values = np.ascontiguousarray(values.toarray() if hasattr(values, "toarray") else values, float)
+    if values.shape != (expected := (len(left), len(right))):
+        raise ValueError(f"The kernel {function!r} gave shape {values.shape}, not {expected}.")
+    return np.require(values, requirements="W")
+
+
+def sum_inner_products(slots: Iterable[Slot], scaling: Scaling) -> Any:
+    """Z Zᵀ over these blocks of columns."""
+    total = None
+    for slot in slots:
+        for _, tile in tiles(slot.data, scaling[slot.region.columns], 1, PRODUCT_DEPTH):
+            total = add_to(total, tile.inner(tile))
+    return total
+
+
+def make_stack(
+    source: ColumnSource,
+    region: Region,
+    rows: np.ndarray | None = None,
+    kernels: Index = ALL,
+    buffer: _Buffer | None = None,
+) -> np.ndarray:
+    """A band's stack; or that of some of its kernels, as if there were only these rows."""
+    band: Band = region.tag
+    first = band.first if rows is None else int(np.searchsorted(rows, band.first))
+    inner, norms = _inner_products(source, band, rows, first)
+    return evaluate_stack(inner, norms[first:], norms, band.table[kernels], first, buffer)
+
+
+def evaluate_stack(
+    inner: np.ndarray,
+    row_norms: Any,
+    column_norms: Any,
+    table: np.ndarray,
+    first: int,
+    buffer: _Buffer | None = None,
+) -> np.ndarray:
+    """What `_loops.evaluate` makes. It is read-only like one from disk, so loops compile once."""
+    from distsel.mkl._loops import evaluate
+
+    length = inner.size if first < 0 else area(first, inner.shape[1])
+    stack = (buffer or _Buffer()).take((len(table), length))
+    evaluate(inner, row_norms, column_norms, table.copy(), first, stack)
+    stack.flags.writeable = False
+    return stack
+
+
+def _inner_products(
+    source: ColumnSource, band: Band, rows: np.ndarray | None, first: int
+) -> tuple[Any, Any]:
+    if band.scaling is None:
+        assert band.norms is not None
+        if rows is None:
+            return np.array(source.read(), order="C"), band.norms[: band.stop].copy()
+        return source.read(rows[first:] - band.first, rows), band.norms[rows]
+    source = source if rows is None else source.subset(rows)
+    if band.function is not None:
+        values = standardize(read_block(source), band.scaling).dense()
+        return call_kernel(band.function, values[first:], values), np.zeros(len(values))
+    inner = norms = None
+    for _, tile in read_tiles(source, band.scaling):
+        inner = add_to(inner, tile.rows(slice(first, None)).inner(tile))
+        norms = add_to(norms, tile.squared_norms())
+    return inner, norms
+
+
+class _Buffer:
+    """Memory for stacks that are not kept. Fresh pages would cost as much as the kernels do."""
+
+    def __init__(self) -> None:
+        self._cells = np.empty(0, np.float32)
+
+    def take(self, shape: tuple[int, int]) -> np.ndarray:
+        if self._cells.size < (size := shape[0] * shape[1]):
+            self._cells = np.empty(size, np.float32)
+        return self._cells[:size].reshape(shape)
+
+
+def multiply_bands(
+    slots: Iterable[Slot], duals: np.ndarray, n_kernels: int, stored: bool, traced: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Kβ at the nonzero entries of `duals`, a row for each kernel. If `traced`, Σ βᵢ Kᵢᵢ too.
+
+    Unless all bands are `stored`, one that is not kept is made again, for the support vectors only.
+    """
+    from distsel.mkl._loops import multiply
+
+    places = np.cumsum(duals != 0).reshape(duals.shape) - 1
+    support = np.flatnonzero(duals.any(axis=0))
+    products, traces = np.zeros((n_kernels, places[-1, -1] + 1)), np.zeros(n_kernels)
+    buffer, cut = _Buffer(), None
+    for slot in slots:
+        band: Band = slot.region.tag
+        if held := stored or slot.kept:
+            rows: Any = slice(band.stop)
+            first, stack = band.first, slot.data
+        else:
+            rows = support[support < band.stop]
+            if (first := int(np.searchsorted(rows, band.first))) == len(rows):
+                continue
+            stack = make_stack(slot.source, slot.region, rows, ALL, buffer)
+        if cut != (band.stop, held):
+            cut = (band.stop, held)
+            own, own_places = duals[:, rows].copy(), places[:, rows].copy()
+        multiply(stack, first, own, own_places, band.members.copy(), products)
+        if traced:
+            ends = area(first, np.arange(first, own.shape[1]) + 1) - 1
+            traces[band.members] += stack[:, ends] @ own[0, first:]
+    return products, traces
+
+
+def combine_bands(
+    slots: Iterable[Slot], weights: np.ndarray, stored: bool
+) -> dict[tuple[int, int], np.ndarray]:
+    """The weighted sum of the kernels, by each band's first row and the row after its last."""
+    from distsel.mkl._loops import accumulate
+
+    totals: dict[tuple[int, int], np.ndarray] = {}
+    buffer = _Buffer()
+    for slot in slots:
+        band: Band = slot.region.tag
+        own = weights[band.members]
+        if stored or slot.kept:
+            stack = slot.data
+        else:
+            stack = make_stack(slot.source, slot.region, None, np.flatnonzero(own), buffer)
+            own = own[own != 0]
+        if (span := (band.first, band.stop)) not in totals:
+            totals[span] = np.zeros(area(*span))
+        accumulate(stack, own, totals[span])
+    return totals

@@ -1,0 +1,219 @@
+"""Multiple kernel learning as a scikit-learn classifier."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from numbers import Integral, Real
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from distsel._base import MatrixEstimator, Training, run_rounds
+from distsel._kernels import Scaling, column_statistics, compact
+from distsel.engine import Job, single_threaded_blas
+from distsel.mkl._bank import Kernel, build_bank, group_by_columns
+from distsel.mkl._blocks import View
+from distsel.mkl._grams import Grams, require_room
+from distsel.mkl._model import Model, build_model, require_support_memory
+from distsel.mkl._solver import Solver, State
+
+
+class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
+    """An SVM that learns a sparse, convex combination of kernels along with its decision rule.
+
+    With more than two classes, each is set against the rest, and all share one set of weights.
+
+    Parameters
+    ----------
+    kernels : list of `distsel.mkl.Kernel`, optional
+        By default a linear kernel and two Gaussians. A kind, such as "rbf" or a callable,
+        stands for that kernel on all columns.
+    feature_groups : dict, optional
+        The names or positions of each source's columns. Every kernel that names no columns is
+        repeated for each group.
+    C : float, default=3.0
+        The cost of a margin violation.
+    normalize : "variance", "trace" or None, default="variance"
+        Scale each kernel to unit variance in its feature space, so that C means the same at any
+        n; or to unit trace, as the SimpleMKL paper does; or not at all.
+    standardize : bool, default=True
+        Whether kernels see columns of mean 0 and variance 1, or the values as they are.
+    tol : float, default=0.01
+        The relative duality gap at which to stop.
+    max_iter : int, default=500
+        The most SVM solves.
+    class_weight : dict or "balanced", optional
+    checkpoint_dir : path, optional
+        Where to save each round, and to resume from.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    kernels_ : list of Kernel
+        The bank. A saved model does not keep it.
+    kernel_weights_ : array of shape (n_kernels,)
+        The weights of the normalised kernels. They sum to one, and most are zero.
+    group_weights_ : dict
+        Their sums by group. Kernels without a group count towards "all" or, if they name their
+        columns, towards "other".
+    duality_gap_, objective_ : float
+        The relative gap that was reached, and the SVM's optimal value.
+    n_iter_ : int
+        The SVM solves. The problems of all classes count as one.
+    support_ : array of shape (n_support,)
+        The rows that are support vectors.
+    dual_coef_ : array of shape (1 or n_classes, n_support)
+    intercept_ : array of shape (1 or n_classes,)
+    classes_, n_features_in_, feature_names_in_ : as in scikit-learn.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from distsel import MultipleKernelSVC
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = MultipleKernelSVC(feature_groups={"sepal": [0, 1], "petal": [2, 3]}).fit(X, y)
+    >>> max(model.group_weights_, key=model.group_weights_.get)
+    'petal'
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "kernels": [list, tuple, None],
+        "feature_groups": [Mapping, None],
+        "C": [Interval(Real, 0, None, closed="neither")],
+        "normalize": [StrOptions({"variance", "trace"}), None],
+        "standardize": ["boolean"],
+        "tol": [Interval(Real, 0, None, closed="neither")],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "checkpoint_dir": [str, PathLike, None],
+        "verbose": ["verbose"],
+    }
+    _saved_attributes: ClassVar[tuple[str, ...]] = (
+        "_model",
+        "kernel_weights_",
+        "group_weights_",
+        "duality_gap_",
+        "objective_",
+        "n_iter_",
+        "support_",
+        "dual_coef_",
+        "intercept_",
+    )
+    _model: Model
+
+    def __init__(
+        self,
+        kernels: list[Any] | None = None,
+        *,
+        feature_groups: Mapping[Any, Any] | None = None,
+        C: float = 3.0,
+        normalize: str | None = "variance",
+        standardize: bool = True,
+        tol: float = 0.01,
+        max_iter: int = 500,
+        class_weight: Any = None,
+        checkpoint_dir: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.kernels = kernels
+        self.feature_groups = feature_groups
+        self.C = C
+        self.normalize = normalize
+        self.standardize = standardize
+        self.tol = tol
+        self.max_iter = max_iter
+        self.class_weight = class_weight
+        self.checkpoint_dir = checkpoint_dir
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the weights and the SVM. `y` may be left out if `X` is a matrix with labels."""
+        training = self._start_fit(X, y, sample_weight)
+        bank = build_bank(self.kernels, self.feature_groups)
+        n_classes = len(training.classes)
+        positives = np.arange(n_classes) if n_classes > 2 else np.array([1])
+        signs = np.where(training.codes == positives[:, None], 1.0, -1.0)
+        costs = self.C * training.weigh(self.class_weight)
+
+        with Job("learn kernels", verbose=self.verbose) as job:
+            require_room(job, len(costs))
+            views = self._views(job, training, bank)
+            grams = Grams(job, training.source, views, training.weigh(), self.normalize, len(signs))
+            solver = Solver(grams, signs, costs, self.tol, self.max_iter)
+            with single_threaded_blas():
+                state = run_rounds(self, job, training, solver.rounds, State)
+            grams.release()
+            solution = (state.weights * grams.scales, state.duals, state.intercepts)
+            self._model = build_model(job, training.source, views, *solution, training.weights)
+        self._describe(state, bank, training)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Each class's score against the rest; for two classes, only that of the second."""
+        check_is_fitted(self)
+        matrix, found = self._find_columns(X, self._model.columns)
+        scores = self._model.decide(matrix.source, found)
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the highest score."""
+        scores = self.decision_function(X)
+        return self.classes_[
+            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        ]
+
+    def _views(self, job: Job, training: Training, bank: list[Kernel]) -> list[View]:
+        """Learn the scaling of the columns in use, and gather the kernels that share columns."""
+        source, sets = training.source, group_by_columns(bank, training.matrix)
+        used, widest = np.zeros(source.shape[1], dtype=bool), 0
+        for columns, members in sets:
+            used[columns] = True
+            if any(bank[m].kind != "linear" for m in members):
+                widest = max(widest, len(columns))
+        require_support_memory(job, source, source.shape[0], widest)
+
+        part = source.subset(columns=compact(np.flatnonzero(used)))
+        statistics = column_statistics(job, part, training.weights)
+        std, scale = statistics.std, np.ones(part.shape[1])
+        if self.standardize:
+            scale = np.divide(1.0, std, out=np.zeros_like(std), where=std > 0)
+        scaling = Scaling(statistics.mean, scale, bool(self.standardize))
+        variances, positions = (std * scale) ** 2, np.cumsum(used) - 1
+
+        views = []
+        for columns, members in sets:
+            at = compact(positions[columns])
+            variance = variances[at].sum()
+            alike = [([m], bank[m].kind) for m in members if callable(bank[m].kind)]
+            alike.append(([m for m in members if not callable(bank[m].kind)], None))  # type: ignore[arg-type]
+            for some, function in alike:
+                if some:
+                    table = np.array([bank[m].table_row(variance) for m in some], dtype=float)
+                    views.append(View(columns, scaling[at], np.array(some), table, function))
+        return views
+
+    def _describe(self, state: State, bank: list[Kernel], training: Training) -> None:
+        self.kernels_, self.kernel_weights_ = bank, state.weights
+        self.group_weights_: dict[Any, float] = {}
+        for kernel, weight in zip(bank, state.weights.tolist(), strict=True):
+            fallback = "all" if kernel.columns is None else "other"
+            group = fallback if kernel.group is None else kernel.group
+            self.group_weights_[group] = self.group_weights_.get(group, 0.0) + weight
+        self.duality_gap_, self.objective_ = state.gap, state.objective
+        self.n_iter_ = state.n_solves
+        self.support_ = training.rows[state.duals.any(axis=0)]
+        self.dual_coef_, self.intercept_ = self._model.duals.T, state.intercepts
+        if state.gap > self.tol:
+            warnings.warn(
+                f"MultipleKernelSVC stopped at a duality gap of {state.gap:.3g} after"
+                f" {state.n_solves} SVM solves. Raise tol={self.tol} or max_iter={self.max_iter}.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )

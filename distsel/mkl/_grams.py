@@ -1,0 +1,222 @@
+"""The driver's handle on the bank's Gram matrices, which live on the workers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from distsel._kernels import add_to, compact, place_for_products, require_squares
+from distsel.data import ArraySource, ColumnSource
+from distsel.engine import Job, Placement, Region
+from distsel.mkl._blocks import (
+    Band,
+    View,
+    area,
+    combine_bands,
+    make_stack,
+    multiply_bands,
+    sum_inner_products,
+)
+
+# A band's entries, at most, and the share of a thread's memory that each of them may stand for.
+_BAND_ENTRIES, _BUDGET_PER_ENTRY = 2**21, 256
+_STACK_ENTRIES_PER_BAND_ENTRY = 4
+# Bytes of work space for an entry: a stack, and two squares of inner products.
+_SCRATCH_PER_ENTRY = 4 * _STACK_ENTRIES_PER_BAND_ENTRY + 32
+# A thinner band would read and scale its columns for too little work.
+_FEWEST_BAND_ENTRIES = 2**16
+# From this width on, a band that does not fit is read from disk sooner than it is made again.
+_COSTLY_WIDTH = 256
+_SUMMED_CELLS = 2**21
+# The combined kernel, and either its parts or a factor of it.
+_DRIVER_SQUARES = 2
+# On average, a row is a support vector of no more two-class problems than this.
+_SUPPORTED_PROBLEMS = 5
+# A kernel that varies by less than this share of its size is constant, but for rounding.
+_CONSTANT = 1e-6
+
+
+def require_room(job: Job, n_rows: int, n_summed: int = 0) -> float:
+    """Refuse a fit whose n x n matrices cannot fit. Returns the bytes that the driver needs."""
+    squares = max(_DRIVER_SQUARES, job.n_threads * bool(n_summed)) + n_summed
+    per_thread = 2 if n_summed else 1 / job.n_threads
+    require_squares(job, n_rows, "MultipleKernelSVC", on_driver=squares, per_thread=per_thread)
+    return 8.0 * squares * n_rows**2
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Bands that are placed together. `owners[i]` is the region of the kernel `members[i]`."""
+
+    placement: Placement
+    stored: bool
+    members: np.ndarray
+    owners: np.ndarray
+
+
+class Grams:
+    """The normalised kernels K_m on the training rows.
+
+    Attributes
+    ----------
+    scales : what each kernel is multiplied by. It is 0 for a constant kernel.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        source: ColumnSource,
+        views: list[View],
+        weights: np.ndarray,
+        normalize: str | None,
+        n_problems: int,
+    ) -> None:
+        self._job, self._n_rows = job, source.shape[0]
+        self._n_kernels = sum(len(view.members) for view in views)
+        self._entries = int(np.clip(job.thread_budget // _BUDGET_PER_ENTRY, 2**8, _BAND_ENTRIES))
+        summed, costly, cheap = self._sort(views)
+        self._reserved = require_room(job, self._n_rows, len(summed))
+        # Each thread makes a table of Kβ, and the solver copies their sum.
+        table = 8 * self._n_kernels * self._n_rows * min(n_problems, _SUPPORTED_PROBLEMS)
+        self._reserved += (job.n_threads + 3) * table
+        self._groups = []
+        if costly:
+            self._groups.append(self._place(source, costly, stored=True))
+        if summed:
+            self._groups.append(self._place(self._sum(source, summed), summed, summed=True))
+        if cheap:
+            self._groups.append(self._place(source, cheap))
+        self._matrix = np.empty((self._n_rows, self._n_rows))
+        self.scales = self._normalize(weights, normalize)
+
+    def combine(self, weights: np.ndarray) -> np.ndarray:
+        """Σ d_m K_m, in a matrix that the next call overwrites."""
+        from distsel.mkl._loops import unpack
+
+        weights = weights * self.scales
+        bands: dict[tuple[int, int], np.ndarray] = {}
+        for group in self._groups:
+            only = group.owners[weights[group.members] != 0]
+            state = (weights, group.stored)
+            lanes = group.placement.scan(
+                "combine kernels", combine_bands, *state, only=only, read_ahead=False
+            )
+            for span, part in (item for lane in lanes for item in lane.items()):
+                bands[span] = add_to(bands.get(span), np.require(part, requirements="W"))
+        if not bands:
+            self._matrix[:] = 0.0
+        for span, band in bands.items():
+            unpack(band, *span, self._matrix)
+        return self._matrix
+
+    def multiply(self, duals: np.ndarray) -> np.ndarray:
+        """K_m β at the nonzero entries of `duals`, whose rows are the β: a row for each kernel."""
+        return self._multiply("score kernels", duals, False)[0] * self.scales[:, None]
+
+    def release(self) -> None:
+        """Free the matrices, here and on the workers."""
+        del self._matrix
+        for group in self._groups:
+            group.placement.release()
+
+    def _multiply(
+        self, name: str, duals: np.ndarray, traced: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        lanes = [
+            lane
+            for group in self._groups
+            for lane in group.placement.scan(
+                name, multiply_bands, duals, self._n_kernels, group.stored, traced, read_ahead=False
+            )
+        ]
+        products, traces = (reduce(np.add, parts) for parts in zip(*lanes, strict=True))
+        return products, traces
+
+    def _normalize(self, weights: np.ndarray, normalize: str | None) -> np.ndarray:
+        shares = weights / weights.sum()
+        products, diagonals = self._multiply("make Gram matrices", shares[None], True)
+        if not (finite := np.isfinite(products).all(axis=1)).all():
+            raise ValueError(
+                f"Kernel {finite.argmin()} has values that are not finite or are beyond 1e38."
+                " Lower its degree or gamma, or standardise its columns."
+            )
+        variances = diagonals - products @ shares
+        rounding = _CONSTANT * np.abs(diagonals)
+        if (indefinite := variances < -rounding).any():
+            raise ValueError(
+                f"Kernel {indefinite.argmax()} is not positive semi-definite. It must measure"
+                " similarity, not distance."
+            )
+        sizes = {"variance": variances, "trace": diagonals * weights.sum(), None: 1.0}[normalize]
+        return np.divide(1.0, sizes, out=np.zeros(len(variances)), where=variances > rounding)
+
+    def _sort(self, views: list[View]) -> tuple[list[View], list[View], list[View]]:
+        """The views that all threads sum block by block, the other costly ones, and the rest."""
+        fair_share = sum(len(view.columns) for view in views) / (4 * self._job.n_threads)
+        wide = max(self._n_rows, _SUMMED_CELLS / self._n_rows, fair_share)
+        summed: list[View] = []
+        costly: list[View] = []
+        cheap: list[View] = []
+        for view in views:
+            width = len(view.columns)
+            if view.function is None and width > wide:
+                summed.append(view)
+            else:
+                (cheap if view.function is None and width < _COSTLY_WIDTH else costly).append(view)
+        return summed, costly, cheap
+
+    def _sum(self, source: ColumnSource, views: list[View]) -> ArraySource:
+        """The views' inner products, one square below the other."""
+        squares = np.zeros((len(views), self._n_rows, self._n_rows))
+        for view, square in zip(views, squares, strict=True):
+            part = source.subset(columns=compact(view.columns))
+            placement = place_for_products(self._job, part, 1, keep=False)
+            for lane in placement.scan("sum Gram matrix", sum_inner_products, view.scaling):
+                square += lane
+            placement.release()
+        return ArraySource(squares.reshape(-1, self._n_rows))
+
+    def _spans(self) -> list[tuple[int, int]]:
+        """Bands of equal area, as many for each thread."""
+        entries, threads = area(0, self._n_rows), self._job.n_threads
+        count = -(-entries // self._entries)
+        count = max(count, min(-(-count // threads) * threads, entries // _FEWEST_BAND_ENTRIES))
+        bounds = np.rint(self._n_rows * np.sqrt(np.linspace(0, 1, count + 1))).astype(int)
+        return list(pairwise(np.unique(bounds).tolist()))
+
+    def _place(
+        self, source: ColumnSource, views: list[View], *, summed: bool = False, stored: bool = False
+    ) -> _Group:
+        n, regions = self._n_rows, []
+        where: tuple[Any, Any]
+        inputs: tuple[Any, Any]
+        for first, stop in self._spans():
+            depth = max(_STACK_ENTRIES_PER_BAND_ENTRY * self._entries // area(first, stop), 1)
+            for number, view in enumerate(views):
+                if summed:
+                    where = (slice(number * n + first, number * n + stop), slice(0, stop))
+                    inputs = (None, source.read(slice(number * n, number * n + n)).diagonal())
+                else:
+                    where, inputs = (slice(0, stop), compact(view.columns)), (view.scaling, None)
+                for start in range(0, len(view.members), depth):
+                    kernels = (view.members[start:][:depth], view.table[start:][:depth])
+                    band = Band(first, stop, *kernels, view.function, *inputs)
+                    regions.append(Region(*where, band))
+
+        bands = [region.tag for region in regions]
+        # On local threads the driver's matrices come out of the same memory.
+        scratch = _SCRATCH_PER_ENTRY * self._entries + self._reserved / self._job.n_threads
+        placement = self._job.place(
+            source,
+            regions,
+            make_stack,
+            kept_bytes=[4 * len(band.members) * area(band.first, band.stop) for band in bands],
+            scratch_bytes=min(scratch, self._job.thread_budget),
+            spill=stored,
+        )
+        owners = np.repeat(np.arange(len(bands)), [len(band.members) for band in bands])
+        return _Group(placement, stored, np.concatenate([band.members for band in bands]), owners)

@@ -1,0 +1,196 @@
+"""What a fitted model keeps of its kernels and support vectors, and how it scores new rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from distsel._kernels import (
+    TILE_CELLS,
+    Scaling,
+    add_to,
+    column_products,
+    compact,
+    project,
+    read_tiles,
+    standardize,
+    sum_over_blocks,
+)
+from distsel.data import ArraySource, ColumnSource, SparseSource, read_block
+from distsel.engine import Job, fetch_columns
+from distsel.mkl._blocks import View, call_kernel, evaluate_stack
+
+_LINEAR = (1, 1, 0)
+# Support vectors larger than this stay on the driver, and new rows come to them piece by piece.
+_SHIPPED_BYTES = 64 * 2**20
+# New rows up to this size are read once, and not once for each set of columns.
+_READ_ONCE_BYTES = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Term:
+    """The chosen kernels on one set of columns, and the support vectors' values in them.
+
+    `support` is an array of the stored dtype, or the three arrays of a CSC matrix.
+    """
+
+    view: View
+    weights: np.ndarray
+    support: Any
+    missing: float | None
+
+    def support_source(self, n_rows: int) -> ColumnSource:
+        shape = (n_rows, len(self.view.columns))
+        source = (
+            ArraySource(self.support)
+            if isinstance(self.support, np.ndarray)
+            else SparseSource(sparse.csc_array(tuple(self.support), shape=shape))
+        )
+        source.missing = self.missing
+        return source
+
+
+@dataclass(frozen=True)
+class Model:
+    """The linear kernels folded into `slopes` on the `linear` columns, and the other `terms`.
+
+    `linear` and the terms' columns are positions in `columns`. `duals` is support x problems.
+    """
+
+    columns: np.ndarray
+    linear: np.ndarray
+    mean: np.ndarray
+    slopes: np.ndarray
+    terms: list[Term]
+    duals: np.ndarray
+    intercepts: np.ndarray
+
+    def decide(self, source: ColumnSource, found: np.ndarray) -> np.ndarray:
+        """The decision values of a source in which `columns` are at the positions `found`."""
+        scores = np.tile(self.intercepts, (source.shape[0], 1))
+        if len(self.linear):
+            part = source.subset(columns=compact(found[self.linear]))
+            scores += project(part, self.mean, self.slopes)
+        if not self.terms:
+            return scores
+        part = source.subset(columns=compact(found))
+        cells = len(self.duals) * sum(len(term.view.columns) for term in self.terms)
+        if cells * source.cell_bytes > _SHIPPED_BYTES:
+            return scores + _score_terms(part, None, self.terms, self.duals)
+        # A kernel value costs about as much as a sweep over one cell, or as 20 cells of a product.
+        kernels = sum(len(term.weights) for term in self.terms)
+        cost = 2 + (cells / 20 + len(self.duals) * kernels) / len(found)
+        model = (self.terms, self.duals)
+        return scores + sum_over_blocks("predict", part, _score_terms, *model, axis=0, cost=cost)
+
+
+def is_linear(view: View) -> np.ndarray:
+    """Which of a view's kernels need no support vectors."""
+    return (view.table == _LINEAR).all(axis=1) & (view.function is None)
+
+
+def require_support_memory(job: Job, source: ColumnSource, n_rows: int, width: int) -> None:
+    job.require_driver_memory(
+        n_rows * width * source.cell_bytes,
+        f"A nonlinear kernel on {width:,} columns, with up to {n_rows:,} support vectors,",
+        "use linear kernels on so many columns",
+    )
+
+
+def build_model(
+    job: Job,
+    source: ColumnSource,
+    views: list[View],
+    weights: np.ndarray,
+    duals: np.ndarray,
+    intercepts: np.ndarray,
+    sample_weights: np.ndarray | None,
+) -> Model:
+    """Keep what the kernels of nonzero weight need. `weights` are on the unnormalised kernels."""
+    width, support = source.shape[1], np.flatnonzero(duals.any(axis=0))
+    mean, factors = np.zeros(width), np.zeros(width)
+    curved, chosen = np.zeros(width, dtype=bool), []
+    intercepts = intercepts.copy()
+    for view in views:
+        own, flat = weights[view.members], is_linear(view)
+        if own[flat].any():
+            mean[view.columns] = view.scaling.mean
+            np.add.at(factors, view.columns, own[flat].sum() * view.scaling.scale**2)
+        if (kept := (own > 0) & ~flat).any():
+            curved[view.columns] = True
+            chosen.append(replace(view, members=view.members[kept], table=view.table[kept]))
+
+    linear, slopes = np.flatnonzero(factors), np.zeros((0, len(duals)))
+    if len(linear):
+        part = source.subset(columns=compact(linear))
+        placement = job.place(part, job.split(part), keep=False)
+        slopes = column_products(placement, duals, sample_weights) * factors[linear, None]
+        if not views[0].scaling.centred:
+            intercepts += mean[linear] @ slopes
+
+    columns, fetched = np.flatnonzero(curved | (factors > 0)), np.flatnonzero(curved)
+    require_support_memory(job, source, len(support), len(fetched))
+    values = fetch_columns(source.subset(support), fetched)
+    terms = []
+    for view in chosen:
+        own = values[:, compact(np.searchsorted(fetched, view.columns))]
+        stored = (own.data, own.indices, own.indptr) if source.sparse else np.ascontiguousarray(own)
+        moved = replace(view, columns=np.searchsorted(columns, view.columns))
+        terms.append(Term(moved, weights[view.members], stored, source.missing))
+    at = np.searchsorted(columns, linear)
+    return Model(columns, at, mean[linear], slopes, terms, duals[:, support].T.copy(), intercepts)
+
+
+def _score_terms(source: ColumnSource, _: Any, terms: list[Term], duals: np.ndarray) -> np.ndarray:
+    n_rows, width = source.shape
+    if not source.resident and n_rows * width * source.cell_bytes <= _READ_ONCE_BYTES:
+        source = _Held(source)
+    scores = np.zeros((n_rows, duals.shape[1]))
+    for term in terms:
+        support, columns = term.support_source(len(duals)), compact(term.view.columns)
+        # Each set of rows scales the support vectors again, so wide ones need more rows to pay.
+        height = max(TILE_CELLS // len(duals), min(support.shape[1], 1024), 128)
+        for start in range(0, n_rows, height):
+            rows = slice(start, start + height)
+            scores[rows] += _cross_kernel(source.subset(rows, columns), support, term) @ duals
+    return scores
+
+
+class _Held(ColumnSource):
+    """A source that has been read into memory, and still knows where its cells came from."""
+
+    def __init__(self, source: ColumnSource) -> None:
+        self.shape, self.dtype = source.shape, source.dtype
+        self.sparse, self.missing = source.sparse, source.missing
+        self._origin = source
+        self._held = (SparseSource if source.sparse else ArraySource)(source.read())
+
+    def read(self, *index: Any) -> Any:  # type: ignore[override]
+        return self._held.read(*index)
+
+    def origins(self, axis: int, index: np.ndarray) -> np.ndarray:
+        return self._origin.origins(axis, index)
+
+
+def _cross_kernel(source: ColumnSource, support: ColumnSource, term: Term) -> np.ndarray:
+    """The term's weighted kernels between new rows and the support vectors."""
+    from distsel.mkl._loops import accumulate
+
+    scaling: Scaling = term.view.scaling
+    if term.view.function is not None:
+        sides = (standardize(read_block(side), scaling).dense() for side in (source, support))
+        return term.weights[0] * call_kernel(term.view.function, *sides)
+    inner: Any = None
+    norms = support_norms = None
+    for span, tile in read_tiles(source, scaling, support.shape[0]):
+        other = standardize(read_block(support.subset(columns=span)), scaling[span])
+        inner = add_to(inner, tile.inner(other))
+        norms = add_to(norms, tile.squared_norms())
+        support_norms = add_to(support_norms, other.squared_norms())
+    stack = evaluate_stack(inner, norms, support_norms, term.view.table, -1)
+    inner[:] = 0.0
+    accumulate(stack, term.weights.copy(), inner.reshape(-1))
+    return inner

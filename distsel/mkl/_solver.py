@@ -1,0 +1,146 @@
+"""The driver's loop: damped Newton steps on the kernel weights, with an SVM solve for each.
+
+J(d) is the SVM's optimal value on K = Σ d_m K_m, summed over the two-class problems. With
+q_m = βᵀK_mβ its gradient is −q / 2. Its Hessian is V B Vᵀ, where row m of V is K_m β on the free
+support vectors and B is the inverse of K on them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from distsel._kernels import FreeBlock, fit_svm, free_positions, minimize_quadratic
+from distsel.engine import Progress
+
+# A step may give weight to this many kernels that have none, and moves at most so many in all.
+_ENTRANTS, _LARGEST_STEP = 100, 1000
+_FIRST_DAMPING, _DAMPING_STEP = 1.0, 4.0
+_STALLED = 1e-14
+
+
+class Kernels(Protocol):
+    scales: np.ndarray
+
+    def combine(self, weights: np.ndarray) -> np.ndarray: ...
+
+    def multiply(self, duals: np.ndarray) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class State:
+    """Kernel weights and the SVMs on them. `duals` has a row β for each two-class problem."""
+
+    weights: np.ndarray
+    duals: np.ndarray
+    intercepts: np.ndarray
+    objective: float
+    n_solves: int
+    damping: float
+    gap: float = np.inf
+    share_done: float = 0.0
+    finished: bool = False
+
+    def progress(self) -> Progress:
+        return Progress(self.share_done, 1.0, "duality gap", self.gap)
+
+
+@dataclass(frozen=True)
+class Solver:
+    """`signs` has a row of ±1 for each two-class problem, and `costs` bounds each sample's α."""
+
+    kernels: Kernels
+    signs: np.ndarray
+    costs: np.ndarray
+    tol: float
+    max_iter: int
+
+    def rounds(self, start: State | None) -> Iterator[State]:
+        if start is None:
+            usable = self.kernels.scales > 0
+            usable = usable if usable.any() else ~usable
+            state, gram = self._fit(usable / usable.sum(), None, _FIRST_DAMPING)
+        elif start.finished:
+            return
+        else:
+            state, gram = start, self.kernels.combine(start.weights)
+        while True:
+            products = self.kernels.multiply(state.duals)
+            norms = products @ state.duals[state.duals != 0]
+            yield (state := self._judged(state, norms))
+            if state.finished:
+                return
+            if np.count_nonzero(state.weights) > _LARGEST_STEP:
+                best = np.zeros(len(norms))
+                best[np.argsort(-norms, kind="stable")[:_LARGEST_STEP]] = 1 / _LARGEST_STEP
+                state, gram = self._fit(best, state, state.damping)
+            else:
+                state, gram = self._step(state, gram, products, norms)
+
+    def _fit(
+        self, weights: np.ndarray, before: State | None, damping: float
+    ) -> tuple[State, np.ndarray]:
+        gram = self.kernels.combine(weights)
+        starts = np.zeros(self.signs.shape) if before is None else before.duals
+        fits = [
+            fit_svm(gram, signs, self.costs, start)
+            for signs, start in zip(self.signs, starts, strict=True)
+        ]
+        duals, intercepts = map(np.array, zip(*fits, strict=True))
+        objective = float(np.vdot(duals, self.signs - duals @ gram / 2))
+        n_solves = 1 if before is None else before.n_solves + 1
+        return State(weights, duals, intercepts, objective, n_solves, damping), gram
+
+    def _judged(self, state: State, norms: np.ndarray) -> State:
+        excess = norms[self.kernels.scales > 0].max(initial=0.0) - state.weights @ norms
+        gap = float(max(excess, 0.0) / (2 * state.objective))
+        finished = state.finished or gap <= self.tol or state.n_solves >= self.max_iter
+        share = 1.0 if finished else np.log(min(gap, 1.0)) / np.log(min(self.tol, 0.5))
+        return replace(state, gap=gap, share_done=float(share), finished=bool(finished))
+
+    def _step(
+        self, state: State, gram: np.ndarray, products: np.ndarray, norms: np.ndarray
+    ) -> tuple[State, np.ndarray]:
+        """A state with a lower objective; or, if none is found, this one marked as finished."""
+        working = state.weights > 0
+        working[np.argsort(-norms, kind="stable")[:_ENTRANTS]] = True
+        working &= self.kernels.scales > 0
+        # In units of the absolute gap, the damping fades as the optimum nears.
+        unit = state.gap * state.objective
+        hessian = self._hessian(state.duals, gram, products[working]) / unit
+        now, slopes = state.weights[working], (norms[working] - norms.max()) / (2 * unit)
+        bounds = np.zeros(len(now)), np.full(len(now), np.inf)
+        damping = state.damping
+        while state.n_solves < self.max_iter:
+            damped = hessian + damping * np.eye(len(now))
+            moved = minimize_quadratic(damped, slopes + damped @ now, *bounds, now, 1e-9)[0]
+            step = moved - now
+            expected = unit * (slopes @ step - step @ hessian @ step / 2)
+            if not expected > _STALLED * state.objective:
+                break
+            weights = np.zeros(len(norms))
+            weights[working] = moved / moved.sum()
+            trial, gram = self._fit(weights, state, damping)
+            ratio = (state.objective - trial.objective) / expected
+            if ratio > 0:
+                change = -1 if ratio > 0.75 else 1 if ratio < 0.25 else 0
+                return replace(trial, damping=damping * _DAMPING_STEP**change), gram
+            # Damp by at least half of the curvature that the quadratic model missed.
+            missed = 2 * (1 - ratio) * expected / (unit * step @ step)
+            damping = float(max(_DAMPING_STEP * damping, missed / 2))
+            state = replace(state, n_solves=trial.n_solves)
+        return replace(state, finished=True), gram
+
+    def _hessian(self, duals: np.ndarray, gram: np.ndarray, products: np.ndarray) -> np.ndarray:
+        hessian, start = np.zeros((len(products), len(products))), 0
+        for dual in duals:
+            support = np.flatnonzero(dual)
+            free = free_positions(np.abs(dual[support]), np.zeros(1), self.costs[support])
+            if len(free) > 1:
+                whitened = FreeBlock(gram, support[free]).whiten(products[:, start + free].T)
+                hessian += whitened.T @ whitened
+            start += len(support)
+        return hessian

@@ -1,0 +1,257 @@
+import shutil
+import tracemalloc
+
+import cvxpy as cp
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.datasets import load_wine, make_circles
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import laplacian_kernel, polynomial_kernel, rbf_kernel
+from sklearn.model_selection import cross_val_score
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import distsel
+from distsel import MultipleKernelSVC
+from distsel._base._checkpoint import Checkpoint
+from distsel.engine import MemoryPlanError
+from distsel.mkl import Kernel, simplemkl_bank
+from tests.any_estimator import AnyEstimatorCases
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+
+class TestAnyEstimator(AnyEstimatorCases):
+    estimator = MultipleKernelSVC(feature_groups={"first": range(20), "second": range(15, 60)})
+    grid = {"C": [1, 10]}  # noqa: RUF012
+
+
+@parametrize_with_checks([MultipleKernelSVC()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def problem(n=60, d=4, c=2, seed=0):
+    rng = np.random.default_rng(seed)
+    X = scale(rng.normal(size=(n, d)))
+    signal = X[:, 0] + X[:, 1] ** 2 + rng.normal(0, 0.5, n)
+    return X, signal.argsort().argsort() * c // n
+
+
+def paper_grams(X):
+    """`simplemkl_bank` at unit trace, from scikit-learn's kernel functions."""
+    grams = []
+    for Z in (X, *X.T[:, :, None]):
+        grams += [rbf_kernel(Z, gamma=0.5 / s**2) for s in (0.5, 1, 2, 5, 7, 10, 12, 15, 17, 20)]
+        grams += [Z @ Z.T, (Z @ Z.T + 1) ** 2, (Z @ Z.T + 1) ** 3]
+    return np.array([gram / gram.trace() for gram in grams])
+
+
+def paper_model(d, **options):
+    return MultipleKernelSVC(simplemkl_bank(d), **{"C": 100, "normalize": "trace"} | options)
+
+
+@pytest.mark.parametrize("c", [2, 3])
+def test_the_objective_is_that_of_a_convex_solver(c):
+    X, y = problem(n=30, d=2, c=c)
+    signs = np.where(y == np.arange(c)[:, None], 1, -1)[c == 2 :]
+    alpha, bound = cp.Variable(signs.shape, nonneg=True), cp.Variable()
+    beta = cp.multiply(alpha, signs)
+    constraints = [alpha <= 100, cp.sum(beta, axis=1) == 0]
+    for gram in paper_grams(X):
+        values, vectors = np.linalg.eigh(gram)
+        root = (vectors * np.sqrt(np.abs(values)))[:, values > 1e-12]
+        constraints.append(cp.sum_squares(beta @ root) <= 2 * bound)
+    optimum = cp.Problem(cp.Maximize(cp.sum(alpha) - bound), constraints).solve()
+    model = paper_model(2, tol=1e-6).fit(X, y)
+    assert model.objective_ == pytest.approx(optimum, rel=1e-5)
+
+
+@settings(max_examples=15)
+@given(seed=st.integers(0, 1000), n=st.integers(8, 70), C=st.sampled_from([1, 100, 10_000]))
+def test_the_reported_gap_holds_for_kernels_made_elsewhere(seed, n, C):
+    X, y = problem(n, 3, seed=seed)
+    model = paper_model(3, C=C).fit(X, y)
+    weights, grams = model.kernel_weights_, paper_grams(X)
+    assert weights.min() >= 0
+    assert weights.sum() == pytest.approx(1)
+    beta = np.zeros(n)
+    beta[model.support_] = model.dual_coef_[0]
+    norms, scores = grams @ beta @ beta, np.tensordot(weights, grams, 1) @ beta + model.intercept_
+    primal = weights @ norms / 2 + C * np.maximum(1 - (2 * y - 1) * scores, 0).sum()
+    assert 1 - (np.abs(beta).sum() - norms.max() / 2) / primal == pytest.approx(
+        model.duality_gap_, abs=1e-3
+    )
+    assert model.duality_gap_ <= 0.01
+    assert_allclose(model.decision_function(X), scores, atol=1e-3)
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+@pytest.mark.parametrize(
+    ("kernel", "options"),
+    [
+        (Kernel("linear"), {"kernel": "linear"}),
+        (Kernel("rbf", gamma=0.3), {"kernel": "rbf", "gamma": 0.3}),
+        (Kernel("poly", gamma=0.1, degree=4), {"kernel": "poly", "gamma": 0.1, "degree": 4}),
+        (laplacian_kernel, {"kernel": laplacian_kernel}),
+    ],
+)
+def test_one_kernel_or_two_alike_give_the_plain_svm(kernel, options, copies):
+    X, y = problem(100)
+    X, shared = X + 0.5, {"C": 2, "class_weight": {0: 1, 1: 3}}
+    model = MultipleKernelSVC([kernel] * copies, normalize=None, standardize=False, **shared)
+    peer = SVC(coef0=1, tol=1e-9, **shared, **options).fit(X[:70], y[:70])
+    scores = model.fit(X[:70], y[:70]).decision_function(X)
+    assert_allclose(scores, peer.decision_function(X), atol=2e-4)
+
+
+@pytest.mark.parametrize("normalize", ["variance", "trace", None])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_kernel_on_a_constant_column_has_no_weight(normalize, standardize):
+    X, y = problem()
+    X[:, 3] = 7.1
+    bank = [Kernel(kind, [j]) for j in (3, 0) for kind in ("linear", "rbf", "poly")]
+    model = MultipleKernelSVC(bank, normalize=normalize, standardize=standardize).fit(X, y)
+    assert_array_equal(model.kernel_weights_[:3], 0)
+    assert np.isfinite(model.decision_function(X)).all()
+
+
+def test_constant_data_predicts_the_larger_class():
+    model = MultipleKernelSVC().fit(np.ones((5, 2)), [0, 1, 1, 1, 0])
+    assert_array_equal(model.predict(np.zeros((2, 2))), 1)
+
+
+def test_groups_tell_which_source_mattered_and_the_rest_is_not_read():
+    X, y = make_circles(200, noise=0.05, factor=0.5, random_state=0)
+    frame = pd.DataFrame(np.hstack([problem(200, 3)[0], X * 1e4]), columns=list("abcxy"))
+    groups = {"noise": ["a", "b", "c"], "place": ["x", "y"]}
+    model = MultipleKernelSVC(feature_groups=groups).fit(frame, y)
+    assert model.group_weights_ == pytest.approx({"noise": 0, "place": 1}, abs=0.1)
+    model = MultipleKernelSVC(["poly"], feature_groups=groups, C=0.1).fit(frame, y)
+    assert model.group_weights_["noise"] == 0
+    assert model.score(frame[["y", "x"]], y) > 0.9
+
+
+def test_the_defaults_work_on_unscaled_data_with_three_classes():
+    assert cross_val_score(MultipleKernelSVC(), *load_wine(return_X_y=True)).mean() > 0.97
+
+
+def test_a_row_alone_scores_as_in_a_large_batch():
+    X, y = problem(3000, c=3)
+    model = paper_model(4).fit(X[:150], y[:150])
+    assert_allclose(model.decision_function(X[2900:2901]), model.decision_function(X)[2900:2901])
+
+
+def test_kernels_beyond_the_budget_give_the_same_model_within_it():
+    X, y = problem(400, 12)
+    bank = [*simplemkl_bank(12), Kernel(laplacian_kernel, [0, 1])]
+    expected = MultipleKernelSVC(bank).fit(X, y)
+    tracemalloc.start()
+    with dask.config.set({"distsel.memory-limit": "12MB", "num_workers": 2}):
+        model = MultipleKernelSVC(bank).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 12e6
+    assert_allclose(model.kernel_weights_, expected.kernel_weights_, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", ["array", "sparse", "store", "cluster", "tight"])
+def test_kernels_on_very_many_columns_are_summed_block_by_block(form, tmp_path, request):
+    rng = np.random.default_rng(0)
+    y = np.arange(90) % 2
+    X = (rng.random((90, 30_000)) < 0.03 + 0.01 * y[:, None] * (np.arange(30_000) < 9000)) * 1.0
+    bank = [Kernel("linear"), Kernel("poly", degree=2), Kernel("rbf", slice(300)), Kernel("rbf", 1)]
+    given = sparse.csr_array(X) if form == "sparse" else X
+    if form in ("store", "cluster", "tight"):
+        given = distsel.write_matrix(tmp_path / "X.zarr", X.astype(np.int8))
+    if form == "cluster":
+        request.getfixturevalue("client")
+    with dask.config.set({"distsel.memory-limit": "8MB"} if form == "tight" else {}):
+        model = MultipleKernelSVC(bank, tol=0.5).fit(given[:80], y[:80])
+    std = X[:80].std(axis=0)
+    Z = (X - X[:80].mean(axis=0)) * np.divide(1, std, out=np.zeros_like(std), where=std > 0)
+    grams = [
+        Z @ Z[:80].T,
+        polynomial_kernel(Z, Z[:80], degree=2, gamma=1 / (std > 0).sum()),
+        rbf_kernel(Z[:, :300], Z[:80, :300], gamma=1 / (std[:300] > 0).sum()),
+        rbf_kernel(Z[:, 1:2], Z[:80, 1:2], gamma=1),
+    ]
+    sizes = [gram.diagonal().mean() - gram[:80].mean() for gram in grams]
+    gram = np.tensordot(model.kernel_weights_ / sizes, grams, 1)
+    peer = SVC(kernel="precomputed", C=model.C, tol=1e-9).fit(gram[:80], y[:80])
+    assert_allclose(model.decision_function(given), peer.decision_function(gram), atol=1e-5)
+
+
+def test_thousands_of_kernels_converge():
+    X, y = problem(30, 90)
+    model = paper_model(90).fit(X, y)
+    assert model.duality_gap_ <= 0.01
+    assert np.count_nonzero(model.kernel_weights_) < 60
+
+
+def test_a_fit_resumes_from_any_round(tmp_path, monkeypatch):
+    X, y = problem(c=3)
+    save, folders = Checkpoint.save, []
+
+    def save_and_copy(checkpoint, state):
+        save(checkpoint, state)
+        folders.append(shutil.copytree(tmp_path / "run", tmp_path / str(len(folders))))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "save", save_and_copy)
+        expected = paper_model(4, checkpoint_dir=tmp_path / "run").fit(X, y)
+    assert len(folders) > 3
+    for folder in folders:
+        model = paper_model(4, checkpoint_dir=folder).fit(X, y)
+        assert model.n_iter_ == expected.n_iter_
+        assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-9)
+    with pytest.raises(ValueError, match="setting kernels"):
+        paper_model(3, checkpoint_dir=folders[0]).fit(X, y)
+
+
+def test_stopping_early_warns():
+    with pytest.warns(ConvergenceWarning, match="after 2 SVM solves"):
+        model = paper_model(4, max_iter=2).fit(*problem())
+    assert model.duality_gap_ > 0.01
+
+
+def test_too_many_rows_are_refused_with_a_number_that_fits():
+    X, y = problem(500)
+    with dask.config.set({"distsel.memory-limit": 16 * 300**2}):
+        with pytest.raises(MemoryPlanError, match=r"needs 3\.81 MiB.*At most 300 rows"):
+            MultipleKernelSVC().fit(X, y)
+        assert MultipleKernelSVC().fit(X[:300], y[:300]).score(X, y) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"kernels": []}, "must not be empty"),
+        ({"kernels": ["sigmoid"]}, "kind is one of"),
+        ({"kernels": [Kernel("rbf", [4])]}, "Kernel 0 uses column 4, but X has 4"),
+        ({"feature_groups": {"genes": ["TP53"]}}, "Group 'genes' names .*TP53"),
+        ({"feature_groups": {"genes": []}}, "Group 'genes' has no columns"),
+        ({"feature_groups": {"genes": [0.5]}}, "must give names, positions"),
+        ({"feature_groups": {"a": [0]}, "kernels": [Kernel("rbf", [1])]}, "has no effect"),
+        ({"kernels": [lambda A, B: A]}, "gave shape"),
+        ({"kernels": ["rbf", lambda A, B: np.nan * A @ B.T]}, "Kernel 1 .* not finite"),
+        ({"kernels": [Kernel("poly", gamma=9, degree=50)]}, "Kernel 0 .* not finite"),
+        ({"kernels": [lambda A, B: 1 - rbf_kernel(A, B)]}, "not positive semi-definite"),
+    ],
+)
+def test_bad_kernels_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        MultipleKernelSVC(**options).fit(*problem())
+
+
+@pytest.mark.parametrize("bad", [{"gamma": 0}, {"bandwidth": -1}, {"degree": 1.5}, {"coef0": -1}])
+def test_bad_kernel_parameters_are_refused(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        Kernel("poly", **bad)
