@@ -75,6 +75,7 @@ FORMS = {
     "zarr-sharded": lambda X, folder: _zarr(X, folder, chunks=(20, 10), shards=(40, 30)),
     "zarr-by-rows": lambda X, folder: _zarr(X, folder, chunks=(16, X.shape[1])),
     "zarr-transposed": _transposed,
+    "zarr-plain": lambda X, folder: _zarr(X, folder, chunks=(30, 25), compressors=None),
     "our-store": lambda X, folder: distsel.write_matrix(folder / "X.zarr", X),
     "our-sparse-store": lambda X, f: distsel.write_matrix(f / "X.zarr", sparse.csr_array(X)),
 }

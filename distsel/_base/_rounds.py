@@ -34,6 +34,7 @@ def run_rounds(
     `solve(start)` yields a state per round. `start` is None, or a state from the estimator's
     `checkpoint_dir`, from which it must reach the same end. From a final state it yields nothing.
     """
+    job.announce()
     checkpoint = state = None
     if estimator.checkpoint_dir is not None:
         checkpoint = Checkpoint(estimator, job, training)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from distsel.data._sources import ALL, ColumnSource, Index
+from distsel.data._sources import ALL, ColumnSource, Index, stored_cells
 
 _TILE_CELLS = 2**17
 # Below this share of the mean square, a variance from raw sums has lost too many digits.
@@ -235,7 +235,15 @@ class SparseBlock(Block):
         super().__init__(values.astype(np.uint8) if values.dtype == bool else values, source)
 
     def take(self, columns: Index = ALL) -> np.ndarray:
-        return self.values[:, columns].toarray()
+        if isinstance(columns, slice):
+            return self.values[:, columns].toarray()
+        # SciPy's checks take ten times as long as this does for a few columns.
+        cells, counts = stored_cells(self.values.indptr, columns)
+        dense = np.zeros((len(columns), self.shape[0]), self.values.dtype)
+        dense[np.repeat(np.arange(len(columns)), counts), self.values.indices[cells]] = (
+            self.values.data[cells]
+        )
+        return dense.T
 
     def _bit_sums(self, factors: np.ndarray) -> np.ndarray:
         cells = _bits(self.values.data) * factors[self.values.indices]

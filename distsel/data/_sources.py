@@ -44,6 +44,7 @@ class ColumnSource(ABC):
     portable : whether a worker can read it after unpickling. Otherwise its values are sent.
     resident : whether reading slices gives views, which cost no memory.
     missing : the value that stands for a missing cell, besides NaN.
+    block_bytes : the size of block that reads fastest, if it has one.
     """
 
     shape: tuple[int, int]
@@ -52,6 +53,7 @@ class ColumnSource(ABC):
     portable: bool = True
     resident: bool = False
     missing: float | None = None
+    block_bytes: int | None = None
 
     @abstractmethod
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
@@ -83,6 +85,8 @@ class Subset(ColumnSource):
         self.shape = (extent(rows, parent.shape[0]), extent(columns, parent.shape[1]))
         self.dtype, self.sparse = parent.dtype, parent.sparse
         self.portable, self.missing = parent.portable, parent.missing
+        if parent.block_bytes:
+            self.block_bytes = parent.block_bytes * self.shape[0] // parent.shape[0]
         self.resident = parent.resident and isinstance(rows, slice) and isinstance(columns, slice)
 
     def _in_parent(self, rows: Index, columns: Index) -> tuple[Index, Index]:
@@ -182,6 +186,13 @@ def take_sparse_rows(values: Any, rows: Index) -> Any:
     if isinstance(rows, slice) and extent(rows, values.shape[0]) == values.shape[0]:
         return values
     return values[rows]
+
+
+def stored_cells(indptr: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where these columns' cells are in a CSC array's data, and how many each has."""
+    ends = indptr[columns + 1]
+    counts = ends - indptr[columns]
+    return np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum()), counts
 
 
 def sparse_cell_bytes(shape: tuple[int, int], n_stored: int, dtype: np.dtype) -> float:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from distsel.data._plain_chunks import PlainChunks
 from distsel.data._sources import (
     ALL,
     ColumnSource,
     Index,
-    positions,
     sparse_cell_bytes,
+    stored_cells,
     take_sparse_rows,
 )
 
@@ -20,14 +21,22 @@ from distsel.data._sources import (
 class ZarrSource(ColumnSource):
     """A two-dimensional zarr array, with any chunks."""
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: Any, store: Any = None) -> None:
+        """`store` is the one that holds the chunks, if the array's own only wraps it."""
         from zarr.storage import MemoryStore
 
+        store = array.store if store is None else store
         self.array, self.shape, self.dtype = array, array.shape, np.dtype(array.dtype)
-        self.portable = not isinstance(array.store, MemoryStore)
+        self.portable = not isinstance(store, MemoryStore)
+        self._plain = PlainChunks.of(array, store)
+        if self._plain:
+            # One chunk's columns are read without a copy.
+            panel_bytes = self.shape[0] * array.chunks[1] * self.dtype.itemsize
+            self.block_bytes = panel_bytes if panel_bytes > 2**20 else None
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
-        return self.array.oindex[rows, columns]
+        values = self._plain.read(rows, columns) if self._plain else None
+        return self.array.oindex[rows, columns] if values is None else values
 
     def edges(self, axis: int) -> np.ndarray:
         return np.arange(0, self.shape[axis], self.array.chunks[axis])
@@ -43,20 +52,18 @@ class StoredCscSource(ColumnSource):
         self.shape, self.dtype = (n_rows, len(indptr) - 1), np.dtype(data.dtype)
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
-        wanted = positions(columns, self.shape[1])
-        starts = self.indptr[wanted]
-        counts = self.indptr[wanted + 1] - starts
-        indptr = np.concatenate([[0], np.cumsum(counts)])
         cells: Index
         if isinstance(columns, slice):
-            first = int(starts[0]) if len(starts) else 0
-            cells = slice(first, first + int(indptr[-1]))
+            start, stop, _ = columns.indices(self.shape[1])
+            bounds = self.indptr[start : max(start, stop) + 1]
+            cells, counts = slice(int(bounds[0]), int(bounds[-1])), np.diff(bounds)
         else:
-            cells = np.repeat(starts - indptr[:-1], counts) + np.arange(indptr[-1])
+            cells, counts = stored_cells(self.indptr, columns)
+        indptr = np.concatenate([[0], np.cumsum(counts)])
         index_type = sparse.get_index_dtype(maxval=max(self.shape[0], indptr[-1]))
         indices = self.indices.oindex[cells].astype(index_type, copy=False)
         arrays = (self.data.oindex[cells], indices, indptr.astype(index_type))
-        values = sparse.csc_array(arrays, shape=(self.shape[0], len(wanted)))
+        values = sparse.csc_array(arrays, shape=(self.shape[0], len(counts)))
         # Compiled loops trust these indices.
         values.check_format()
         values.sum_duplicates()

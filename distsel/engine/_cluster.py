@@ -23,16 +23,18 @@ from distributed.worker import thread_state
 
 import distsel
 from distsel.data import ColumnSource
-from distsel.engine._members import Member, Members, WorkersChanged
+from distsel.engine import _dashboard
+from distsel.engine._members import Member, Members, WorkersChanged, logger
 from distsel.engine._parcel import Parcel
 from distsel.engine._plan import deal, reassign, require_memory
 from distsel.engine._shelf import Layout, Scan, Shelf
 
-EVENT_TOPIC = "distsel"
 _MOST_ATTEMPTS = 8
 _LOSSES = (WorkersChanged, CancelledError, asyncio.CancelledError, distributed.KilledWorker)
 
 _checked_workers: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+_with_page: weakref.WeakSet[Any] = weakref.WeakSet()
+cloudpickle.register_pickle_by_value(_dashboard)
 
 
 @contextmanager
@@ -69,8 +71,24 @@ class Cluster:
         return ClusterShelves(self, source, layout, costs, scratch / self.threads_per_worker)
 
     def publish(self, message: dict[str, Any]) -> None:
-        if self.client.status == "running":
-            self.client.log_event(EVENT_TOPIC, message)
+        """Tell the dashboard. Its page rests on Dask's internals, so no fault may fail a fit."""
+        try:
+            if self.client not in _with_page:
+                _with_page.add(self.client)
+                self.members.wait_for(self._add_page)
+            event = message | {"client": self.client.id}
+            self.members.wait_for(
+                lambda: self.client.scheduler.log_event(topic=_dashboard.TOPIC, msg=event)
+            )
+        except Exception:
+            logger.debug("Could not update the dashboard's distsel page.", exc_info=True)
+
+    async def _add_page(self) -> None:
+        await self.client.scheduler.register_scheduler_plugin(
+            plugin=cloudpickle.dumps(_dashboard.FitsPage()),
+            name=_dashboard.FitsPage.name,
+            idempotent=True,
+        )
 
     def close(self) -> None:
         self._stack.close()

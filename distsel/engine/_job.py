@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from distsel.data import Block, ColumnSource, read_block
+from distsel.data import ALL, Block, ColumnSource, read_block
 from distsel.engine import _settings
 from distsel.engine._plan import Region, cut, require_memory
 from distsel.engine._progress import Progress, ProgressBar
@@ -62,6 +62,7 @@ class Job:
         self._rounds = self._reserved = 0
         self._published = -float("inf")
         self._progress = Progress(0, 1)
+        self._first: tuple[float, float] | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -79,7 +80,7 @@ class Job:
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         with self._stack:
-            if self._rounds:
+            if self._published > -float("inf"):
                 self._publish("failed" if error_type else "finished")
 
     def _find_workers(self, stack: ExitStack) -> Threads | Cluster:
@@ -121,7 +122,9 @@ class Job:
         largest = _VIEW_BYTES if free else self.thread_budget / (2 * _BLOCKS_IN_FLIGHT)
         per_thread = -(-length // self.n_threads) * line_bytes
         share = per_thread / (_BLOCKS_PER_CLUSTER_THREAD if self._workers.remote else 1)
-        usual = _settings.block_bytes() or block_bytes or (_VIEW_BYTES if free else _BLOCK_BYTES)
+        natural = source.block_bytes if axis == 1 and cell_bytes is None else None
+        usual = _VIEW_BYTES if free else natural or _BLOCK_BYTES
+        usual = _settings.block_bytes() or block_bytes or usual
         target = min(usual, largest, max(share, _SMALLEST_BLOCK_BYTES))
         limit = max(target, min(largest, per_thread))
         widths = (max(round(size / line_bytes), 1) for size in (target, limit))
@@ -163,9 +166,8 @@ class Job:
 
         never = self._workers.budget * 2.0**20
         claims = np.zeros_like(costs) if free else costs if keep else np.full_like(costs, never)
-        shelves = self._workers.place(
-            source, Layout(regions, prepare, claims, spill), costs, scratch + self._reserved
-        )
+        layout = Layout(regions, prepare, claims, spill, _shared_chunks(source, regions))
+        shelves = self._workers.place(source, layout, costs, scratch + self._reserved)
         placement = Placement(self, regions, shelves, costs)
         self._stack.callback(placement.release)
         return placement
@@ -174,10 +176,16 @@ class Job:
         sliced = all(isinstance(i, slice) for r in regions for i in (r.rows, r.columns))
         return sliced and (source.resident or (self._workers.remote and not source.portable))
 
+    def announce(self) -> None:
+        """Put the job on the dashboard before its first round ends."""
+        self._publish("running")
+
     def report(self, progress: Progress) -> None:
         """Show the end of a round on the progress bar and the dashboard."""
         self._rounds += 1
         self._progress = progress
+        if self._first is None:
+            self._first = time.monotonic(), progress.done
         if self._bar:
             self._bar.show(progress)
         if time.monotonic() - self._published > _PUBLISH_SECONDS:
@@ -196,9 +204,18 @@ class Job:
                 "status": status,
                 "round": self._rounds,
                 "seconds": self._published - self._started,
+                "seconds_left": self._seconds_left(),
                 "bytes_scanned": self.bytes_scanned,
             }
         )
+
+    def _seconds_left(self) -> float | None:
+        """At the pace since the first round, which may have had to read and prepare the blocks."""
+        done, total = self._progress.done, self._progress.total
+        if self._first is None or done == 0:
+            return None
+        since, before = self._first if done > self._first[1] else (self._started, 0)
+        return float((self._published - since) * max(total - done, 0) / (done - before))
 
 
 class Placement:
@@ -244,3 +261,14 @@ class Placement:
 def _cells(source: ColumnSource, region: Region) -> int:
     n_rows, n_columns = source.subset(region.rows, region.columns).shape
     return n_rows * n_columns
+
+
+def _shared_chunks(source: ColumnSource, regions: Sequence[Region]) -> np.ndarray | None:
+    edges = None if source.sparse or not source.portable else source.edges(1)
+    if edges is None or len(regions) <= len(edges):
+        return None
+    spans: list[Any] = [region.columns for region in regions if region.rows is ALL]
+    if len(spans) < len(regions) or not all(isinstance(s, slice) and s != ALL for s in spans):
+        return None
+    starts = np.array([span.start for span in spans])
+    return np.searchsorted(edges, starts, "right") if (np.diff(starts) > 0).all() else None

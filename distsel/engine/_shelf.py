@@ -8,16 +8,18 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from tempfile import TemporaryFile
+from itertools import groupby
 from typing import Any
 
-import dask.config
 import numpy as np
 
 from distsel.data import ColumnSource
 from distsel.engine._plan import Region
+from distsel.engine._staging import scratch_file, stage
 
 Prepare = Callable[[ColumnSource, Region], Any]
+
+_MOST_READS_OF_A_CHUNK = 2
 
 
 class _Ledger:
@@ -52,6 +54,8 @@ class Layout:
     prepare: Prepare
     kept_bytes: np.ndarray
     spill: bool
+    shared_chunks: np.ndarray | None
+    """For blocks that are narrower than their store's chunks, the chunk that each begins in."""
 
 
 class _SpillFile:
@@ -68,9 +72,7 @@ class _SpillFile:
         spans = []
         with self._lock:
             if self._file is None:
-                folder = dask.config.get("temporary-directory", None)
-                self._file = TemporaryFile(dir=folder)  # noqa: SIM115
-                weakref.finalize(self, self._file.close)
+                self._file = scratch_file(self)
             for buffer in buffers:
                 start = self._file.seek(0, 2)
                 spans.append((start, self._file.write(buffer.raw())))
@@ -167,16 +169,24 @@ class Shelf:
         return self.run(pickle.loads(scan), np.frombuffer(blocks, np.int32))
 
     def run(self, scan: Scan, blocks: np.ndarray) -> Any:
-        slots = self._in_turn([self._slot(index) for index in blocks.tolist()], scan.read_ahead)
+        indices = blocks.tolist()
+        if new := [index for index in indices if index not in self._slots]:
+            self._make_slots(new)
+        slots = self._in_turn([self._slots[index] for index in indices], scan.read_ahead)
         try:
             return scan.function(slots, *scan.state)
         finally:
             slots.close()
 
-    def _slot(self, index: int) -> Slot:
-        if index not in self._slots:
-            self._slots[index] = Slot(index, self.source, self.layout, self.budget, self._spill)
-        return self._slots[index]
+    def _make_slots(self, indices: list[int]) -> None:
+        slots = [Slot(i, self.source, self.layout, self.budget, self._spill) for i in indices]
+        if (chunks := self.layout.shared_chunks) is not None:
+            for _, sharing in groupby(slots, lambda slot: chunks[slot.index]):
+                if len(group := list(sharing)) > _MOST_READS_OF_A_CHUNK:
+                    spans: list[Any] = [slot.region.columns for slot in group]
+                    for slot, source in zip(group, stage(self.source, spans), strict=True):
+                        slot.source = source
+        self._slots |= zip(indices, slots, strict=True)
 
     @staticmethod
     def _in_turn(slots: list[Slot], read_ahead: bool) -> Any:

@@ -16,6 +16,7 @@ from distsel.data import (
     Index,
     StoredCscSource,
     Transposed,
+    ZarrSource,
     as_matrix,
     as_vector,
 )
@@ -46,6 +47,7 @@ class _Checked(ColumnSource):
         self.parent, self.missing = parent, missing
         self.shape, self.dtype = parent.shape, parent.dtype
         self.sparse, self.portable = parent.sparse, parent.portable
+        self.block_bytes = parent.block_bytes
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         try:
@@ -80,8 +82,9 @@ def read_store(
         source = as_matrix(node).source
     else:
         if MARKER in node.attrs and array in (None, "X"):
-            node = zarr.open_group(_CompleteStore(node.store), path=node.path, mode="r")
-            source = _our_matrix(node)
+            store = node.store
+            node = zarr.open_group(_CompleteStore(store), path=node.path, mode="r")
+            source = _our_matrix(node, store)
         else:
             source = as_matrix(_only_matrix(node, array)).source
         for name in ("labels", "feature_names", "sample_ids"):
@@ -103,7 +106,7 @@ def _open_node(location: str, storage_options: dict[str, Any] | None) -> Any:
         ) from None
 
 
-def _our_matrix(group: Any) -> ColumnSource:
+def _our_matrix(group: Any, store: Any) -> ColumnSource:
     about = group.attrs[MARKER]
     if about["format"] > FORMAT_VERSION:
         raise ValueError(
@@ -113,8 +116,9 @@ def _our_matrix(group: Any) -> ColumnSource:
     if lost := [name for name in about["members"] if name not in group]:
         raise DamagedStoreError(f"The store is damaged: its array {lost[0]!r} is missing.")
     stored = group["X"]
+    source: ColumnSource
     if isinstance(stored, zarr.Array):
-        source = as_matrix(stored).source
+        source = ZarrSource(stored, store)
     else:
         arrays = (stored["data"], stored["indices"], stored["indptr"][:])
         source = StoredCscSource(*arrays, n_rows=stored.attrs["shape"][0])

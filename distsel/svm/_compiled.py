@@ -13,9 +13,16 @@ _compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error
 
 @_compiled
 def standardize(
-    columns: np.ndarray, weights: np.ndarray, factors: np.ndarray, out: np.ndarray
+    columns: np.ndarray,
+    weights: np.ndarray,
+    factors: np.ndarray,
+    limits: np.ndarray,
+    out: np.ndarray,
 ) -> np.ndarray:
-    """Write each row's z-scores times `factors`, 0 for NaN. Return the means and deviations."""
+    """Write each row's z-scores, held within its limit and times `factors`, with 0 for NaN.
+
+    Returns the means and the deviations.
+    """
     moments = np.zeros((2, len(columns)))
     mass = weights.sum()
     for j in range(len(columns)):
@@ -35,9 +42,11 @@ def standardize(
             centred = x[i] - mean if x[i] == x[i] else 0.0
             squares += weights[i] * centred * centred
         std = np.sqrt(squares / mass)
-        scale = 1 / std if std > 0 else 0.0
+        scale, limit = 1 / std if std > 0 else 0.0, limits[j]
         for i in range(x.size):
-            z[i] = (x[i] - mean if x[i] == x[i] else 0.0) * scale * factors[i]
+            score = (x[i] - mean if x[i] == x[i] else 0.0) * scale
+            score = limit if score > limit else score
+            z[i] = (-limit if score < -limit else score) * factors[i]
         moments[0, j], moments[1, j] = mean, std
     return moments
 

@@ -47,21 +47,27 @@ class Problem:
         return 1 + len(self.forced)
 
     def design(
-        self, columns: list[np.ndarray], dtype: type = np.float64
+        self, columns: list[np.ndarray], dtype: type = np.float64, limit: float = np.inf
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The bias and these columns, standardised and scaled by t; and their means and σ."""
+        """The bias and these columns, standardised and scaled by t; and their means and σ.
+
+        The forced columns come first. The others' z-scores are held within ±`limit`.
+        """
         from distsel.svm._compiled import standardize
 
         design: np.ndarray = np.empty((1 + len(columns), len(self.costs)), dtype)
         design[0] = self.targets
         moments = np.empty((2, len(columns)))
+        limits = np.where(np.arange(len(columns)) < len(self.forced), np.inf, limit)
         step = max(2**16 // len(self.costs), 1)
         for start in range(0, len(columns), step):
             part = slice(start, start + step)
             values = np.array(columns[part])
             if self.rows is not None:
                 values = values.take(self.rows, axis=1)
-            moments[:, part] = standardize(values, self.weights, self.targets, design[1:][part])
+            moments[:, part] = standardize(
+                values, self.weights, self.targets, limits[part], design[1:][part]
+            )
         return design, moments
 
 

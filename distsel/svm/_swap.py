@@ -17,6 +17,10 @@ _DEPTHS = (1, 2, 4, 8)
 _SETTLED = 0.5
 _GROWING_PASSES = 3
 
+Z_LIMIT = 2.5
+"""The search holds z-scores within this. Word counts and expression levels have long tails, and a
+squared loss would judge such a column by its few largest values."""
+
 
 def pool_size(count: int) -> int:
     """How many new columns a pass brings, when `count` are to be chosen."""
@@ -89,7 +93,7 @@ class SwapSearch(Search):
             shortlist = ranking.shortlist(count * depth).indices
             columns = np.union1d(columns, shortlist[~_among(shortlist, seen)])
             values = fetch(np.concatenate([self.problem.forced, columns]))
-            design, _ = self.problem.design(values, np.float32)
+            design, _ = self.problem.design(values, np.float32, Z_LIMIT)
             pool, seen = Pool(self.problem, design, _among(columns, selection.chosen)), shortlist
             if len(ranking.indices) <= count:
                 break

@@ -18,7 +18,8 @@ def indices(length):
 
 
 @pytest.mark.parametrize(
-    "form", ["fortran", "csr", "pandas-mixed", "dask", "zarr-transposed", "our-sparse-store"]
+    "form",
+    ["fortran", "csr", "pandas-mixed", "dask", "zarr-transposed", "zarr-plain", "our-sparse-store"],
 )
 def test_lazy_indexing_matches_numpy(form, tmp_path):
     X, _ = counts()

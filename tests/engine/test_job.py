@@ -160,3 +160,23 @@ def test_fetched_columns_come_in_the_order_asked(client, tmp_path, small_blocks)
     source = open_matrix(zarr.array(X, store=tmp_path / "s", chunks=(50, 7))).source
     columns = np.array([59, 3, 20, 3, 21, 40])
     assert_array_equal(fetch_columns(source, columns), X[:, columns])
+
+
+def test_a_store_chunked_by_rows_is_not_read_again_for_every_block():
+    class ByRows(Counting):
+        portable = True
+
+        def edges(self, axis):
+            return np.arange(0, self.shape[axis], (10, self.shape[1])[axis])
+
+        def read(self, rows=slice(None), columns=slice(None)):
+            return super().read(rows)[:, columns]
+
+    X = np.random.default_rng(0).integers(0, 9, (100, 1000))
+    source = ByRows(X)
+    with dask.config.set({"distsel.memory-limit": "300kB", "num_workers": 1}), Job("test") as job:
+        placement = job.place(source, job.split(source))
+        for _ in range(3):
+            assert_array_equal(column_sums(placement), X.sum(axis=0))
+    assert len(placement.regions) > 10
+    assert source.cells_read == X.size

@@ -226,3 +226,13 @@ def test_a_pool_beyond_the_drivers_memory_is_refused():
         pytest.raises(MemoryPlanError, match="on the driver"),
     ):
         ForwardSVMSelector(200).fit(X, y)
+
+
+def test_a_word_is_not_judged_by_the_one_document_that_repeats_it():
+    rng = np.random.default_rng(0)
+    y = np.arange(1000) % 2
+    X = rng.poisson(0.5, (1000, 40)).astype(float)
+    X[:, 7] = y * (rng.random(1000) < 0.5) * np.ceil(rng.pareto(1.5, 1000))
+    X[:, 20] += 0.4 * y
+    assert np.corrcoef(X[:, 7], y)[0, 1] < np.corrcoef(X[:, 20], y)[0, 1]
+    assert ForwardSVMSelector(1).fit(X, y).selected_ == [7]

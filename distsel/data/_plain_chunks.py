@@ -1,0 +1,87 @@
+"""Read uncompressed local zarr chunks straight into place.
+
+zarr copies each chunk three times on its way, which makes a pass over such a store four times
+slower than the disk cache allows. Anything unusual is left to zarr, errors included.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from distsel.data._sources import Index, positions
+
+_LARGEST_PANEL_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class PlainChunks:
+    """A two-dimensional array whose chunk files hold its bytes and, perhaps, their CRC-32C."""
+
+    folder: Path
+    metadata: Any
+    dtype: np.dtype
+    checked: bool
+
+    @classmethod
+    def of(cls, array: Any, store: Any) -> PlainChunks | None:
+        """The chunks of `array`, which is held in `store`, if they are of that kind."""
+        from zarr.storage import LocalStore
+
+        if type(store) is not LocalStore or array.metadata.zarr_format != 3:
+            return None
+        serializer, *others = (codec.to_dict() for codec in array.metadata.codecs)
+        endian = serializer.get("configuration", {}).get("endian", "little")
+        if serializer["name"] != "bytes" or others not in ([], [{"name": "crc32c"}]):
+            return None
+        dtype = np.dtype(array.dtype).newbyteorder(endian)
+        return cls(store.root / array.path, array.metadata, dtype, bool(others))
+
+    def read(self, rows: Index, columns: Index) -> np.ndarray | None:
+        """The values, or None where zarr should read them."""
+        (n_rows, n_columns), (height, width) = self.metadata.shape, self.metadata.chunks
+        taken, wanted = positions(rows, n_rows), positions(columns, n_columns)
+        if len(taken) == 0 or len(wanted) == 0 or (np.diff(wanted) < 0).any():
+            return None
+        tiles = range(taken.min() // height, taken.max() // height + 1)
+        panel_bytes = len(tiles) * height * width * self.dtype.itemsize
+        if panel_bytes > _LARGEST_PANEL_BYTES and 2 * len(wanted) < width:
+            return None
+        top = tiles[0] * height
+        inner_rows = (
+            slice(taken[0] - top, taken[-1] + 1 - top) if isinstance(rows, slice) else rows - top
+        )
+
+        pieces = []
+        for part in np.split(wanted, np.flatnonzero(np.diff(wanted // width)) + 1):
+            if (panel := self._panel(tiles, part[0] // width)) is None:
+                return None
+            inner = part % width
+            if isinstance(columns, slice):
+                piece = panel[inner_rows, inner[0] : inner[-1] + 1]
+            else:
+                piece = panel[:, inner][inner_rows]
+            # A small view would keep the whole panel alive.
+            pieces.append(piece if 1.1 * piece.size > panel.size else np.array(piece))
+        return pieces[0] if len(pieces) == 1 else np.hstack(pieces)
+
+    def _panel(self, tiles: range, column: int) -> np.ndarray | None:
+        from google_crc32c import value as crc32c
+
+        panel = np.empty((len(tiles), *self.metadata.chunks), self.dtype)
+        for tile, chunk in zip(tiles, panel, strict=True):
+            cells = chunk.reshape(-1).view(np.uint8)
+            try:
+                with open(
+                    self.folder / self.metadata.encode_chunk_key((tile, column)), "rb", 0
+                ) as file:
+                    size, rest = file.readinto(cells.data), file.read(5)
+            except FileNotFoundError:
+                return None
+            expected = crc32c(cells).to_bytes(4, "little") if self.checked else b""
+            if size != cells.size or rest != expected:
+                return None
+        return panel.reshape(-1, panel.shape[2])

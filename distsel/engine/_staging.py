@@ -1,0 +1,72 @@
+"""Re-cut a store that is chunked by rows, once, onto a worker's disk.
+
+Reading one narrow block of such a store costs all of its chunks. So a thread reads the chunks
+under its blocks one time, and writes each block's cells together.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from itertools import pairwise
+from tempfile import TemporaryFile
+from typing import Any
+
+import dask.config
+import numpy as np
+
+from distsel.data import ALL, ColumnSource, Index
+
+_TILE_BYTES = 16 * 2**20
+
+
+def scratch_file(owner: object) -> Any:
+    """A nameless file in Dask's temporary directory. It goes with its owner, or its process."""
+    file = TemporaryFile(dir=dask.config.get("temporary-directory", None))  # noqa: SIM115
+    weakref.finalize(owner, file.close)
+    return file
+
+
+class _Stage:
+    def __init__(self) -> None:
+        self.file = scratch_file(self)
+
+
+class Staged(ColumnSource):
+    """A block's cells in a scratch file, row by row."""
+
+    def __init__(self, original: ColumnSource, stage: _Stage, offset: int) -> None:
+        self._original, self._stage, self._offset = original, stage, offset
+        self.shape, self.dtype, self.missing = original.shape, original.dtype, original.missing
+
+    def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
+        cells = np.memmap(self._stage.file, self.dtype, "r", self._offset, self.shape)
+        return np.array(cells[:, columns][rows])
+
+    def origins(self, axis: int, index: np.ndarray) -> np.ndarray:
+        return self._original.origins(axis, index)
+
+
+def stage(source: ColumnSource, spans: Sequence[slice]) -> list[ColumnSource]:
+    """Sources for these ascending spans of columns, from one read of the chunks under them."""
+    n_rows, size = source.shape[0], source.dtype.itemsize
+    widths = np.array([span.stop - span.start for span in spans])
+    offsets = ((np.cumsum(widths) - widths) * n_rows * size).tolist()
+    left, right = spans[0].start, spans[-1].stop
+    edges = source.edges(0)
+    edges = np.arange(n_rows) if edges is None else edges
+    tile = edges * (right - left) * size // _TILE_BYTES
+    tops = edges[np.diff(tile, prepend=-1) > 0].tolist()
+
+    staged = _Stage()
+    for top, bottom in pairwise([*tops, n_rows]):
+        values = source.read(slice(top, bottom), slice(left, right))
+        for span, offset, width in zip(spans, offsets, widths.tolist(), strict=True):
+            staged.file.seek(offset + top * width * size)
+            cells = values[:, span.start - left : span.stop - left]
+            staged.file.write(np.ascontiguousarray(cells, source.dtype))
+    staged.file.flush()
+    return [
+        Staged(source.subset(ALL, span), staged, offset)
+        for span, offset in zip(spans, offsets, strict=True)
+    ]
