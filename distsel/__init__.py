@@ -21,12 +21,17 @@ _HOMES = {
     "FeatureMatrix": "data",
     "FisherDiscriminant": "lda",
     "ForwardSVMSelector": "svm",
+    "ForwardSVMSelectorCV": "svm",
     "MultipleKernelSVC": "mkl",
+    "StabilitySelector": "svm",
     "StumpBoostClassifier": "boost",
+    "hstack": "io",
+    "load_model": "model_files",
     "open_matrix": "io",
+    "save_model": "model_files",
     "write_matrix": "io",
 }
-_SUBPACKAGES = ("mkl",)
+_SUBPACKAGES = ("mkl", "plotting", "vision")
 
 __all__ = sorted(_HOMES)
 
