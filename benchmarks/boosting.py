@@ -1,0 +1,197 @@
+"""StumpBoostClassifier against LightGBM, XGBoost and scikit-learn's AdaBoost."""
+
+import tempfile
+import tracemalloc
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from _common import WIDE_SETS, best_time, load, print_row, run_parts, splits, threads
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.metrics import balanced_accuracy_score
+
+import distsel
+from distsel import CascadeClassifier, StumpBoostClassifier
+from distsel.engine import Placement, connect
+
+ROUNDS = 200
+NARROW_SETS = ("ionosphere", "liver", "madelon", "pima", "sonar", "wpbc")
+
+
+def planted(n, d, seed=0):
+    """Gaussian columns, of which 50 decide the class together, with noise."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, d), np.float32)
+    signal = X[:, rng.choice(d, 50, replace=False)] @ rng.normal(size=50)
+    return X, (signal + 2 * rng.normal(size=n) > 0).astype(int)
+
+
+def genotypes(n, d):
+    X, y = planted(n, d)
+    return (X > 0).astype(np.int8) + (X > 1.2), y
+
+
+def skewed(n, d):
+    X, y = planted(n, d)
+    return np.where(X > -0.5, np.exp(2 * X), 0), y
+
+
+MADE = {
+    "wide": partial(planted, 5000, 8000),
+    "tall": partial(planted, 500_000, 200),
+    "genotypes": partial(genotypes, 2000, 10_000),
+    "skewed": partial(skewed, 3000, 2000),
+}
+
+
+def data_set(arguments, name):
+    X, y = MADE[name]() if name in MADE else load(arguments.data, name)
+    return X, np.unique(y, return_inverse=True)[1]
+
+
+def fit_lightgbm(X, y, **layout):
+    import lightgbm
+
+    n_classes = y.max() + 1
+    many = {"objective": "multiclass", "num_class": n_classes} if n_classes > 2 else {}
+    options = {"objective": "binary", "num_leaves": 2, "num_threads": 1, "verbose": -1}
+    return lightgbm.train(options | many | layout, lightgbm.Dataset(X, y), ROUNDS)
+
+
+def fit_xgboost(X, y):
+    import xgboost
+
+    return xgboost.XGBClassifier(n_estimators=ROUNDS, max_depth=1, n_jobs=1).fit(X, y)
+
+
+def least_time(function):
+    """Fits of a second or more are timed once, and quicker ones several times."""
+    seconds = best_time(function, 1)[0]
+    return seconds if seconds > 1 else min(seconds, best_time(function, 2 + 7 * (seconds < 0.1))[0])
+
+
+def speed(arguments, names):
+    peers = {"LightGBM": fit_lightgbm, "XGBoost": fit_xgboost}
+    peers = {name: fit for name, fit in peers.items() if name in arguments.peers}
+    print_row("data", "shape", "rounds", "distsel, s", *peers, "AdaBoost", "lead", header=True)
+    for name in arguments.sets or names:
+        X, y = data_set(arguments, name)
+        floats = (
+            sparse.csr_matrix(X, dtype="f4") if sparse.issparse(X) else X.astype("f4", copy=False)
+        )
+        with threads(1):
+            model = StumpBoostClassifier(ROUNDS)
+            clone(model).fit(X[:, :30], y)
+            ours = least_time(partial(model.fit, X, y))
+            times = [least_time(partial(fit, floats, y)) for fit in peers.values()]
+            few, adaboost = 1 if X.size > 10**7 else 5, float("nan")
+            if "AdaBoost" in arguments.peers:
+                fit = partial(AdaBoostClassifier(n_estimators=few).fit, floats, y)
+                adaboost = least_time(fit) * ROUNDS / few
+        lead = min([*times, adaboost]) / ours
+        shape = f"{X.shape[0]:,} x {X.shape[1]:,}"
+        print_row(name, shape, len(model.features_), ours, *times, adaboost, lead)
+
+
+def mean_accuracy(model, X, y, n_splits):
+    scores = []
+    for train, test in splits(y, n_splits):
+        predicted = clone(model).fit(X[train], y[train]).predict(X[test])
+        scores.append(balanced_accuracy_score(y[test], predicted))
+    return 100 * np.mean(scores)
+
+
+def compare(arguments, names, models, n_splits):
+    print_row("data", *models, header=True)
+    table = []
+    for name in arguments.sets or names:
+        X, y = data_set(arguments, name)
+        with threads(1):
+            table.append([mean_accuracy(model, X, y, n_splits) for model in models.values()])
+        print_row(name, *table[-1])
+    print_row("mean", *np.mean(table, axis=0))
+
+
+def accuracy(arguments):
+    models = {"distsel": StumpBoostClassifier(50), "AdaBoost": AdaBoostClassifier(random_state=0)}
+    compare(arguments, (*WIDE_SETS, *NARROW_SETS), models, 3)
+
+
+def defaults(arguments):
+    many_classes = ("isolet", "mfeat", "orl", "srbct_khan")
+    names = [name for name in (*WIDE_SETS, *NARROW_SETS) if name not in many_classes]
+    for model in StumpBoostClassifier(ROUNDS), CascadeClassifier():
+        models = {
+            label: clone(model).set_params(screen_error=screen, rebalance=rebalance)
+            for label, screen, rebalance in [
+                (type(model).__name__, None, False),
+                ("screen 0.4", 0.4, False),
+                ("rebalance", None, True),
+            ]
+        }
+        compare(arguments, names, models, 5)
+
+
+def memory(_):
+    print_row("shape", "peak bytes a cell, whole fit", header=True)
+    for name in "wide", "tall":
+        X, y = MADE[name]()
+        with threads(1):
+            StumpBoostClassifier(2).fit(X[:, :30], y)
+            tracemalloc.start()
+            StumpBoostClassifier(30).fit(X, y)
+        print_row(name, tracemalloc.get_traced_memory()[1] / X.size)
+        tracemalloc.stop()
+
+
+def cluster(_):
+    """The same stores on one local thread and on one and two worker processes."""
+    shapes = [(200, 2000), (2000, 10_000), (5000, 20_000), (5000, 100_000)]
+    with tempfile.TemporaryDirectory() as folder:
+        stores = []
+        for n, d in shapes:
+            X, y = planted(n, d)
+            stores.append(distsel.write_matrix(Path(folder) / f"{d}.zarr", X, labels=y))
+            del X
+        print_row("workers", "shape", "fit, s", "passes", "ms a pass", header=True)
+        for workers in None, 1, 2:
+            with connect(workers, threads_per_worker=1, memory_limit="10GB"), threads(1):
+                StumpBoostClassifier(20).fit(stores[1])
+                for store in stores:
+                    seconds, passes = timed_passes(store)
+                    shape = f"{store.shape[0]:,} x {store.shape[1]:,}"
+                    later = 1000 * np.median(passes[1:])
+                    print_row(workers or "none", shape, seconds, len(passes), later)
+
+
+def timed_passes(store):
+    passes, scan = [], Placement.scan
+
+    def timed(*arguments):
+        seconds, result = best_time(partial(scan, *arguments), 1)
+        passes.append(seconds)
+        return result
+
+    with mock.patch.object(Placement, "scan", timed):
+        return best_time(partial(StumpBoostClassifier(ROUNDS).fit, store), 1)[0], passes
+
+
+def configure(parser):
+    parser.add_argument("--sets", nargs="+", help="only these data sets")
+    parser.add_argument("--peers", nargs="*", default=["LightGBM", "XGBoost", "AdaBoost"])
+
+
+PARTS = {
+    "large": partial(speed, names=MADE),
+    "real": partial(speed, names=(*WIDE_SETS, *NARROW_SETS)),
+    "accuracy": accuracy,
+    "defaults": defaults,
+    "memory": memory,
+    "cluster": cluster,
+}
+
+if __name__ == "__main__":
+    run_parts(__doc__, PARTS, configure)

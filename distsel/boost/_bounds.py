@@ -1,0 +1,175 @@
+"""Compiled loops that bound every column's best stump from its bins, for eight rounds at once.
+
+A stump's *score* is the weight that it classifies correctly. Here weights are integers, rounded
+up, one lane per round. `histogram` holds, per class and bin, the weight of a column's cells. A
+threshold inside a mixed bin can at best put each of that bin's classes on its own side.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from distsel.boost._compiler import LANES, helper, kernel, larger, load, minus, plus, store, zeros
+
+GROUP = 4
+"""Dense columns are swept this many at a time, to share the loads of the weights."""
+UNIT = 10**9
+"""A weight of one. Twice this, and the rounding, fit in an int32."""
+STRIDE = 260
+"""The rows of `histogram` per class: a little over 256, so that they share no cache sets."""
+
+
+@kernel
+def round_up(
+    weights: np.ndarray,
+    class_starts: np.ndarray,
+    lightest: float,
+    lanes: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    totals: np.ndarray,
+    omitted: np.ndarray,
+) -> None:
+    """List the rows that reach `lightest` in some round, and add up the weights of the others."""
+    count = 0
+    for k in range(class_starts.size - 1):
+        kept, left_out = zeros(), load(omitted, 0)
+        for i in range(class_starts[k], class_starts[k + 1]):
+            heaviest = 0.0
+            for t in range(weights.shape[0]):
+                lanes[count, t] = np.int32(weights[t, i] * UNIT) + 1
+                heaviest = max(heaviest, weights[t, i])
+            if heaviest >= lightest:
+                kept, rows[count] = plus(kept, load(lanes, count)), i
+                count += 1
+            else:
+                left_out = plus(left_out, load(lanes, count))
+        starts[k + 1] = count
+        store(totals, k, kept)
+        store(omitted, 0, left_out)
+
+
+@helper
+def _bound_two_classes(
+    histogram: np.ndarray, mixed: np.ndarray, totals: np.ndarray, out: np.ndarray
+) -> None:
+    first_left, second_left, best = load(totals, 1), load(totals, 0), zeros()
+    for b in range(mixed.size):
+        first, second = load(histogram, b), load(histogram, STRIDE + b)
+        store(histogram, b, zeros())
+        store(histogram, STRIDE + b, zeros())
+        inside = larger(plus(first_left, first), plus(second_left, second))
+        change = minus(first, second)
+        first_left, second_left = plus(first_left, change), minus(second_left, change)
+        if mixed[b]:
+            best = larger(best, inside)
+        elif b + 1 < mixed.size:
+            best = larger(best, larger(first_left, second_left))
+    store(out, 0, best)
+
+
+@helper
+def _bound_many_classes(
+    histogram: np.ndarray, mixed: np.ndarray, totals: np.ndarray, out: np.ndarray
+) -> None:
+    n_classes, best = totals.shape[0], zeros()
+    lefts, rights = histogram[n_classes * STRIDE :], histogram[(n_classes + 1) * STRIDE :]
+    for b in range(mixed.size + 1):
+        store(lefts, b, zeros())
+        store(rights, b, zeros())
+    for k in range(n_classes):
+        left, total = zeros(), load(totals, k)
+        for b in range(mixed.size):
+            store(rights, b, larger(load(rights, b), minus(total, left)))
+            left = plus(left, load(histogram, k * STRIDE + b))
+            store(histogram, k * STRIDE + b, zeros())
+            store(lefts, b, larger(load(lefts, b), left))
+    for b in range(mixed.size):
+        best = larger(best, plus(load(lefts, b), load(rights, b if mixed[b] else b + 1)))
+    store(out, 0, best)
+
+
+@helper
+def _bound(histogram: np.ndarray, mixed: np.ndarray, totals: np.ndarray, out: np.ndarray) -> None:
+    """Write the bound to the first row of `out`, and leave the histogram empty."""
+    if totals.shape[0] == 2:
+        _bound_two_classes(histogram, mixed, totals, out)
+    else:
+        _bound_many_classes(histogram, mixed, totals, out)
+
+
+@kernel
+def bound_dense(
+    bins: np.ndarray,
+    columns: np.ndarray,
+    mixed: np.ndarray,
+    bin_starts: np.ndarray,
+    n_bins: np.ndarray,
+    lanes: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    totals: np.ndarray,
+    histograms: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`bins` has one row per column. The last group is filled up with its last column."""
+    last = columns.size - 1
+    for j in range(0, columns.size, GROUP):
+        x0, x1 = bins[columns[j]], bins[columns[min(j + 1, last)]]
+        x2, x3 = bins[columns[min(j + 2, last)]], bins[columns[min(j + 3, last)]]
+        for k in range(totals.shape[0]):
+            h0, h1 = histograms[0, k * STRIDE :], histograms[1, k * STRIDE :]
+            h2, h3 = histograms[2, k * STRIDE :], histograms[3, k * STRIDE :]
+            for at in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):
+                i, weight = rows[at], load(lanes, at)
+                b0, b1, b2, b3 = x0[i], x1[i], x2[i], x3[i]
+                store(h0, b0, plus(load(h0, b0), weight))
+                store(h1, b1, plus(load(h1, b1), weight))
+                store(h2, b2, plus(load(h2, b2), weight))
+                store(h3, b3, plus(load(h3, b3), weight))
+        for member in range(GROUP):
+            place = min(j + member, last)
+            first, count = bin_starts[columns[place]], n_bins[columns[place]]
+            _bound(histograms[member], mixed[first : first + count], totals, out[place:])
+
+
+@kernel
+def bound_sparse(
+    bins: np.ndarray,
+    columns: np.ndarray,
+    mixed: np.ndarray,
+    bin_starts: np.ndarray,
+    n_bins: np.ndarray,
+    lanes: np.ndarray,
+    cell_starts: np.ndarray,
+    cell_rows: np.ndarray,
+    codes: np.ndarray,
+    totals: np.ndarray,
+    histogram: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """A column's last cell stands for all of its zeros, which get the weight that is left."""
+    for place in range(columns.size):
+        j = columns[place]
+        end, count = np.uint64(cell_starts[j + 1] - 1), np.int64(n_bins[j])
+        for cell in range(np.uint64(cell_starts[j]), end):
+            i = cell_rows[cell]
+            b = codes[i] * STRIDE + bins[cell]
+            store(histogram, b, plus(load(histogram, b), load(lanes, i)))
+        for k in range(totals.shape[0]):
+            rest = load(totals, k)
+            for b in range(count):
+                rest = minus(rest, load(histogram, k * STRIDE + b))
+            zero = k * STRIDE + bins[end]
+            store(histogram, zero, plus(load(histogram, zero), rest))
+        _bound(histogram, mixed[bin_starts[j] : bin_starts[j] + count], totals, out[place:])
+
+
+@kernel
+def measure_leads(bounds: np.ndarray, claims: np.ndarray, leads: np.ndarray) -> None:
+    """For each column, the most by which its bound exceeds a round's claim."""
+    for j in range(leads.size):
+        lead = bounds[j, 0] - claims[0]
+        for t in range(1, LANES):
+            lead = max(lead, bounds[j, t] - claims[t])
+        leads[j] = lead

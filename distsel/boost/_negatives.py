@@ -1,0 +1,132 @@
+"""Supply a cascade's stages from a matrix, and then from a function that makes more negatives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from distsel._base import Training
+from distsel.boost._stages import Stage, StageRows
+from distsel.data import ALL, ArraySource, ColumnSource, Index, SparseSource, as_matrix
+
+MOST_DRAWS = 2000
+"""How often a function is asked for negatives, so that a fit ends even if none passes."""
+
+
+def run_stages(
+    stages: Sequence[Stage], source: ColumnSource, columns: np.ndarray | None = None
+) -> np.ndarray:
+    """Each row's margin at the last stage that it reaches, less one for each stage after that.
+
+    Only survivors are read. `columns` says where the features of all stumps are, if elsewhere.
+    """
+    scores, alive, first = np.ones(source.shape[0]), np.arange(source.shape[0]), 0
+    for number, stage in enumerate(stages, 1):
+        last = first + len(stage.stumps)
+        survivors = source if len(alive) == len(scores) else source.subset(alive)
+        margins = stage.margins(survivors, None if columns is None else columns[first:last])
+        scores[alive] = margins - (len(stages) - number) * (margins <= 0)
+        alive, first = alive[margins > 0], last
+    return scores
+
+
+class _Stacked(ColumnSource):
+    """Rows in memory on top of another source's rows."""
+
+    portable = False
+
+    def __init__(self, top: ColumnSource, bottom: ColumnSource) -> None:
+        self.parts = (top, bottom)
+        self.shape = (top.shape[0] + bottom.shape[0], top.shape[1])
+        self.dtype = np.result_type(top.dtype, bottom.dtype)
+        self.sparse, self.missing = bottom.sparse, bottom.missing
+
+    def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        return _stack([part.read(ALL, columns) for part in self.parts]).read(rows)
+
+    def edges(self, axis: int) -> np.ndarray | None:
+        return self.parts[1].edges(1) if axis else None
+
+    @property
+    def cell_bytes(self) -> float:
+        return max(part.cell_bytes for part in self.parts)
+
+
+def _stack(parts: list[Any]) -> ColumnSource:
+    if sparse.issparse(parts[0]):
+        return SparseSource(sparse.vstack(parts, format="csc"))
+    return ArraySource(np.concatenate(parts))
+
+
+class MatrixSupplier:
+    """Gives each stage all positives, and the first `n_negatives` negatives that are still alive.
+
+    The matrix's negatives come first, in a random order, and then those that `draw` makes.
+    """
+
+    def __init__(
+        self,
+        training: Training,
+        means: np.ndarray,
+        n_negatives: int,
+        draw: Callable[[int], Any] | None,
+        seed: int,
+    ) -> None:
+        self._source, self._weights, self._means = training.source, training.weights, means
+        self._n_negatives, self._draw = n_negatives, draw
+        self._positives = np.flatnonzero(training.codes)
+        self._alive = np.flatnonzero(training.codes == 0)
+        self._ranks = np.random.default_rng(seed).permutation(len(training.codes))
+        self._drawn: list[ColumnSource] = []
+        self._n_draws = self._n_applied = 0
+
+    def __call__(self, stages: Sequence[Stage]) -> StageRows | str:
+        new, self._n_applied = stages[self._n_applied :], len(stages)
+        self._alive = self._alive[run_stages(new, self._source.subset(self._alive)) > 0]
+        self._drawn = [self._survivors(new, part) for part in self._drawn]
+        taken = np.sort(self._alive[np.argsort(self._ranks[self._alive])[: self._n_negatives]])
+        rows = np.concatenate([taken, self._positives])
+        source = self._source.subset(rows)
+        if extra := self._top_up(stages, self._n_negatives - len(taken)):
+            source = _Stacked(extra, source)
+        n_negatives = source.shape[0] - len(self._positives)
+        if n_negatives == 0:
+            return "negatives used up"
+        weights = self._weights
+        if weights is not None:
+            usual = np.delete(weights, self._positives).mean()
+            weights = np.append(np.full(source.shape[0] - len(rows), usual), weights[rows])
+        return StageRows(source, np.arange(source.shape[0]) >= n_negatives, weights, self._means)
+
+    def _top_up(self, stages: Sequence[Stage], wanted: int) -> ColumnSource | None:
+        """Up to `wanted` drawn negatives that pass the stages."""
+        count = sum(part.shape[0] for part in self._drawn)
+        while count < wanted and self._draw and self._n_draws < MOST_DRAWS:
+            batch, self._n_draws = self._draw(self._n_negatives), self._n_draws + 1
+            if batch is None or np.shape(batch)[0] == 0:
+                self._draw = None
+                break
+            source = as_matrix(batch).source
+            if source.shape[1] != self._source.shape[1]:
+                raise ValueError(
+                    f"negatives() gave rows of {source.shape[1]} features, but X has"
+                    f" {self._source.shape[1]}."
+                )
+            self._drawn.append(self._survivors(stages, source))
+            count += self._drawn[-1].shape[0]
+        if min(count, wanted) == 0:
+            return None
+        self._drawn = [_stack([part.read() for part in self._drawn])]
+        return self._drawn[0].subset(slice(0, wanted))
+
+    def _survivors(self, stages: Sequence[Stage], source: ColumnSource) -> ColumnSource:
+        """The rows that pass, copied into memory, in the form of the matrix."""
+        source = source.subset()
+        source.missing = self._source.missing
+        values = source.read(np.flatnonzero(run_stages(stages, source) > 0))
+        if self._source.sparse:
+            return SparseSource(values)
+        return ArraySource(values.toarray() if source.sparse else values)

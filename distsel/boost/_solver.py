@@ -1,0 +1,93 @@
+"""The driver's loop for one boosted classifier."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import softmax
+
+from distsel.boost._stumps import ERROR, FEATURE, NO_STUMPS, Stumps
+from distsel.data import ColumnSource
+from distsel.engine import Progress
+
+if TYPE_CHECKING:
+    from distsel.boost._search import StumpSearch
+
+
+@dataclass(frozen=True)
+class BoostState:
+    """The stumps so far, and the rows' weights (in order of class) after them.
+
+    With early stopping, also the held-out rows' votes, and their loss after each stump.
+    """
+
+    n_rounds: int
+    seed: int
+    table: np.ndarray
+    weights: np.ndarray
+    votes: np.ndarray
+    losses: np.ndarray
+    n_searched: int = 0
+    stop_reason: str | None = None
+
+    def progress(self) -> Progress:
+        error = self.table[-1, ERROR] if len(self.table) else np.nan
+        total = len(self.table) if self.stop_reason else self.n_rounds
+        n_features = len(set(self.table[:, FEATURE].tolist()))
+        return Progress(len(self.table), total, "stump error", error, n_features)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Held-out rows, weighted so that every class counts alike."""
+
+    source: ColumnSource
+    codes: np.ndarray
+    weights: np.ndarray
+    patience: int
+
+    def follow(self, state: BoostState) -> BoostState:
+        """Score the stumps that have no loss yet, and cut back to the best if patience runs out."""
+        stumps = Stumps.from_table(state.table[len(state.losses) :])
+        votes, losses = state.votes, state.losses.tolist()
+        ballots = stumps.ballots(votes.shape[1])
+        for is_left, left, right in zip(stumps.split(self.source).T, *ballots, strict=True):
+            votes = votes + np.where(is_left[:, None], left, right)
+            misses = softmax(votes, axis=1)
+            misses[np.arange(len(votes)), self.codes] -= 1
+            losses.append(self.weights @ (misses**2).sum(axis=1))
+            if len(losses) - (best := int(np.argmin(losses)) + 1) >= self.patience:
+                state = replace(state, table=state.table[:best], stop_reason="no improvement")
+                break
+        return replace(state, votes=votes, losses=np.array(losses))
+
+
+def first_state(
+    search: StumpSearch, n_rounds: int, seed: int, validation: Validation | None
+) -> BoostState:
+    votes = np.zeros((len(validation.codes) if validation else 0, search.rows.n_classes))
+    return BoostState(n_rounds, seed, NO_STUMPS, search.rows.first_weights(), votes, np.zeros(0))
+
+
+def solve_boosting(
+    search: StumpSearch, state: BoostState, rebalance: bool, validation: Validation | None
+) -> Iterator[BoostState]:
+    """Yield a state after every few rounds, until one has a reason to stop."""
+    for run in search.boost(state.weights, state.n_rounds - len(state.table), rebalance):
+        table = np.concatenate([state.table, run.table])
+        state = replace(
+            state,
+            table=table,
+            weights=run.weights[-1],
+            n_searched=search.n_columns,
+            stop_reason=search.stop_reason
+            or ("all rounds" if len(table) == state.n_rounds else None),
+        )
+        if validation:
+            state = validation.follow(state)
+        yield state
+        if state.stop_reason:
+            return

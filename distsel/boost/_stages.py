@@ -1,0 +1,163 @@
+"""The driver's loop for a cascade, over any supplier of each stage's rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from distsel.boost._stumps import FEATURE, NO_STUMPS, WEIGHT, Stumps
+from distsel.data import ColumnSource
+from distsel.engine import Job, Progress
+
+# Votes closer than this are the same sum, but for rounding.
+_SAME_VOTE = 1e-7
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One stage of a cascade. A row passes if its votes for the positives exceed `threshold`.
+
+    Attributes
+    ----------
+    stumps : Stumps, whose class 1 is the positives.
+    detection_rate, false_positive_rate : the shares of its training rows that pass.
+    n_positives, n_negatives : how many rows it was trained on.
+    stop_reason : "rates met", "max_stumps reached" or "no stump beats chance".
+    """
+
+    stumps: Stumps
+    threshold: float
+    detection_rate: float
+    false_positive_rate: float
+    n_positives: int
+    n_negatives: int
+    stop_reason: str
+
+    def margins(self, source: ColumnSource, columns: np.ndarray | None = None) -> np.ndarray:
+        """Each row's votes above the threshold, as a share of all votes. Positive if it passes."""
+        votes = self.stumps.count_votes(self.stumps.split(source, columns), 2)[:, 1]
+        return (votes - self.threshold) / self.stumps.weights.sum()
+
+
+class StageRows(NamedTuple):
+    """What one stage learns from. Indexing is fastest with the negatives first.
+
+    Attributes
+    ----------
+    weights : the rows' sample weights, or None.
+    means : what each column's missing cells count as, if not its mean over these rows.
+    """
+
+    source: ColumnSource
+    is_positive: np.ndarray
+    weights: np.ndarray | None = None
+    means: np.ndarray | None = None
+
+
+Supplier = Callable[[Sequence[Stage]], StageRows | str]
+"""Given the stages so far, gives rows that pass them all, or else the reason to stop."""
+
+
+@dataclass(frozen=True)
+class CascadeSettings:
+    """The parameters of `CascadeClassifier` that the solver needs."""
+
+    n_stages: int
+    min_detection_rate: float
+    max_false_positive_rate: float
+    max_stumps: int
+    screen_error: float | None = None
+    rebalance: bool = False
+
+
+@dataclass(frozen=True)
+class CascadeState:
+    """The stages so far, as plain arrays. `seed` is for the supplier's own use."""
+
+    n_stages: int
+    seed: int = 0
+    table: np.ndarray = field(default_factory=NO_STUMPS.copy)
+    # A row per stage: its number of stumps, threshold, two rates and two counts of rows.
+    summaries: np.ndarray = field(default_factory=lambda: np.zeros((0, 6)))
+    reasons: np.ndarray = field(default_factory=lambda: np.zeros(0, str))
+    stop_reason: str | None = None
+
+    def stages(self) -> list[Stage]:
+        tables = np.split(self.table, np.cumsum(self.summaries[:, 0], dtype=int))
+        return [
+            Stage(Stumps.from_table(table), threshold, kept, passed, int(n_pos), int(n_neg), reason)
+            for table, (_, threshold, kept, passed, n_pos, n_neg), reason in zip(
+                tables, self.summaries.tolist(), self.reasons.tolist(), strict=False
+            )
+        ]
+
+    def progress(self) -> Progress:
+        done, n_features = len(self.summaries), len(np.unique(self.table[:, FEATURE]))
+        total = done if self.stop_reason else self.n_stages
+        return Progress(done, total, "false positives", self.summaries[:, 3].prod(), n_features)
+
+
+def solve_cascade(
+    job: Job, supply: Supplier, settings: CascadeSettings, state: CascadeState
+) -> Iterator[CascadeState]:
+    """Yield a state after each stage. A resumed fit is the same if `supply` gives the same rows."""
+    while not state.stop_reason:
+        rows = supply(state.stages())
+        if isinstance(rows, str):
+            state = replace(state, stop_reason=rows)
+        else:
+            state = _add_stage(job, rows, settings, state)
+        yield state
+
+
+def _add_stage(
+    job: Job, rows: StageRows, settings: CascadeSettings, state: CascadeState
+) -> CascadeState:
+    from distsel.boost._search import StumpSearch
+
+    codes = rows.is_positive.astype(np.uint8)
+    table, rates, reason = NO_STUMPS, (0.0, 1.0, 1.0), None
+    with StumpSearch(
+        job, rows.source, codes, rows.weights, settings.screen_error, rows.means
+    ) as search:
+        shares, n_negatives = search.rows.first_weights(), int(search.rows.starts[1])
+        votes = np.zeros(len(codes))
+        for run in search.boost(shares, settings.max_stumps, settings.rebalance):
+            ballots = Stumps.from_table(run.table).ballots(2)[:, :, 1]
+            for stump, is_left, left, right in zip(run.table, run.is_left, *ballots, strict=True):
+                table, votes = np.vstack([table, stump]), votes + np.where(is_left, left, right)
+                half = table[:, WEIGHT].sum() / 2
+                rates = _lower_threshold(votes, 2 * shares, n_negatives, half, settings)
+                if rates[2] <= settings.max_false_positive_rate + 1e-12:
+                    reason = "rates met"
+                    break
+            if reason:
+                break
+    if rates[2] > 1 - 1e-12 or not len(table):
+        return replace(state, stop_reason="no progress")
+    summary = [len(table), *rates, len(codes) - n_negatives, n_negatives]
+    return replace(
+        state,
+        table=np.concatenate([state.table, table]),
+        summaries=np.vstack([state.summaries, summary]),
+        reasons=np.append(state.reasons, reason or search.stop_reason or "max_stumps reached"),
+        stop_reason="target met" if len(state.summaries) + 1 >= settings.n_stages else None,
+    )
+
+
+def _lower_threshold(
+    votes: np.ndarray, shares: np.ndarray, n_negatives: int, half: float, settings: CascadeSettings
+) -> tuple[float, float, float]:
+    """The threshold, from `half` down, that keeps enough positives, and the two rates there."""
+    order = n_negatives + np.argsort(votes[n_negatives:])
+    lost = np.searchsorted(np.cumsum(shares[order]), 1 - settings.min_detection_rate + 1e-12)
+    passes = votes > min(half, votes[order[min(lost, len(order) - 1)]]) - _SAME_VOTE
+    lowest = votes[passes].min()
+    # Halfway to the next vote down, so that no training row lies on the threshold.
+    threshold = (lowest + (lowest - 1 if passes.all() else votes[~passes].max())) / 2
+    negatives, positives = np.split(passes, [n_negatives])
+    kept = np.average(positives, weights=shares[n_negatives:])
+    return threshold, kept, np.average(negatives, weights=shares[:n_negatives])

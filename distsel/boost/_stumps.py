@@ -1,0 +1,98 @@
+"""A list of stumps, and how it votes on new rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from distsel.data import ColumnSource, as_block
+from distsel.engine import fetch_columns
+
+# While they are trained and in checkpoints, stumps are the rows of a table with these columns.
+FEATURE, THRESHOLD, LEFT, RIGHT, MISSING_LEFT, WEIGHT, ERROR, BIAS, GRADE = range(9)
+NO_STUMPS = np.zeros((0, 9))
+
+GRADES = 2.0**36
+"""Errors that agree to one part in this many are ties."""
+CHANCE_MARGIN = 1e-9
+"""A stump must beat chance by more than this."""
+
+_TILE_CELLS = 2**17
+
+
+@dataclass(frozen=True)
+class Stumps:
+    """One-feature rules, in the order of their rounds.
+
+    Attributes
+    ----------
+    features, thresholds : a row goes left where `X[:, feature] <= threshold`.
+    leaves : (n_stumps, 2). The class named on the left and on the right, as positions.
+    missing_left : whether a missing cell, as its column's mean, goes left.
+    weights : each stump's vote, α.
+    errors : each stump's weighted error in its round.
+    biases : what rebalancing added to the second class's votes in each round.
+    """
+
+    features: np.ndarray
+    thresholds: np.ndarray
+    leaves: np.ndarray
+    missing_left: np.ndarray
+    weights: np.ndarray
+    errors: np.ndarray
+    biases: np.ndarray
+
+    @classmethod
+    def from_table(cls, table: np.ndarray) -> Stumps:
+        return cls(
+            features=table[:, FEATURE].astype(np.intp),
+            thresholds=table[:, THRESHOLD].copy(),
+            leaves=table[:, [LEFT, RIGHT]].astype(np.intp),
+            missing_left=table[:, MISSING_LEFT].astype(bool),
+            weights=table[:, WEIGHT].copy(),
+            errors=table[:, ERROR].copy(),
+            biases=table[:, BIAS].copy(),
+        )
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def split(self, source: ColumnSource, columns: np.ndarray | None = None) -> np.ndarray:
+        """Whether each row goes left at each stump. `columns` says where the features are now."""
+        wanted, places = np.unique(self.features if columns is None else columns, False, True)
+        is_left = np.empty((source.shape[0], len(self)), dtype=bool)
+        if is_left.size == 0:
+            return is_left
+        # Cells in memory are cheapest to pick out a few rows at a time.
+        stored = None if source.resident and not source.sparse else fetch_columns(source, wanted)
+        if source.sparse:
+            stored = stored.tocsr()  # type: ignore[union-attr]
+        for rows in self._tiles(len(is_left)):
+            part = source.subset(rows, wanted)
+            values = as_block(part.read() if stored is None else stored[rows], part).to_float()
+            values = values[:, places]
+            is_left[rows] = (values <= self.thresholds) | (np.isnan(values) & self.missing_left)
+        return is_left
+
+    def ballots(self, n_classes: int) -> np.ndarray:
+        """(2, n_stumps, n_classes): what each stump adds to each class, on its left and right.
+
+        They lie on a grid on which sums are exact, so no order of adding changes a prediction.
+        """
+        ballots = (self.leaves.T[:, :, None] == np.arange(n_classes)) * self.weights[:, None]
+        ballots[:, :, 1] += self.biases
+        ballots[:, :, 0] -= self.biases
+        return np.round(ballots * 2.0**32) / 2.0**32
+
+    def count_votes(self, is_left: np.ndarray, n_classes: int) -> np.ndarray:
+        """(n_rows, n_classes): the votes of all stumps together."""
+        left, right = self.ballots(n_classes)
+        votes = np.empty((len(is_left), n_classes))
+        for rows in self._tiles(len(is_left)):
+            votes[rows] = is_left[rows] @ (left - right)
+        return votes + right.sum(axis=0)
+
+    def _tiles(self, n_rows: int) -> list[slice]:
+        step = _TILE_CELLS // (len(self) + 1) + 1
+        return [slice(start, start + step) for start in range(0, n_rows, step)]

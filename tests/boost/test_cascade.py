@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from distsel import CascadeClassifier, FeatureMatrix
+from distsel.boost import CascadeSettings, CascadeState, StageRows, _negatives, solve_cascade
+from distsel.data import ALL, ArraySource
+from distsel.engine import Job
+from tests.any_estimator import AnyEstimatorCases
+
+
+class TestAnyEstimator(AnyEstimatorCases):
+    estimator = CascadeClassifier(4)
+    grid = {"n_stages": [2, 4]}  # noqa: RUF012
+
+
+@parametrize_with_checks([CascadeClassifier(4)])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def rare_cluster(n_negatives=8000, n_positives=400):
+    X = np.random.default_rng(0).normal(size=(n_negatives + n_positives, 30))
+    y = np.arange(len(X)) < n_positives
+    X[y, :8] += 1
+    return X, y
+
+
+def background(form=np.asarray):
+    rng = np.random.default_rng(1)
+    return lambda n: form(rng.normal(size=(n, 30)))
+
+
+def passes(stage, X):
+    stumps = stage.stumps
+    named = np.where(X[:, stumps.features] <= stumps.thresholds, *stumps.leaves.T)
+    return named @ stumps.weights + stumps.biases.sum() > stage.threshold
+
+
+@pytest.mark.parametrize("rebalance", [False, True])
+def test_each_stage_keeps_the_positives_and_trains_on_surviving_negatives(rebalance):
+    X, y = rare_cluster()
+    model = CascadeClassifier(8, n_negatives=500, rebalance=rebalance).fit(X, y)
+    assert (len(model.stages_), model.stop_reason_) == (8, "target met")
+    alive = np.ones(len(X), bool)
+    for stage in model.stages_:
+        assert (stage.n_positives, stage.n_negatives) == (400, min(500, alive[~y].sum()))
+        assert stage.stop_reason == "rates met"
+        assert stage.false_positive_rate <= 0.5 + 1e-9
+        assert passes(stage, X[y]).mean() == pytest.approx(stage.detection_rate)
+        assert passes(stage, X[y]).mean() >= 0.995
+        alive &= passes(stage, X)
+    assert_array_equal(model.predict(X), alive)
+    assert model.detection_rate_ == pytest.approx(alive[y].mean())
+    assert alive[~y].mean() < 0.02
+
+
+def test_a_stage_stops_at_the_first_stump_that_meets_the_rates():
+    X, y = rare_cluster()
+    size = len(CascadeClassifier(1).fit(X, y).features_)
+    (shorter,) = CascadeClassifier(1, max_stumps=size - 1).fit(X, y).stages_
+    assert shorter.false_positive_rate > 0.5
+    assert shorter.stop_reason == "max_stumps reached"
+
+
+def test_it_ends_when_no_negative_is_left():
+    X, y = rare_cluster(300)
+    model = CascadeClassifier().fit(X, y)
+    assert model.stop_reason_ == "negatives used up"
+    assert not model.predict(X[~y]).any()
+
+
+def test_it_ends_when_the_negatives_left_are_copies_of_positives():
+    X, y = rare_cluster(300)
+    X[-50:] = X[:50]
+    model = CascadeClassifier(min_detection_rate=1.0).fit(X, y)
+    assert model.stop_reason_ == "no progress"
+    assert model.predict(X[:400]).all()
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, np.asarray])
+@pytest.mark.parametrize("drawn_form", [sparse.csr_array, np.asarray])
+def test_a_function_replaces_the_rejected_negatives(form, drawn_form):
+    X, y = rare_cluster(300)
+    model = CascadeClassifier(6, n_negatives=300).fit(form(X), y, negatives=background(drawn_form))
+    assert [stage.n_negatives for stage in model.stages_] == [300] * 6
+    assert model.predict(np.random.default_rng(2).normal(size=(5000, 30))).mean() < 0.06
+
+
+@pytest.mark.parametrize("draw", [lambda n: None, lambda n: np.full((2, 30), -9.0)])
+def test_a_function_with_no_useful_negatives_ends_the_fit(draw, monkeypatch):
+    monkeypatch.setattr(_negatives, "MOST_DRAWS", 20)
+    model = CascadeClassifier().fit(*rare_cluster(300), negatives=draw)
+    assert model.stop_reason_ == "negatives used up"
+
+
+def test_bad_negatives_are_refused():
+    with pytest.raises(ValueError, match="rows of 7 features, but X has 30"):
+        CascadeClassifier().fit(*rare_cluster(300), negatives=lambda n: np.ones((n, 7)))
+    with pytest.raises(TypeError, match="must be a function"):
+        CascadeClassifier().fit(*rare_cluster(300), negatives=np.ones((5, 30)))
+
+
+def test_a_later_stage_reads_only_the_rows_that_survive():
+    X, y = rare_cluster()
+    model, rows_read = CascadeClassifier(3).fit(X, y), []
+
+    class Watched(ArraySource):
+        def read(self, rows=ALL, columns=ALL):
+            rows_read.append(len(values := super().read(rows, columns)))
+            return values
+
+    model.predict(FeatureMatrix(Watched(X)))
+    first, second = (passes(stage, X) for stage in model.stages_[:2])
+    assert sum(rows_read) == len(X) + first.sum() + (first & second).sum()
+
+
+def test_a_fit_resumed_after_every_stage_gives_the_same_model(tmp_path, fit_in_steps):
+    X, y = rare_cluster(1500)
+    model = CascadeClassifier(5, n_negatives=300)
+    resumed = clone(model).set_params(checkpoint_dir=tmp_path)
+    assert fit_in_steps(lambda: resumed.fit(X, y, negatives=background())) == 5
+    model.fit(X, y, negatives=background())
+    assert_array_equal(resumed.decision_function(X), model.decision_function(X))
+
+
+def test_the_solver_takes_any_supplier_and_its_reason_to_stop():
+    X, y = rare_cluster(500)
+
+    def supply(stages):
+        return "out of pictures" if stages else StageRows(ArraySource(X), y)
+
+    with Job("test") as job:
+        *_, state = solve_cascade(job, supply, CascadeSettings(9, 0.99, 0.3, 50), CascadeState(9))
+    (stage,) = state.stages()
+    assert state.stop_reason == "out of pictures"
+    assert_allclose(passes(stage, X[~y]).mean(), stage.false_positive_rate)

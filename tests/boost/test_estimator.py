@@ -1,0 +1,186 @@
+import logging
+import tracemalloc
+
+import dask
+import numpy as np
+import pytest
+from distributed import get_task_stream
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.datasets import make_classification
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import distsel
+from distsel import StumpBoostClassifier
+from distsel.boost import _blocks
+from distsel.boost._index import Rows, index_block, index_bytes
+from distsel.data import as_matrix, read_block
+from distsel.engine import Job, Region
+from tests.any_estimator import AnyEstimatorCases, counts
+
+
+class TestAnyEstimator(AnyEstimatorCases):
+    estimator = StumpBoostClassifier(15)
+    grid = {"n_estimators": [3, 10]}  # noqa: RUF012
+
+
+@parametrize_with_checks([StumpBoostClassifier(15)])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def noisy(n=300, d=1500, n_classes=2):
+    options = {"n_informative": 8, "n_classes": n_classes, "flip_y": 0.1, "random_state": 0}
+    X, y = make_classification(n, d, **options)
+    return X.astype(np.float32), y
+
+
+def assert_same_stumps(model, expected):
+    assert_array_equal(model.features_, expected.features_)
+    assert_array_equal(model.thresholds_, expected.thresholds_)
+    assert_array_equal(model.estimator_weights_, expected.estimator_weights_)
+    assert model.stop_reason_ == expected.stop_reason_
+
+
+@pytest.mark.parametrize("share", [0.3, 0.5, 0.8])
+def test_it_says_one_where_the_stumps_reach_their_share_of_the_votes(share):
+    X, y = noisy(d=30)
+    model = StumpBoostClassifier(25, vote_threshold=share).fit(X, y)
+    says_one = model.polarities_ * X[:, model.features_] < model.polarities_ * model.thresholds_
+    errors, votes = model.estimator_errors_, model.estimator_weights_
+    assert_allclose(votes, np.log((1 - errors) / errors))
+    assert_array_equal(model.predict(X), says_one @ votes >= share * votes.sum())
+
+
+def test_rebalancing_leaves_both_classes_the_same_exponential_loss():
+    X = np.random.default_rng(0).normal(size=(2000, 5))
+    y = (X**2).sum(axis=1) > 9
+    model = StumpBoostClassifier(60, rebalance=True).fit(X, y)
+    decisions = model.decision_function(X)
+    assert_allclose(np.exp(-decisions[y]).mean(), np.exp(decisions[~y]).mean(), rtol=1e-6)
+    assert model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_staged_predictions_are_those_of_shorter_fits(n_classes):
+    X, y = noisy(d=30, n_classes=n_classes)
+    model = StumpBoostClassifier(12).fit(X, y)
+    stages = zip(model.staged_predict(X), model.staged_predict_proba(X), strict=True)
+    for count, (labels, probabilities) in enumerate(stages, 1):
+        shorter = StumpBoostClassifier(count).fit(X, y)
+        assert_array_equal(labels, shorter.predict(X))
+        assert_array_equal(probabilities, shorter.predict_proba(X))
+    assert count == 12
+
+
+def test_a_perfect_stump_ends_the_fit_with_a_finite_vote():
+    X, y = counts()
+    X[:, 20] = y
+    model = StumpBoostClassifier().fit(X, y)
+    assert (model.features_.tolist(), model.stop_reason_) == ([20], "zero error")
+    assert np.isfinite(model.estimator_weights_).all()
+    assert_array_equal(model.predict(X), y)
+
+
+@pytest.mark.parametrize("X", [[[0, 0], [1, 1], [0, 1], [1, 0]], np.ones((4, 2))])
+def test_with_no_stump_better_than_chance_the_model_is_empty(X):
+    model = StumpBoostClassifier().fit(X, [0, 0, 1, 1])
+    assert model.stop_reason_ == "no stump beats chance"
+    assert not model.get_support().any()
+    assert_allclose(model.predict_proba(X), 0.5)
+
+
+def test_a_screen_that_leaves_nothing_is_dropped_and_says_so(caplog):
+    X, y = noisy()
+    with caplog.at_level(logging.WARNING, "distsel"):
+        model = StumpBoostClassifier(10, screen_error=0.01).fit(X, y)
+    assert "without the screen" in caplog.text
+    assert_same_stumps(model, StumpBoostClassifier(10).fit(X, y))
+
+
+@pytest.mark.parametrize(
+    "option", [{"screen_error": 0.4}, {"rebalance": True}, {"vote_threshold": 0.3}]
+)
+def test_two_class_options_are_refused_for_more_classes(option):
+    with pytest.raises(ValueError, match="two classes only, but y has 3"):
+        StumpBoostClassifier(**option).fit(*noisy(d=20, n_classes=3))
+
+
+def test_early_stopping_keeps_the_stumps_up_to_the_best_held_out_loss():
+    X, y = noisy()
+    model = StumpBoostClassifier(n_iter_no_change=7, validation_fraction=0.3).fit(X, y)
+    assert model.stop_reason_ == "no improvement"
+    assert len(model.features_) == model.validation_losses_.argmin() + 1
+    assert len(model.validation_losses_) == len(model.features_) + 7
+    with pytest.raises(ValueError, match="Class 2 has one sample"):
+        model.fit(X, np.append(y[1:], 2))
+
+
+def test_a_rare_class_is_still_predicted():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(4000, 50)), rng.random(4000) < 0.02
+    X[y, :5] += 1.5
+    predicted = StumpBoostClassifier(30).fit(X[:2000], y[:2000]).predict(X[2000:])
+    assert predicted[y[2000:]].mean() > 0.5 > 5 * predicted[~y[2000:]].mean()
+
+
+@pytest.mark.parametrize(
+    "options", [{"screen_error": 0.45, "rebalance": True}, {"n_iter_no_change": 15}]
+)
+def test_a_fit_resumed_after_every_round_gives_the_same_model(options, tmp_path, fit_in_steps):
+    X, y = noisy()
+    model = StumpBoostClassifier(30, **options)
+    resumed = clone(model).set_params(checkpoint_dir=tmp_path)
+    assert fit_in_steps(lambda: resumed.fit(X, y)) > 3
+    assert_same_stumps(resumed, model.fit(X, y))
+
+
+def test_a_pass_is_one_task_per_worker_thread_and_serves_several_rounds(client):
+    X, y = noisy()
+    with dask.config.set({"distsel.block-size": 20_000}), get_task_stream(client) as tasks:
+        model = StumpBoostClassifier(40).fit(X, y)
+    searches = [task for task in tasks.data if task["key"].startswith("search-stumps")]
+    assert 0 < len(searches) < 2 * 40
+    client.close()
+    assert_same_stumps(model, StumpBoostClassifier(40).fit(X, y))
+
+
+def test_a_store_beyond_memory_is_indexed_once(tmp_path, monkeypatch):
+    X, y = noisy(n=1000, d=6000)
+    store, indexed = distsel.write_matrix(tmp_path / "X.zarr", X), []
+    expected = StumpBoostClassifier(12).fit(X, y)
+
+    def counting(block, *arguments):
+        indexed.append(block.shape[1])
+        return index_block(block, *arguments)
+
+    monkeypatch.setattr(_blocks, "index_block", counting)
+    with dask.config.set({"distsel.memory-limit": X.nbytes // 4, "num_workers": 1}):
+        assert_same_stumps(StumpBoostClassifier(12).fit(store, y), expected)
+    assert sum(indexed) == 6000
+
+
+def test_a_worker_that_has_lost_its_blocks_gives_the_same_model(monkeypatch):
+    X, y = noisy()
+    expected, place = StumpBoostClassifier(20).fit(X, y), Job.place
+    forgetful = {"keep": False, "spill": False}
+    monkeypatch.setattr(Job, "place", lambda *args, **options: place(*args, **options | forgetful))
+    assert_same_stumps(StumpBoostClassifier(20).fit(X, y), expected)
+
+
+@pytest.mark.parametrize(("n", "density"), [(40, 1), (5000, 1), (70_000, 1), (5000, 0.01)])
+def test_the_index_is_as_small_as_planned(n, density):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 400_000 // n)).astype(np.float32)
+    if density < 1:
+        X = sparse.csc_array(X * (rng.random(X.shape) < density))
+    source, rows = as_matrix(X).source, Rows.by_class(np.arange(n) % 2, None)
+    index_block(read_block(source), rows, None)
+    tracemalloc.start()
+    index = _blocks.Indexer(rows, None, keep_values=False)(source, Region())
+    size = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert index
+    assert size < 1.1 * index_bytes(source) * X.shape[1] + 5000
+    assert size < (2.5 if density == 1 else 0.1) * np.prod(X.shape)
