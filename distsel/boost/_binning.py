@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from distsel.boost._compiler import helper, kernel
+from distsel.boost._sorting import shell_sort
 
 SAMPLE_SIZE = 4096
 _PROBES = 64
@@ -38,21 +39,6 @@ def gather(
         for i in range(target.size):
             x = target[i]
             target[i] = mean if (x != x) | (x == missing) else x
-
-
-@helper
-def sort_with(keys: np.ndarray, items: np.ndarray, count: int) -> None:
-    """Shell sort of the first `count` keys, with their items. It compiles in no time."""
-    gap = count
-    while gap > 1:
-        gap = 1 if gap < 9 else (gap * 3 // 8) | 1
-        for i in range(gap, count):
-            key, item, at = keys[np.uint64(i)], items[np.uint64(i)], i
-            while at >= gap and keys[np.uint64(at - gap)] > key:
-                keys[np.uint64(at)] = keys[np.uint64(at - gap)]
-                items[np.uint64(at)] = items[np.uint64(at - gap)]
-                at -= gap
-            keys[np.uint64(at)], items[np.uint64(at)] = key, item
 
 
 @helper
@@ -112,7 +98,7 @@ def _bin_by_quantiles(
     for _ in range(2 * step if sparse else 0):
         sample[size] = 0
         size += 1
-    sort_with(sample, spare, size)
+    shell_sort(sample, spare, size)
     count = pending = repeats = 0
     for i in range(size):
         value = sample[i]
@@ -126,18 +112,18 @@ def _bin_by_quantiles(
         if pending >= step and count < most - 1:
             cuts[count], pending = value, 0
             count += 1
-    span = 1
-    while span <= count:
-        span *= 2
-    for b in range(count, span):
+    depth = 0
+    while 1 << depth <= count:
+        depth += 1
+    for b in range(count, 1 << depth):
         cuts[b] = np.inf
     for i in range(x.size):
         bins[i] = 0
-    while span > 1:
-        span //= 2
-        ahead = cuts[span - 1 :]
+    # A binary search of all cells, a level at a time, has no branch to mispredict.
+    for level in range(depth - 1, -1, -1):
+        ahead = cuts[(1 << level) - 1 :]
         for i in range(x.size):
-            bins[i] += span * (ahead[bins[i]] < x[i])
+            bins[i] += np.int64(ahead[bins[i]] < x[i]) << level
 
 
 @helper
@@ -162,42 +148,46 @@ def _bin_column(
             if count <= most:
                 return count
 
-    if not sparse:
-        n_probes, spread = (x.size - 1) // stride + 1, 0.0
-        centre = kind(total / n_probes)
-        for i in range(0, x.size, stride):
-            spread += abs(x[i] - centre)
-        scale = kind(n_probes / spread)
-        if 0 < scale < np.inf and _bin_by_formula(x, bins, most, centre, scale, spare):
-            for b in range(most):
-                mixed[b] = True
-            return _start_at_zero(bins)
-
-    _bin_by_quantiles(x, bins, most, sparse, work, spare)
+    n_probes, spread = (x.size - 1) // stride + 1, 0.0
+    centre = kind(total / n_probes)
+    for i in range(0, x.size, stride):
+        spread += abs(x[i] - centre)
+    scale = kind(n_probes / spread)
+    smooth = not sparse and 0 < scale < np.inf
+    if not (smooth and _bin_by_formula(x, bins, most, centre, scale, spare)):
+        _bin_by_quantiles(x, bins, most, sparse, work, spare)
+    elif not whole or scale * most < 1:
+        for b in range(most):
+            mixed[b] = True
+        return _start_at_zero(bins)
     count = _start_at_zero(bins)
     for i in range(x.size):
         work[bins[i]] = x[i]
     for i in range(x.size):
-        mixed[bins[i]] |= work[bins[i]] != x[i]
+        if work[bins[i]] != x[i]:
+            mixed[bins[i]] = True
     return count
 
 
 @kernel
 def bin_columns(
-    cells: np.ndarray,
-    cell_starts: np.ndarray,
-    bin_starts: np.ndarray,
+    values: np.ndarray,
+    columns: np.ndarray,
+    first_column: int,
     sparse: bool,
     work: np.ndarray,
     spare: np.ndarray,
     bins: np.ndarray,
+    cell_starts: np.ndarray,
     mixed: np.ndarray,
+    bin_starts: np.ndarray,
     n_bins: np.ndarray,
 ) -> bool:
     """Bin columns that lie end to end. Gives up, with False, at a cell that is not finite."""
-    for j in range(n_bins.size):
-        first, last = cell_starts[j], cell_starts[j + 1]
-        x, flags, finite = cells[first:last], mixed[bin_starts[j] : bin_starts[j + 1]], True
+    offset = cell_starts[first_column]
+    for j in columns:
+        first, last, finite = cell_starts[j], cell_starts[j + 1], True
+        x, flags = values[first - offset : last - offset], mixed[bin_starts[j] : bin_starts[j + 1]]
         for i in range(x.size):
             finite &= x[i] - x[i] == 0
         if not finite:

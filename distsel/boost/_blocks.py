@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from distsel.boost import _bounds
 from distsel.boost._index import BlockIndex, Lanes, Rows, index_block, read_columns
-from distsel.boost._pool import Columns, column_bytes, pool_of
+from distsel.boost._pool import Columns, Pool, column_bytes, pool_of
 from distsel.boost._stumps import CHANCE_MARGIN, FEATURE, GRADE, GRADES
 from distsel.data import ColumnSource, read_block
 from distsel.engine import Region, Slot
 
 BATCH_BYTES = 2**23
-# Rows lighter than this share of the mean weight times the stumps' lead over chance are not swept.
-_LIGHT = 0.25
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,9 @@ class Indexer:
 
     def _screen(self, index: BlockIndex, source: ColumnSource, values: Any, limit: float) -> Any:
         weights = self.rows.first_weights()
-        lanes = Lanes(weights[None], self.rows, 0.0)
-        hopeful = index.columns[index.bound(lanes)[:, 0] >= lanes.to_beat(np.array([1 - limit]))[0]]
+        lanes = Lanes(weights[None], np.array([1 - limit]), self.rows, source.sparse)
+        hopeful, bounds = index.bound(lanes)
+        hopeful = hopeful[bounds[:, 0] >= lanes.to_beat(1 - limit, 0)]
         step, passes = _batch_size(self.rows), np.zeros(len(hopeful), bool)
         for first in range(0, len(hopeful), step):
             batch = hopeful[first : first + step]
@@ -68,100 +68,111 @@ class Verdict(NamedTuple):
     Attributes
     ----------
     confirmed : how many of the first rounds none of its columns wins.
-    shortlist : its likeliest winners. If it wins the round after those, that winner is first.
+    shortlist : its likeliest winners. If it wins the round after those, that winner is among them.
     columns : those of the shortlist that the pool lacks.
     n_columns : how many columns it searches.
     """
 
     confirmed: int
-    shortlist: np.ndarray
+    shortlist: list[int]
     columns: Columns
     n_columns: int
 
 
-class _Reader:
-    """Reads any columns of a thread's blocks, once the blocks' indexes have been put down."""
+class _Search:
+    """A thread's columns under the weights of a claim: their bounds, and the highest of those."""
 
-    rows: Rows
-
-    def __init__(self) -> None:
+    def __init__(self, slots: Iterable[Slot], claim: Claim, n_wanted: int) -> None:
         self._firsts: list[int] = []
         self._blocks: list[tuple[ColumnSource, Any, np.ndarray | None]] = []
+        parts, self.n_columns = [], 0
+        for slot in slots:
+            self._rows, index = slot.data
+            if not parts:
+                scores = claim.table[:, GRADE] / GRADES
+                self._lanes = Lanes(claim.weights, scores, self._rows, slot.source.sparse)
+            columns, bounds = index.bound(self._lanes)
+            parts.append((columns + np.int64(slot.first_column), bounds))
+            self.n_columns += len(index.columns)
+            self._firsts.append(slot.first_column)
+            self._blocks.append((slot.source, index.values, index.means))
+        self.features, self._bounds = _joined(parts)
+        self._claim, self._pooled = claim, set(claim.pooled.tolist())
+        shape = (len(claim.table), min(n_wanted, len(self.features)))
+        self._places, self._tops = np.empty(shape, np.int64), np.empty(shape, np.int32)
+        if len(self.features) > n_wanted:
+            _bounds.rank(self._bounds, self._places, self._tops)
+        else:
+            self._places[:] = np.argsort(-self._bounds.T[: shape[0]])
+            self._tops[:] = np.take_along_axis(self._bounds.T[: shape[0]], self._places, axis=1)
+        # The best column of each round, then each one's second best, and so on.
+        likeliest = self.features[self._places.T].ravel().tolist()
+        self.shortlist = list(dict.fromkeys(likeliest))[:n_wanted]
+        self.newcomers = self.read([j for j in self.shortlist if j not in self._pooled])
+        self._trials: list[tuple[set[int], Pool]] = []
 
-    def add(self, slot: Slot) -> None:
-        self.rows, index = slot.data
-        self._firsts.append(slot.first_column)
-        self._blocks.append((slot.source, index.values, index.means))
-
-    def read(self, features: np.ndarray) -> Columns:
-        features = np.sort(features)
-        edges = [*np.searchsorted(features, self._firsts).tolist(), len(features)]
+    def read(self, features: list[int]) -> Columns:
+        wanted = np.array(sorted(features), np.int64)
+        edges = pairwise([*wanted.searchsorted(self._firsts).tolist(), len(wanted)])
         parts = [
-            read_columns(*block, features[start:stop] - first, self.rows)
-            for block, first, start, stop in zip(
-                self._blocks, self._firsts, edges, edges[1:], strict=False
-            )
+            read_columns(*block, wanted[start:stop] - first, self._rows)
+            for block, first, (start, stop) in zip(self._blocks, self._firsts, edges, strict=True)
             if stop > start
-        ] or [(np.empty((0, len(self.rows))), np.empty(0))]
-        if len(parts) == 1:
-            return Columns(features, *parts[0])
-        return Columns(features, *map(np.concatenate, zip(*parts, strict=True)))
+        ]
+        return Columns(wanted, *_joined(parts or [(np.empty((0, len(self._rows))), np.empty(0))]))
+
+    def upset(self, t: int) -> int | None:
+        """The column that wins round t, if not the pool's. Searches the highest bounds first."""
+        best = claimed = self._claim.table[t]
+        places, tops, seen = self._places[t], self._tops[t], self._pooled
+        searched, step = 0, len(places)
+        while searched < len(self.features):
+            needed = self._lanes.to_beat(best[GRADE] / GRADES, t)
+            if tops[searched - 1 if searched else 0] < needed:
+                break
+            if searched == self._places.shape[1]:
+                places = np.flatnonzero(self._bounds[:, t] >= needed)
+                places = places[np.argsort(-self._bounds[places, t], kind="stable")]
+                tops = self._bounds[places, t]
+            batch = slice(searched, min(searched + step, len(places)))
+            if not len(reaching := places[batch][tops[batch] >= needed]):
+                break
+            for pool in self._pools_with(set(self.features[reaching].tolist()) - seen):
+                found = pool.boost(self._claim.weights[t], 1, rebalance=False).table[0]
+                best = max(best, found, key=lambda stump: (stump[GRADE], -stump[FEATURE]))
+                seen = seen.union(pool.features.tolist())
+            searched, step = batch.stop, min(4 * step, _batch_size(self._rows))
+        return None if best is claimed else int(best[FEATURE])
+
+    def _pools_with(self, rivals: set[int]) -> list[Pool]:
+        """Pools that hold these columns. The first few are kept, as rivals recur in later rounds."""
+        pools = [pool for held, pool in self._trials if not held.isdisjoint(rivals)]
+        if rivals := rivals.difference(*(held for held, _ in self._trials)):
+            at_hand = [j in rivals for j in self.newcomers.features.tolist()]
+            unread = rivals.difference(self.newcomers.features.tolist())
+            parts = [[part[at_hand] for part in self.newcomers], self.read(list(unread))]
+            pools.append(pool_of(self._rows, Columns(*_joined(parts))))
+            if sum(len(held) for held, _ in self._trials) < _batch_size(self._rows):
+                self._trials.append((rivals, pools[-1]))
+        return pools
+
+
+def _joined(parts: list[Any]) -> Iterable[np.ndarray]:
+    return parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
 
 
 def check_claim(slots: Iterable[Slot], claim: Claim, n_wanted: int) -> Verdict:
     """Find the first round, if any, in which one of these blocks' columns beats the claim."""
-    reader, lanes, parts, n_columns = _Reader(), None, [], 0
-    for slot in slots:
-        reader.add(slot)
-        rows, index = slot.data
-        if lanes is None:
-            scores = claim.table[:, GRADE] / GRADES
-            lightest = _LIGHT * (scores.min() - 1 / rows.n_classes) / len(rows)
-            lanes = Lanes(claim.weights, rows, 0.0 if slot.source.sparse else lightest)
-            to_beat = lanes.to_beat(scores)
-        bounds, leads = index.bound(lanes), np.empty(len(index.columns), np.int64)
-        _bounds.measure_leads(bounds, to_beat, leads)
-        kept = np.arange(len(leads))
-        if len(leads) > n_wanted:
-            kept = np.flatnonzero(leads >= min(np.partition(leads, -n_wanted)[-n_wanted], 0))
-        features = index.columns[kept].astype(np.int64) + slot.first_column
-        parts.append((features, bounds[kept], leads[kept]))
-        n_columns += len(leads)
-    assert lanes is not None
-    features, bounds, leads = map(np.concatenate, zip(*parts, strict=True))
-    outside = ~among(features, claim.pooled)
-
-    confirmed = 0
-    for weights, stump in zip(claim.weights, claim.table, strict=True):
-        rivals = np.flatnonzero(outside & (bounds[:, confirmed] >= to_beat[confirmed]))
-        reach = bounds[rivals, confirmed] + lanes.omitted[confirmed] + 1.0
-        winner = _best_feature(reader, features[rivals], reach / _bounds.UNIT, weights, stump)
-        if winner != stump[FEATURE]:
-            leads[features == winner] = 4 * _bounds.UNIT
+    search = _Search(slots, claim, n_wanted)
+    shortlist, columns, confirmed = search.shortlist, search.newcomers, 0
+    while confirmed < len(claim.table):
+        if (winner := search.upset(confirmed)) is not None:
+            if winner not in shortlist:
+                shortlist.append(winner)
+                columns = Columns(*_joined([columns, search.read([winner])]))
             break
         confirmed += 1
-    best = np.argsort(-leads)[:n_wanted]
-    return Verdict(confirmed, features[best], reader.read(features[best[outside[best]]]), n_columns)
-
-
-def _best_feature(
-    reader: _Reader, rivals: np.ndarray, bounds: np.ndarray, weights: np.ndarray, stump: np.ndarray
-) -> float:
-    """Search the rivals exactly, highest bound first, until none can beat the best stump."""
-    order, step = np.argsort(-bounds), 4
-    while len(order := order[bounds[order] >= stump[GRADE] / GRADES]):
-        pool = pool_of(reader.rows, reader.read(rivals[order[:step]]))
-        found = pool.boost(weights, 1, rebalance=False).table[0]
-        if (found[GRADE], -found[FEATURE]) > (stump[GRADE], -stump[FEATURE]):
-            stump = found
-        order, step = order[step:], min(4 * step, _batch_size(reader.rows))
-    return stump[FEATURE]
-
-
-def among(items: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """`np.isin` for short arrays, without its overhead."""
-    others = np.sort(others)
-    return np.searchsorted(others, items, "right") > np.searchsorted(others, items)
+    return Verdict(confirmed, shortlist, columns, search.n_columns)
 
 
 def column_means(slots: Iterable[Slot], weights: np.ndarray | None) -> list[tuple[int, Any]]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from distsel.boost._compiler import LANES, helper, kernel, larger, load, minus, plus, store, zeros
+from distsel.boost._compiler import helper, kernel, larger, load, minus, plus, store, zeros
 
 GROUP = 4
 """Dense columns are swept this many at a time, to share the loads of the weights."""
@@ -123,10 +123,12 @@ def bound_dense(
             for at in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):
                 i, weight = rows[at], load(lanes, at)
                 b0, b1, b2, b3 = x0[i], x1[i], x2[i], x3[i]
-                store(h0, b0, plus(load(h0, b0), weight))
-                store(h1, b1, plus(load(h1, b1), weight))
-                store(h2, b2, plus(load(h2, b2), weight))
-                store(h3, b3, plus(load(h3, b3), weight))
+                # All loads come before the first store, so that none waits for one.
+                s0, s1, s2, s3 = load(h0, b0), load(h1, b1), load(h2, b2), load(h3, b3)
+                store(h0, b0, plus(s0, weight))
+                store(h1, b1, plus(s1, weight))
+                store(h2, b2, plus(s2, weight))
+                store(h3, b3, plus(s3, weight))
         for member in range(GROUP):
             place = min(j + member, last)
             first, count = bin_starts[columns[place]], n_bins[columns[place]]
@@ -166,10 +168,19 @@ def bound_sparse(
 
 
 @kernel
-def measure_leads(bounds: np.ndarray, claims: np.ndarray, leads: np.ndarray) -> None:
-    """For each column, the most by which its bound exceeds a round's claim."""
-    for j in range(leads.size):
-        lead = bounds[j, 0] - claims[0]
-        for t in range(1, LANES):
-            lead = max(lead, bounds[j, t] - claims[t])
-        leads[j] = lead
+def rank(bounds: np.ndarray, places: np.ndarray, tops: np.ndarray) -> None:
+    """Row t of `places` gets the columns with the highest bounds in round t, and `tops` those."""
+    last = places.shape[1] - 1
+    for t in range(places.shape[0]):
+        lane, place, top = bounds[:, t], places[t], tops[t]
+        for at in range(last + 1):
+            top[at] = -1
+        least = -1
+        for j in range(lane.size):
+            if lane[j] > least:
+                at = last
+                while at > 0 and top[at - 1] < lane[j]:
+                    top[at], place[at] = top[at - 1], place[at - 1]
+                    at -= 1
+                top[at], place[at] = lane[j], j
+                least = top[last]

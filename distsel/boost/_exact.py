@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from distsel.boost._binning import sort_with
 from distsel.boost._compiler import helper, kernel
+from distsel.boost._sorting import group_rows, sort_rows
 from distsel.boost._stumps import (
     BIAS,
     CHANCE_MARGIN,
@@ -30,6 +30,8 @@ from distsel.boost._stumps import (
 _SLACK = 4 / GRADES
 # The error that a perfect stump is taken to have, so that its vote is finite.
 _LEAST_ERROR = 1e-12
+# Marks a sorted row whose value is below the next one's in its bin.
+_GAP = 2**31
 
 
 @helper
@@ -56,10 +58,8 @@ def _accumulate(
                 h0[b] = h1[b] = h2[b] = h3[b] = 0.0
             for i in range(w.size):
                 weight, b0, b1, b2, b3 = w[i], x0[i], x1[i], x2[i], x3[i]
-                h0[b0] += weight
-                h1[b1] += weight
-                h2[b2] += weight
-                h3[b3] += weight
+                s0, s1, s2, s3 = h0[b0] + weight, h1[b1] + weight, h2[b2] + weight, h3[b3] + weight
+                h0[b0], h1[b1], h2[b2], h3[b3] = s0, s1, s2, s3
             s0 = s1 = s2 = s3 = 0.0
             for b in range(count):
                 s0, s1, s2, s3 = s0 + h0[b], s1 + h1[b], s2 + h2[b], s3 + h3[b]
@@ -115,42 +115,55 @@ def _judge(left: np.ndarray, totals: np.ndarray) -> tuple[float, int, int]:
 
 
 @helper
+def _sort_bin(pool: Any, j: int, b: int) -> None:
+    """Put one bin's rows in order of value in `pool.orders`, unless that has been done."""
+    starts, done, keys = pool.bin_starts[j], pool.is_sorted[j], pool.keys
+    if not pool.is_grouped[j]:
+        group_rows(pool.bins[j], np.int64(pool.n_bins[j]), starts, pool.orders[j])
+        pool.is_grouped[j] = True
+        for other in range(done.size):
+            done[other] = False
+    rows = pool.orders[j, starts[b] : starts[b + 1]]
+    if not done[b]:
+        sort_rows(rows, pool.values[j], keys, pool.spare)
+        for i in range(rows.size - 1):
+            rows[i] += _GAP * (keys[i] < keys[i + 1])
+        done[b] = True
+
+
+@helper
 def _search_column(pool: Any, j: int, weights: np.ndarray, floor: float) -> Any:
-    """Sort just the bins that may reach `floor`. Gives grade, bin, last value left, and classes."""
-    bins, values, sums, count = pool.bins[j], pool.values[j], pool.sums[j], pool.n_bins[j]
-    bounds, keys, rows, opened = pool.bounds[j], pool.keys, pool.rows, pool.opened
+    """Search the bins that may reach `floor`. Gives grade, bin, last value left, and classes."""
+    sums, count, codes = pool.sums[j], pool.n_bins[j], pool.codes
     left, totals = pool.by_class[0], pool.by_class[1]
-    any_opened, size = False, 0
-    for b in range(count):
-        opened[b] = pool.mixed[j, b] and bounds[b] >= floor
-        any_opened |= opened[b]
-    for i in range(bins.size if any_opened else 0):
-        if opened[bins[i]]:
-            keys[size], rows[size] = values[i], i
-            size += 1
-    sort_with(keys, rows, size)
     for k in range(totals.size):
         totals[k] = sums[k, count]
-
-    best, at = (-1.0, 0, np.inf, 0, 0), 0
+    best = (-1.0, 0, np.inf, 0, 0)
     for b in range(count):
-        if bounds[b] < floor:
+        if pool.bounds[j, b] < floor:
             continue
-        for k in range(left.size):
-            left[k] = sums[k, b]
-        while at < size and bins[rows[at]] == b:
-            left[pool.codes[rows[at]]] += weights[rows[at]]
-            at += 1
-            if at < size and bins[rows[at]] == b and keys[at] > keys[at - 1]:
-                grade, low, high = _judge(left, totals)
-                if grade > best[0]:
-                    best = (grade, b, keys[at - 1], low, high)
+        if pool.mixed[j, b]:
+            for k in range(left.size):
+                left[k] = sums[k, b]
+            _sort_bin(pool, j, np.int64(b))
+            rows, ahead = pool.orders[j, pool.bin_starts[j, b] : pool.bin_starts[j, b + 1]], 0.0
+            for i in range(rows.size):
+                row = np.uint32(rows[i] & (_GAP - 1))
+                left[codes[row]] += weights[row]
+                # A score rises by no more than the weight that crosses the threshold.
+                ahead -= weights[row]
+                if ahead <= 0 and rows[i] >= _GAP:
+                    grade, low, high = _judge(left, totals)
+                    if grade > best[0]:
+                        best = (grade, b, pool.values[j, row], low, high)
+                    ahead = floor - grade / GRADES - _SLACK
         if b + 1 < count:
             for k in range(left.size):
                 left[k] = sums[k, b + 1]
             grade, low, high = _judge(left, totals)
             if grade > best[0]:
                 best = (grade, b, np.inf, low, high)
+        floor = max(floor, best[0] / GRADES - _SLACK)
     return best
 
 

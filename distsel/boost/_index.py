@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,9 @@ from distsel.boost._compiler import LANES
 from distsel.data import ALL, Block, ColumnSource, as_block
 
 _TILE_CELLS = 2**19
+# Rows below this share of the mean weight, times the scores' lead over chance, are not swept:
+# they are taken to be classified correctly.
+_LIGHT = 0.25
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,10 @@ class Rows:
     def n_classes(self) -> int:
         return len(self.starts) - 1
 
+    @cached_property
+    def most_bins(self) -> int:
+        return int(most_bins(len(self)))
+
     def first_weights(self) -> np.ndarray:
         """Weights that sum to one, and give every class the same total."""
         weights = np.ones(len(self)) if self.weights is None else self.weights
@@ -58,23 +67,32 @@ class Rows:
 
 
 class Lanes:
-    """The weights of up to eight rounds, as the bounds take them, less the rows below `lightest`."""
+    """The weights of up to eight rounds, as the bounds take them, and the scores to reach."""
 
-    def __init__(self, weights: np.ndarray, rows: Rows, lightest: float) -> None:
-        self.codes = rows.codes
+    def __init__(self, weights: np.ndarray, scores: np.ndarray, rows: Rows, sparse: bool) -> None:
+        self.codes, self._exact, self._scores = rows.codes, weights, scores
         self.weights, self.rows = _aligned(len(rows)), np.empty(len(rows), np.uint32)
         self.starts, self.totals = np.zeros_like(rows.starts), _aligned(rows.n_classes)
-        self.omitted = np.zeros(LANES, np.int32)
-        outputs = (self.weights, self.rows, self.starts, self.totals, self.omitted)
+        self._omitted = np.zeros(LANES, np.int32)
+        lightest = 0.0 if sparse else _LIGHT * (scores.min() - 1 / rows.n_classes) / len(rows)
+        outputs = (self.weights, self.rows, self.starts, self.totals, self._omitted)
         _bounds.round_up(weights, rows.starts, lightest, *outputs)
         histograms = _aligned(_bounds.GROUP * (rows.n_classes + 2) * _bounds.STRIDE)
         self.histograms = histograms.reshape(_bounds.GROUP, -1, LANES)
 
-    def to_beat(self, scores: np.ndarray) -> np.ndarray:
-        """The bound that a column needs in each round, if it is to reach these scores."""
-        claims = np.full(LANES, 4 * _bounds.UNIT)
-        claims[: len(scores)] = np.floor(scores * _bounds.UNIT) - 1
-        return claims - self.omitted
+    def to_beat(self, score: float, lane: int) -> int:
+        """The bound that a column needs in this round, if it is to reach this score."""
+        return int(score * _bounds.UNIT) - 1 - int(self._omitted[lane])
+
+    @cached_property
+    def fewest_cells(self) -> int:
+        """How many cells a sparse column needs to reach a score.
+
+        The side with its zeros gets one class right at best, and the other side its own cells.
+        """
+        lacking = self._scores - (self.totals.max(axis=0)[: len(self._scores)] + 1) / _bounds.UNIT
+        heaviest = np.sort(self._exact, axis=1)[:, ::-1].cumsum(axis=1)
+        return int((heaviest < lacking[:, None]).sum(axis=1).min()) + 1
 
 
 def _aligned(length: int) -> np.ndarray:
@@ -99,27 +117,22 @@ class Bins(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def empty(cls, lengths: np.ndarray) -> Bins:
-        cell_starts, bin_starts = np.zeros((2, len(lengths) + 1), np.int64)
-        np.cumsum(lengths, out=cell_starts[1:])
-        np.cumsum(most_bins(lengths), out=bin_starts[1:])
+    def empty(cls, cell_starts: np.ndarray, bin_starts: np.ndarray) -> Bins:
         cells, mixed = np.zeros(cell_starts[-1], np.uint8), np.zeros(bin_starts[-1], bool)
-        return cls(cells, cell_starts, mixed, bin_starts, np.zeros(len(lengths), np.uint16))
+        return cls(cells, cell_starts, mixed, bin_starts, np.zeros(len(bin_starts) - 1, np.uint16))
 
-    def fill(self, first: int, last: int, values: np.ndarray, sparse: bool = False) -> bool:
-        """Bin the values of these columns. False if any is not finite."""
-        start = self.cell_starts[first]
-        return _binning.bin_columns(
-            values.reshape(-1),
-            self.cell_starts[first : last + 1] - start,
-            self.bin_starts[first:],
-            sparse,
-            np.empty(_binning.SAMPLE_SIZE, values.dtype),
-            np.empty(_binning.SAMPLE_SIZE, np.int32),
-            self.cells[start:],
-            self.mixed,
-            self.counts[first:last],
-        )
+    @classmethod
+    def dense(cls, width: int, rows: Rows) -> Bins:
+        steps = np.arange(width + 1)
+        return cls.empty(steps * len(rows), steps * rows.most_bins)
+
+    def fill(
+        self, columns: np.ndarray, values: np.ndarray, first: int = 0, sparse: bool = False
+    ) -> bool:
+        """Bin these columns, whose `values` begin with column `first`. False unless finite."""
+        work = np.empty(_binning.SAMPLE_SIZE, values.dtype)
+        spare = np.empty(_binning.SAMPLE_SIZE, np.uint32)
+        return _binning.bin_columns(values.reshape(-1), columns, first, sparse, work, spare, *self)
 
 
 @dataclass
@@ -128,7 +141,7 @@ class BlockIndex:
 
     Attributes
     ----------
-    columns : those worth searching: not constant, and not screened out.
+    columns : those worth searching: not constant, and not screened out. Longest first.
     cell_rows : for a sparse block, the row of each cell.
     means : what missing cells count as, if that is known or needed.
     values : the block itself, where it is kept.
@@ -140,17 +153,22 @@ class BlockIndex:
     means: np.ndarray | None
     values: Any = None
 
-    def bound(self, lanes: Lanes) -> np.ndarray:
-        """For each of `columns` and each round, a score that no stump exceeds."""
-        out, bins = np.empty((len(self.columns), LANES), np.int32), self.bins
-        shared = (self.columns, bins.mixed, bins.bin_starts, bins.counts, lanes.weights)
+    def bound(self, lanes: Lanes) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that may matter, and for each round a score that none's stumps exceed."""
+        bins, columns = self.bins, self.columns
+        if self.cell_rows is not None:
+            starts = bins.cell_starts
+            end = bisect_right(columns, -lanes.fewest_cells, key=lambda j: starts[j] + 1 - starts[j + 1])
+            columns = columns[:end]
+        out = np.empty((len(columns), LANES), np.int32)
+        shared = (columns, bins.mixed, bins.bin_starts, bins.counts, lanes.weights)
         if self.cell_rows is None:
             cells, rows = bins.cells.reshape(len(bins.counts), -1), (lanes.rows, lanes.starts)
             _bounds.bound_dense(cells, *shared, *rows, lanes.totals, lanes.histograms, out)
         else:
-            layout = (bins.cell_starts, self.cell_rows, lanes.codes)
-            _bounds.bound_sparse(bins.cells, *shared, *layout, lanes.totals, lanes.histograms, out)
-        return out
+            layout = (bins.cell_starts, self.cell_rows, lanes.codes, lanes.totals)
+            _bounds.bound_sparse(bins.cells, *shared, *layout, lanes.histograms[0], out)
+        return columns, out
 
 
 def index_bytes(source: ColumnSource) -> float:
@@ -174,7 +192,10 @@ def index_block(block: Block, rows: Rows, means: np.ndarray | None) -> BlockInde
         binned = bin_block(block, rows, means)
         assert binned is not None
     bins, cell_rows = binned
-    return BlockIndex(bins, np.flatnonzero(bins.counts > 1).astype(np.uint32), cell_rows, means)
+    columns = np.flatnonzero(bins.counts > 1).astype(np.uint32)
+    gaps = len(rows) + 1 - np.diff(bins.cell_starts)[columns]
+    order = np.argsort(gaps.astype(np.min_scalar_type(len(rows))), kind="stable")
+    return BlockIndex(bins, columns[order], cell_rows, means)
 
 
 def _exact_float(block: Block, means: np.ndarray | None) -> type:
@@ -183,17 +204,17 @@ def _exact_float(block: Block, means: np.ndarray | None) -> type:
 
 def _bin_dense(block: Block, rows: Rows, means: np.ndarray | None) -> tuple[Bins, None] | None:
     width, dtype = block.shape[1], _exact_float(block, means)
-    bins = Bins.empty(np.full(width, len(rows)))
+    bins = Bins.dense(width, rows)
     ready = means is None and block.values.dtype == dtype and block.values.flags.f_contiguous
     if ready and (rows.order[1:] > rows.order[:-1]).all():
-        return (bins, None) if bins.fill(0, width, block.values.T) else None
+        return (bins, None) if bins.fill(np.arange(width), block.values.T) else None
     step = min(max(_TILE_CELLS // len(rows), 16), width)
     tile = np.empty((step, len(rows)), dtype)
     for first in range(0, width, step):
         last = min(first + step, width)
         fills = None if means is None else means[first:last]
         _gather(block.values[:, first:last], ALL, block.source, rows, fills, tile)
-        if not bins.fill(first, last, tile):
+        if not bins.fill(np.arange(first, last), tile, first):
             return None
     return bins, None
 
@@ -204,8 +225,9 @@ def _bin_sparse(block: Block, rows: Rows, means: np.ndarray | None) -> tuple[Bin
     if means is not None:
         absent = np.isnan(values) | (values == block.source.missing)
         values[absent] = np.repeat(means, lengths)[absent]
-    bins, ends = Bins.empty(lengths + 1), stored.indptr[1:]
-    if not bins.fill(0, len(lengths), np.insert(values, ends, 0), sparse=True):
+    columns, ends = np.arange(len(lengths) + 1), stored.indptr[1:]
+    bins = Bins.empty(stored.indptr + columns, np.append(0, np.cumsum(most_bins(lengths + 1))))
+    if not bins.fill(columns[:-1], np.insert(values, ends, 0), sparse=True):
         return None
     places = rows.restore(np.arange(len(rows), dtype=np.uint32))
     return bins, np.insert(places[stored.indices], ends, 0)
@@ -245,7 +267,6 @@ def read_columns(
         _gather(stored, wanted, source, rows, means[columns], values)
         return values, means[columns]
     _gather(stored, wanted, source, rows, None, values)
-    with np.errstate(over="ignore", invalid="ignore"):
-        if rows.weights is None:
-            return values, values.mean(axis=1)
-        return values, np.average(values, axis=1, weights=rows.weights)
+    if rows.weights is None:
+        return values, np.einsum("ji->j", values) / len(rows)
+    return values, np.einsum("ji,i->j", values, rows.weights) / rows.weights.sum()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distsel.boost import _exact
-from distsel.boost._index import Bins, Rows, most_bins
+from distsel.boost._index import Bins, Rows
 from distsel.boost._stumps import GRADES, NO_STUMPS
 
 
@@ -50,14 +50,17 @@ class _Arrays(NamedTuple):
     reached: np.ndarray
     work: np.ndarray
     by_class: np.ndarray
-    opened: np.ndarray
+    orders: np.ndarray
+    bin_starts: np.ndarray
+    is_grouped: np.ndarray
+    is_sorted: np.ndarray
     keys: np.ndarray
-    rows: np.ndarray
+    spare: np.ndarray
 
 
 def column_bytes(rows: Rows) -> int:
     """What a pool takes for each column."""
-    return int(9 * len(rows) + 8 * (rows.n_classes + 2) * most_bins(len(rows)))
+    return int(13 * len(rows) + 8 * (rows.n_classes + 2) * rows.most_bins)
 
 
 class Pool:
@@ -65,8 +68,8 @@ class Pool:
 
     def __init__(self, rows: Rows, size: int) -> None:
         size += -size % 4
-        n_rows, width = len(rows), int(most_bins(len(rows)))
-        self._bins = Bins.empty(np.full(size, n_rows))
+        n_rows, width = len(rows), rows.most_bins
+        self._bins = Bins.dense(size, rows)
         self.features = np.full(size, -1)
         self._arrays = _Arrays(
             features=self.features,
@@ -83,20 +86,20 @@ class Pool:
             reached=np.empty(size),
             work=np.empty((2, width + 1)),
             by_class=np.empty((2, rows.n_classes)),
-            opened=np.empty(width, bool),
+            orders=np.empty((size, n_rows), np.uint32),
+            bin_starts=np.empty((size, width + 1), np.uint32),
+            is_grouped=np.zeros(size, bool),
+            is_sorted=np.empty((size, width), bool),
             keys=np.empty(n_rows),
-            rows=np.empty(n_rows, np.uint32),
+            spare=np.empty((3, n_rows + 1), np.uint32),
         )
 
     def put(self, places: np.ndarray, columns: Columns) -> None:
-        """Hold these columns in these places, which are in rising order."""
+        """Hold these columns in these places."""
         arrays = self._arrays
         arrays.features[places], arrays.values[places], arrays.means[places] = columns
-        listed, first = places.tolist(), 0
-        for end, place in enumerate(listed, 1):
-            if end == len(listed) or listed[end] != place + 1:
-                self._bins.fill(listed[first], place + 1, arrays.values[listed[first] : place + 1])
-                first = end
+        arrays.is_grouped[places] = False
+        self._bins.fill(places, arrays.values)
 
     def enlarged(self, rows: Rows, size: int) -> Pool:
         pool, held = Pool(rows, size), np.flatnonzero(self.features >= 0)

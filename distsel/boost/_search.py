@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from distsel.boost._blocks import BATCH_BYTES, Claim, Indexer, among, check_claim
+from distsel.boost._blocks import BATCH_BYTES, Claim, Indexer, check_claim
 from distsel.boost._compiler import LANES
 from distsel.boost._index import Rows, index_bytes
 from distsel.boost._pool import Pool, Run, column_bytes
@@ -73,9 +73,9 @@ class StumpSearch:
         job, source = self._job, self._source
         n_rows, n_columns = source.shape
         per_column, stored = index_bytes(source), source.cell_bytes * n_rows
-        # One column of a chunked store costs a whole chunk, so its values stay if there is room.
+        # Single columns of a store or a sparse matrix are slow to read: keep them if there is room.
         roomy = 2 * (per_column + stored) * n_columns < job.thread_budget * job.n_threads
-        keep_values = roomy and source.edges(1) is not None
+        keep_values = roomy and (source.sparse or source.edges(1) is not None)
         views = source.resident and not source.sparse
         in_making = per_column if views else per_column + (3 if source.sparse else 1) * stored
         regions = job.split(
@@ -86,12 +86,12 @@ class StumpSearch:
         widths = np.array([len(range(n_columns)[region.columns]) for region in regions])  # type: ignore[index]
 
         n_lanes, work = min(job.n_threads, len(regions)), per_column * n_columns / n_rows
-        size = min(max(int(np.sqrt(work)), 16), _LARGEST_POOL)
+        size = min(max(int(np.sqrt(work)), 14), _LARGEST_POOL)
         room = int(min(job.driver_budget, job.thread_budget) / 8 / column_bytes(self.rows))
-        small = n_columns <= _FEW_COLUMNS or n_columns * column_bytes(self.rows) <= 9 * _SMALL_CELLS
+        small = n_columns <= _FEW_COLUMNS or n_columns * column_bytes(self.rows) <= 32 * _SMALL_CELLS
         self._n_wanted = n_columns if small else int(size / np.sqrt(n_lanes)) + 1
         self._n_wanted = max(min(self._n_wanted, room // n_lanes), 1)
-        size = min(self._n_wanted * n_lanes, n_columns)
+        size = min((self._n_wanted + 1) * n_lanes, n_columns)
         per_pass = _BYTES_PER_ROW * n_rows + 2 * self._n_wanted * column_bytes(self.rows)
         job.require_driver_memory(per_pass, f"Boosting on {n_rows:,} rows")
         self._pool = Pool(self.rows, size)
@@ -140,14 +140,15 @@ class StumpSearch:
         # Workers may have joined since the pool was sized.
         if (needed := sum(len(verdict.shortlist) for verdict in verdicts)) > len(pooled):
             self._pool = self._pool.enlarged(self.rows, needed)
-        listed = np.concatenate([verdict.shortlist for verdict in verdicts])
-        confirmed = min(verdict.confirmed for verdict in verdicts)
-        free = np.flatnonzero(~among(self._pool.features, listed))
-        free = free[np.argsort(self._pool.features[free] >= 0, kind="stable")]
+        listed = {feature for verdict in verdicts for feature in verdict.shortlist}
+        held = self._pool.features.tolist()
+        free = [place for place, feature in enumerate(held) if feature not in listed]
+        free.sort(key=lambda place: held[place] >= 0)
         for verdict in verdicts:
-            places, free = np.split(free, [len(verdict.columns.features)])
-            self._pool.put(np.sort(places), verdict.columns)
-        return confirmed
+            count = len(verdict.columns.features)
+            self._pool.put(np.array(free[:count], np.int64), verdict.columns)
+            del free[:count]
+        return min(verdict.confirmed for verdict in verdicts)
 
     def _drop_screen(self) -> None:
         logger.warning(
