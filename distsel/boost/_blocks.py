@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distsel.boost import _bounds
-from distsel.boost._index import BlockIndex, Lanes, Rows, index_block, read_columns
+from distsel.boost._index import BlockIndex, Lanes, Rows, index_block, least_bound, read_columns
 from distsel.boost._pool import Columns, Pool, column_bytes, pool_of
 from distsel.boost._stumps import CHANCE_MARGIN, FEATURE, GRADE, GRADES
 from distsel.data import ColumnSource, read_block
@@ -38,9 +38,9 @@ class Indexer:
 
     def _screen(self, index: BlockIndex, source: ColumnSource, values: Any, limit: float) -> Any:
         weights = self.rows.first_weights()
-        lanes = Lanes(weights[None], np.array([1 - limit]), self.rows, source.sparse)
+        lanes = Lanes(weights[None], np.array([1 - limit]), self.rows)
         hopeful, bounds = index.bound(lanes)
-        hopeful = hopeful[bounds[:, 0] >= lanes.to_beat(1 - limit, 0)]
+        hopeful = hopeful[bounds[:, 0] >= least_bound(1 - limit)]
         step, passes = _batch_size(self.rows), np.zeros(len(hopeful), bool)
         for first in range(0, len(hopeful), step):
             batch = hopeful[first : first + step]
@@ -90,8 +90,8 @@ class _Search:
             self._rows, index = slot.data
             if not parts:
                 scores = claim.table[:, GRADE] / GRADES
-                self._lanes = Lanes(claim.weights, scores, self._rows, slot.source.sparse)
-            columns, bounds = index.bound(self._lanes)
+                lanes = Lanes(claim.weights, scores, self._rows)
+            columns, bounds = index.bound(lanes)
             parts.append((columns + np.int64(slot.first_column), bounds))
             self.n_columns += len(index.columns)
             self._firsts.append(slot.first_column)
@@ -127,7 +127,7 @@ class _Search:
         places, tops, seen = self._places[t], self._tops[t], self._pooled
         searched, step = 0, len(places)
         while searched < len(self.features):
-            needed = self._lanes.to_beat(best[GRADE] / GRADES, t)
+            needed = least_bound(best[GRADE] / GRADES)
             if tops[searched - 1 if searched else 0] < needed:
                 break
             if searched == self._places.shape[1]:

@@ -7,9 +7,11 @@ threshold inside a mixed bin can at best put each of that bin's classes on its o
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from distsel.boost._compiler import helper, kernel, larger, load, minus, plus, store, zeros
+from distsel.boost._compiler import four_bytes, helper, kernel, larger, load, minus, plus, store, zeros
 
 GROUP = 4
 """Dense columns are swept this many at a time, to share the loads of the weights."""
@@ -20,33 +22,23 @@ STRIDE = 260
 
 
 @kernel
-def round_up(
-    weights: np.ndarray,
-    class_starts: np.ndarray,
-    lightest: float,
-    lanes: np.ndarray,
-    rows: np.ndarray,
-    starts: np.ndarray,
-    totals: np.ndarray,
-    omitted: np.ndarray,
-) -> None:
-    """List the rows that reach `lightest` in some round, and add up the weights of the others."""
-    count = 0
-    for k in range(class_starts.size - 1):
-        kept, left_out = zeros(), load(omitted, 0)
-        for i in range(class_starts[k], class_starts[k + 1]):
-            heaviest = 0.0
-            for t in range(weights.shape[0]):
-                lanes[count, t] = np.int32(weights[t, i] * UNIT) + 1
-                heaviest = max(heaviest, weights[t, i])
-            if heaviest >= lightest:
-                kept, rows[count] = plus(kept, load(lanes, count)), i
-                count += 1
-            else:
-                left_out = plus(left_out, load(lanes, count))
-        starts[k + 1] = count
-        store(totals, k, kept)
-        store(omitted, 0, left_out)
+def round_up(weights: np.ndarray, starts: np.ndarray, lanes: np.ndarray, totals: np.ndarray) -> None:
+    """Put each round's weights into its lane, and add them up by class."""
+    for first in range(0, lanes.shape[0], 512):
+        for t in range(weights.shape[0]):
+            source, target = weights[t, first : first + 512], lanes[first:, t]
+            for i in range(source.size):
+                target[i] = np.int32(source[i] * UNIT) + 1
+    for k in range(starts.size - 1):
+        total = zeros()
+        for i in range(starts[k], starts[k + 1]):
+            total = plus(total, load(lanes, i))
+        store(totals, k, total)
+
+
+@helper
+def _add(histogram: np.ndarray, b: int, weight: Any) -> None:
+    store(histogram, b, plus(load(histogram, b), weight))
 
 
 @helper
@@ -106,7 +98,6 @@ def bound_dense(
     bin_starts: np.ndarray,
     n_bins: np.ndarray,
     lanes: np.ndarray,
-    rows: np.ndarray,
     starts: np.ndarray,
     totals: np.ndarray,
     histograms: np.ndarray,
@@ -120,15 +111,20 @@ def bound_dense(
         for k in range(totals.shape[0]):
             h0, h1 = histograms[0, k * STRIDE :], histograms[1, k * STRIDE :]
             h2, h3 = histograms[2, k * STRIDE :], histograms[3, k * STRIDE :]
-            for at in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):
-                i, weight = rows[at], load(lanes, at)
-                b0, b1, b2, b3 = x0[i], x1[i], x2[i], x3[i]
-                # All loads come before the first store, so that none waits for one.
-                s0, s1, s2, s3 = load(h0, b0), load(h1, b1), load(h2, b2), load(h3, b3)
-                store(h0, b0, plus(s0, weight))
-                store(h1, b1, plus(s1, weight))
-                store(h2, b2, plus(s2, weight))
-                store(h3, b3, plus(s3, weight))
+            rest = starts[k + 1] - (starts[k + 1] - starts[k]) % 4
+            # Loads are what limits this loop, so one brings the bins of four rows.
+            for i in range(starts[k], rest, 4):
+                b0, b1 = four_bytes(x0, i), four_bytes(x1, i)
+                b2, b3 = four_bytes(x2, i), four_bytes(x3, i)
+                for step in range(4):
+                    weight, shift = load(lanes, i + step), 8 * step
+                    _add(h0, b0 >> shift & 255, weight)
+                    _add(h1, b1 >> shift & 255, weight)
+                    _add(h2, b2 >> shift & 255, weight)
+                    _add(h3, b3 >> shift & 255, weight)
+            for i in range(rest, starts[k + 1]):
+                for member, x in enumerate((x0, x1, x2, x3)):
+                    _add(histograms[member], k * STRIDE + x[i], load(lanes, i))
         for member in range(GROUP):
             place = min(j + member, last)
             first, count = bin_starts[columns[place]], n_bins[columns[place]]
@@ -156,14 +152,12 @@ def bound_sparse(
         end, count = np.uint64(cell_starts[j + 1] - 1), np.int64(n_bins[j])
         for cell in range(np.uint64(cell_starts[j]), end):
             i = cell_rows[cell]
-            b = codes[i] * STRIDE + bins[cell]
-            store(histogram, b, plus(load(histogram, b), load(lanes, i)))
+            _add(histogram, codes[i] * STRIDE + bins[cell], load(lanes, i))
         for k in range(totals.shape[0]):
             rest = load(totals, k)
             for b in range(count):
                 rest = minus(rest, load(histogram, k * STRIDE + b))
-            zero = k * STRIDE + bins[end]
-            store(histogram, zero, plus(load(histogram, zero), rest))
+            _add(histogram, k * STRIDE + bins[end], rest)
         _bound(histogram, mixed[bin_starts[j] : bin_starts[j] + count], totals, out[place:])
 
 

@@ -61,6 +61,18 @@ def store(_: Any, array: Any, row: Any, value: Any) -> Any:
 
 
 @intrinsic
+def four_bytes(_: Any, array: Any, first: Any) -> Any:
+    """Four bytes of a contiguous array in one load, as an integer with the first one lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(32).as_pointer())
+        return builder.zext(builder.load(address, align=1), ir.IntType(64))
+
+    return types.int64(array, types.intp), emit
+
+
+@intrinsic
 def zeros(_: Any) -> Any:
     return _lanes(), lambda *_: ir.Constant(_VECTOR, None)
 

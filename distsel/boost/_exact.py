@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel.boost._compiler import helper, kernel
+from distsel.boost._compiler import four_bytes, helper, kernel
 from distsel.boost._sorting import group_rows, sort_rows
 from distsel.boost._stumps import (
     BIAS,
@@ -56,10 +56,21 @@ def _accumulate(
             count = max(max(n_bins[j], n_bins[j + 1]), max(n_bins[j + 2], n_bins[j + 3]))
             for b in range(count):
                 h0[b] = h1[b] = h2[b] = h3[b] = 0.0
-            for i in range(w.size):
-                weight, b0, b1, b2, b3 = w[i], x0[i], x1[i], x2[i], x3[i]
-                s0, s1, s2, s3 = h0[b0] + weight, h1[b1] + weight, h2[b2] + weight, h3[b3] + weight
-                h0[b0], h1[b1], h2[b2], h3[b3] = s0, s1, s2, s3
+            rest = w.size - w.size % 4
+            for i in range(0, rest, 4):
+                b0, b1 = four_bytes(x0, i), four_bytes(x1, i)
+                b2, b3 = four_bytes(x2, i), four_bytes(x3, i)
+                for step in range(4):
+                    weight, shift = w[np.uint64(i + step)], 8 * step
+                    h0[b0 >> shift & 255] += weight
+                    h1[b1 >> shift & 255] += weight
+                    h2[b2 >> shift & 255] += weight
+                    h3[b3 >> shift & 255] += weight
+            for i in range(np.uint64(rest), np.uint64(w.size)):
+                h0[x0[i]] += w[i]
+                h1[x1[i]] += w[i]
+                h2[x2[i]] += w[i]
+                h3[x3[i]] += w[i]
             s0 = s1 = s2 = s3 = 0.0
             for b in range(count):
                 s0, s1, s2, s3 = s0 + h0[b], s1 + h1[b], s2 + h2[b], s3 + h3[b]

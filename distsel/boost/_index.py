@@ -15,9 +15,6 @@ from distsel.boost._compiler import LANES
 from distsel.data import ALL, Block, ColumnSource, as_block
 
 _TILE_CELLS = 2**19
-# Rows below this share of the mean weight, times the scores' lead over chance, are not swept:
-# they are taken to be classified correctly.
-_LIGHT = 0.25
 
 
 @dataclass(frozen=True)
@@ -69,20 +66,12 @@ class Rows:
 class Lanes:
     """The weights of up to eight rounds, as the bounds take them, and the scores to reach."""
 
-    def __init__(self, weights: np.ndarray, scores: np.ndarray, rows: Rows, sparse: bool) -> None:
-        self.codes, self._exact, self._scores = rows.codes, weights, scores
-        self.weights, self.rows = _aligned(len(rows)), np.empty(len(rows), np.uint32)
-        self.starts, self.totals = np.zeros_like(rows.starts), _aligned(rows.n_classes)
-        self._omitted = np.zeros(LANES, np.int32)
-        lightest = 0.0 if sparse else _LIGHT * (scores.min() - 1 / rows.n_classes) / len(rows)
-        outputs = (self.weights, self.rows, self.starts, self.totals, self._omitted)
-        _bounds.round_up(weights, rows.starts, lightest, *outputs)
+    def __init__(self, weights: np.ndarray, scores: np.ndarray, rows: Rows) -> None:
+        self.rows, self._exact, self._scores = rows, weights, scores
+        self.weights, self.totals = _aligned(len(rows)), _aligned(rows.n_classes)
+        _bounds.round_up(weights, rows.starts, self.weights, self.totals)
         histograms = _aligned(_bounds.GROUP * (rows.n_classes + 2) * _bounds.STRIDE)
         self.histograms = histograms.reshape(_bounds.GROUP, -1, LANES)
-
-    def to_beat(self, score: float, lane: int) -> int:
-        """The bound that a column needs in this round, if it is to reach this score."""
-        return int(score * _bounds.UNIT) - 1 - int(self._omitted[lane])
 
     @cached_property
     def fewest_cells(self) -> int:
@@ -93,6 +82,11 @@ class Lanes:
         lacking = self._scores - (self.totals.max(axis=0)[: len(self._scores)] + 1) / _bounds.UNIT
         heaviest = np.sort(self._exact, axis=1)[:, ::-1].cumsum(axis=1)
         return int((heaviest < lacking[:, None]).sum(axis=1).min()) + 1
+
+
+def least_bound(score: float) -> int:
+    """The bound that a column needs, if it is to reach this score."""
+    return int(score * _bounds.UNIT) - 1
 
 
 def _aligned(length: int) -> np.ndarray:
@@ -163,10 +157,10 @@ class BlockIndex:
         out = np.empty((len(columns), LANES), np.int32)
         shared = (columns, bins.mixed, bins.bin_starts, bins.counts, lanes.weights)
         if self.cell_rows is None:
-            cells, rows = bins.cells.reshape(len(bins.counts), -1), (lanes.rows, lanes.starts)
-            _bounds.bound_dense(cells, *shared, *rows, lanes.totals, lanes.histograms, out)
+            cells = bins.cells.reshape(len(bins.counts), -1)
+            _bounds.bound_dense(cells, *shared, lanes.rows.starts, lanes.totals, lanes.histograms, out)
         else:
-            layout = (bins.cell_starts, self.cell_rows, lanes.codes, lanes.totals)
+            layout = (bins.cell_starts, self.cell_rows, lanes.rows.codes, lanes.totals)
             _bounds.bound_sparse(bins.cells, *shared, *layout, lanes.histograms[0], out)
         return columns, out
 

@@ -27,6 +27,8 @@ logger = logging.getLogger("distsel")
 _SMALL_CELLS = 2**18
 _FEW_COLUMNS = 24
 _LARGEST_POOL = 256
+# What a pass costs besides its sweep, in cells.
+_OVERHEAD_CELLS = 2**20
 # The weights, lanes and sort buffers of a pass.
 _BYTES_PER_ROW = 200
 
@@ -86,7 +88,8 @@ class StumpSearch:
         widths = np.array([len(range(n_columns)[region.columns]) for region in regions])  # type: ignore[index]
 
         n_lanes, work = min(job.n_threads, len(regions)), per_column * n_columns / n_rows
-        size = min(max(int(np.sqrt(work)), 14), _LARGEST_POOL)
+        size = max(np.sqrt(work), min((work + _OVERHEAD_CELLS / n_rows) / 10, 96), 14)
+        size = min(size, _LARGEST_POOL)
         room = int(min(job.driver_budget, job.thread_budget) / 8 / column_bytes(self.rows))
         small = n_columns <= _FEW_COLUMNS or n_columns * column_bytes(self.rows) <= 32 * _SMALL_CELLS
         self._n_wanted = n_columns if small else int(size / np.sqrt(n_lanes)) + 1
@@ -117,7 +120,7 @@ class StumpSearch:
                 certain = False
             else:
                 confirmed = self._check(run)
-                certain, depth = confirmed < len(run.table), min(2 * confirmed + 2, LANES)
+                certain = confirmed < len(run.table)
                 if self.n_columns == 0 and self.screen_error is not None:
                     self._drop_screen()
                     continue
