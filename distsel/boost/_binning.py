@@ -42,7 +42,7 @@ def gather(
 
 
 @helper
-def _start_at_zero(bins: np.ndarray) -> int:
+def _start_at_zero(bins: np.ndarray) -> Any:
     """Shift the bins down to 0, and count them."""
     low, high = np.uint8(255), np.uint8(0)
     for i in range(bins.size):

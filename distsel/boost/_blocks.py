@@ -85,7 +85,8 @@ class _Search:
     def __init__(self, slots: Iterable[Slot], claim: Claim, n_wanted: int) -> None:
         self._firsts: list[int] = []
         self._blocks: list[tuple[ColumnSource, Any, np.ndarray | None]] = []
-        parts, self.n_columns = [], 0
+        parts: list[Any] = []
+        self.n_columns = 0
         for slot in slots:
             self._rows, index = slot.data
             if not parts:
@@ -145,7 +146,7 @@ class _Search:
         return None if best is claimed else int(best[FEATURE])
 
     def _pools_with(self, rivals: set[int]) -> list[Pool]:
-        """Pools that hold these columns. The first few are kept, as rivals recur in later rounds."""
+        """Pools that hold these columns. The first few are kept, since rivals recur."""
         pools = [pool for held, pool in self._trials if not held.isdisjoint(rivals)]
         if rivals := rivals.difference(*(held for held, _ in self._trials)):
             at_hand = [j in rivals for j in self.newcomers.features.tolist()]

@@ -11,10 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from distsel.boost._compiler import four_bytes, helper, kernel, larger, load, minus, plus, store, zeros
+from distsel.boost._compiler import (
+    four_bytes,
+    helper,
+    kernel,
+    larger,
+    load,
+    minus,
+    plus,
+    store,
+    zeros,
+)
 
 GROUP = 4
 """Dense columns are swept this many at a time, to share the loads of the weights."""
+ROW_TILE = 8192
+"""The lanes of this many rows stay in the cache."""
 UNIT = 10**9
 """A weight of one. Twice this, and the rounding, fit in an int32."""
 STRIDE = 260
@@ -22,7 +34,9 @@ STRIDE = 260
 
 
 @kernel
-def round_up(weights: np.ndarray, starts: np.ndarray, lanes: np.ndarray, totals: np.ndarray) -> None:
+def round_up(
+    weights: np.ndarray, starts: np.ndarray, lanes: np.ndarray, totals: np.ndarray
+) -> None:
     """Put each round's weights into its lane, and add them up by class."""
     for first in range(0, lanes.shape[0], 512):
         for t in range(weights.shape[0]):
@@ -90,6 +104,32 @@ def _bound(histogram: np.ndarray, mixed: np.ndarray, totals: np.ndarray, out: np
         _bound_many_classes(histogram, mixed, totals, out)
 
 
+@helper
+def _sweep(
+    bins: np.ndarray, group: np.ndarray, first: int, last: int, lanes: np.ndarray, sums: np.ndarray
+) -> None:
+    """Add some rows to the histograms of four columns. Too few columns are padded with the last."""
+    end = group.size - 1
+    x0, x1 = bins[group[0]], bins[group[min(1, end)]]
+    x2, x3 = bins[group[min(2, end)]], bins[group[min(3, end)]]
+    h0, h1, h2, h3 = sums[0], sums[1], sums[2], sums[3]
+    rest = last - (last - first) % 4
+    # Loads are what limits this loop, so one brings the bins of four rows.
+    for i in range(first, rest, 4):
+        b0, b1, b2, b3 = four_bytes(x0, i), four_bytes(x1, i), four_bytes(x2, i), four_bytes(x3, i)
+        for step in range(4):
+            weight, shift = load(lanes, i + step), 8 * step
+            _add(h0, b0 >> shift & 255, weight)
+            _add(h1, b1 >> shift & 255, weight)
+            _add(h2, b2 >> shift & 255, weight)
+            _add(h3, b3 >> shift & 255, weight)
+    for i in range(rest, last):
+        _add(h0, x0[i], load(lanes, i))
+        _add(h1, x1[i], load(lanes, i))
+        _add(h2, x2[i], load(lanes, i))
+        _add(h3, x3[i], load(lanes, i))
+
+
 @kernel
 def bound_dense(
     bins: np.ndarray,
@@ -103,32 +143,18 @@ def bound_dense(
     histograms: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`bins` has one row per column. The last group is filled up with its last column."""
-    last = columns.size - 1
-    for j in range(0, columns.size, GROUP):
-        x0, x1 = bins[columns[j]], bins[columns[min(j + 1, last)]]
-        x2, x3 = bins[columns[min(j + 2, last)]], bins[columns[min(j + 3, last)]]
+    """`bins` has a row per column. Each tile of rows serves all `histograms` while it is cached."""
+    for j in range(0, columns.size, len(histograms)):
+        batch = columns[j : j + len(histograms)]
         for k in range(totals.shape[0]):
-            h0, h1 = histograms[0, k * STRIDE :], histograms[1, k * STRIDE :]
-            h2, h3 = histograms[2, k * STRIDE :], histograms[3, k * STRIDE :]
-            rest = starts[k + 1] - (starts[k + 1] - starts[k]) % 4
-            # Loads are what limits this loop, so one brings the bins of four rows.
-            for i in range(starts[k], rest, 4):
-                b0, b1 = four_bytes(x0, i), four_bytes(x1, i)
-                b2, b3 = four_bytes(x2, i), four_bytes(x3, i)
-                for step in range(4):
-                    weight, shift = load(lanes, i + step), 8 * step
-                    _add(h0, b0 >> shift & 255, weight)
-                    _add(h1, b1 >> shift & 255, weight)
-                    _add(h2, b2 >> shift & 255, weight)
-                    _add(h3, b3 >> shift & 255, weight)
-            for i in range(rest, starts[k + 1]):
-                for member, x in enumerate((x0, x1, x2, x3)):
-                    _add(histograms[member], k * STRIDE + x[i], load(lanes, i))
-        for member in range(GROUP):
-            place = min(j + member, last)
-            first, count = bin_starts[columns[place]], n_bins[columns[place]]
-            _bound(histograms[member], mixed[first : first + count], totals, out[place:])
+            for first in range(starts[k], starts[k + 1], ROW_TILE):
+                last = min(first + ROW_TILE, starts[k + 1])
+                for at in range(0, batch.size, GROUP):
+                    _sweep(bins, batch[at:], first, last, lanes, histograms[at:, k * STRIDE :])
+        for at in range(batch.size + -batch.size % GROUP):
+            place = min(at, batch.size - 1)
+            first, count = bin_starts[batch[place]], n_bins[batch[place]]
+            _bound(histograms[at], mixed[first : first + count], totals, out[j + place :])
 
 
 @kernel

@@ -70,8 +70,9 @@ class Lanes:
         self.rows, self._exact, self._scores = rows, weights, scores
         self.weights, self.totals = _aligned(len(rows)), _aligned(rows.n_classes)
         _bounds.round_up(weights, rows.starts, self.weights, self.totals)
-        histograms = _aligned(_bounds.GROUP * (rows.n_classes + 2) * _bounds.STRIDE)
-        self.histograms = histograms.reshape(_bounds.GROUP, -1, LANES)
+        count = _bounds.GROUP * min(len(rows) // (rows.n_classes * _bounds.ROW_TILE) + 1, 8)
+        histograms = _aligned(count * (rows.n_classes + 2) * _bounds.STRIDE)
+        self.histograms = histograms.reshape(count, -1, LANES)
 
     @cached_property
     def fewest_cells(self) -> int:
@@ -152,13 +153,17 @@ class BlockIndex:
         bins, columns = self.bins, self.columns
         if self.cell_rows is not None:
             starts = bins.cell_starts
-            end = bisect_right(columns, -lanes.fewest_cells, key=lambda j: starts[j] + 1 - starts[j + 1])
+            end = bisect_right(
+                columns, -lanes.fewest_cells, key=lambda j: starts[j] + 1 - starts[j + 1]
+            )
             columns = columns[:end]
         out = np.empty((len(columns), LANES), np.int32)
         shared = (columns, bins.mixed, bins.bin_starts, bins.counts, lanes.weights)
         if self.cell_rows is None:
             cells = bins.cells.reshape(len(bins.counts), -1)
-            _bounds.bound_dense(cells, *shared, lanes.rows.starts, lanes.totals, lanes.histograms, out)
+            _bounds.bound_dense(
+                cells, *shared, lanes.rows.starts, lanes.totals, lanes.histograms, out
+            )
         else:
             layout = (bins.cell_starts, self.cell_rows, lanes.rows.codes, lanes.totals)
             _bounds.bound_sparse(bins.cells, *shared, *layout, lanes.histograms[0], out)
@@ -203,7 +208,7 @@ def _bin_dense(block: Block, rows: Rows, means: np.ndarray | None) -> tuple[Bins
     if ready and (rows.order[1:] > rows.order[:-1]).all():
         return (bins, None) if bins.fill(np.arange(width), block.values.T) else None
     step = min(max(_TILE_CELLS // len(rows), 16), width)
-    tile = np.empty((step, len(rows)), dtype)
+    tile: np.ndarray = np.empty((step, len(rows)), dtype)
     for first in range(0, width, step):
         last = min(first + step, width)
         fills = None if means is None else means[first:last]

@@ -85,13 +85,15 @@ class StumpSearch:
         )
         if self._means is not None:
             regions = [region._replace(tag=self._means[region.columns]) for region in regions]
-        widths = np.array([len(range(n_columns)[region.columns]) for region in regions])  # type: ignore[index]
+        widths = np.array([source.subset(columns=region.columns).shape[1] for region in regions])
 
         n_lanes, work = min(job.n_threads, len(regions)), per_column * n_columns / n_rows
         size = max(np.sqrt(work), min((work + _OVERHEAD_CELLS / n_rows) / 10, 96), 14)
         size = min(size, _LARGEST_POOL)
         room = int(min(job.driver_budget, job.thread_budget) / 8 / column_bytes(self.rows))
-        small = n_columns <= _FEW_COLUMNS or n_columns * column_bytes(self.rows) <= 32 * _SMALL_CELLS
+        small = (
+            n_columns <= _FEW_COLUMNS or n_columns * column_bytes(self.rows) <= 32 * _SMALL_CELLS
+        )
         self._n_wanted = n_columns if small else int(size / np.sqrt(n_lanes)) + 1
         self._n_wanted = max(min(self._n_wanted, room // n_lanes), 1)
         size = min((self._n_wanted + 1) * n_lanes, n_columns)

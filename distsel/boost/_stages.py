@@ -14,6 +14,8 @@ from distsel.engine import Job, Progress
 
 # Votes closer than this are the same sum, but for rounding.
 _SAME_VOTE = 1e-7
+# A stage that misses its rates and passes more of its negatives is not worth the positives lost.
+_USELESS_RATE = 0.9
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ def _add_stage(
                     break
             if reason:
                 break
-    if rates[2] > 1 - 1e-12 or not len(table):
+    if not reason and rates[2] > _USELESS_RATE:
         return replace(state, stop_reason="no progress")
     summary = [len(table), *rates, len(codes) - n_negatives, n_negatives]
     return replace(
@@ -154,7 +156,7 @@ def _lower_threshold(
     """The threshold, from `half` down, that keeps enough positives, and the two rates there."""
     order = n_negatives + np.argsort(votes[n_negatives:])
     lost = np.searchsorted(np.cumsum(shares[order]), 1 - settings.min_detection_rate + 1e-12)
-    passes = votes > min(half, votes[order[min(lost, len(order) - 1)]]) - _SAME_VOTE
+    passes = votes > min(half, votes[order[min(int(lost), len(order) - 1)]]) - _SAME_VOTE
     lowest = votes[passes].min()
     # Halfway to the next vote down, so that no training row lies on the threshold.
     threshold = (lowest + (lowest - 1 if passes.all() else votes[~passes].max())) / 2

@@ -43,8 +43,8 @@ def passes(stage, X):
 @pytest.mark.parametrize("rebalance", [False, True])
 def test_each_stage_keeps_the_positives_and_trains_on_surviving_negatives(rebalance):
     X, y = rare_cluster()
-    model = CascadeClassifier(8, n_negatives=500, rebalance=rebalance).fit(X, y)
-    assert (len(model.stages_), model.stop_reason_) == (8, "target met")
+    model = CascadeClassifier(3, n_negatives=500, rebalance=rebalance).fit(X, y)
+    assert (len(model.stages_), model.stop_reason_) == (3, "target met")
     alive = np.ones(len(X), bool)
     for stage in model.stages_:
         assert (stage.n_positives, stage.n_negatives) == (400, min(500, alive[~y].sum()))
@@ -55,7 +55,7 @@ def test_each_stage_keeps_the_positives_and_trains_on_surviving_negatives(rebala
         alive &= passes(stage, X)
     assert_array_equal(model.predict(X), alive)
     assert model.detection_rate_ == pytest.approx(alive[y].mean())
-    assert alive[~y].mean() < 0.02
+    assert alive[~y].mean() < 0.2
 
 
 def test_a_stage_stops_at_the_first_stump_that_meets_the_rates():

@@ -129,14 +129,14 @@ def test_the_screen_keeps_exactly_the_columns_below_its_error(small_pool, form):
     assert_rounds_are_exact(model, X, y, np.ones(100), allowed)
 
 
-@pytest.mark.parametrize("n_classes", [2, 4])
-def test_pruning_leaves_the_stumps_of_a_search_of_every_column(monkeypatch, n_classes):
+@pytest.mark.parametrize(("n", "d", "n_classes"), [(5000, 300, 2), (5000, 300, 4), (70_001, 45, 2)])
+def test_pruning_leaves_the_stumps_of_a_search_of_every_column(monkeypatch, n, d, n_classes):
     rng = np.random.default_rng(2)
-    X = mixed_columns(rng, 5000, 300)
-    y = (rng.integers(0, n_classes, 5000) + (X[:, :9] > 0).sum(axis=1) // 4) % n_classes
-    pruned = StumpBoostClassifier(60).fit(X, y)
+    X = mixed_columns(rng, n, d)
+    y = (rng.integers(0, n_classes, n) + (X[:, :9] > 0).sum(axis=1) // 4) % n_classes
+    pruned = StumpBoostClassifier(40).fit(X, y)
     monkeypatch.setattr(_search, "_FEW_COLUMNS", 300)
-    full = StumpBoostClassifier(60).fit(X, y)
+    full = StumpBoostClassifier(40).fit(X, y)
     assert_array_equal(pruned.features_, full.features_)
     assert_array_equal(pruned.thresholds_, full.thresholds_)
 
