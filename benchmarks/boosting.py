@@ -52,13 +52,13 @@ def data_set(arguments, name):
     return X, np.unique(y, return_inverse=True)[1]
 
 
-def fit_lightgbm(X, y, **layout):
+def fit_lightgbm(X, y):
     import lightgbm
 
     n_classes = y.max() + 1
     many = {"objective": "multiclass", "num_class": n_classes} if n_classes > 2 else {}
     options = {"objective": "binary", "num_leaves": 2, "num_threads": 1, "verbose": -1}
-    return lightgbm.train(options | many | layout, lightgbm.Dataset(X, y), ROUNDS)
+    return lightgbm.train(options | many, lightgbm.Dataset(X, y), ROUNDS)
 
 
 def fit_xgboost(X, y):
@@ -149,7 +149,7 @@ def memory(_):
 
 def cluster(_):
     """The same stores on one local thread and on one and two worker processes."""
-    shapes = [(200, 2000), (2000, 10_000), (5000, 20_000), (5000, 100_000)]
+    shapes = [(200, 5000), (2000, 10_000), (5000, 80_000)]
     with tempfile.TemporaryDirectory() as folder:
         stores = []
         for n, d in shapes:
@@ -176,7 +176,7 @@ def timed_passes(store):
         return result
 
     with mock.patch.object(Placement, "scan", timed):
-        return best_time(partial(StumpBoostClassifier(ROUNDS).fit, store), 1)[0], passes
+        return best_time(partial(StumpBoostClassifier(100).fit, store), 1)[0], passes
 
 
 def configure(parser):

@@ -129,7 +129,7 @@ class _Search:
         searched, step = 0, len(places)
         while searched < len(self.features):
             needed = least_bound(best[GRADE] / GRADES)
-            if tops[searched - 1 if searched else 0] < needed:
+            if tops[max(searched - 1, 0)] < needed:
                 break
             if searched == self._places.shape[1]:
                 places = np.flatnonzero(self._bounds[:, t] >= needed)

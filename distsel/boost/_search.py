@@ -23,14 +23,27 @@ from distsel.engine import Job
 
 logger = logging.getLogger("distsel")
 
-# Searching this many cells, or columns, on the driver costs less than a pass over them.
-_SMALL_CELLS = 2**18
+# A pool of all columns costs less than passes if it has this many bytes, or columns, at most.
+_SMALL_BYTES = 2**23
 _FEW_COLUMNS = 24
 _LARGEST_POOL = 256
 # What a pass costs besides its sweep, in cells.
 _OVERHEAD_CELLS = 2**20
+# With no pass to wait for, runs grow to this many weights.
+_RUN_CELLS = 2**18
 # The weights, lanes and sort buffers of a pass.
 _BYTES_PER_ROW = 200
+
+
+def _shortlist_size(source: ColumnSource, rows: Rows, n_lanes: int) -> int:
+    """How many columns each thread adds to the pool: enough that most passes confirm all rounds,
+    and so few that the pool's rounds cost less than a pass."""
+    n_rows, n_columns = source.shape
+    if n_columns <= _FEW_COLUMNS or n_columns * column_bytes(rows) <= _SMALL_BYTES:
+        return n_columns
+    work = index_bytes(source) * n_columns / n_rows
+    cheap = min((work + _OVERHEAD_CELLS / n_rows) / 10, 40 if source.sparse else 96)
+    return int(min(max(np.sqrt(work), cheap, 14), _LARGEST_POOL) / np.sqrt(n_lanes)) + 1
 
 
 class StumpSearch:
@@ -87,15 +100,9 @@ class StumpSearch:
             regions = [region._replace(tag=self._means[region.columns]) for region in regions]
         widths = np.array([source.subset(columns=region.columns).shape[1] for region in regions])
 
-        n_lanes, work = min(job.n_threads, len(regions)), per_column * n_columns / n_rows
-        size = max(np.sqrt(work), min((work + _OVERHEAD_CELLS / n_rows) / 10, 96), 14)
-        size = min(size, _LARGEST_POOL)
+        n_lanes = min(job.n_threads, len(regions))
         room = int(min(job.driver_budget, job.thread_budget) / 8 / column_bytes(self.rows))
-        small = (
-            n_columns <= _FEW_COLUMNS or n_columns * column_bytes(self.rows) <= 32 * _SMALL_CELLS
-        )
-        self._n_wanted = n_columns if small else int(size / np.sqrt(n_lanes)) + 1
-        self._n_wanted = max(min(self._n_wanted, room // n_lanes), 1)
+        self._n_wanted = max(min(_shortlist_size(source, self.rows, n_lanes), room // n_lanes), 1)
         size = min((self._n_wanted + 1) * n_lanes, n_columns)
         per_pass = _BYTES_PER_ROW * n_rows + 2 * self._n_wanted * column_bytes(self.rows)
         job.require_driver_memory(per_pass, f"Boosting on {n_rows:,} rows")
@@ -117,7 +124,7 @@ class StumpSearch:
         while n_rounds and not self.stop_reason:
             run = self._pool.boost(weights, 1 if certain else min(depth, n_rounds), rebalance)
             if np.count_nonzero(self._pool.features >= 0) >= self.n_columns:
-                depth, certain = max(min(2 * depth, _SMALL_CELLS // len(weights)), LANES), False
+                depth, certain = max(min(2 * depth, _RUN_CELLS // len(weights)), LANES), False
             elif certain:
                 certain = False
             else:

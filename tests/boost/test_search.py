@@ -77,7 +77,7 @@ def assert_rounds_are_exact(model, X, y, sample_weight, allowed=None):
 @pytest.fixture
 def small_pool(monkeypatch):
     """Keep even a test's few columns from all being pooled, so that passes must find them."""
-    monkeypatch.setattr(_search, "_SMALL_CELLS", 0)
+    monkeypatch.setattr(_search, "_SMALL_BYTES", 0)
     monkeypatch.setattr(_search, "_FEW_COLUMNS", 0)
     monkeypatch.setattr(_search, "_LARGEST_POOL", 3)
 
