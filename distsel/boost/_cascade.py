@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from distsel._base import ColumnSelectorMixin, Training, run_rounds
 from distsel.boost._estimator import SHARED_CONSTRAINTS, draw_seed
 from distsel.boost._negatives import MatrixSupplier, run_stages
-from distsel.boost._stages import CascadeSettings, CascadeState, solve_cascade
+from distsel.boost._stages import CascadeSettings, CascadeState, Stage, solve_cascade
 from distsel.engine import Job
 
 _FEWEST_NEGATIVES = 1000
@@ -88,6 +88,7 @@ class CascadeClassifier(ClassifierMixin, ColumnSelectorMixin):
         "n_negatives": [Interval(Integral, 1, None, closed="left"), None],
     }
     _saved_attributes: ClassVar[tuple[str, ...]] = ("stages_", "stop_reason_", "detection_rate_")
+    stages_: list[Stage]
 
     def __init__(
         self,
@@ -151,7 +152,7 @@ class CascadeClassifier(ClassifierMixin, ColumnSelectorMixin):
                 lambda start: self._solve(job, training, negatives, start),
                 CascadeState,
             )
-        self.stages_, self.stop_reason_ = state.stages(), state.stop_reason
+        self.stages_, self.stop_reason_ = state.stages, state.stop_reason
         positives = np.flatnonzero(training.codes)
         passes = run_stages(self.stages_, training.source.subset(positives)) > 0
         self.detection_rate_ = float(np.average(passes, weights=training.weigh()[positives]))

@@ -73,7 +73,8 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
         Each stump's column, and its threshold, halfway between two training values.
     polarities_ : array of shape (n_stumps,)
         1 where the later of a stump's two classes lies below its threshold, and -1 where it lies
-        above: a stump says `classes_[1]` if `polarity * x < polarity * threshold`.
+        above: a stump says `classes_[1]` if `polarity * x < polarity * threshold`. With many
+        classes both sides may name the same one, which gives 0.
     estimator_weights_, estimator_errors_ : arrays of shape (n_stumps,)
         Each stump's vote α, and its weighted error in its round.
     stumps_ : Stumps
@@ -107,6 +108,7 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
     }
     _saved_attributes: ClassVar[tuple[str, ...]] = ("stumps_", "stop_reason_")
+    stumps_: Stumps
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ the pass brings that round's true winner. So the pool decides the time taken, ne
 
 from __future__ import annotations
 
-import logging
+import warnings
 from collections.abc import Iterator
 from typing import Self
 
@@ -20,8 +20,6 @@ from distsel.boost._pool import Pool, Run, column_bytes
 from distsel.boost._stumps import CHANCE_MARGIN, ERROR
 from distsel.data import ColumnSource
 from distsel.engine import Job
-
-logger = logging.getLogger("distsel")
 
 # A pool of all columns costs less than passes if it has this many bytes, or columns, at most.
 _SMALL_BYTES = 2**23
@@ -36,8 +34,10 @@ _BYTES_PER_ROW = 200
 
 
 def _shortlist_size(source: ColumnSource, rows: Rows, n_lanes: int) -> int:
-    """How many columns each thread adds to the pool: enough that most passes confirm all rounds,
-    and so few that the pool's rounds cost less than a pass."""
+    """How many columns each thread adds to the pool.
+
+    Enough that most passes confirm all rounds, and so few that those rounds cost less than a pass.
+    """
     n_rows, n_columns = source.shape
     if n_columns <= _FEW_COLUMNS or n_columns * column_bytes(rows) <= _SMALL_BYTES:
         return n_columns
@@ -163,9 +163,10 @@ class StumpSearch:
         return min(verdict.confirmed for verdict in verdicts)
 
     def _drop_screen(self) -> None:
-        logger.warning(
-            "distsel: no feature has an error below screen_error=%g. Going on without the screen.",
-            self.screen_error,
+        warnings.warn(
+            f"No feature has an error below screen_error={self.screen_error}."
+            " Going on without the screen.",
+            stacklevel=2,
         )
         self.screen_error, self.n_columns = None, self._source.shape[1]
         self._placement.release()

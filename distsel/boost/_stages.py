@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from distsel.boost._stumps import FEATURE, NO_STUMPS, WEIGHT, Stumps
+from distsel.boost._stumps import NO_STUMPS, WEIGHT, Stumps
 from distsel.data import ColumnSource
 from distsel.engine import Job, Progress
 
@@ -65,9 +66,8 @@ Supplier = Callable[[Sequence[Stage]], StageRows | str]
 
 @dataclass(frozen=True)
 class CascadeSettings:
-    """The parameters of `CascadeClassifier` that the solver needs."""
+    """How each stage is trained. These are parameters of `CascadeClassifier`."""
 
-    n_stages: int
     min_detection_rate: float
     max_false_positive_rate: float
     max_stumps: int
@@ -77,29 +77,18 @@ class CascadeSettings:
 
 @dataclass(frozen=True)
 class CascadeState:
-    """The stages so far, as plain arrays. `seed` is for the supplier's own use."""
+    """The stages so far. `seed` is kept for the supplier, so that a resumed fit draws alike."""
 
     n_stages: int
     seed: int = 0
-    table: np.ndarray = field(default_factory=NO_STUMPS.copy)
-    # A row per stage: its number of stumps, threshold, two rates and two counts of rows.
-    summaries: np.ndarray = field(default_factory=lambda: np.zeros((0, 6)))
-    reasons: np.ndarray = field(default_factory=lambda: np.zeros(0, str))
+    stages: list[Stage] = field(default_factory=list)
     stop_reason: str | None = None
 
-    def stages(self) -> list[Stage]:
-        tables = np.split(self.table, np.cumsum(self.summaries[:, 0], dtype=int))
-        return [
-            Stage(Stumps.from_table(table), threshold, kept, passed, int(n_pos), int(n_neg), reason)
-            for table, (_, threshold, kept, passed, n_pos, n_neg), reason in zip(
-                tables, self.summaries.tolist(), self.reasons.tolist(), strict=False
-            )
-        ]
-
     def progress(self) -> Progress:
-        done, n_features = len(self.summaries), len(np.unique(self.table[:, FEATURE]))
-        total = done if self.stop_reason else self.n_stages
-        return Progress(done, total, "false positives", self.summaries[:, 3].prod(), n_features)
+        total = len(self.stages) if self.stop_reason else self.n_stages
+        rate = prod(stage.false_positive_rate for stage in self.stages)
+        features = {feature for stage in self.stages for feature in stage.stumps.features.tolist()}
+        return Progress(len(self.stages), total, "false positives", rate, len(features))
 
 
 def solve_cascade(
@@ -107,47 +96,37 @@ def solve_cascade(
 ) -> Iterator[CascadeState]:
     """Yield a state after each stage. A resumed fit is the same if `supply` gives the same rows."""
     while not state.stop_reason:
-        rows = supply(state.stages())
+        rows = supply(state.stages)
         if isinstance(rows, str):
             state = replace(state, stop_reason=rows)
+        elif (stage := _train_stage(job, rows, settings)) is None:
+            state = replace(state, stop_reason="no progress")
         else:
-            state = _add_stage(job, rows, settings, state)
+            reason = "target met" if len(state.stages) + 1 == state.n_stages else None
+            state = replace(state, stages=[*state.stages, stage], stop_reason=reason)
         yield state
 
 
-def _add_stage(
-    job: Job, rows: StageRows, settings: CascadeSettings, state: CascadeState
-) -> CascadeState:
+def _train_stage(job: Job, rows: StageRows, settings: CascadeSettings) -> Stage | None:
     from distsel.boost._search import StumpSearch
 
     codes = rows.is_positive.astype(np.uint8)
-    table, rates, reason = NO_STUMPS, (0.0, 1.0, 1.0), None
-    with StumpSearch(
-        job, rows.source, codes, rows.weights, settings.screen_error, rows.means
-    ) as search:
+    options = (rows.weights, settings.screen_error, rows.means)
+    table, votes, rates = NO_STUMPS, np.zeros(len(codes)), (0.0, 1.0, 1.0)
+    with StumpSearch(job, rows.source, codes, *options) as search:
         shares, n_negatives = search.rows.first_weights(), int(search.rows.starts[1])
-        votes = np.zeros(len(codes))
+        counts = (len(codes) - n_negatives, n_negatives)
         for run in search.boost(shares, settings.max_stumps, settings.rebalance):
             ballots = Stumps.from_table(run.table).ballots(2)[:, :, 1]
             for stump, is_left, left, right in zip(run.table, run.is_left, *ballots, strict=True):
                 table, votes = np.vstack([table, stump]), votes + np.where(is_left, left, right)
                 half = table[:, WEIGHT].sum() / 2
                 rates = _lower_threshold(votes, 2 * shares, n_negatives, half, settings)
-                if rates[2] <= settings.max_false_positive_rate + 1e-12:
-                    reason = "rates met"
-                    break
-            if reason:
-                break
-    if not reason and rates[2] > _USELESS_RATE:
-        return replace(state, stop_reason="no progress")
-    summary = [len(table), *rates, len(codes) - n_negatives, n_negatives]
-    return replace(
-        state,
-        table=np.concatenate([state.table, table]),
-        summaries=np.vstack([state.summaries, summary]),
-        reasons=np.append(state.reasons, reason or search.stop_reason or "max_stumps reached"),
-        stop_reason="target met" if len(state.summaries) + 1 >= settings.n_stages else None,
-    )
+                if rates[2] <= settings.max_false_positive_rate:
+                    return Stage(Stumps.from_table(table), *rates, *counts, "rates met")
+    reason = search.stop_reason or "max_stumps reached"
+    useful = rates[2] <= _USELESS_RATE
+    return Stage(Stumps.from_table(table), *rates, *counts, reason) if useful else None
 
 
 def _lower_threshold(
@@ -162,4 +141,5 @@ def _lower_threshold(
     threshold = (lowest + (lowest - 1 if passes.all() else votes[~passes].max())) / 2
     negatives, positives = np.split(passes, [n_negatives])
     kept = np.average(positives, weights=shares[n_negatives:])
-    return threshold, kept, np.average(negatives, weights=shares[:n_negatives])
+    passed = np.average(negatives, weights=shares[:n_negatives])
+    return float(threshold), round(float(kept), 12), round(float(passed), 12)

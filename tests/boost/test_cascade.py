@@ -134,7 +134,7 @@ def test_the_solver_takes_any_supplier_and_its_reason_to_stop():
         return "out of pictures" if stages else StageRows(ArraySource(X), y)
 
     with Job("test") as job:
-        *_, state = solve_cascade(job, supply, CascadeSettings(9, 0.99, 0.3, 50), CascadeState(9))
-    (stage,) = state.stages()
+        *_, state = solve_cascade(job, supply, CascadeSettings(0.99, 0.3, 50), CascadeState(9))
+    (stage,) = state.stages
     assert state.stop_reason == "out of pictures"
     assert_allclose(passes(stage, X[~y]).mean(), stage.false_positive_rate)

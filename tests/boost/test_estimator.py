@@ -1,4 +1,3 @@
-import logging
 import tracemalloc
 
 import dask
@@ -91,11 +90,10 @@ def test_with_no_stump_better_than_chance_the_model_is_empty(X):
     assert_allclose(model.predict_proba(X), 0.5)
 
 
-def test_a_screen_that_leaves_nothing_is_dropped_and_says_so(caplog):
+def test_a_screen_that_leaves_nothing_is_dropped_and_says_so():
     X, y = noisy()
-    with caplog.at_level(logging.WARNING, "distsel"):
+    with pytest.warns(UserWarning, match="without the screen"):
         model = StumpBoostClassifier(10, screen_error=0.01).fit(X, y)
-    assert "without the screen" in caplog.text
     assert_same_stumps(model, StumpBoostClassifier(10).fit(X, y))
 
 
