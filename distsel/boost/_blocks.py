@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -100,14 +100,15 @@ class _Search:
         self.features, self._bounds = _joined(parts)
         self._claim, self._pooled = claim, set(claim.pooled.tolist())
         shape = (len(claim.table), min(n_wanted, len(self.features)))
-        self._places, self._tops = np.empty(shape, np.int64), np.empty(shape, np.int32)
+        places, tops = np.empty(shape, np.int64), np.empty(shape, np.int32)
         if len(self.features) > n_wanted:
-            _bounds.rank(self._bounds, self._places, self._tops)
+            _bounds.rank(self._bounds, places, tops)
         else:
-            self._places[:] = np.argsort(-self._bounds.T[: shape[0]])
-            self._tops[:] = np.take_along_axis(self._bounds.T[: shape[0]], self._places, axis=1)
+            places = np.argsort(-self._bounds.T[: shape[0]])
+            tops = np.take_along_axis(self._bounds.T[: shape[0]], places, axis=1)
+        self._leaders, self._tops = self.features[places], tops
         # The best column of each round, then each one's second best, and so on.
-        likeliest = self.features[self._places.T].ravel().tolist()
+        likeliest = self._leaders.T.ravel().tolist()
         self.shortlist = list(dict.fromkeys(likeliest))[:n_wanted]
         self.newcomers = self.read([j for j in self.shortlist if j not in self._pooled])
         self._trials: list[tuple[set[int], Pool]] = []
@@ -125,28 +126,31 @@ class _Search:
     def upset(self, t: int) -> int | None:
         """The column that wins round t, if not the pool's. Searches the highest bounds first."""
         best = claimed = self._claim.table[t]
-        places, tops, seen = self._places[t], self._tops[t], self._pooled
-        searched, step = 0, len(places)
-        while searched < len(self.features):
-            needed = least_bound(best[GRADE] / GRADES)
-            if tops[max(searched - 1, 0)] < needed:
-                break
-            if searched == self._places.shape[1]:
-                places = np.flatnonzero(self._bounds[:, t] >= needed)
-                places = places[np.argsort(-self._bounds[places, t], kind="stable")]
-                tops = self._bounds[places, t]
-            batch = slice(searched, min(searched + step, len(places)))
-            if not len(reaching := places[batch][tops[batch] >= needed]):
-                break
-            for pool in self._pools_with(set(self.features[reaching].tolist()) - seen):
+        seen, needed = self._pooled, least_bound(best[GRADE] / GRADES)
+        for features, tops in self._batches(t, needed):
+            for pool in self._pools_with(set(features[tops >= needed].tolist()) - seen):
                 found = pool.boost(self._claim.weights[t], 1, rebalance=False).table[0]
                 best = max(best, found, key=lambda stump: (stump[GRADE], -stump[FEATURE]))
-                seen = seen.union(pool.features.tolist())
-            searched, step = batch.stop, min(4 * step, _batch_size(self._rows))
+                seen, needed = seen.union(pool.features.tolist()), least_bound(best[GRADE] / GRADES)
+            if len(tops) and tops[-1] < needed:
+                break
         return None if best is claimed else int(best[FEATURE])
+
+    def _batches(self, t: int, needed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Features by falling bound in round t: the leaders, then all that reach `needed`."""
+        yield self._leaders[t], self._tops[t]
+        places = np.flatnonzero(self._bounds[:, t] >= needed)
+        places = places[np.argsort(-self._bounds[places, t], kind="stable")]
+        first, step = len(self._tops[t]), 4
+        while first < len(places):
+            batch = places[first : first + step]
+            yield self.features[batch], self._bounds[batch, t]
+            first, step = first + step, min(4 * step, _batch_size(self._rows))
 
     def _pools_with(self, rivals: set[int]) -> list[Pool]:
         """Pools that hold these columns. The first few are kept, since rivals recur."""
+        if not rivals:
+            return []
         pools = [pool for held, pool in self._trials if not held.isdisjoint(rivals)]
         if rivals := rivals.difference(*(held for held, _ in self._trials)):
             at_hand = [j in rivals for j in self.newcomers.features.tolist()]

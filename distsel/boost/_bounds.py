@@ -158,6 +158,25 @@ def bound_dense(
 
 
 @kernel
+def keep_heavy(
+    columns: np.ndarray,
+    cell_starts: np.ndarray,
+    cell_rows: np.ndarray,
+    shares: np.ndarray,
+    out: np.ndarray,
+) -> int:
+    """List and count the sparse columns whose rows' shares add up to one."""
+    count = 0
+    for j in columns:
+        total = 0.0
+        for cell in range(np.uint64(cell_starts[j]), np.uint64(cell_starts[j + 1] - 1)):
+            total += shares[cell_rows[cell]]
+        out[count] = j
+        count += total >= 1
+    return count
+
+
+@kernel
 def bound_sparse(
     bins: np.ndarray,
     columns: np.ndarray,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -75,14 +74,13 @@ class Lanes:
         self.histograms = histograms.reshape(count, -1, LANES)
 
     @cached_property
-    def fewest_cells(self) -> int:
-        """How many cells a sparse column needs to reach a score.
+    def shares(self) -> np.ndarray | None:
+        """Each row's largest share of the weight that a sparse column's cells need, if they do.
 
         The side with its zeros gets one class right at best, and the other side its own cells.
         """
         lacking = self._scores - (self.totals.max(axis=0)[: len(self._scores)] + 1) / _bounds.UNIT
-        heaviest = np.sort(self._exact, axis=1)[:, ::-1].cumsum(axis=1)
-        return int((heaviest < lacking[:, None]).sum(axis=1).min()) + 1
+        return (self._exact / lacking[:, None]).max(axis=0) if lacking.min() > 0 else None
 
 
 def least_bound(score: float) -> int:
@@ -136,7 +134,7 @@ class BlockIndex:
 
     Attributes
     ----------
-    columns : those worth searching: not constant, and not screened out. Longest first.
+    columns : those worth searching: not constant, and not screened out.
     cell_rows : for a sparse block, the row of each cell.
     means : what missing cells count as, if that is known or needed.
     values : the block itself, where it is kept.
@@ -151,12 +149,12 @@ class BlockIndex:
     def bound(self, lanes: Lanes) -> tuple[np.ndarray, np.ndarray]:
         """The columns that may matter, and for each round a score that none's stumps exceed."""
         bins, columns = self.bins, self.columns
-        if self.cell_rows is not None:
-            starts = bins.cell_starts
-            end = bisect_right(
-                columns, -lanes.fewest_cells, key=lambda j: starts[j] + 1 - starts[j + 1]
+        if self.cell_rows is not None and lanes.shares is not None:
+            heavy = np.empty_like(columns)
+            count = _bounds.keep_heavy(
+                columns, bins.cell_starts, self.cell_rows, lanes.shares, heavy
             )
-            columns = columns[:end]
+            columns = heavy[:count]
         out = np.empty((len(columns), LANES), np.int32)
         shared = (columns, bins.mixed, bins.bin_starts, bins.counts, lanes.weights)
         if self.cell_rows is None:
@@ -192,8 +190,8 @@ def index_block(block: Block, rows: Rows, means: np.ndarray | None) -> BlockInde
         assert binned is not None
     bins, cell_rows = binned
     columns = np.flatnonzero(bins.counts > 1).astype(np.uint32)
-    gaps = len(rows) + 1 - np.diff(bins.cell_starts)[columns]
-    order = np.argsort(gaps.astype(np.min_scalar_type(len(rows))), kind="stable")
+    # In order of length, the loops over sparse columns' cells are predictable.
+    order = np.argsort(np.diff(bins.cell_starts)[columns].clip(max=255).astype("u1"), kind="stable")
     return BlockIndex(bins, columns[order], cell_rows, means)
 
 
