@@ -68,6 +68,17 @@ class Tile:
         squares = self.values.multiply(self.values).sum(axis=1)
         return squares - 2 * (self.values @ self.offset) + self.offset @ self.offset
 
+    def distances(self, points: np.ndarray, which: np.ndarray, metric: np.ndarray) -> np.ndarray:
+        """Σⱼ metricⱼ (Zᵢⱼ − points[whichᵢ, j])² for each row i."""
+        if self.offset is None:
+            gaps = points.take(which, axis=0)
+            gaps -= self.values
+            return np.square(gaps, out=gaps) @ metric
+        cells, points = self.values.tocoo(), points + self.offset
+        changes = cells.data * (cells.data - 2 * points[which[cells.row], cells.col])
+        stored = np.bincount(cells.row, changes * metric[cells.col], len(which))
+        return stored + (points**2 @ metric)[which]
+
     def inner(self, other: Tile) -> np.ndarray:
         """Z Yᵀ, where Y is the other tile."""
         if self.offset is None and other.offset is None:

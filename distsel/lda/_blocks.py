@@ -133,13 +133,14 @@ def _first_row(block: Block) -> np.ndarray:
 def sum_fourth_powers(
     slots: Iterable[Slot], labels: Labels, scaling: Scaling, centres: np.ndarray
 ) -> float:
-    """Σ wᵢ ‖zᵢ − its class's centre‖⁴ over these blocks of rows, for Ledoit and Wolf's rule."""
+    """Σ wᵢ ‖zᵢ − its class's centre‖⁴ over these blocks of rows, for Ledoit and Wolf's rule.
+
+    `centres` are about the mean, and not scaled.
+    """
     total, weights = 0.0, labels.row_weights
-    lengths, directions = np.vecdot(centres, centres), np.ascontiguousarray(centres.T)
+    shifting, metric = Scaling(scaling.mean), scaling.scale**2
     for slot in slots:
-        for span, tile in tiles(slot.data, scaling, 0):
-            codes = labels.codes[slot.region.rows][span]
-            along = tile.times(directions)[np.arange(len(codes)), codes]
-            squares = tile.squared_norms() - 2 * along + lengths[codes]
+        for span, tile in tiles(slot.data, shifting, 0):
+            squares = tile.distances(centres, labels.codes[slot.region.rows][span], metric)
             total += weights[slot.region.rows][span] @ squares**2
     return total

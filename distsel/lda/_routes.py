@@ -84,13 +84,13 @@ def _through_scatter(placement: Placement, labels: Labels, shrinkage: float | No
     covariance *= scale[:, None]
     if len(used) < len(scale):
         covariance = moments.scatter = covariance[np.ix_(used, used)]
-    centres = (centres - drift) * scale
+    centres -= drift
 
     def fourth_powers() -> float:
         state = (labels, Scaling(mean, scale), centres)
         return sum(placement.scan("measure shrinkage", sum_fourth_powers, *state))
 
-    solution = solve_tall(covariance, centres[:, used], labels, shrinkage, fourth_powers)
+    solution = solve_tall(covariance, (centres * scale)[:, used], labels, shrinkage, fourth_powers)
     unscaled = np.zeros(centres.T.shape)
     unscaled[used] = solution.coefficients * scale[used, None]
     return Outcome(mean, solution, lambda mixing: unscaled @ mixing)
