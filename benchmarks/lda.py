@@ -65,7 +65,9 @@ def race(cases, repeats):
             peers = [LinearDiscriminantAnalysis(**options) for options in settings]
             times = [best_time(partial(peer.fit, X, y), repeats)[0] for peer in peers]
         fastest = ", ".join(settings[np.argmin(times)].values())
-        print_row(f"{n:,} x {d:,}, {c} classes, {dtype}", fastest, ours, min(times), min(times) / ours)
+        print_row(
+            f"{n:,} x {d:,}, {c} classes, {dtype}", fastest, ours, min(times), min(times) / ours
+        )
 
 
 def wide(arguments):

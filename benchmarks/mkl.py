@@ -40,7 +40,9 @@ def protocol(arguments):
             with threads():
                 model = paper_fit(X, y)
             kept = np.count_nonzero(model.kernel_weights_)
-            rows.append((100 * model.score(X_test, y_test), kept, model.n_iter_, model.duality_gap_))
+            rows.append(
+                (100 * model.score(X_test, y_test), kept, model.n_iter_, model.duality_gap_)
+            )
         print_row(name, len(model.kernels_), *np.mean(rows, axis=0)[:3], np.max(rows, axis=0)[3])
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from distsel._kernels import PRODUCT_DEPTH, Scaling, add_to, tiles
+from distsel._kernels import PRODUCT_DEPTH, Scaling, Tile, add_to, pieces, standardize, tiles
 from distsel.data import Block
 
 if TYPE_CHECKING:
@@ -131,16 +131,20 @@ def _first_row(block: Block) -> np.ndarray:
 
 
 def sum_fourth_powers(
-    slots: Iterable[Slot], labels: Labels, scaling: Scaling, centres: np.ndarray
+    slots: Iterable[Slot], labels: Labels, scaling: Scaling, centres: np.ndarray, complete: bool
 ) -> float:
     """Σ wᵢ ‖zᵢ − its class's centre‖⁴ over these blocks of rows, for Ledoit and Wolf's rule.
 
-    `centres` are about the mean, and not scaled.
+    `centres` are about the mean, and not scaled. `complete` says that no cell is missing.
     """
     total, weights = 0.0, labels.row_weights
-    shifting, metric = Scaling(scaling.mean), scaling.scale**2
+    metric, stored_centres = scaling.scale**2, centres + scaling.mean
     for slot in slots:
-        for span, tile in tiles(slot.data, shifting, 0):
-            squares = tile.distances(centres, labels.codes[slot.region.rows][span], metric)
+        for span, piece in pieces(slot.data, 0):
+            if complete and not piece.source.sparse:
+                tile, points = Tile(piece.values), stored_centres
+            else:
+                tile, points = standardize(piece, Scaling(scaling.mean)), centres
+            squares = tile.distances(points, labels.codes[slot.region.rows][span], metric)
             total += weights[slot.region.rows][span] @ squares**2
     return total

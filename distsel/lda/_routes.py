@@ -87,7 +87,7 @@ def _through_scatter(placement: Placement, labels: Labels, shrinkage: float | No
     centres -= drift
 
     def fourth_powers() -> float:
-        state = (labels, Scaling(mean, scale), centres)
+        state = (labels, Scaling(mean, scale), centres, not moments.absent.any())
         return sum(placement.scan("measure shrinkage", sum_fourth_powers, *state))
 
     solution = solve_tall(covariance, (centres * scale)[:, used], labels, shrinkage, fourth_powers)

@@ -18,6 +18,9 @@ from distsel.data import ALL, ColumnSource, Index, read_block
 if TYPE_CHECKING:
     from distsel.engine import Region, Slot
 
+# Inner products over so few columns are made again sooner than they are stored and read.
+_FEW_COLUMNS = 8
+
 
 @dataclass(frozen=True)
 class View:
@@ -86,24 +89,28 @@ def make_stack(
     """A band's stack; or that of some of its kernels, as if there were only these rows."""
     band: Band = region.tag
     first = band.first if rows is None else int(np.searchsorted(rows, band.first))
-    inner, norms = _inner_products(source, band, rows, first)
-    return evaluate_stack(inner, norms[first:], norms, band.table[kernels], first, buffer)
+    factors, norms = _inner_products(source, band, rows, first)
+    return evaluate_stack(factors, norms[first:], norms, band.table[kernels], first, buffer)
 
 
 def evaluate_stack(
-    inner: np.ndarray,
+    factors: Any,
     row_norms: Any,
     column_norms: Any,
     table: np.ndarray,
     first: int,
     buffer: _Buffer | None = None,
 ) -> np.ndarray:
-    """What `_loops.evaluate` makes. It is read-only like one from disk, so loops compile once."""
+    """The kernels' values, from inner products or from a pair of matrices whose product they are.
+
+    The stack is read-only like one from disk, so that the loops over it compile once.
+    """
     from distsel.mkl._loops import evaluate
 
-    length = inner.size if first < 0 else area(first, inner.shape[1])
+    left, right = factors if isinstance(factors, tuple) else (factors, np.empty((0, 0)))
+    length = len(left) * len(column_norms) if first < 0 else area(first, len(column_norms))
     stack = (buffer or _Buffer()).take((len(table), length))
-    evaluate(inner, row_norms, column_norms, table.copy(), first, stack)
+    evaluate(left, right, row_norms, column_norms, table.copy(), first, stack)
     stack.flags.writeable = False
     return stack
 
@@ -117,9 +124,12 @@ def _inner_products(
             return np.array(source.read(), order="C"), band.norms[: band.stop].copy()
         return source.read(rows[first:] - band.first, rows), band.norms[rows]
     source = source if rows is None else source.subset(rows)
-    if band.function is not None:
+    if band.function is not None or source.shape[1] <= _FEW_COLUMNS:
         values = standardize(read_block(source), band.scaling).dense()
-        return call_kernel(band.function, values[first:], values), np.zeros(len(values))
+        norms: Any = np.vecdot(values, values)
+        if band.function is not None:
+            return call_kernel(band.function, values[first:], values), norms
+        return (values[first:].copy(), values.T.copy()), norms
     inner = norms = None
     for _, tile in read_tiles(source, band.scaling):
         inner = add_to(inner, tile.rows(slice(first, None)).inner(tile))

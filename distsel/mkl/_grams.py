@@ -79,10 +79,11 @@ class Grams:
         self._n_kernels = sum(len(view.members) for view in views)
         self._entries = int(np.clip(job.thread_budget // _BUDGET_PER_ENTRY, 2**8, _BAND_ENTRIES))
         summed, costly, cheap = self._sort(views)
-        self._reserved = require_room(job, self._n_rows, len(summed))
+        squares = require_room(job, self._n_rows, len(summed))
         # Each thread makes a table of Kβ, and the solver copies their sum.
         table = 8 * self._n_kernels * self._n_rows * min(n_problems, _SUPPORTED_PROBLEMS)
-        self._reserved += (job.n_threads + 3) * table
+        reserved = min(squares + (job.n_threads + 3) * table, job.driver_budget)
+        job.require_driver_memory(reserved, "MultipleKernelSVC")
         self._groups = []
         if costly:
             self._groups.append(self._place(source, costly, stored=True))
@@ -208,14 +209,12 @@ class Grams:
                     regions.append(Region(*where, band))
 
         bands = [region.tag for region in regions]
-        # On local threads the driver's matrices come out of the same memory.
-        scratch = _SCRATCH_PER_ENTRY * self._entries + self._reserved / self._job.n_threads
         placement = self._job.place(
             source,
             regions,
             make_stack,
             kept_bytes=[4 * len(band.members) * area(band.first, band.stop) for band in bands],
-            scratch_bytes=min(scratch, self._job.thread_budget),
+            scratch_bytes=_SCRATCH_PER_ENTRY * self._entries,
             spill=stored,
         )
         owners = np.repeat(np.arange(len(bands)), [len(band.members) for band in bands])

@@ -6,16 +6,19 @@ A stack has a float32 row for each kernel. It holds a band of the lower triangle
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 from numba import njit
 
-_LOG2_E, _LN_2 = 1.4426950408889634, 0.6931471805599453
+_LOG2_E = 1.4426950408889634
+# Taylor's series of 2^x, highest power first.
+_SERIES = tuple(np.float32(math.log(2) ** k / math.factorial(k)) for k in range(7, -1, -1))
 # Added to a small whole number, this leaves it in the last bits, as a float's biased exponent.
-_EXPONENT_BITS = 2.0**52 + 1023
-# Smaller powers of two would be subnormal in float32, and slow.
-_LEAST_POWER = -120.0
+_EXPONENT_BITS = np.float32(2**23 + 127)
+# Smaller powers of two would be subnormal, and slow.
+_LEAST_POWER = np.float32(-120)
 _MIRROR_TILE = 16
 
 _exact = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
@@ -24,20 +27,20 @@ _reordered = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, erro
 
 @njit(inline="always")
 def _power_of_two(power: Any) -> Any:
-    """To nine digits. Unlike a call of `exp`, this vectorises."""
+    """In float32, for a power of at most 0. Unlike a call of `exp`, this vectorises."""
     power = power if power > _LEAST_POWER else _LEAST_POWER
     whole = np.rint(power)
-    x = (power - whole) * _LN_2
-    square = x * x
-    low = (1.0 + x) + square * (1 / 2 + x * (1 / 6))
-    high = (1 / 24 + x * (1 / 120)) + square * (1 / 720 + x * (1 / 5040) + square * (1 / 40320))
-    bits = np.float64(whole + _EXPONENT_BITS).view(np.int64) << 52
-    return (low + square * square * high) * np.int64(bits).view(np.float64)
+    x = power - whole
+    c7, c6, c5, c4, c3, c2, c1, c0 = _SERIES
+    series = ((((((c7 * x + c6) * x + c5) * x + c4) * x + c3) * x + c2) * x + c1) * x + c0
+    bits = np.float32(whole + _EXPONENT_BITS).view(np.int32)
+    return series * np.int32(bits << 23).view(np.float32)
 
 
 @_exact
 def evaluate(
-    inner: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
     row_norms: np.ndarray,
     column_norms: np.ndarray,
     table: np.ndarray,
@@ -46,13 +49,19 @@ def evaluate(
 ) -> None:
     """Fill a stack from inner products and squared norms. If `first` < 0, rows are kept whole.
 
+    The inner products are `left @ right`, or just `left` if `right` has no rows.
     `table` has each kernel's degree, γ and constant. Degree 0 stands for the Gaussian.
     """
-    distances, powers = np.empty(inner.shape[1]), np.empty(inner.shape[1])
+    width = column_norms.size
+    sums, distances, powers = np.empty(width), np.empty(width), np.empty(width)
     start = 0
-    for i in range(inner.shape[0]):
-        length = inner.shape[1] if first < 0 else first + i + 1
-        products, own = inner[i], row_norms[i]
+    for i in range(left.shape[0]):
+        length = width if first < 0 else first + i + 1
+        for k in range(right.shape[0]):
+            factor, column = left[i, k], right[k]
+            for j in range(length):
+                sums[j] = factor * column[j] + (sums[j] if k else 0.0)
+        products, own = sums if right.shape[0] else left[i], row_norms[i]
         for j in range(length):
             distance = own + column_norms[j] - 2.0 * products[j]
             distances[j] = distance if distance > 0.0 else 0.0
@@ -61,7 +70,7 @@ def evaluate(
             out = stack[m, start : start + length]
             if degree == 0:
                 for j in range(length):
-                    out[j] = _power_of_two(-gamma * _LOG2_E * distances[j])
+                    out[j] = _power_of_two(np.float32(-gamma * _LOG2_E * distances[j]))
                 continue
             for j in range(length):
                 powers[j] = 1.0
