@@ -32,7 +32,10 @@ def _power_of_two(power: Any) -> Any:
     whole = np.rint(power)
     x = power - whole
     c7, c6, c5, c4, c3, c2, c1, c0 = _SERIES
-    series = ((((((c7 * x + c6) * x + c5) * x + c4) * x + c3) * x + c2) * x + c1) * x + c0
+    # In pairs, since one long chain of multiply-adds would leave the processor waiting.
+    square = x * x
+    high = (c7 * x + c6) * square + (c5 * x + c4)
+    series = high * (square * square) + ((c3 * x + c2) * square + c1 * x) + c0
     bits = np.float32(whole + _EXPONENT_BITS).view(np.int32)
     return series * np.int32(bits << 23).view(np.float32)
 
@@ -69,8 +72,11 @@ def evaluate(
             degree, gamma, constant = int(table[m, 0]), table[m, 1], table[m, 2]
             out = stack[m, start : start + length]
             if degree == 0:
+                # Two loops, since a single float64 would halve the width of the second.
                 for j in range(length):
-                    out[j] = _power_of_two(np.float32(-gamma * _LOG2_E * distances[j]))
+                    out[j] = -gamma * _LOG2_E * distances[j]
+                for j in range(length):
+                    out[j] = _power_of_two(out[j])
                 continue
             for j in range(length):
                 powers[j] = 1.0
