@@ -31,22 +31,24 @@ def agreement(arguments):
 
 
 def accuracy(arguments):
-    print_row("set", "shape", "distsel, %", 'shrinkage="auto", %', header=True)
+    """Unscaled data. Both classify at equal priors, and then at the training rows' shares."""
+    columns = ("equal priors, %", "scikit-learn", "empirical priors, %", "scikit-learn")
+    print_row("set", *columns, header=True)
     compared = []
     for name in arguments.sets:
         X, y = load(arguments.data, name)
-        models = [FisherDiscriminant()]
-        if X.shape[1] <= arguments.peer_width:
-            X = (X.toarray() if sparse.issparse(X) else X).astype(float)
-            models.append(LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto"))
-        scores = [
-            [100 * model.fit(X[train], y[train]).score(X[test], y[test]) for model in models]
-            for train, test in splits(y, arguments.splits)
-        ]
-        means = np.mean(scores, axis=0).tolist()
-        compared += [means] * (len(means) == 2)
-        print_row(name, "{:,} x {:,}".format(*X.shape), *[*means, "not run"][:2])
-    print_row("mean where both ran", "", *np.mean(compared, axis=0))
+        if X.shape[1] > arguments.peer_width:
+            continue
+        X, rows = (X.toarray() if sparse.issparse(X) else X).astype(float), []
+        for train, test in splits(y, arguments.splits):
+            peer = LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")
+            models = [m.fit(X[train], y[train]) for m in (FisherDiscriminant(), peer)]
+            scores = [np.log(m.predict_proba(X[test]) + 1e-300) - np.log(m.priors_) for m in models]
+            scores += [score + np.log(peer.priors_) for score in scores]
+            rows.append([100 * np.mean(peer.classes_[s.argmax(axis=1)] == y[test]) for s in scores])
+        compared.append(np.mean(rows, axis=0))
+        print_row(name, *compared[-1])
+    print_row("mean", *np.mean(compared, axis=0))
 
 
 def gaussians(n, d, c, dtype):

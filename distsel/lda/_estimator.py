@@ -37,6 +37,9 @@ class FisherDiscriminant(
     weighting : None or "apac", default=None
         "apac" is Loog's weighting of class pairs, which keeps a distant class from taking over
         the first directions. It changes predictions only if some directions are left out.
+    priors : "equal", "empirical" or array of shape (n_classes,), default="equal"
+        How likely each class is beforehand. With "equal" the nearest centre wins, so a rare class
+        is not ignored; "empirical" gives the most correct labels. The directions stay the same.
 
     Attributes
     ----------
@@ -48,6 +51,7 @@ class FisherDiscriminant(
         The class centres, after `transform`.
     explained_variance_ratio_ : array of shape (n_components,)
         Each direction's share of the spread between the classes.
+    priors_ : array of shape (n_classes,)
     shrinkage_ : float
         The shrinkage that was used.
     classes_, n_features_in_, feature_names_in_ : as in scikit-learn.
@@ -68,12 +72,14 @@ class FisherDiscriminant(
         "n_components": [Interval(Integral, 1, None, closed="left"), None],
         "shrinkage": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="both"), None],
         "weighting": [StrOptions({"apac"}), None],
+        "priors": [StrOptions({"equal", "empirical"}), "array-like"],
     }
     _saved_attributes: ClassVar[tuple[str, ...]] = (
         "scalings_",
         "mean_",
         "centers_",
         "explained_variance_ratio_",
+        "priors_",
         "shrinkage_",
     )
 
@@ -83,10 +89,12 @@ class FisherDiscriminant(
         *,
         shrinkage: str | float | None = "auto",
         weighting: str | None = None,
+        priors: Any = "equal",
     ) -> None:
         self.n_components = n_components
         self.shrinkage = shrinkage
         self.weighting = weighting
+        self.priors = priors
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the directions. `y` may be left out if `X` is a matrix with labels."""
@@ -98,6 +106,7 @@ class FisherDiscriminant(
                 f" {self.n_features_in_:,} feature(s) give at most {most}."
             )
         labels = Labels(training.codes, training.weights)
+        priors = self._priors(labels.shares)
         shrinkage = None if self.shrinkage == "auto" else float(self.shrinkage or 0)
         with Job("discriminant") as job:
             what = f"A model of {self.n_features_in_:,} x {n_components} numbers"
@@ -107,7 +116,7 @@ class FisherDiscriminant(
             products = outcome.solution.centre_products
             mixing, ratios = choose_directions(products, labels.shares, self.weighting)
             self.scalings_ = outcome.directions(mixing[:, :n_components])
-        self.mean_ = outcome.mean
+        self.mean_, self.priors_ = outcome.mean, priors
         self.centers_ = products @ mixing[:, :n_components]
         self.explained_variance_ratio_ = ratios[:n_components]
         self.shrinkage_ = outcome.solution.shrinkage
@@ -118,17 +127,17 @@ class FisherDiscriminant(
         return self._project(X)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Each class's log-likelihood up to a constant per row; for two classes, the log-odds."""
+        """Each class's log-probability up to a constant per row; for two classes, the log-odds."""
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:
-        """The class with the nearest centre."""
+        """The likeliest class: at equal priors, the one with the nearest centre."""
         nearest = self._scores(X).argmax(axis=1)
         return self.classes_[nearest]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Class probabilities, for Gaussian classes that are equally likely beforehand."""
+        """Class probabilities, for Gaussian classes that share one covariance."""
         return softmax(self._scores(X), axis=1)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -139,10 +148,19 @@ class FisherDiscriminant(
     def _n_features_out(self) -> int:
         return self.scalings_.shape[1]
 
+    def _priors(self, shares: np.ndarray) -> np.ndarray:
+        if isinstance(self.priors, str):
+            return shares if self.priors == "empirical" else np.full(len(shares), 1 / len(shares))
+        priors = np.asarray(self.priors, dtype=np.float64)
+        if priors.shape != shares.shape or not (np.isfinite(priors) & (priors > 0)).all():
+            raise ValueError(f"priors must be {len(shares)} positive numbers, not {self.priors}.")
+        return priors / priors.sum()
+
     def _project(self, X: Any) -> np.ndarray:
         """`transform`, before `set_output` wraps it."""
         matrix, found = self._find_columns(X, np.arange(getattr(self, "n_features_in_", 0)))
         return project(matrix.source.subset(columns=compact(found)), self.mean_, self.scalings_)
 
     def _scores(self, X: Any) -> np.ndarray:
-        return self._project(X) @ self.centers_.T - np.vecdot(self.centers_, self.centers_) / 2
+        along = self._project(X) @ self.centers_.T
+        return along + (np.log(self.priors_) - np.vecdot(self.centers_, self.centers_) / 2)

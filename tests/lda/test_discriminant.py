@@ -115,6 +115,18 @@ def test_without_shrinkage_it_is_scikit_learns_discriminant():
     assert_allclose(model.explained_variance_ratio_, peer.explained_variance_ratio_)
 
 
+def test_priors_shift_the_odds_as_in_scikit_learn():
+    X, y = classes(200, 3, 4)
+    y = y == 0
+    model = FisherDiscriminant(shrinkage=None, priors="empirical").fit(X, y)
+    peer = LinearDiscriminantAnalysis(solver="lsqr").fit(X, y)
+    assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=1e-6)
+    given = FisherDiscriminant(shrinkage=None, priors=[1, 1]).fit(X, y)
+    assert_allclose(given.decision_function(X) - model.decision_function(X), np.log(3))
+    with pytest.raises(ValueError, match="priors must be 2 positive numbers"):
+        FisherDiscriminant(priors=[1, 0]).fit(X, y)
+
+
 def test_pairwise_weighting_keeps_a_distant_class_from_taking_the_only_direction():
     y = np.arange(900) % 3
     centres = np.array([[0, -2.5], [0, 2.5], [40, 0]])
