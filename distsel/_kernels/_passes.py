@@ -43,9 +43,16 @@ def require_squares(
         )
 
 
-def place_for_products(job: Job, source: ColumnSource, axis: int, keep: bool = True) -> Placement:
-    """Blocks of whole columns (or rows), with room for each thread to sum their squares."""
+def place_for_products(
+    job: Job, source: ColumnSource, axis: int, keep: bool = True, scaling: Scaling | None = None
+) -> Placement:
+    """Blocks of whole columns (or rows), with room for each thread to sum their squares.
+
+    Each region's tag is its part of `scaling`.
+    """
     regions = job.split(source, axis=axis)
+    if scaling is not None:
+        regions = [region._replace(tag=scaling[region.columns]) for region in regions]
     size = source.shape[1 - axis]
     depth = max(source.subset(r.rows, r.columns).shape[axis] for r in regions)
     blocks = 0 if source.resident else 3 * size * depth * source.cell_bytes
@@ -113,9 +120,10 @@ def sum_over_blocks(
         return function(source, slice(None), *model)
     with Job(name) as job:
         weighed = None if cost == 1 else source.cell_bytes * cost
-        regions = job.split(source, axis=axis, cell_bytes=weighed)
+        # As a tag, the model goes to each worker once, and not through the scheduler's graph.
+        regions = [r._replace(tag=model) for r in job.split(source, axis=axis, cell_bytes=weighed)]
         placement = job.place(source, regions, _stay_lazy, keep=False)
-        lanes = placement.scan(name, _contribute, function, model, read_ahead=False)
+        lanes = placement.scan(name, _contribute, function, read_ahead=False)
     parts = [part for lane in lanes for part in lane]
     total = np.zeros((n_rows, parts[0][1].shape[1]))
     for rows, part in parts:
@@ -127,10 +135,10 @@ def _stay_lazy(source: ColumnSource, region: Region) -> ColumnSource:
     return source
 
 
-def _contribute(slots: Iterable[Slot], function: Any, model: Any) -> list[tuple[Any, np.ndarray]]:
+def _contribute(slots: Iterable[Slot], function: Any) -> list[tuple[Any, np.ndarray]]:
     parts: list[tuple[Any, np.ndarray]] = []
     for slot in slots:
-        part = function(slot.data, slot.region.columns, *model)
+        part = function(slot.data, slot.region.columns, *slot.region.tag)
         if parts and parts[-1][0] == slot.region.rows:
             part += parts.pop()[1]
         parts.append((slot.region.rows, part))

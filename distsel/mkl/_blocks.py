@@ -70,11 +70,11 @@ def call_kernel(function: Any, left: np.ndarray, right: np.ndarray) -> np.ndarra
     return np.require(values, requirements="W")
 
 
-def sum_inner_products(slots: Iterable[Slot], scaling: Scaling) -> Any:
-    """Z Zᵀ over these blocks of columns."""
+def sum_inner_products(slots: Iterable[Slot]) -> Any:
+    """Z Zᵀ over these blocks of columns, whose tags are their scalings."""
     total = None
     for slot in slots:
-        for _, tile in tiles(slot.data, scaling[slot.region.columns], 1, PRODUCT_DEPTH):
+        for _, tile in tiles(slot.data, slot.region.tag, 1, PRODUCT_DEPTH):
             total = add_to(total, tile.inner(tile))
     return total
 

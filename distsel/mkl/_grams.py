@@ -175,8 +175,8 @@ class Grams:
         squares = np.zeros((len(views), self._n_rows, self._n_rows))
         for view, square in zip(views, squares, strict=True):
             part = source.subset(columns=compact(view.columns))
-            placement = place_for_products(self._job, part, 1, keep=False)
-            for lane in placement.scan("sum Gram matrix", sum_inner_products, view.scaling):
+            placement = place_for_products(self._job, part, 1, keep=False, scaling=view.scaling)
+            for lane in placement.scan("sum Gram matrix", sum_inner_products):
                 square += lane
             placement.release()
         return ArraySource(squares.reshape(-1, self._n_rows))

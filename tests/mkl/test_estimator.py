@@ -189,6 +189,13 @@ def test_kernels_on_very_many_columns_are_summed_block_by_block(form, tmp_path, 
     assert_allclose(model.decision_function(given), peer.decision_function(gram), atol=1e-5)
 
 
+def test_a_users_function_runs_on_the_workers(client):
+    X, y = problem()
+    model = MultipleKernelSVC([lambda A, B: (A @ B.T + 1) ** 2]).fit(X, y)
+    expected = MultipleKernelSVC([Kernel("poly", gamma=1, degree=2)]).fit(X, y)
+    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-4)
+
+
 def test_thousands_of_kernels_converge():
     X, y = problem(30, 90)
     model = paper_model(90).fit(X, y)
