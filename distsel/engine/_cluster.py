@@ -13,7 +13,7 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import cloudpickle
@@ -30,6 +30,7 @@ from distsel.engine._plan import deal, reassign, require_memory
 from distsel.engine._shelf import Layout, Scan, Shelf
 
 _MOST_ATTEMPTS = 8
+_REPORT_SECONDS = 0.2
 _LOSSES = (WorkersChanged, CancelledError, asyncio.CancelledError, distributed.KilledWorker)
 
 _checked_workers: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
@@ -62,6 +63,7 @@ class Cluster:
         self.n_threads = sum(member.threads for member in members)
         tightest = min(members, key=lambda member: member.budget / member.threads)
         self.budget, self.threads_per_worker = tightest.budget, tightest.threads
+        self._report_due = False
         self._stack = ExitStack()
         self._stack.enter_context(distributed.span(f"distsel {name}"))
 
@@ -71,24 +73,30 @@ class Cluster:
         return ClusterShelves(self, source, layout, costs, scratch / self.threads_per_worker)
 
     def publish(self, message: dict[str, Any]) -> None:
-        """Tell the dashboard. Its page rests on Dask's internals, so no fault may fail a fit."""
+        """Tell the dashboard. Reports of quick rounds are sent a few times a second at most."""
+        self._report = message | {"client": self.client.id}
+        if message["status"] != "running":
+            with suppress(ConnectionError):
+                self.members.wait_for(self._send_report)
+        elif not self._report_due:
+            self._report_due = True
+            self.client.loop.add_callback(self._send_report, _REPORT_SECONDS)
+
+    async def _send_report(self, delay: float = 0) -> None:
+        await asyncio.sleep(delay)
+        self._report_due = False
+        scheduler, page = self.client.scheduler, _dashboard.FitsPage
         try:
             if self.client not in _with_page:
                 _with_page.add(self.client)
-                self.members.wait_for(self._add_page)
-            event = message | {"client": self.client.id}
-            self.members.wait_for(
-                lambda: self.client.scheduler.log_event(topic=_dashboard.TOPIC, msg=event)
-            )
+                plugin = cloudpickle.dumps(page())
+                await scheduler.register_scheduler_plugin(
+                    plugin=plugin, name=page.name, idempotent=True
+                )
+            await scheduler.log_event(topic=_dashboard.TOPIC, msg=self._report)
         except Exception:
+            # The page rests on Dask's internals, and no fault of its own may fail a fit.
             logger.debug("Could not update the dashboard's distsel page.", exc_info=True)
-
-    async def _add_page(self) -> None:
-        await self.client.scheduler.register_scheduler_plugin(
-            plugin=cloudpickle.dumps(_dashboard.FitsPage()),
-            name=_dashboard.FitsPage.name,
-            idempotent=True,
-        )
 
     def close(self) -> None:
         self._stack.close()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import html
 import math
+import time
 from typing import Any
 
 from dask.utils import format_bytes, format_time
@@ -74,7 +75,7 @@ class FitsPage(SchedulerPlugin):
 
     def log_event(self, topic: str, msg: Any) -> None:
         if topic == TOPIC:
-            self.fits[msg["id"]] = dict(msg)
+            self.fits[msg["id"]] = {**msg, "received": time.monotonic()}
             ended = [key for key, fit in self.fits.items() if fit["status"] != "running"]
             for key in ended[:-_ENDED_FITS_SHOWN]:
                 del self.fits[key]
@@ -85,7 +86,7 @@ class FitsPage(SchedulerPlugin):
                 fit["status"] = "driver lost"
 
     def table(self) -> str:
-        fits = sorted(self.fits.values(), key=lambda fit: fit["status"] != "running")
+        fits = sorted(self.fits.values(), key=lambda fit: fit["status"] == "running")[::-1]
         headings = "".join(f"<th>{heading}</th>" for heading in _HEADINGS)
         return f"<tr>{headings}</tr>" + "".join(map(_row, fits))
 
@@ -93,7 +94,7 @@ class FitsPage(SchedulerPlugin):
 def _row(fit: dict[str, Any]) -> str:
     running, seconds = fit["status"] == "running", fit["seconds"]
     share = 1.0 if fit["status"] == "finished" else min(fit["done"] / max(fit["total"], 1e-9), 1.0)
-    left = fit["seconds_left"]
+    waited, left = time.monotonic() - fit["received"] if running else 0, fit["seconds_left"]
     texts = [
         fit["name"],
         fit["status"],
@@ -101,8 +102,8 @@ def _row(fit: dict[str, Any]) -> str:
         "" if math.isnan(fit["value"]) else f"{fit['measure']} {fit['value']:.4g}",
         "" if fit["n_features"] is None else int(fit["n_features"]),
         f"{format_bytes(int(fit['bytes_scanned'] / seconds))}/s" if fit["round"] else "",
-        format_time(seconds),
-        f"about {format_time(left)}" if running and left is not None else "",
+        format_time(seconds + waited),
+        f"about {format_time(max(left - waited, 1))}" if running and left is not None else "",
     ]
     cells = [html.escape(str(text)) for text in texts]
     cells.insert(2, f'<progress value="{share:.3f}"></progress>')

@@ -7,7 +7,6 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
@@ -33,7 +32,6 @@ _SMALLEST_BLOCK_BYTES = 2 * 2**20
 _BLOCKS_PER_CLUSTER_THREAD = 4
 # A thread that streams holds the block in use, the next one, and the reader's buffers.
 _BLOCKS_IN_FLIGHT = 3
-_PUBLISH_SECONDS = 0.2
 
 
 def _read_region(source: ColumnSource, region: Region) -> Block:
@@ -188,8 +186,7 @@ class Job:
             self._first = time.monotonic(), progress.done
         if self._bar:
             self._bar.show(progress)
-        if time.monotonic() - self._published > _PUBLISH_SECONDS:
-            self._publish("running")
+        self._publish("running")
 
     def _publish(self, status: str) -> None:
         self._published = time.monotonic()
@@ -197,7 +194,7 @@ class Job:
             {
                 **{
                     name: value if isinstance(value, str | None) else float(value)
-                    for name, value in asdict(self._progress).items()
+                    for name, value in vars(self._progress).items()
                 },
                 "id": self._id,
                 "name": self.name,

@@ -1,0 +1,43 @@
+"""Every method, set up to take several rounds on the `store` fixture."""
+
+from contextlib import contextmanager
+
+import numpy as np
+from sklearn.base import clone
+
+import distsel
+from distsel.engine import Placement
+
+METHODS = {
+    "select": distsel.ForwardSVMSelector(30),
+    "mkl": distsel.MultipleKernelSVC(
+        feature_groups={f"part{i}": list(range(300 * i, 300 * i + 300)) for i in range(4)}, tol=1e-3
+    ),
+    "lda": distsel.FisherDiscriminant(),
+}
+
+
+def fit(method, store, **settings):
+    return clone(METHODS[method]).set_params(**settings).fit(store, store.labels)
+
+
+def assert_same_model(model, expected, store):
+    X = store.to_numpy()
+    np.testing.assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-6)
+
+
+@contextmanager
+def before_each_scan(action):
+    """Call `action(number)` on the driver before each scan. Yields the list of their names."""
+    names, scan = [], Placement.scan
+
+    def announced(self, name, *args, **kwargs):
+        names.append(name)
+        action(len(names) - 1)
+        return scan(self, name, *args, **kwargs)
+
+    Placement.scan = announced
+    try:
+        yield names
+    finally:
+        Placement.scan = scan

@@ -1,0 +1,174 @@
+"""Real worker processes that die, freeze, leave and join in the middle of a fit."""
+
+import gc
+import os
+import random
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import pytest
+from distributed import Client, get_task_stream
+
+import distsel
+from distsel.engine import Job, local_cluster
+from tests.cluster.methods import METHODS, assert_same_model, before_each_scan, fit
+from tests.engine.test_job import kept_bytes, wait_until
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with local_cluster(2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def expected(store):
+    """Each method's model with no cluster, and the number of scans that it took."""
+    results = {}
+    for method in METHODS:
+        with before_each_scan(lambda _: None) as scans:
+            results[method] = fit(method, store), len(scans)
+    return results
+
+
+@pytest.fixture
+def client(cluster, expected):
+    with Client(cluster) as client, dask.config.set({"distsel.block-size": "100kB"}):
+        cluster.scale(2)
+        client.wait_for_workers(2)
+        yield client
+        assert_nothing_is_left(client)
+
+
+def assert_nothing_is_left(client):
+    wait_until(
+        lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+    )
+    wait_until(lambda: client.run(gc.collect) and not any(client.run(kept_bytes).values()))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_killed_worker_does_not_change_the_model(method, client, store, expected):
+    model, n_scans = expected[method]
+    rng = random.Random(method)
+    moment, delay = rng.randrange(n_scans - 1), rng.uniform(0, 0.01)
+    pids = client.run(os.getpid)
+    victim = rng.choice(sorted(pids))
+    killer = threading.Timer(delay, os.kill, (pids[victim], signal.SIGKILL))
+    with before_each_scan(lambda scan: scan == moment and killer.start()):
+        survivor = fit(method, store)
+    assert victim not in client.nthreads()
+    assert_same_model(survivor, model, store)
+    client.wait_for_workers(2)
+
+
+def test_an_in_memory_matrix_is_sent_again_when_every_worker_restarts(client, store, expected):
+    with before_each_scan(
+        lambda scan: scan == 2 and client.restart_workers(list(client.nthreads()))
+    ):
+        model = distsel.ForwardSVMSelector(30).fit(store.to_numpy(), store.labels)
+    assert_same_model(model, expected["select"][0], store)
+
+
+def test_a_frozen_worker_is_passed_over(client, store, expected):
+    pid = min(client.run(os.getpid).values())
+    try:
+        with (
+            dask.config.set({"distsel.worker-timeout": "1.5s"}),
+            before_each_scan(lambda scan: scan == 2 and os.kill(pid, signal.SIGSTOP)),
+        ):
+            model = fit("select", store)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert_same_model(model, expected["select"][0], store)
+
+
+def test_a_retired_worker_hands_over_and_a_late_one_takes_its_share(cluster, client, store):
+    def count_columns(slots):
+        return sum(slot.data.shape[1] for slot in slots)
+
+    def shares():
+        time.sleep(0.3)
+        return sorted(placement.scan("count", count_columns))
+
+    with Job("test") as job:
+        placement = job.place(store.source, job.split(store.source))
+        even = shares()
+        cluster.scale(1)
+        assert sum(placement.scan("count", count_columns)) == 1200
+        wait_until(lambda: shares() == [1200])
+        cluster.scale(2)
+        wait_until(lambda: len(shares()) == 2)
+        assert shares() == even
+    assert even[0] > 500
+
+
+def test_a_cluster_with_no_workers_waits_and_says_so(cluster, client, store, expected, caplog):
+    caplog.set_level("WARNING")
+    cluster.scale(0)
+    wait_until(lambda: not client.nthreads())
+    with ThreadPoolExecutor() as pool:
+        fitting = pool.submit(fit, "select", store)
+        wait_until(lambda: "Waiting for one" in caplog.text)
+        cluster.scale(2)
+        assert_same_model(fitting.result(), expected["select"][0], store)
+    client.wait_for_workers(2)
+
+
+def test_ctrl_c_frees_what_the_job_held(client, store):
+    def sleep(slots):
+        return [slot.data.shape for slot in slots], time.sleep(1)
+
+    threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt) as caught, Job("test") as job:
+        job.place(store.source, job.split(store.source)).scan("sleep", sleep)
+    assert_nothing_is_left(client)
+    assert caught.tb is not None, "an interactive session keeps the traceback, as we did here"
+
+
+def test_two_jobs_share_a_cluster_without_mixing(client, store, expected):
+    reversed_store = store[:, ::-1]
+    with ThreadPoolExecutor() as pool, get_task_stream() as tasks:
+        first, second = pool.map(fit, ["select"] * 2, [store, reversed_store])
+    assert tasks.data
+    assert list(first.selected_) == list(expected["select"][0].selected_)
+    assert list(1199 - second.selected_) == list(first.selected_)
+
+
+def test_fits_inside_tasks_on_every_thread_do_not_deadlock(client, store, expected):
+    futures = [client.submit(fit, "select", store, pure=False) for _ in range(3)]
+    for model in client.gather(futures):
+        assert_same_model(model, expected["select"][0], store)
+    client.cancel(futures)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda: setattr(sys.modules["distsel"], "__version__", "0.0"), "has distsel 0.0"),
+        (lambda: sys.modules.update(distsel=None), "cannot import distsel"),
+    ],
+)
+def test_a_worker_without_this_distsel_is_named_before_any_work(client, store, spoil, message):
+    client.run(exec, "import distsel, sys; sys.saved = distsel, distsel.__version__")
+    client.run(spoil, workers=[min(client.nthreads())])
+    try:
+        with pytest.raises(RuntimeError, match=message):
+            fit("select", store)
+    finally:
+        restore = "import sys; m, v = sys.saved; m.__version__ = v; sys.modules['distsel'] = m"
+        client.run(exec, restore)
+
+
+def test_a_lost_scheduler_is_a_clear_error(store):
+    with (
+        local_cluster(1, processes=False, protocol="tcp", dashboard_address="127.0.0.1:0") as own,
+        Client(own.scheduler_address, timeout=1),
+        before_each_scan(lambda scan: scan == 2 and own.close()),
+        pytest.raises(ConnectionError, match="Lost the connection to the Dask scheduler"),
+    ):
+        fit("select", store)
