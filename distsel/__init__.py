@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from distsel.lda import FisherDiscriminant as FisherDiscriminant
     from distsel.mkl import MultipleKernelSVC as MultipleKernelSVC
     from distsel.svm import ForwardSVMSelector as ForwardSVMSelector
+    from distsel.svm import ForwardSVMSelectorCV as ForwardSVMSelectorCV
+    from distsel.svm import StabilitySelector as StabilitySelector
 
 # Names load on first use, so that `distsel --help` need not import NumPy.
 _HOMES = {

@@ -19,7 +19,8 @@ from distsel.engine import Job, Slot
 
 FORMAT_VERSION = 1
 _FILE_NAME = "checkpoint.npz"
-_IRRELEVANT_SETTINGS = {"verbose", "checkpoint_dir"}
+# What `cv` does to the rounds is in the splits, and `scoring` only acts after them.
+_IRRELEVANT_SETTINGS = {"verbose", "checkpoint_dir", "cv", "scoring"}
 
 _State = TypeVar("_State")
 
@@ -27,7 +28,7 @@ _State = TypeVar("_State")
 class Checkpoint:
     """One file in the estimator's `checkpoint_dir`. docs/formats.md describes it."""
 
-    def __init__(self, estimator: Any, job: Job, training: Training) -> None:
+    def __init__(self, estimator: Any, job: Job, training: Training, splits: Any) -> None:
         self._path = Path(estimator.checkpoint_dir).expanduser() / _FILE_NAME
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._defaults = _settings(type(estimator)())
@@ -36,6 +37,7 @@ class Checkpoint:
             "data": _digest(_fingerprint(job, training.source)),
             "labels": _digest([training.classes.astype(str), training.codes]),
             "sample weights": _digest(training.weights),
+            "splits of the rows": _digest(splits),
         }
         self._settings = _settings(estimator)
 

@@ -28,16 +28,18 @@ def run_rounds(
     training: Training,
     solve: Callable[[_State | None], Iterator[_State]],
     state_type: type[_State],
+    splits: Any = None,
 ) -> _State:
     """Run a solver to its end, and return its last state.
 
     `solve(start)` yields a state per round. `start` is None, or a state from the estimator's
     `checkpoint_dir`, from which it must reach the same end. From a final state it yields nothing.
+    `splits` are any subsets of rows that the fit works on, which a checkpoint must share too.
     """
     job.announce()
     checkpoint = state = None
     if estimator.checkpoint_dir is not None:
-        checkpoint = Checkpoint(estimator, job, training)
+        checkpoint = Checkpoint(estimator, job, training, splits)
         state = checkpoint.load(state_type)
     for state in solve(state):  # noqa: B020
         if checkpoint:

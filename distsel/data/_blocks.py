@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from distsel.data._sources import ALL, ColumnSource, Index, stored_cells
+from distsel.data._sources import ALL, ColumnSource, Index, is_scannable, stored_cells
 
 _TILE_CELLS = 2**17
 # Below this share of the mean square, a variance from raw sums has lost too many digits.
@@ -157,12 +157,9 @@ class DenseBlock(Block):
         values = np.asarray(values)
         if values.dtype == bool:
             values = values.view(np.uint8)
-        elif values.dtype.kind == "f" and values.itemsize > 8:
-            values = values.astype(np.float64)
-        values = values.astype(values.dtype.newbyteorder("="), copy=False)
-        strides = values.strides
-        if values.itemsize not in strides or min(strides) <= 0 or not values.flags.aligned:
-            values = values.copy()
+        if not is_scannable(values):
+            dtype = np.float64 if values.itemsize > 8 else values.dtype.newbyteorder("=")
+            values = np.array(values, dtype, order="F" if values.flags.fnc else "C")
         super().__init__(values, source)
 
     def take(self, columns: Index = ALL) -> np.ndarray:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import uuid
 from collections import Counter
+from collections.abc import Callable
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from distsel.data._sources import ALL, ColumnSource, Index
+from distsel.data._sources import ALL, ColumnSource, Index, positions
 
 _DASK_CHUNK_BYTES = 64 * 2**20
 
@@ -67,9 +69,10 @@ class FeatureMatrix:
             key = (key, ALL)
         if len(key) != 2:
             raise IndexError(f"A FeatureMatrix takes [rows, columns], not {len(key)} indices.")
-        rows = _as_index(key[0], self.shape[0], self.sample_ids, "sample")
-        columns = _as_index(key[1], self.shape[1], self.feature_names, "feature")
+        rows = _as_index(key[0], self.shape[0], lambda: _places(self.sample_ids), "sample")
+        columns = self._column_index(key[1])
         part = copy(self)
+        vars(part).pop("_feature_places", None)
         part.source = self.source.subset(rows, columns)
         if self.feature_names is not None:
             part.feature_names = self.feature_names[columns]
@@ -78,6 +81,21 @@ class FeatureMatrix:
         if self.labels is not None:
             part.labels = self.labels[rows]
         return part
+
+    def column_positions(self, key: Any) -> np.ndarray:
+        """The positions of the columns that a slice, positions, a mask or names pick out."""
+        try:
+            index = self._column_index(sorted(key) if isinstance(key, set) else key)
+        except LookupError as error:
+            raise ValueError(*error.args) from None
+        return positions(index, self.shape[1])
+
+    def _column_index(self, key: Any) -> Index:
+        return _as_index(key, self.shape[1], lambda: self._feature_places, "feature")
+
+    @cached_property
+    def _feature_places(self) -> dict[str, int]:
+        return _places(self.feature_names)
 
     def to_numpy(self) -> np.ndarray:
         """Read the whole matrix into a dense array of the stored dtype."""
@@ -153,7 +171,7 @@ def _distinct(names: np.ndarray | None) -> np.ndarray | None:
     return names
 
 
-def _as_index(key: Any, length: int, names: np.ndarray | None, what: str) -> Index:
+def _as_index(key: Any, length: int, places: Callable[[], dict[str, int]], what: str) -> Index:
     if key is Ellipsis:
         return ALL
     if isinstance(key, slice):
@@ -165,7 +183,7 @@ def _as_index(key: Any, length: int, names: np.ndarray | None, what: str) -> Ind
     if index.size == 0:
         return np.empty(0, dtype=np.intp)
     if index.dtype.kind in "OUT":
-        return _positions_of(index, names, what)
+        return _positions_of(index, places(), what)
     if index.dtype.kind == "b":
         if len(index) != length:
             raise IndexError(f"The {what} mask has {len(index):,} entries, not {length:,}.")
@@ -178,8 +196,11 @@ def _as_index(key: Any, length: int, names: np.ndarray | None, what: str) -> Ind
     return index % length
 
 
-def _positions_of(wanted: np.ndarray, names: np.ndarray | None, what: str) -> np.ndarray:
-    known = {} if names is None else {name: position for position, name in enumerate(names)}
+def _places(names: np.ndarray | None) -> dict[str, int]:
+    return {} if names is None else {name: position for position, name in enumerate(names)}
+
+
+def _positions_of(wanted: np.ndarray, known: dict[str, int], what: str) -> np.ndarray:
     if unknown := [name for name in wanted.tolist() if name not in known]:
         raise KeyError(f"The matrix has no {what} named {unknown[0]!r}.")
     return np.array([known[name] for name in wanted.tolist()], dtype=np.intp)

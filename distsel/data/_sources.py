@@ -125,7 +125,7 @@ class ArraySource(ColumnSource):
     def __init__(self, values: np.ndarray) -> None:
         self.values = values
         self.shape, self.dtype = (values.shape[0], values.shape[1]), values.dtype
-        self.resident = values.dtype.isnative and values.itemsize in values.strides
+        self.resident = is_scannable(values)
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
         if isinstance(rows, slice) or isinstance(columns, slice):
@@ -179,6 +179,12 @@ class FrameSource(ColumnSource):
         if self.dtype.kind == "f":
             return part.to_numpy(dtype=self.dtype, na_value=np.nan)
         return part.to_numpy(dtype=self.dtype)
+
+
+def is_scannable(values: np.ndarray) -> bool:
+    """Whether compiled loops can read these values where they lie."""
+    plain = values.dtype.isnative and values.itemsize <= 8 and values.flags.aligned
+    return plain and values.itemsize in values.strides and min(values.strides) > 0
 
 
 def take_sparse_rows(values: Any, rows: Index) -> Any:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from distsel.data import Block
+from distsel.svm._queries import LinearQuery, Query
 from distsel.svm._shortlist import Ranking, join
 
 if TYPE_CHECKING:
@@ -16,27 +17,6 @@ if TYPE_CHECKING:
 
 # Sends a near-copy of a chosen column behind all others.
 _LAST = np.float32(1e-20)
-
-
-@dataclass(frozen=True)
-class Query:
-    """One selection's part in a pass.
-
-    Attributes
-    ----------
-    vectors, units : α∘y for each class as int16, and what turns its products into correlations.
-    scaling : which of the pass's sample weights define the columns' means and deviations.
-    chosen, copies : sorted columns to leave out, and to put last.
-    count, depth : the size of the shortlist that will be fetched, and of the one to return.
-    """
-
-    vectors: np.ndarray
-    units: np.ndarray
-    scaling: int
-    chosen: np.ndarray
-    copies: np.ndarray
-    count: int
-    depth: int
 
 
 @dataclass
@@ -60,6 +40,7 @@ def rank_columns(
     queries: Sequence[Query],
     scalings: Sequence[np.ndarray | None],
     spare_share: float,
+    also: np.ndarray,
 ) -> Answer:
     nothing = Ranking(np.empty(0, np.int64), np.empty(0, np.float32))
     answer = Answer([nothing] * len(queries))
@@ -77,7 +58,7 @@ def rank_columns(
                 ranking = join([answer.rankings[position], ranking])
             answer.rankings[position] = ranking.shortlist(query.depth)
         if not slot.kept:
-            answer.spare = _spare_columns(slot, queries, answer, spare_share)
+            answer.spare = _spare_columns(slot, queries, answer, spare_share, also)
     return answer
 
 
@@ -93,32 +74,36 @@ def _qualities(
 ) -> Iterable[tuple[int, np.ndarray]]:
     """Each query's qualities, with −1 for a column that is constant."""
     for scaling in sorted({query.scaling for query in queries}):
-        members = [i for i, query in enumerate(queries) if query.scaling == scaling]
-        vectors = np.concatenate([queries[i].vectors for i in members])
+        members = {i: query for i, query in enumerate(queries) if query.scaling == scaling}
+        linear = [query.vectors for query in members.values() if isinstance(query, LinearQuery)]
+        vectors = np.concatenate([np.empty((0, slot.source.shape[0]), np.int16), *linear])
         if (statistics := slot.notes.get(f"statistics {scaling}")) is None:
             statistics, products = slot.data.summarize(scalings[scaling], vectors)
             slot.notes[f"statistics {scaling}"] = statistics
         else:
             products = slot.data.product(vectors, statistics)
-        varies = statistics.std > 0
-        products /= np.where(varies, statistics.std, np.inf)
-        for position in members:
-            units = queries[position].units
-            mine, products = products[: len(units)], products[len(units) :]
-            quality = np.einsum("c,cj->j", units**2, np.square(mine, out=mine))
+        constant = statistics.std == 0
+        products /= np.where(constant, np.inf, statistics.std)
+        for position, query in members.items():
+            if isinstance(query, LinearQuery):
+                mine, products = products[: len(query.units)], products[len(query.units) :]
+                quality = np.einsum("c,cj->j", query.units**2, np.square(mine, out=mine))
+            else:
+                quality = query.price(slot.data, statistics)
             # What is this small is rounding, which differs from one layout to the next.
             quality[quality < 1e-22] = 0
-            yield position, np.where(varies, quality.astype(np.float32), np.float32(-1))
+            quality[constant] = -1
+            yield position, quality.astype(np.float32)
 
 
 def _spare_columns(
-    slot: Slot, queries: Sequence[Query], answer: Answer, share: float
+    slot: Slot, queries: Sequence[Query], answer: Answer, share: float, also: np.ndarray
 ) -> dict[int, np.ndarray]:
     shortlists = [
         ranking.shortlist(int(query.count * share) + 1).indices
         for query, ranking in zip(queries, answer.rankings, strict=True)
     ]
-    wanted = np.unique(np.concatenate(shortlists))
+    wanted = np.unique(np.concatenate([also, *shortlists]))
     spare = {index: answer.spare[index] for index in wanted.tolist() if index in answer.spare}
     # Copied one by one, so that a column that stays does not pin those that came with it.
     fresh = _take(slot.data, slot.first_column, wanted)

@@ -24,7 +24,7 @@ class Problem:
 
     Attributes
     ----------
-    rows : the rows of the matrix, or None for all.
+    rows : which of the matrix's `n_rows` rows, or None for all.
     signs : ±1, with a row for each class against the rest. Two classes need only one row.
     weights : the sample weights, which the columns' means and deviations follow.
     costs : C times each sample's weight and class weight.
@@ -32,6 +32,7 @@ class Problem:
     """
 
     rows: np.ndarray | None
+    n_rows: int
     signs: np.ndarray
     weights: np.ndarray
     costs: np.ndarray
@@ -45,6 +46,14 @@ class Problem:
     def n_fixed(self) -> int:
         """How many rows of a design are unpenalised: the bias, then the forced columns."""
         return 1 + len(self.forced)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Values for this problem's rows, along the last axis, as values for the matrix's."""
+        if self.rows is None:
+            return values
+        spread = np.zeros((*values.shape[:-1], self.n_rows))
+        np.add.at(spread.T, self.rows, values.T)
+        return spread
 
     def design(
         self, columns: list[np.ndarray], dtype: type = np.float64, limit: float = np.inf
@@ -93,8 +102,10 @@ def train(
     problem: Problem,
     design: np.ndarray,
     start: np.ndarray | None = None,
-    inverse: np.ndarray | None = None,
     tolerance: float = EXACT,
+    *,
+    inverse: np.ndarray | None = None,
+    gram: np.ndarray | None = None,
 ) -> Solution:
     """Minimise J for all classes at once, until a step promises under `tolerance` × J.
 
@@ -109,7 +120,7 @@ def train(
     pull = signs * np.maximum(slack, 0)
     objective = float(np.vdot(pull, pull) + np.vdot(weights * ridge, weights)) / 2
     if inverse is None:
-        inverse = np.linalg.inv(_hessian(design, ridge))
+        inverse = np.linalg.inv(_hessian(design @ design.T if gram is None else gram.copy(), ridge))
     direction, previous = np.zeros_like(weights), np.zeros_like(weights)
     decrements = np.zeros(len(signs))
 
@@ -126,8 +137,8 @@ def train(
     return Solution(weights, pull, objective)
 
 
-def _hessian(design: np.ndarray, ridge: np.ndarray) -> np.ndarray:
-    hessian = design @ design.T
+def _hessian(hessian: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+    """Turn a Gram matrix into the Hessian, in place."""
     # Unpenalised rows may be collinear, or have no support vector.
     hessian.flat[:: len(hessian) + 1] += ridge + 1e-11 * hessian.diagonal() + 1e-13
     return hessian
@@ -136,5 +147,6 @@ def _hessian(design: np.ndarray, ridge: np.ndarray) -> np.ndarray:
 def _newton_steps(
     design: np.ndarray, ridge: np.ndarray, active: np.ndarray, descent: np.ndarray
 ) -> np.ndarray:
-    hessians = (_hessian(design.compress(rows, axis=1), ridge) for rows in active)
+    parts = (design.compress(rows, axis=1) for rows in active)
+    hessians = (_hessian(part @ part.T, ridge) for part in parts)
     return np.array([np.linalg.solve(*system) for system in zip(hessians, descent, strict=True)])

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from distsel.svm._linear import Problem
-from distsel.svm._pool import quality_unit
-from distsel.svm._scanner import NO_COLUMNS, Request
+from distsel.svm._queries import Query, linear_query, quality_unit
 from distsel.svm._search import Fetch, Goal, Search, Selection
 from distsel.svm._shortlist import Ranking
 
@@ -24,8 +23,10 @@ def subset_sizes(goal: Goal, n_features: int) -> list[int]:
 class RerankSearch(Search):
     """Claim 1: train, rank all columns, keep the best q, and repeat with a smaller q."""
 
-    def __init__(self, problem: Problem, goal: Goal, n_features: int, seed: int) -> None:
-        super().__init__(problem, goal)
+    def __init__(
+        self, problem: Problem, goal: Goal, scaling: int, n_features: int, seed: int
+    ) -> None:
+        super().__init__(problem, goal, scaling)
         self._sizes = subset_sizes(goal, n_features)
         size = min(max(n_features // 100, 1), self._sizes[0], _LARGEST_SUBSET)
         drawn = np.random.default_rng(seed).choice(n_features, size, replace=False)
@@ -34,10 +35,9 @@ class RerankSearch(Search):
     def start(self, fetch: Fetch) -> Selection:
         return Selection(self.initial, self.train_on(self.initial, fetch), (len(self.initial),))
 
-    def request(self, selection: Selection) -> Request:
-        count, problem = self._sizes[selection.n_iter], self.problem
-        duals = self.duals(selection)
-        return Request(duals, problem.rows, count, count, problem.forced, NO_COLUMNS, self.scaling)
+    def query(self, selection: Selection, fetch: Fetch) -> Query:
+        count, duals = self._sizes[selection.n_iter], self.problem.spread(self.duals(selection))
+        return linear_query(duals, count, count, self.problem.forced, scaling=self.scaling)
 
     def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
         return self._best(selection, ranking).indices

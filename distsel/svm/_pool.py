@@ -15,6 +15,7 @@ from __future__ import annotations
 import numpy as np
 
 from distsel.svm._linear import Problem, Solution, penalties, train
+from distsel.svm._queries import quality_unit
 
 NEAR_COPY = 0.9
 """A column with a greater r² to a chosen one goes last: the ridge would reward it for nothing."""
@@ -65,6 +66,9 @@ class Pool:
         regression[:, chosen] = -inverse
         hessian[chosen], hessian[:, chosen] = regression, regression.T
         self._adopt(solution)
+
+    def n_chosen(self) -> int:
+        return int(self.inside.sum()) - self.problem.n_fixed
 
     def add(self, count: int, threshold: float | None, *, copies: bool = False) -> int:
         """Add up to `count` columns by gain and train again. Return how many were added."""
@@ -131,16 +135,10 @@ class Pool:
         swept = self.table[:, chosen]
         start, inverse = swept[len(self.design) :], -swept[chosen]
         design = self.design[chosen].astype(np.float64)
-        return train(self.problem, design, start, inverse, _TOLERANCE)
+        return train(self.problem, design, start, _TOLERANCE, inverse=inverse)
 
     def _adopt(self, solution: Solution) -> None:
         self.solution = solution
         below = self.table[len(self.design) :]
         below[:] = solution.pull.astype(self.design.dtype) @ self.design.T
         below[:, self.inside] = solution.weights
-
-
-def quality_unit(duals: np.ndarray) -> float:
-    """Dividing Σ g² by this, Σ (Σᵢ αᵢ)² over the classes, frees the quality of n and C."""
-    totals = np.abs(duals).sum(axis=1)
-    return max(float(totals @ totals), 1e-300)

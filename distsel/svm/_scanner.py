@@ -3,30 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from distsel.data import ColumnSource, round_to_int16
+from distsel.data import ColumnSource
 from distsel.engine import Job
-from distsel.svm._blocks import Query, rank_columns, take_columns
-from distsel.svm._pool import quality_unit
+from distsel.svm._blocks import rank_columns, take_columns
+from distsel.svm._queries import NO_COLUMNS, Query
 from distsel.svm._shortlist import Ranking, join
 
-NO_COLUMNS = np.empty(0, dtype=np.int64)
-
-
-@dataclass(frozen=True)
-class Request:
-    """What a selection wants from a pass. `Query` explains the fields."""
-
-    duals: np.ndarray
-    rows: np.ndarray | None
-    count: int
-    depth: int
-    chosen: np.ndarray
-    copies: np.ndarray
-    scaling: int = 0
+# Each query has a fixed cost per block, so many queries want large blocks.
+_BLOCK_BYTES_FOR_MANY = 64 * 2**20
 
 
 class Scanner:
@@ -38,11 +25,16 @@ class Scanner:
     """
 
     def __init__(
-        self, job: Job, source: ColumnSource, scalings: Sequence[np.ndarray | None]
+        self,
+        job: Job,
+        source: ColumnSource,
+        scalings: Sequence[np.ndarray | None],
+        n_searches: int = 1,
     ) -> None:
-        self.n_samples, self.n_features = source.shape
+        self.n_features = source.shape[1]
         self._scalings = scalings
-        regions = job.split(source)
+        many = n_searches > 10 and not source.resident
+        regions = job.split(source, block_bytes=_BLOCK_BYTES_FOR_MANY if many else None)
         self._starts = np.array([region.columns.start for region in regions])  # type: ignore[union-attr]
         self._placement = job.place(source, regions)
         # The threads' spare columns add up to a few shortlists, however many threads there are.
@@ -50,10 +42,14 @@ class Scanner:
         self._recent: dict[int, np.ndarray] = {}
         self._older: dict[int, np.ndarray] = {}
 
-    def rank(self, requests: Sequence[Request]) -> tuple[list[Ranking], np.ndarray]:
-        """One pass. Returns each request's shortlist, and all qualities for the first."""
-        queries = [self._query(request) for request in requests]
-        state = (queries, self._scalings, self._spare_share)
+    def rank(
+        self, queries: Sequence[Query], also: np.ndarray = NO_COLUMNS
+    ) -> tuple[list[Ranking], np.ndarray]:
+        """One pass. Returns each query's shortlist, and all qualities for the first.
+
+        Fetching the shortlists, or the sorted columns `also`, then takes no second read.
+        """
+        state = (queries, self._scalings, self._spare_share, also)
         answers = self._placement.scan("rank features", rank_columns, *state)
         self._older, self._recent = self._recent, {}
         quality = np.empty(self.n_features, dtype=np.float32)
@@ -78,12 +74,3 @@ class Scanner:
                 self._recent |= taken
         self._recent |= {i: self._older[i] for i in wanted if i not in self._recent}
         return [self._recent[i] for i in wanted]
-
-    def _query(self, request: Request) -> Query:
-        vectors, units = round_to_int16(request.duals)
-        if request.rows is not None:
-            vectors, rounded = np.zeros((len(vectors), self.n_samples), np.int16), vectors
-            vectors[:, request.rows] = rounded
-        units = units[:, 0] / np.sqrt(quality_unit(request.duals))
-        excluded = np.sort(request.chosen), np.sort(request.copies)
-        return Query(vectors, units, request.scaling, *excluded, request.count, request.depth)

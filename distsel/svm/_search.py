@@ -10,7 +10,8 @@ import numpy as np
 
 from distsel.engine import Progress
 from distsel.svm._linear import Problem, Solution, train
-from distsel.svm._scanner import NO_COLUMNS, Request, Scanner
+from distsel.svm._queries import NO_COLUMNS, Query
+from distsel.svm._scanner import Scanner
 from distsel.svm._shortlist import Ranking
 
 Fetch = Callable[[np.ndarray], list[np.ndarray]]
@@ -60,7 +61,7 @@ class Search(ABC):
         return Selection(NO_COLUMNS, self.train_on(NO_COLUMNS, fetch), (0,))
 
     @abstractmethod
-    def request(self, selection: Selection) -> Request:
+    def query(self, selection: Selection, fetch: Fetch) -> Query:
         """What the next pass must find."""
 
     @abstractmethod
@@ -70,11 +71,6 @@ class Search(ABC):
     @abstractmethod
     def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
         """The selection after this pass."""
-
-    def driver_bytes(self, n_features: int) -> int:
-        """About the most that a round takes: fetched and scaled columns, and their tables."""
-        size = min(self.largest_round(), n_features)
-        return 12 * size * len(self.problem.costs) + 32 * size**2 + 8 * n_features
 
     @abstractmethod
     def largest_round(self) -> int:
@@ -127,7 +123,9 @@ def run_searches(
             quality = np.zeros(scanner.n_features, np.float32)
             quality[rankings[0].indices] = rankings[0].quality
         if passing := [i for i in active if i not in rankings]:
-            found, first = scanner.rank([searches[i].request(selections[i]) for i in passing])
+            found, first = scanner.rank(
+                [searches[i].query(selections[i], scanner.fetch) for i in passing]
+            )
             rankings |= zip(passing, found, strict=True)
             quality = first if 0 in passing else quality
         if 0 in active:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from distsel.svm._pool import Pool
-from distsel.svm._scanner import Request
+from distsel.svm._queries import Query, linear_query
 from distsel.svm._search import Fetch, Search, Selection
 from distsel.svm._shortlist import Ranking
 
@@ -28,18 +28,11 @@ def pool_size(count: int) -> int:
 
 
 class SwapSearch(Search):
-    def request(self, selection: Selection) -> Request:
-        count = self._shortlist_size(selection)
+    def query(self, selection: Selection, fetch: Fetch) -> Query:
+        count, duals = self._shortlist_size(selection), self.problem.spread(self.duals(selection))
         chosen = np.concatenate([self.problem.forced, selection.chosen])
-        return Request(
-            self.duals(selection),
-            self.problem.rows,
-            count,
-            count * _DEPTHS[-1],
-            chosen,
-            selection.copies,
-            self.scaling,
-        )
+        depth = count * _DEPTHS[-1]
+        return linear_query(duals, count, depth, chosen, selection.copies, self.scaling)
 
     def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
         fresh = ranking.shortlist(self._shortlist_size(selection)).indices
@@ -51,8 +44,10 @@ class SwapSearch(Search):
         n_fixed, count = self.problem.n_fixed, self._shortlist_size(selection)
         pool.start(selection.solution)
 
-        whole = len(ranking.indices) <= count
-        last = whole or selection.n_iter + 1 >= self.goal.max_iter
+        last = (
+            self._holds_all(selection, ranking, columns)
+            or selection.n_iter + 1 >= self.goal.max_iter
+        )
         cut = 0.0 if last else float(ranking.best(count).quality.min())
         added = self._grow(pool, cut)
         if last or not added:
@@ -74,6 +69,10 @@ class SwapSearch(Search):
     def largest_round(self) -> int:
         count = self.goal.count if self.goal.threshold is None else min(self.goal.count, 50)
         return count + 2 * pool_size(count)
+
+    def _holds_all(self, selection: Selection, ranking: Ranking, columns: np.ndarray) -> bool:
+        """Whether the pool has every usable column, so that another pass could bring nothing."""
+        return len(ranking.indices) <= self._shortlist_size(selection)
 
     def _shortlist_size(self, selection: Selection) -> int:
         if self.goal.threshold is not None:
@@ -112,7 +111,7 @@ class SwapSearch(Search):
         return selection, columns, pool
 
     def _room(self, pool: Pool) -> int:
-        return self.goal.count + self.problem.n_fixed - int(pool.inside.sum())
+        return self.goal.count - pool.n_chosen()
 
     def _grow(self, pool: Pool, cut: float, *, copies: bool = False) -> int:
         """Add columns until the pool's best falls well below those that the pass left behind."""

@@ -10,9 +10,11 @@ from distsel.engine import Placement
 
 METHODS = {
     "select": distsel.ForwardSVMSelector(30),
+    "cross-validate": distsel.ForwardSVMSelectorCV(30, cv=2),
     "mkl": distsel.MultipleKernelSVC(
         feature_groups={f"part{i}": list(range(300 * i, 300 * i + 300)) for i in range(4)}, tol=1e-3
     ),
+    "boost": distsel.StumpBoostClassifier(n_estimators=12),
     "lda": distsel.FisherDiscriminant(),
 }
 

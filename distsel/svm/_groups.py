@@ -1,0 +1,170 @@
+"""The default strategy where columns enter and leave in groups."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from distsel.data import FeatureMatrix
+from distsel.svm._linear import Problem, Solution
+from distsel.svm._pool import Pool
+from distsel.svm._search import Fetch, Goal, Selection
+from distsel.svm._shortlist import Ranking
+from distsel.svm._swap import Z_LIMIT, SwapSearch, pool_size
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each column's group, named by its first column. A column in no group is its own."""
+
+    leader: np.ndarray
+
+    @classmethod
+    def read(cls, groups: Any, matrix: FeatureMatrix, forced: np.ndarray) -> Groups:
+        """From a mapping of names to columns, or from one label per column."""
+        n_features = matrix.shape[1]
+        if isinstance(groups, Mapping):
+            codes = np.full(n_features, -1)
+            for code, (name, columns) in enumerate(groups.items()):
+                members = matrix.column_positions(columns)
+                if (taken := codes[members] >= 0).any():
+                    other = list(groups)[codes[members][taken][0]]
+                    raise ValueError(
+                        f"Column {members[taken][0]} is in both of the feature_groups {other!r}"
+                        f" and {name!r}. Groups must not overlap."
+                    )
+                codes[members] = code
+        else:
+            import pandas as pd
+
+            if np.shape(np.asarray(groups, dtype=object)) != (n_features,):
+                raise ValueError(
+                    "feature_groups must map names to columns, or have one label for each of the"
+                    f" {n_features:,} columns."
+                )
+            codes, _ = pd.factorize(np.asarray(groups, dtype=object))
+        codes[forced] = -1
+        _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
+        return cls(np.where(codes < 0, np.arange(n_features), first[inverse]))
+
+    def members(self, columns: np.ndarray) -> np.ndarray:
+        """These columns and all that share a group with one, in ascending order."""
+        return np.flatnonzero(np.isin(self.leader, self.leader[columns]))
+
+    def sizes(self) -> np.ndarray:
+        """The size of each group, at its leader."""
+        return np.bincount(self.leader, minlength=len(self.leader))
+
+
+class GroupPool(Pool):
+    """A pool whose moves take whole groups. A group's merit is its worth over √size.
+
+    Noise alone makes a group worth more in proportion to its size. Dividing by the size itself
+    would hide a group in which one column of many matters.
+    """
+
+    def __init__(
+        self, problem: Problem, design: np.ndarray, chosen: np.ndarray, leaders: np.ndarray
+    ) -> None:
+        super().__init__(problem, design, chosen)
+        self._units = [problem.n_fixed + np.flatnonzero(leaders == x) for x in np.unique(leaders)]
+
+    def n_chosen(self) -> int:
+        return len(self._held(True))
+
+    def add(self, count: int, threshold: float | None, *, copies: bool = False) -> int:
+        floor = -1.0 if threshold is None else threshold * self._quality_unit()
+        added = 0
+        while added < count and (unit := self._best_outside(floor, copies)) is not None:
+            self._toggle(unit)
+            added += 1
+        if added:
+            self._adopt(self._train())
+        return added
+
+    def swap(self) -> None:
+        for _ in range(self.n_chosen()):
+            if (entering := self._best_outside(-1.0, False)) is None:
+                return
+            before = self.table.copy(), self.inside.copy()
+            self._toggle(entering)
+            leaving = min(self._held(True)[::-1], key=self._merit)
+            self._toggle(leaving)
+            solution: Solution | None = None if leaving is entering else self._train()
+            if solution is None or solution.objective >= self.solution.objective:
+                self.table, self.inside = before
+                return
+            self._adopt(solution)
+
+    def least_worth(self) -> float:
+        return min(map(self._merit, self._held(True)))
+
+    def order_of_importance(self) -> np.ndarray:
+        places, alone, order = np.cumsum(self.inside) - 1 - self.problem.n_fixed, self.worth(), []
+        while units := self._held(True):
+            unit = min(units[::-1], key=self._merit)
+            order.append(unit[np.argsort(-alone[unit], kind="stable")])
+            self._toggle(unit)
+        return places[np.concatenate([*order[::-1], np.empty(0, int)])]
+
+    def _held(self, inside: bool) -> list[np.ndarray]:
+        return [unit for unit in self._units if self.inside[unit[0]] == inside]
+
+    def _merit(self, unit: np.ndarray) -> float:
+        pulls = self.table[len(self.design) :, unit]
+        worth = np.vdot(pulls.T, np.linalg.solve(self.table[np.ix_(unit, unit)], pulls.T))
+        # Rounded, so that groups which tie in theory go by index.
+        return float(f"{abs(worth) / (2 * np.sqrt(len(unit))):.4e}")
+
+    def _best_outside(self, floor: float, copies: bool) -> np.ndarray | None:
+        new = (self._pulls() > floor) & (copies | ~self.near[self.inside].any(axis=0))
+        new &= self.gram.diagonal() > 0
+        open_units = [unit for unit in self._held(False) if new[unit].any()]
+        return max(open_units, key=self._merit, default=None)
+
+    def _toggle(self, unit: np.ndarray) -> None:
+        from distsel.svm._compiled import sweep
+
+        for row in unit:
+            sweep(self.table, self.inside, row)
+
+
+class GroupSearch(SwapSearch):
+    """The goal counts groups. A pass ranks them by their best column."""
+
+    def __init__(self, problem: Problem, goal: Goal, scaling: int, groups: Groups) -> None:
+        super().__init__(problem, goal, scaling)
+        self._groups, self._sizes = groups, groups.sizes()
+
+    def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
+        return np.concatenate([self.problem.forced, self._pooled(selection, ranking)])
+
+    def largest_round(self) -> int:
+        count = self.goal.count if self.goal.threshold is None else min(self.goal.count, 50)
+        return int(np.sort(self._sizes)[-count:].sum()) + 3 * pool_size(count)
+
+    def _holds_all(self, selection: Selection, ranking: Ranking, columns: np.ndarray) -> bool:
+        complete = super()._holds_all(selection, ranking, columns)
+        return complete and bool(np.isin(ranking.indices, columns).all())
+
+    def _pooled(self, selection: Selection, ranking: Ranking) -> np.ndarray:
+        order = np.argsort(-ranking.quality, kind="stable")
+        leaders = self._groups.leader[ranking.indices[order]]
+        leaders = leaders[np.sort(np.unique(leaders, return_index=True)[1])]
+        room = 2 * self._shortlist_size(selection)
+        fitting = np.searchsorted(np.cumsum(self._sizes[leaders]), room, "right")
+        lacking = self.goal.count - len(np.unique(self._groups.leader[selection.chosen]))
+        taken = max(int(fitting), 4, lacking if self.goal.threshold is None else 0)
+        return self._groups.members(np.concatenate([selection.chosen, leaders[:taken]]))
+
+    def _fill_pool(
+        self, selection: Selection, ranking: Ranking, fetch: Fetch
+    ) -> tuple[Selection, np.ndarray, Pool]:
+        columns = self._pooled(selection, ranking)
+        values = fetch(np.concatenate([self.problem.forced, columns]))
+        design, _ = self.problem.design(values, np.float32, Z_LIMIT)
+        chosen, leaders = np.isin(columns, selection.chosen), self._groups.leader[columns]
+        return selection, columns, GroupPool(self.problem, design, chosen, leaders)
