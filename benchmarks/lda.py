@@ -74,7 +74,11 @@ def race(cases, repeats):
 
 def wide(arguments):
     cases = [((500, 50_000, 3, dtype), [{"solver": "svd"}]) for dtype in ("float64", "float32")]
-    race([*cases, ((200, 5000, 2, "float64"), [{"solver": "lsqr", "shrinkage": "auto"}])], 1)
+    race(cases, 1)
+
+
+def shrinkage(arguments):
+    race([((200, 5000, 2, "float64"), [{"solver": "lsqr", "shrinkage": "auto"}])], 1)
 
 
 def tall(arguments):
@@ -114,5 +118,5 @@ def configure(parser):
 
 
 if __name__ == "__main__":
-    parts = (agreement, accuracy, wide, tall, predict, store)
+    parts = (agreement, accuracy, wide, shrinkage, tall, predict, store)
     run_parts(__doc__, {part.__name__: part for part in parts}, configure)

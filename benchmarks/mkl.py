@@ -2,6 +2,8 @@
 
 import tempfile
 import tracemalloc
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import dask
@@ -83,6 +85,14 @@ def easy_mkl(grams, y, C):
     return weights, SVC(kernel="precomputed", C=C).fit(np.tensordot(weights, grams, 1), y), 1
 
 
+def against_mklpy(arguments):
+    if find_spec("MKLpy") is None:
+        print("Skipped: install MKLpy and PyTorch.")
+        return
+    import_module("MKLpy.algorithms")  # so that no timing includes the import
+    compare(arguments, easy_mkl, 2)
+
+
 def views(arguments):
     with np.load(arguments.data / "matrices" / "mfeat.npz") as stored:
         X, y, view, names = (stored[key] for key in ("X", "y", "view", "view_names"))
@@ -162,13 +172,13 @@ def configure(parser):
 
 PARTS = {
     "protocol": protocol,
-    "closed-form": lambda arguments: compare(arguments, closed_form, 3),
-    "reduced-gradient": lambda arguments: compare(arguments, reduced_gradient, 1),
+    "closed-form": lambda arguments: compare(arguments, closed_form, 2),
+    "reduced-gradient": lambda arguments: compare(arguments, reduced_gradient, 2),
     "views": views,
     "memory": memory,
     "many-kernels": many_kernels,
     "wide-kernel": wide_kernel,
-    "mklpy": lambda arguments: compare(arguments, easy_mkl, 3),
+    "mklpy": against_mklpy,
 }
 
 if __name__ == "__main__":
