@@ -5,8 +5,14 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike, fspath
+from os import PathLike
 from typing import Any
+
+from distsel.io._location import Location
+
+
+def exists_error(location: Location) -> FileExistsError:
+    return FileExistsError(f"{location} exists. Pass overwrite=True or --overwrite to replace it.")
 
 
 @contextmanager
@@ -17,15 +23,11 @@ def staged(
     storage_options: dict[str, Any] | None = None,
 ) -> Iterator[str]:
     """Yield a path or URL to write a file or folder at, and move it into place on success."""
-    from fsspec.core import url_to_fs
-    from fsspec.implementations.local import LocalFileSystem
-
-    fs, path = url_to_fs(fspath(destination), **(storage_options or {}))
-    path = path.rstrip("/")
+    location = Location(destination, storage_options)
+    fs, path, local = location.fs, location.path.rstrip("/"), location.local
     fs.invalidate_cache()
     if fs.exists(path) and not overwrite:
-        raise FileExistsError(f"{path} exists. Pass overwrite=True or --overwrite to replace it.")
-    local = isinstance(fs, LocalFileSystem)
+        raise exists_error(location)
     if local:
         fs.makedirs(fs._parent(path), exist_ok=True)
     draft, old = (f"{path}.{state}-{uuid.uuid4().hex[:8]}" for state in ("partial", "old"))

@@ -12,17 +12,20 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 from distsel.data import (
     ALL,
     ColumnSource,
-    FeatureMatrix,
     Index,
     StoredCscSource,
-    Transposed,
     ZarrSource,
     as_matrix,
     as_vector,
 )
+from distsel.io._anndata import is_anndata, read_anndata
+from distsel.io._contents import Contents, Options, oriented
+from distsel.io._genotypes import read_vcf_zarr
+from distsel.io._location import Location
 
 FORMAT_VERSION = 1
 MARKER = "distsel"
+_BESIDE = ("labels", "feature_names", "sample_ids")
 _METADATA_FILES = ("zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata")
 
 
@@ -43,8 +46,8 @@ class _CompleteStore(WrapperStore):
 class _Checked(ColumnSource):
     """Says what a failed checksum means."""
 
-    def __init__(self, parent: ColumnSource, missing: float | None) -> None:
-        self.parent, self.missing = parent, missing
+    def __init__(self, parent: ColumnSource, missing: float | None, n_missing: int | None) -> None:
+        self.parent, self.missing, self.n_missing = parent, missing, n_missing
         self.shape, self.dtype = parent.shape, parent.dtype
         self.sparse, self.portable = parent.sparse, parent.portable
         self.block_bytes = parent.block_bytes
@@ -70,40 +73,49 @@ def zarr_store(location: str, storage_options: dict[str, Any] | None, *, read_on
     return FsspecStore.from_url(location, storage_options, read_only=read_only)
 
 
-def read_store(
-    location: Any, array: str | None, features_in_rows: bool, storage_options: dict[str, Any] | None
-) -> FeatureMatrix:
+def open_node(location: Location) -> Any:
+    try:
+        store = zarr_store(location.url, location.storage_options, read_only=True)
+        return zarr.open(store, mode="r")
+    except FileNotFoundError:
+        raise FileNotFoundError(
+            f"There is no file or zarr store at {location}, or its writer did not finish."
+        ) from None
+
+
+def read_store(node: Any, options: Options) -> Contents:
     """The matrix in a zarr array or group, with any labels and names that lie beside it."""
-    node = _open_node(location, storage_options) if isinstance(location, str) else location
-    beside: dict[str, np.ndarray] = {}
+    array = options.array
     if isinstance(node, zarr.Array):
         if array is not None:
             raise ValueError(f"array={array!r} was given, but the store is a single array.")
-        source = as_matrix(node).source
+        return Contents(oriented(as_matrix(node).source, options))
+    if MARKER in node.attrs and array in (None, "X"):
+        store = node.store
+        node = zarr.open_group(_CompleteStore(store), path=node.path, mode="r")
+        source = _our_matrix(node, store)
+        names = [name for name in node.attrs[MARKER]["members"] if name != "X"]
+    elif array in (None, "call_genotype") and "call_genotype" in node:
+        return read_vcf_zarr(node)
+    elif is_anndata(node):
+        return read_anndata(node, options)
     else:
-        if MARKER in node.attrs and array in (None, "X"):
-            store = node.store
-            node = zarr.open_group(_CompleteStore(store), path=node.path, mode="r")
-            source = _our_matrix(node, store)
-        else:
-            source = as_matrix(_only_matrix(node, array)).source
-        for name in ("labels", "feature_names", "sample_ids"):
-            if isinstance(vector := node.get(name), zarr.Array):
-                beside[name] = as_vector(vector)
-    if (labels := beside.get("labels")) is not None and labels.dtype == object:
-        labels[labels == ""] = None
-    if isinstance(location, str) and location.startswith("memory://"):
-        source.portable = False
-    return FeatureMatrix(Transposed(source) if features_in_rows else source, **beside)
+        source = as_matrix(_only_matrix(node, array)).source
+        names = [*_BESIDE, *(str(name) for name in (options.label, options.groups) if name)]
+    beside = {name: _vector(v) for name in names if isinstance(v := node.get(name), zarr.Array)}
+    features, samples = beside.pop("feature_names", None), beside.pop("sample_ids", None)
+    for vector in beside.values():
+        if vector.dtype == object:
+            vector[vector == ""] = None
+    label = "labels" if "labels" in beside else None
+    return Contents(oriented(source, options), features, samples, beside, label, tidy=True)
 
 
-def _open_node(location: str, storage_options: dict[str, Any] | None) -> Any:
+def _vector(array: Any) -> np.ndarray:
     try:
-        return zarr.open(zarr_store(location, storage_options, read_only=True), mode="r")
-    except FileNotFoundError:
-        raise FileNotFoundError(
-            f"There is no zarr store at {location}, or its writer did not finish."
-        ) from None
+        return as_vector(array)
+    except ValueError as error:
+        raise DamagedStoreError(f"The store is damaged: {error}") from error
 
 
 def _our_matrix(group: Any, store: Any) -> ColumnSource:
@@ -122,7 +134,7 @@ def _our_matrix(group: Any, store: Any) -> ColumnSource:
     else:
         arrays = (stored["data"], stored["indices"], stored["indptr"][:])
         source = StoredCscSource(*arrays, n_rows=stored.attrs["shape"][0])
-    return _Checked(source, about["missing"])
+    return _Checked(source, about["missing"], about.get("missing_cells"))
 
 
 def _only_matrix(group: Any, array: str | None) -> Any:

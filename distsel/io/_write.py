@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from os import PathLike, fspath
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from itertools import product
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from distsel.data import ALL, ColumnSource, FeatureMatrix, as_matrix, as_vector
-from distsel.io._atomic import staged
+from distsel.data import ColumnSource, FeatureMatrix, as_matrix, as_vector
+from distsel.io._atomic import exists_error, staged
+from distsel.io._location import Location, hiding_credentials
 from distsel.io._open import open_matrix
+from distsel.io._panels import Panel, missing_in, panels, smallest_dtype
+from distsel.io._parallel import in_order
 
 # Large enough to hide zarr's cost per chunk, small enough that one column is cheap to read.
 _CHUNK_BYTES = 8 * 2**20
 _NARROWEST_CHUNK = 64
 _VECTOR_CHUNK = 2**20
-_PANEL_BYTES = 128 * 2**20
 
 
 def write_matrix(
@@ -25,12 +31,14 @@ def write_matrix(
     labels: Any = None,
     feature_names: Any = None,
     sample_ids: Any = None,
+    dtype: Any = None,
     overwrite: bool = False,
     storage_options: dict[str, Any] | None = None,
+    verbose: bool = False,
 ) -> FeatureMatrix:
     """Write a matrix to a new zarr store, a piece at a time, and open it.
 
-    The store keeps the dtype, keeps sparse data sparse, and appears whole or not at all.
+    The store keeps sparse data sparse, and appears whole or not at all.
 
     Parameters
     ----------
@@ -38,13 +46,18 @@ def write_matrix(
     X : FeatureMatrix, or NumPy, SciPy sparse, pandas, Dask or zarr array
     labels, feature_names, sample_ids : array-like, optional
         By default, those that `X` has.
+    dtype : "smallest", "float32" or "float64", optional
+        By default, that of `X`. "smallest" is the smallest that holds every value exactly.
     overwrite : bool, default=False
-        Whether to replace a store at `path`. The old one stays until the new one is complete.
+        Whether to replace a store of ours at `path`. It stays until the new one is complete.
     storage_options : dict, optional
         Passed to fsspec, for a URL.
+    verbose : bool, default=False
+        Whether to show a progress bar.
     """
     import zarr
 
+    from distsel.engine._progress import Progress, ProgressBar
     from distsel.io._store import FORMAT_VERSION, MARKER, zarr_store
 
     given = as_matrix(X)
@@ -54,30 +67,68 @@ def write_matrix(
         feature_names=given.feature_names if feature_names is None else feature_names,
         sample_ids=given.sample_ids if sample_ids is None else sample_ids,
     )
+    source = matrix.source
     if 0 in matrix.shape:
         raise ValueError(f"There is nothing to write: the matrix has shape {matrix.shape}.")
-    _refuse_to_replace_other_folders(fspath(path), storage_options)
-    with staged(path, overwrite=overwrite, storage_options=storage_options) as draft:
+    check_store_path(path, overwrite, storage_options)
+    dtype = _stored_dtype(source, dtype)
+    with (
+        hiding_credentials(path, storage_options),
+        staged(path, overwrite=overwrite, storage_options=storage_options) as draft,
+        ExitStack() as stack,
+    ):
+        bar = stack.enter_context(closing(ProgressBar("write"))) if verbose else None
         group = zarr.create_group(zarr_store(draft, storage_options, read_only=False))
-        (_write_sparse if matrix.source.sparse else _write_dense)(group, matrix.source)
+        if source.sparse:
+            written = _write_sparse(group, source, dtype)
+        else:
+            written = _write_dense(group, source, dtype, Location(draft, storage_options))
+        done = n_missing = 0
+        for cells, missing in written:
+            done, n_missing = done + cells, n_missing + missing
+            if bar:
+                bar.show(Progress(done, source.shape[0] * source.shape[1]))
         members = ["X"]
         for name in ("labels", "feature_names", "sample_ids"):
             if (vector := getattr(matrix, name)) is not None:
                 _write_vector(group, name, _storable(vector))
                 members.append(name)
-        about = {"format": FORMAT_VERSION, "members": members, "missing": matrix.source.missing}
-        group.attrs[MARKER] = about
+        about = {"members": members, "missing": source.missing, "missing_cells": n_missing}
+        group.attrs[MARKER] = {"format": FORMAT_VERSION, **about}
     return open_matrix(path, storage_options=storage_options)
 
 
-def _refuse_to_replace_other_folders(path: str, storage_options: dict[str, Any] | None) -> None:
-    from fsspec.core import url_to_fs
+def check_store_path(path: str | PathLike[str], overwrite: bool, storage_options: Any) -> None:
+    """Refuse a path that holds anything but a store of ours, or that without `overwrite`."""
+    with hiding_credentials(path, storage_options):
+        location = Location(path, storage_options)
+        fs, root = location.fs, location.path.rstrip("/")
+        fs.invalidate_cache()
+        if not fs.exists(root):
+            return
+        names = {entry.rstrip("/").rsplit("/", 1)[-1] for entry in fs.ls(root, detail=False)}
+        ours = set()
+        if "zarr.json" in names and fs.isdir(root):
+            about = json.loads(fs.cat_file(f"{root}/zarr.json")).get("attributes", {})
+            if "distsel" in about:
+                ours = {"zarr.json", ".DS_Store", *about["distsel"].get("members", ())}
+        if not names <= ours:
+            raise FileExistsError(
+                f"{location} exists, and is not a store that distsel wrote, or holds other files"
+                " too. It is never replaced, even with --overwrite: choose another path."
+            )
+        if not overwrite:
+            raise exists_error(location)
 
-    fs, path = url_to_fs(path, **(storage_options or {}))
-    if fs.isdir(path):
-        names = {entry.rsplit("/", 1)[-1] for entry in fs.ls(path, detail=False)}
-        if names and not names & {"zarr.json", ".zgroup", ".zarray"}:
-            raise FileExistsError(f"{path} exists, and is a folder of other files, not a store.")
+
+def _stored_dtype(source: ColumnSource, asked: Any) -> np.dtype:
+    if asked is None:
+        return source.dtype.newbyteorder("=")
+    if isinstance(asked, str) and asked == "smallest":
+        return smallest_dtype(source)
+    if asked not in (np.float32, np.float64, "float32", "float64"):
+        raise ValueError(f"dtype must be 'smallest', 'float32' or 'float64', not {asked!r}.")
+    return np.dtype(asked)
 
 
 def _create(group: Any, name: str, shape: tuple[int, ...], chunks: Any, dtype: Any) -> Any:
@@ -94,36 +145,61 @@ def _create(group: Any, name: str, shape: tuple[int, ...], chunks: Any, dtype: A
     )
 
 
-def _write_dense(group: Any, source: ColumnSource) -> None:
+def _write_dense(
+    group: Any, source: ColumnSource, dtype: np.dtype, store: Location
+) -> Iterator[tuple[int, int]]:
+    """Yield each panel's cells and missing cells. zarr would copy each chunk three times."""
+    from google_crc32c import value as crc32c
+
     n_rows, n_columns = source.shape
-    cells = _CHUNK_BYTES // source.dtype.itemsize
+    cells = _CHUNK_BYTES // dtype.itemsize
     height = _even_step(n_rows, cells // min(_NARROWEST_CHUNK, n_columns))
     width = _even_step(n_columns, cells // height)
-    stored = _create(group, "X", source.shape, (height, width), source.dtype)
-    step = width * (_PANEL_BYTES // _CHUNK_BYTES)
-    for top in range(0, n_rows, height):
-        for left in range(0, n_columns, step):
-            panel = slice(top, top + height), slice(left, left + step)
-            stored[panel] = source.read(*panel)
+    _create(group, "X", source.shape, (height, width), dtype)
+
+    def write(panel: Panel) -> tuple[int, int]:
+        values = panel.source.read()
+        for top, left in product(range(0, len(values), height), range(0, values.shape[1], width)):
+            part = values[top : top + height, left : left + width]
+            if part.shape != (height, width):
+                part = np.pad(part, [(0, height - part.shape[0]), (0, width - part.shape[1])])
+            chunk = np.ascontiguousarray(_convert(part, dtype.newbyteorder("<"))).view(np.uint8)
+            folder = f"{store.path}/X/c/{(panel.top + top) // height}"
+            if store.local:
+                store.fs.makedirs(folder, exist_ok=True)
+            with store.fs.open(f"{folder}/{(panel.left + left) // width}", "wb") as file:
+                file.write(chunk.ravel().data)
+                file.write(crc32c(chunk.ravel()).to_bytes(4, "little"))
+        return values.size, missing_in(values, source)
+
+    return in_order(write, panels(source, height, width), most_threads=4)
 
 
-def _write_sparse(group: Any, source: ColumnSource) -> None:
+def _write_sparse(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator[tuple[int, int]]:
     n_rows, n_columns = source.shape
     encoding = {"encoding-type": "csc_matrix", "encoding-version": "0.1.0", "shape": source.shape}
     stored = group.create_group("X", attributes=encoding)
     # A chunk is stored at its full length, however little of it is used.
     expected = n_rows * n_columns * source.cell_bytes / (source.dtype.itemsize + 4)
     chunks = (_even_step(max(int(expected), 1), _VECTOR_CHUNK),)
-    data = _create(stored, "data", (0,), chunks, source.dtype)
+    data = _create(stored, "data", (0,), chunks, dtype)
     indices = _create(stored, "indices", (0,), chunks, np.dtype(np.int32))
     counts = [np.zeros(1, np.int64)]
-    step = max(int(_PANEL_BYTES / (n_rows * source.cell_bytes)), 1)
-    for left in range(0, n_columns, step):
-        panel = source.read(ALL, slice(left, left + step))
-        data.append(panel.data)
-        indices.append(panel.indices)
-        counts.append(np.diff(panel.indptr))
+    for panel in panels(source, n_rows, 1):
+        values = panel.source.read()
+        data.append(_convert(values.data, dtype))
+        indices.append(values.indices)
+        counts.append(np.diff(values.indptr))
+        yield n_rows * values.shape[1], missing_in(values, source)
     _write_vector(stored, "indptr", np.cumsum(np.concatenate(counts)))
+
+
+def _convert(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    try:
+        with np.errstate(over="raise"):
+            return values.astype(dtype, copy=False)
+    except FloatingPointError:
+        raise ValueError(f"The matrix has values that are too large for {dtype}.") from None
 
 
 def _write_vector(group: Any, name: str, vector: np.ndarray) -> None:
@@ -134,12 +210,13 @@ def _write_vector(group: Any, name: str, vector: np.ndarray) -> None:
 
 def _storable(vector: np.ndarray) -> np.ndarray:
     """Numbers as they are, and anything else as text, with "" for a missing entry."""
-    import pandas as pd
-
     if vector.ndim != 1:
         raise ValueError(f"Labels must have one dimension, not shape {vector.shape}.")
-    if vector.dtype.kind in "biuf":
+    if vector.dtype.kind in "biuf" or (vector.dtype == object and set(map(type, vector)) == {str}):
         return vector
+
+    import pandas as pd
+
     series = pd.Series(vector.astype(str) if vector.dtype.kind == "S" else vector).infer_objects()
     if series.dtype.kind in "biuf":
         return series.to_numpy()

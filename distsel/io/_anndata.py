@@ -1,0 +1,105 @@
+"""AnnData's layout, in HDF5 or zarr. Dense and CSC matrices in zarr are read in place."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from distsel.data import ColumnSource, StoredCscSource, Transposed, as_matrix, is_instance
+from distsel.io._arrays import spool_compressed_rows
+from distsel.io._contents import Contents, Options, oriented, require, some
+from distsel.io._location import Location, parsing
+from distsel.io._roles import find_column, label_like
+from distsel.io._spool import spool_array
+
+
+def read_h5ad(location: Location, options: Options) -> Contents:
+    h5py = require("h5py", "hdf5")
+    with location.open() as file:
+        with parsing("AnnData"):
+            root = h5py.File(file)
+        with root:
+            if not is_anndata(root):
+                raise ValueError("This HDF5 file is not AnnData: it lacks obs or var.")
+            return read_anndata(root, options)
+
+
+def is_anndata(root: Any) -> bool:
+    return "obs" in root and "var" in root
+
+
+def read_anndata(root: Any, options: Options) -> Contents:
+    layers = [f"layers/{name}" for name in root.get("layers") or ()]
+    matrices = [name for name in ("X", "raw/X", "raw.X") if name in root] + layers
+    wanted = options.array or "X"
+    spellings = (wanted, f"layers/{wanted}", f"{wanted}/X", f"{wanted}.X")
+    if (path := next((name for name in spellings if name in matrices), None)) is None:
+        raise ValueError(
+            f"There is no matrix {wanted!r}. Choose from {some(matrices)} with --array (array=)."
+        )
+    samples, features = "obs", path[:4] + "var" if path.startswith("raw") else "var"
+    if options.features_in_rows:
+        samples, features = features, samples
+    names = _column_names(root[samples])
+    columns: dict[str, Any] = {name: partial(_column, root, samples, name) for name in names}
+    found = label_like(names)
+    label = names[found[0]] if len(found) == 1 else None
+    with parsing("AnnData"):
+        # An HDF5 file is closed by the time that these are asked for.
+        for name in filter(None, (options.label, options.groups, options.id, label)):
+            if (j := find_column(names, len(names), name)) is not None:
+                columns[names[j]] = _column(root, samples, names[j])
+        source = oriented(_matrix(root[path]), options)
+        return Contents(source, _index(root, features), _index(root, samples), columns, label)
+
+
+def _matrix(node: Any) -> ColumnSource:
+    if is_instance(node, "zarr", "Array"):
+        return as_matrix(node).source
+    if hasattr(node, "shape"):
+        return spool_array(node)
+    about = node.attrs
+    n_rows, n_columns = map(int, about.get("shape", about.get("h5sparse_shape")))
+    if "csr" in str(about.get("encoding-type", about.get("h5sparse_format"))):
+        return spool_compressed_rows(node, n_columns)
+    if is_instance(node, "zarr", "Group"):
+        return StoredCscSource(node["data"], node["indices"], node["indptr"][:], n_rows)
+    return Transposed(spool_compressed_rows(node, n_rows))
+
+
+def _column_names(table: Any) -> list[str]:
+    """Before AnnData 0.7, a table was one array of records."""
+    if hasattr(table, "dtype"):
+        return list(table.dtype.names[1:])
+    return list(table.attrs.get("column-order", []))
+
+
+def _index(root: Any, table: str) -> np.ndarray:
+    node = root[table]
+    return _column(root, table, node.dtype.names[0] if hasattr(node, "dtype") else node.attrs["_index"])
+
+
+def _column(root: Any, table: str, name: str) -> np.ndarray:
+    node = root[table][name]
+    if not hasattr(node, "shape"):
+        if "mask" in node:
+            return np.where(node["mask"][:], np.array(None), _values(node["values"]))
+        return _decode(node["codes"], node["categories"])
+    for older in (f"{table}/__categories/{name}", f"uns/{name}_categories"):
+        if older in root and node.dtype.kind in "iu":
+            return _decode(node, root[older])
+    return _values(node)
+
+
+def _decode(codes: Any, categories: Any) -> np.ndarray:
+    """Code −1 is a missing value."""
+    return np.append(_values(categories).astype(object), np.array(None))[codes[:]]
+
+
+def _values(node: Any) -> np.ndarray:
+    values = (node if hasattr(node, "shape") else node["values"])[:]
+    if values.dtype.kind in "biuf":
+        return values
+    return np.array([v.decode() if isinstance(v, bytes) else v for v in values.tolist()], object)

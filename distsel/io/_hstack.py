@@ -1,0 +1,141 @@
+"""Join matrices side by side without reading them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from distsel.data import ALL, ColumnSource, FeatureMatrix, Index, as_matrix
+from distsel.data._sources import extent, positions
+from distsel.io._labels import is_missing, match_ids
+
+
+def hstack(matrices: Iterable[Any]) -> FeatureMatrix:
+    """Join the columns of several matrices lazily, matching their rows by sample ID.
+
+    The result has the samples of the widest matrix, in its order. Each of them must be in every
+    other matrix. If no matrix has sample IDs, rows are matched by position.
+
+    Parameters
+    ----------
+    matrices : FeatureMatrix objects, or NumPy, SciPy sparse, pandas, Dask or zarr arrays
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> ages = pd.DataFrame({"age": [61, 47]}, index=["b", "a"])
+    >>> genes = pd.DataFrame({"g1": [0, 1], "g2": [2, 0]}, index=["a", "b"])
+    >>> hstack([ages, genes]).to_numpy()
+    array([[47,  0,  2],
+           [61,  1,  0]])
+    """
+    given = [as_matrix(matrix) for matrix in matrices]
+    if not given:
+        raise ValueError("hstack needs at least one matrix.")
+    widest = max(given, key=lambda matrix: matrix.shape[1])
+    parts = [_aligned(matrix, widest, f"matrix {i + 1}") for i, matrix in enumerate(given)]
+    names = None
+    if any(part.feature_names is not None for part in parts):
+        names = np.concatenate(
+            [
+                [f"x{j}" for j in range(part.shape[1])]
+                if part.feature_names is None
+                else part.feature_names
+                for part in parts
+            ],
+            dtype=object,
+        )
+    source = Joined([part.source for part in parts])
+    labels = _agreed_labels([part.labels for part in parts if part.labels is not None])
+    return FeatureMatrix(source, feature_names=names, sample_ids=widest.sample_ids, labels=labels)
+
+
+def _aligned(matrix: FeatureMatrix, lead: FeatureMatrix, title: str) -> FeatureMatrix:
+    if matrix.sample_ids is not None and lead.sample_ids is not None:
+        if np.array_equal(matrix.sample_ids, lead.sample_ids):
+            return matrix
+        return matrix[match_ids(lead.sample_ids.tolist(), matrix.sample_ids.tolist(), title)]
+    if matrix.sample_ids is not None or lead.sample_ids is not None:
+        raise ValueError("Only some of the matrices have sample IDs, so rows cannot be matched.")
+    if len(matrix) != len(lead):
+        raise ValueError(f"The matrices have {len(lead):,} and {len(matrix):,} rows, and no IDs.")
+    return matrix
+
+
+def _agreed_labels(candidates: list[np.ndarray]) -> np.ndarray | None:
+    if not candidates:
+        return None
+    first, *others = candidates
+    for other in others:
+        known = ~is_missing(first) & ~is_missing(other)
+        if (differs := known & (first.astype(object) != other.astype(object))).any():
+            raise ValueError(f"The matrices disagree on the label of row {differs.argmax()}.")
+    return first
+
+
+class Joined(ColumnSource):
+    """Sources with the same rows, side by side."""
+
+    def __init__(self, parts: Sequence[ColumnSource]) -> None:
+        self.parts = parts
+        self._lefts = np.cumsum([0, *(part.shape[1] for part in parts)])
+        self.shape = (parts[0].shape[0], int(self._lefts[-1]))
+        widest = max(parts, key=lambda part: part.shape[1])
+        self.sparse, self.block_bytes = widest.sparse, widest.block_bytes
+        self.dtype = np.result_type(*(part.dtype for part in parts))
+        if len({part.missing for part in parts}) == 1:
+            self.missing = widest.missing
+        else:
+            # One part's code for a missing cell may be another's value.
+            self.dtype = np.result_type(self.dtype, np.float32)
+        # A small table in memory can travel with a store's address.
+        self.portable = widest.portable and all(
+            part.portable or part.shape[0] * part.shape[1] * part.cell_bytes < 2**26
+            for part in parts
+        )
+
+    def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        wanted = positions(columns, self.shape[1])
+        owners = np.searchsorted(self._lefts, wanted, "right") - 1
+        pieces = []
+        for owner in np.unique(owners):
+            inner: Any = wanted[owners == owner] - self._lefts[owner]
+            if isinstance(columns, slice):
+                inner = slice(int(inner[0]), int(inner[-1]) + 1)
+            pieces.append(self._converted(self.parts[owner], self.parts[owner].read(rows, inner)))
+        if not pieces:
+            empty = np.empty((extent(rows, self.shape[0]), 0), self.dtype)
+            return sparse.csc_array(empty) if self.sparse else empty
+        values = sparse.hstack(pieces, format="csc") if self.sparse else np.hstack(pieces)
+        if (np.diff(owners) >= 0).all():
+            return values
+        return values[:, np.argsort(np.argsort(owners, kind="stable"))]
+
+    def _converted(self, part: ColumnSource, values: Any) -> Any:
+        values = (values.toarray() if part.sparse and not self.sparse else values).astype(self.dtype)
+        if part.missing != self.missing:
+            cells = values.data if sparse.issparse(values) else values
+            cells[cells == part.missing] = np.nan
+        return sparse.csc_array(values) if self.sparse else values
+
+    def edges(self, axis: int) -> np.ndarray | None:
+        edges = [part.edges(axis) for part in self.parts]
+        if axis == 0 or all(each is None for each in edges):
+            return edges[int(np.diff(self._lefts).argmax())]
+        return np.concatenate(
+            [
+                left + (np.arange(0, part.shape[1], 64) if each is None else each)
+                for left, part, each in zip(self._lefts, self.parts, edges, strict=False)
+            ]
+        )
+
+    @property
+    def cell_bytes(self) -> float:
+        if not self.sparse:
+            return self.dtype.itemsize
+        widths = np.diff(self._lefts)
+        sizes = [part.cell_bytes * self.dtype.itemsize / part.dtype.itemsize for part in self.parts]
+        return float(np.average(sizes, weights=widths))

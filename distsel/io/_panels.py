@@ -1,0 +1,87 @@
+"""Go through a whole source once, in pieces that suit both its chunks and memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from distsel.data import ColumnSource, Transposed
+from distsel.io._parallel import in_order
+from distsel.io._spool import Band, Range, Spool
+
+_PANEL_BYTES = 32 * 2**20
+_LARGEST_PANEL_BYTES = 128 * 2**20
+
+
+class Panel(NamedTuple):
+    top: int
+    left: int
+    source: ColumnSource
+
+
+def panels(source: ColumnSource, height: int, width: int) -> Iterator[Panel]:
+    """Cover a source with panels whose sides are multiples of these and no less than its chunks."""
+    n_rows, n_columns = source.shape
+    tall, wide = (_round_up(_chunk(source, axis), step) for axis, step in enumerate((height, width)))
+    column_bytes = max(min(tall, n_rows) * source.cell_bytes, 1)
+    usual = max(int(_PANEL_BYTES / column_bytes) // width, 1) * width
+    wide = max(wide, usual)
+    if wide >= n_columns:
+        tall *= max(int(_PANEL_BYTES / (column_bytes * n_columns)), 1)
+    for top, left in product(range(0, n_rows, tall), range(0, n_columns, wide)):
+        part = source.subset(slice(top, top + tall), slice(left, left + wide))
+        if part.shape[1] <= usual or part.shape[1] * column_bytes <= _LARGEST_PANEL_BYTES:
+            yield Panel(top, left, part)
+            continue
+        # The source is chunked by rows, and each narrower panel would read all of it again.
+        part = Spool(Band(band.source.read()) for band in panels(part, 1, part.shape[1]))
+        part.dtype = source.dtype
+        for inner in range(0, part.shape[1], usual):
+            yield Panel(top, left + inner, part.subset(columns=slice(inner, inner + usual)))
+
+
+def smallest_dtype(source: ColumnSource) -> np.dtype:
+    """The smallest dtype that holds all values exactly. It reads no further than it must."""
+    own = source.dtype.newbyteorder("=")
+    if own.itemsize == 1 or isinstance(_stored(source), Spool):
+        return own
+    needs = Range().add(np.array([source.missing or 0]))
+    for panel in panels(source, 1, 1):
+        values = panel.source.read()
+        if needs.add(values.data if source.sparse else values).dtype.itemsize >= own.itemsize:
+            return own
+    return needs.dtype
+
+
+def count_missing(source: ColumnSource, most_cells: float = np.inf) -> int | None:
+    """How many cells are missing, or None if that means reading more than `most_cells`."""
+    if source.missing is None and source.dtype.kind != "f":
+        return 0
+    if (known := getattr(_stored(source), "n_missing", None)) is not None:
+        return known
+    if source.shape[0] * source.shape[1] * source.cell_bytes > most_cells * source.dtype.itemsize:
+        return None
+    counts = in_order(lambda p: missing_in(p.source.read(), source), panels(source, 1, 1), 4)
+    return sum(counts)
+
+
+def missing_in(values: Any, source: ColumnSource) -> int:
+    cells = values.data if source.sparse else values
+    count = np.count_nonzero(np.isnan(cells)) if cells.dtype.kind == "f" else 0
+    return int(count + (0 if source.missing is None else np.count_nonzero(cells == source.missing)))
+
+
+def _stored(source: ColumnSource) -> ColumnSource:
+    return source.parent if isinstance(source, Transposed) else source
+
+
+def _chunk(source: ColumnSource, axis: int) -> int:
+    edges = source.edges(axis)
+    return 1 if edges is None else int(np.diff(edges, append=source.shape[axis]).max())
+
+
+def _round_up(number: int, step: int) -> int:
+    return -(-number // step) * step

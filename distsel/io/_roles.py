@@ -1,0 +1,193 @@
+"""Decide which columns of a table are IDs, labels and features."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from distsel.io._contents import Options, some
+
+_SUBJECT = "sample|patient|subject|participant|specimen|individual|donor|record"
+_ROW_NUMBERS = re.compile(r"|unnamed: \d+(\.\d)?|__index_level_\d+__|\.\.\.1", re.I)
+# Wherever such a column stands, it is no measurement.
+_ID = re.compile(
+    rf"(.*[ _.-])?id|iid|({_SUBJECT})([ _.-]?(id|no\.?|nr\.?|num|number|name|code|#))?"
+    r"|(case|row|cell)[ _.-]?id|id[ _.-](ref|no|number)",
+    re.I,
+)
+_LEADING_ID = re.compile(
+    r"#|no\.?|nr\.?|index|idx|rows?([ _.]?names?)?|name|barcode|[fp]id|gene(id|s)?|probe|feature",
+    re.I,
+)
+_LABEL = re.compile(r"(class[ _.]?)?labels?|class(es)?|target|outcome|diagnosis|phenotype|y", re.I)
+
+
+@dataclass
+class Roles:
+    """Columns by position. `kept` are those that go with the samples, under the name asked for."""
+
+    numbers: np.ndarray
+    id: int | None = None
+    kept: dict[str, int] = field(default_factory=dict)
+    label: str | None = None
+    dropped: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+
+def find_column(names: Sequence[str] | None, width: int, wanted: str | int) -> int | None:
+    """The column of this name, in any letter case, or else of this number, counted from 1."""
+    text = str(wanted).strip()
+    for spelling in (str, str.casefold) if names is not None else ():
+        target = spelling(text)
+        found = [j for j, name in enumerate(map(spelling, names or ())) if name == target]
+        if len(found) > 1:
+            raise ValueError(
+                f"Columns {found[0] + 1} and {found[1] + 1} are both named {text!r}. Rename one."
+            )
+        if found:
+            return found[0]
+    return int(text) - 1 if text.isdecimal() and 1 <= int(text) <= width else None
+
+
+def require_column(names: Sequence[str] | None, width: int, wanted: str | int) -> int:
+    if (column := find_column(names, width, wanted)) is not None:
+        return column
+    known = (
+        f"The columns have no names: give a number from 1 to {width}."
+        if names is None
+        else f"The columns are {some(names)}."
+    )
+    raise ValueError(f"There is no column {str(wanted)!r}. {known}")
+
+
+def matching(names: Sequence[str], pattern: str) -> list[int]:
+    """The names that are `pattern`, or that fit its wildcards, in any letter case."""
+    fits = re.compile(f"{fnmatch.translate(pattern)}|{re.escape(pattern)}$", re.I).match
+    return [j for j, name in enumerate(names) if fits(name)]
+
+
+def label_like(names: Sequence[str]) -> list[int]:
+    found = [j for j, name in enumerate(names) if _LABEL.fullmatch(name)]
+    coordinates = "x" in names or "X" in names or len(found) > 1
+    return [j for j in found if not (coordinates and names[j] in "yY")]
+
+
+def id_like(name: str) -> bool:
+    return bool(_ID.fullmatch(name) or _LEADING_ID.fullmatch(name))
+
+
+def heads_a_column(cell: str, options: Options) -> bool:
+    """Whether this is a word that only a header would hold."""
+    if options.features_in_rows and _LABEL.fullmatch(cell):
+        return False
+    named = [options.id, *options.drop]
+    named += [] if options.features_in_rows else [options.label, options.groups]
+    given = cell.casefold() in (str(name).casefold() for name in named if name)
+    return given or id_like(cell) or (len(cell) > 1 and bool(_LABEL.fullmatch(cell)))
+
+
+def assign_roles(
+    names: Sequence[str] | None,
+    width: int,
+    options: Options,
+    holds_names: Callable[[int], bool],
+    void: Sequence[int] = (),
+) -> Roles:
+    """`holds_names(column)` says whether a column is text that could tell the rows apart."""
+    free = np.ones(width, dtype=bool)
+    free[list(void)] = False
+    roles = Roles(np.empty(0, np.intp))
+    for pattern in options.drop:
+        found = matching(names or [], pattern)
+        if not found and (numbered := find_column(None, width, pattern)) is not None:
+            found = [numbered]
+        if found:
+            free[found] = False
+            roles.dropped.add(pattern)
+    if not options.features_in_rows:
+        _set_aside(roles, free, names, options)
+    if options.id is not None and options.id is not False:
+        roles.id = require_column(names, width, options.id)
+        free[roles.id] = False
+    if options.id is not False:
+        _find_ids(roles, free, names, options, holds_names)
+    if names is not None and options.features is not None and not options.features_in_rows:
+        needed = {*options.features, *(re.sub(r" \(\d+\)$", "", f) for f in options.features)}
+        if (used := free & np.array([name in needed for name in names])).any():
+            free = used
+    roles.numbers = np.flatnonzero(free)
+    if len(roles.numbers) == 0:
+        raise ValueError("No column of numbers is left. Is the separator an unusual one?")
+    return roles
+
+
+def _set_aside(
+    roles: Roles, free: np.ndarray, names: Sequence[str] | None, options: Options
+) -> None:
+    for wanted in (options.label, options.groups):
+        if wanted is not None:
+            roles.kept[str(wanted)] = require_column(names, len(free), wanted)
+    free[list(roles.kept.values())] = False
+    if names is None:
+        return
+    for name in options.not_features:
+        if (column := find_column(names, 0, name)) is not None and free[column]:
+            free[column] = False
+            roles.notes.append(f"Left out column {names[column]!r}, which the labels file has too.")
+    if options.label is None:
+        needed = set(options.features or ())
+        found = [j for j in label_like(names) if free[j] and names[j] not in needed]
+        if len(found) > 1 and options.labels is None and options.features is None:
+            raise ValueError(
+                f"Each of the columns {some(names[j] for j in found)} may hold the labels. Choose"
+                " one with --label (label=), and leave out any that gives it away with --drop."
+            )
+        free[found] = False
+        if found and options.labels is not None:
+            roles.notes.append(f"Left out {some(names[j] for j in found)}: labels, not features.")
+        elif len(found) == 1:
+            roles.label = names[found[0]]
+            roles.kept[roles.label] = found[0]
+
+
+def _find_ids(
+    roles: Roles,
+    free: np.ndarray,
+    names: Sequence[str] | None,
+    options: Options,
+    holds_names: Callable[[int], bool],
+) -> None:
+    needed = set(options.features or ())
+    numbering, found = [], []
+    # Row numbers that one program wrote may follow those of another.
+    for column in np.flatnonzero(free)[:4].tolist():
+        name = None if names is None else names[column]
+        if name is not None and _ROW_NUMBERS.fullmatch(name):
+            numbering.append(column)
+            continue
+        if (name and id_like(name) and name not in needed) or (
+            roles.id is None and holds_names(column) and not any(map(holds_names, numbering))
+        ):
+            found.append(column)
+        break
+    if names is not None:
+        found += [
+            j
+            for j, name in enumerate(names)
+            if _ID.fullmatch(name) and free[j] and j not in found and name not in needed
+        ]
+    candidates = sorted(numbering, key=holds_names, reverse=True)
+    named_rows = bool(candidates) and holds_names(candidates[0])
+    candidates = candidates + found if named_rows else found + candidates
+    free[candidates] = False
+    if roles.id is None and candidates:
+        roles.id = candidates.pop(0)
+        title = repr(names[roles.id]) if names and names[roles.id] else roles.id + 1
+        what = "Feature names" if options.features_in_rows else "Sample IDs"
+        roles.notes.append(f"{what} are from column {title}.")
+    if names and (others := [names[j] for j in candidates if j not in numbering]):
+        roles.notes.append(f"Left out {some(others)}: IDs, not features.")

@@ -1,0 +1,147 @@
+"""Keep the rows of a file that can only be read from start to end, so that any part can be read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from distsel.data import ALL, ColumnSource, Index
+from distsel.data._sources import extent, positions, sparse_cell_bytes
+
+_HELD_BYTES = 128 * 2**20
+_INTEGERS = tuple(map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")))
+
+
+class Range:
+    """What values need of a dtype in order to be held without loss."""
+
+    def __init__(self) -> None:
+        self.low: float = 0
+        self.high: float = 0
+        self.whole = self.single = True
+
+    def add(self, values: np.ndarray) -> Range:
+        if values.size == 0:
+            return self
+        with np.errstate(over="ignore", invalid="ignore"):
+            # A few values are enough to rule out most dtypes.
+            for part in (values.flat[:64], values):
+                if self.whole and values.dtype.kind == "f":
+                    self.whole = bool((np.rint(part) == part).all())
+                if self.single and not np.can_cast(values.dtype, np.float32):
+                    self.single = not ((part.astype(np.float32) != part) & (part == part)).any()
+        if self.whole:
+            self.low = min(self.low, values.min().item())
+            self.high = max(self.high, values.max().item())
+        return self
+
+    def merge(self, other: Range) -> None:
+        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
+        self.whole, self.single = self.whole and other.whole, self.single and other.single
+
+    @property
+    def dtype(self) -> np.dtype:
+        floating = np.dtype(np.float32 if self.single else np.float64)
+        for dtype in _INTEGERS if self.whole else ():
+            if np.iinfo(dtype).min <= self.low and self.high <= np.iinfo(dtype).max:
+                return dtype if dtype.itemsize <= floating.itemsize else floating
+        return floating
+
+
+class Band:
+    """Some rows, dense or sparse, in their smallest lossless dtype."""
+
+    def __init__(self, values: Any) -> None:
+        self.shape, self.sparse = values.shape, sparse.issparse(values)
+        if self.sparse:
+            values = sparse.csc_array(values)
+            values.sum_duplicates()
+        cells = values.data if self.sparse else values
+        self.range, self.n_stored = Range().add(cells), cells.size
+        self.n_missing = 0 if self.range.whole else int(np.count_nonzero(cells != cells))
+        self.arrays: list[Any] = [cells.astype(self.range.dtype, copy=False)]
+        if self.sparse:
+            self.arrays += [values.indices, values.indptr]
+
+    def move_to(self, file: Any) -> None:
+        """Mapped only while it is read, so that it never counts as this process's memory."""
+        for place, array in enumerate(self.arrays):
+            if array.size:
+                offset = file.seek(-file.tell() % 8, 1)
+                file.write(np.ascontiguousarray(array).data)
+                self.arrays[place] = partial(np.memmap, file, array.dtype, "r", offset, array.shape)
+        file.flush()
+
+    def read(self, rows: Index, columns: Index, width: int) -> Any:
+        arrays = [array() if callable(array) else array for array in self.arrays]
+        if self.sparse:
+            data, indices, indptr = arrays
+            indptr = np.pad(indptr, (0, max(width - self.shape[1], 0)), "edge")
+            shape = (self.shape[0], len(indptr) - 1)
+            return sparse.csc_array((data, indices, indptr), shape)[:, columns][rows]
+        return arrays[0][:, columns][rows]
+
+
+class Spool(ColumnSource):
+    """Bands of rows: the first in memory, and the rest in a temporary file.
+
+    Sparse bands may differ in width, and count as padded with zeros to `shape`.
+    """
+
+    portable = False
+
+    def __init__(self, bands: Iterable[Band]) -> None:
+        from distsel.engine._staging import scratch_file
+
+        self._bands: list[Band] = []
+        needs, held, file = Range(), 0, None
+        for band in bands:
+            needs.merge(band.range)
+            held += sum(array.nbytes for array in band.arrays)
+            if held > _HELD_BYTES:
+                band.move_to(file := file or scratch_file(self))
+            self._bands.append(band)
+        self._tops = np.cumsum([0, *(band.shape[0] for band in self._bands)])
+        if self._tops[-1] == 0:
+            raise ValueError("There are no rows of data.")
+        self.shape = (int(self._tops[-1]), max(band.shape[1] for band in self._bands))
+        self.dtype, self.sparse = needs.dtype, self._bands[0].sparse
+        self.n_missing = sum(band.n_missing for band in self._bands)
+
+    def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        wanted, order = np.unique(positions(rows, self.shape[0]), return_inverse=True)
+        if isinstance(columns, slice):
+            columns = slice(*columns.indices(self.shape[1]))
+        shape = (len(wanted), extent(columns, self.shape[1]))
+        values: Any = (sparse.csc_array if self.sparse else np.empty)(shape, dtype=self.dtype)
+        cuts, parts = np.searchsorted(wanted, self._tops), []
+        for number in np.flatnonzero(np.diff(cuts)):
+            span = slice(cuts[number], cuts[number + 1])
+            inner = wanted[span] - self._tops[number]
+            if inner[-1] - inner[0] + 1 == len(inner):
+                inner = slice(inner[0], inner[-1] + 1)
+            part = self._bands[number].read(inner, columns, self.shape[1])
+            if self.sparse:
+                parts.append(part)
+            else:
+                values[span] = part
+        if parts:
+            values = sparse.vstack(parts, format="csc", dtype=self.dtype)
+        return values if isinstance(rows, slice) or np.array_equal(wanted, rows) else values[order]
+
+    @property
+    def cell_bytes(self) -> float:
+        if not self.sparse:
+            return self.dtype.itemsize
+        return sparse_cell_bytes(self.shape, sum(band.n_stored for band in self._bands), self.dtype)
+
+
+def spool_array(array: Any) -> Spool:
+    """Read an HDF5 dataset, or the like, along its chunks."""
+    chunk = array.chunks[0] if array.chunks else 1
+    step = max(2**22 // max(array.shape[1] * chunk, 1), 1) * chunk
+    return Spool(Band(array[top : top + step]) for top in range(0, array.shape[0], step))
