@@ -9,10 +9,13 @@ if TYPE_CHECKING:
     from distsel.boost import CascadeClassifier as CascadeClassifier
     from distsel.boost import StumpBoostClassifier as StumpBoostClassifier
     from distsel.data import FeatureMatrix as FeatureMatrix
+    from distsel.io import hstack as hstack
     from distsel.io import open_matrix as open_matrix
     from distsel.io import write_matrix as write_matrix
     from distsel.lda import FisherDiscriminant as FisherDiscriminant
     from distsel.mkl import MultipleKernelSVC as MultipleKernelSVC
+    from distsel.model_files import load_model as load_model
+    from distsel.model_files import save_model as save_model
     from distsel.svm import ForwardSVMSelector as ForwardSVMSelector
     from distsel.svm import ForwardSVMSelectorCV as ForwardSVMSelectorCV
     from distsel.svm import StabilitySelector as StabilitySelector

@@ -1,8 +1,9 @@
 """What the estimators share: their inputs, the columns that they use, and the round loop."""
 
+from distsel._base._archive import read_archive, write_archive
 from distsel._base._estimator import MatrixEstimator
 from distsel._base._rounds import RoundState, run_rounds
 from distsel._base._selector import ColumnSelectorMixin
 from distsel._base._training import Training
 
-__all__ = ["ColumnSelectorMixin", "MatrixEstimator", "RoundState", "Training", "run_rounds"]
+__all__ = ["ColumnSelectorMixin", "MatrixEstimator", "RoundState", "Training", "read_archive", "run_rounds", "write_archive"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from distsel._base._training import Training, read_training
 from distsel.data import FeatureMatrix, as_block, as_matrix, is_instance
 from distsel.engine import fetch_columns
+from distsel.io import is_missing
 
 
 class MatrixEstimator(BaseEstimator):
@@ -29,6 +31,10 @@ class MatrixEstimator(BaseEstimator):
         if y is None and (y := matrix.labels) is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        if y is matrix.labels and sample_weight is None and (absent := is_missing(y)).any():
+            message = f"{absent.sum():,} of the samples have no label, and are left out."
+            warnings.warn(message, stacklevel=3)
+            sample_weight = ~absent
         training = read_training(matrix, y, sample_weight)
         for fitted in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, fitted)

@@ -39,6 +39,14 @@ class ColumnSelectorMixin(SelectorMixin, MatrixEstimator):
             return sparse.csr_matrix(values) if sparse.isspmatrix(X) else values.tocsr()
         return values
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The chosen columns' names, in the order of the training data."""
+        names = getattr(self, "feature_names_in_", None)
+        if input_features is not None and names is not None and len(input_features) == len(names):
+            # A loaded model has only the names that it uses, so only those can be checked.
+            input_features = np.where(np.equal(names, np.array(None)), names, input_features)
+        return super().get_feature_names_out(input_features)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]

@@ -9,6 +9,10 @@ import typer
 
 import distsel
 from distsel.cli._output import say
+from distsel.cli.convert import convert
+from distsel.cli.fit import fit
+from distsel.cli.info import info
+from distsel.cli.predict import predict
 from distsel.cli.select import select
 
 app = typer.Typer(
@@ -17,7 +21,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(select)
+for command in (convert, info, select, fit, predict):
+    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

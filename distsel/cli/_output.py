@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
 def printable(text: object) -> str:
@@ -18,6 +27,44 @@ def printable(text: object) -> str:
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+@contextmanager
+def working(activity: str) -> Iterator[None]:
+    """Show a spinner, on a terminal only."""
+    if not sys.stderr.isatty():
+        yield
+        return
+
+    from rich.console import Console
+
+    with Console(stderr=True).status(activity):
+        yield
+
+
+def print_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    text = _as_csv(headers, rows)
+    sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+
+
+def write_csv(
+    url: str, headers: Sequence[str], rows: Iterable[Sequence[object]], storage_options: Any
+) -> None:
+    from distsel.io import Location
+
+    location = Location(url, storage_options)
+    location.fs.pipe_file(location.path, _as_csv(headers, rows).encode())
+
+
+def _as_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    def inert(cell: object) -> object:
+        """A spreadsheet shows text after an apostrophe, and does not run it."""
+        runs = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+        return f"'{cell}" if runs else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in (headers, *rows))
+    return text.getvalue()
 
 
 def print_json(result: Any) -> None:

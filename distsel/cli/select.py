@@ -9,7 +9,9 @@ from typing import Annotated
 import typer
 
 from distsel.cli._cluster import Scheduler, Workers, cluster
-from distsel.cli._output import print_json, print_table, say
+from distsel.cli._data import Data, Reader, reads_data
+from distsel.cli._destination import MODEL_FILE, Overwrite, check_folder
+from distsel.cli._output import AsJson, print_json, print_table, write_csv
 
 
 class Strategy(StrEnum):
@@ -18,26 +20,35 @@ class Strategy(StrEnum):
     shrink = "shrink"
 
 
+@reads_data
 def select(
-    data: Annotated[str, typer.Argument(help="A zarr store with labels: a path or a URL.")],
+    reader: Reader,
+    data: Data,
     k: Annotated[int, typer.Option("-k", min=1, help="How many features to choose.")],
     strategy: Annotated[Strategy, typer.Option(help="How to search.")] = Strategy.swap,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Write features.csv and the model here.")
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Choose the features that matter to an SVM.
+
+    Example: distsel select genes.csv --label diagnosis -k 20 --out results
 
     Example: distsel select genes.zarr -k 50 --workers 4
     """
     import numpy as np
 
     import distsel
+    from distsel.io import staged
 
-    matrix = distsel.open_matrix(data)
-    if matrix.labels is None:
-        raise ValueError(f"{data} has no labels. Store them with write_matrix(..., labels=...).")
-    say(f"{len(matrix):,} samples, {matrix.shape[1]:,} features")
+    storage = reader.storage_options
+    if out is not None:
+        check_folder(out, reader.inputs(data), overwrite, storage)
+    matrix = reader.read_labelled(data).matrix
     selector = distsel.ForwardSVMSelector(k, strategy=strategy.value, verbose=sys.stderr.isatty())
     with cluster(workers, scheduler):
         selector.fit(matrix, matrix.labels)
@@ -46,6 +57,12 @@ def select(
     names = selector.get_feature_names_out()[places]
     weights = (selector.coef_ * selector.scale_)[:, places]
     strongest = weights[np.abs(weights).argmax(axis=0), np.arange(len(places))]
+    headers = ["rank", "feature", "column", "weight"]
+    rows = list(zip(range(1, len(names) + 1), names, selector.selected_, strongest, strict=True))
+    if out is not None:
+        with staged(out, overwrite=overwrite, storage_options=storage) as draft:
+            distsel.save_model(selector, f"{draft}/{MODEL_FILE}", storage_options=storage)
+            write_csv(f"{draft}/features.csv", headers, rows, storage)
     if as_json:
         print_json(
             {
@@ -57,5 +74,4 @@ def select(
             }
         )
     else:
-        rows = zip(range(1, len(names) + 1), names, selector.selected_, strongest, strict=True)
-        print_table(["rank", "feature", "column", "weight"], rows)
+        print_table(headers, rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,12 +38,14 @@ def staged(
         # A file can replace another in one step, but a folder cannot.
         set_aside = fs.exists(path) and (fs.isdir(path) or fs.isdir(draft))
         if set_aside:
-            fs.mv(path, old, recursive=True)
+            _move(location, path, old)
         try:
-            fs.mv(draft, path, recursive=True)
+            _move(location, draft, path)
         except BaseException:
-            if set_aside and not fs.exists(path):
-                fs.mv(old, path, recursive=True)
+            if set_aside:
+                if fs.exists(path):
+                    fs.rm(path, recursive=True)
+                _move(location, old, path)
             raise
         if set_aside:
             fs.rm(old, recursive=True)
@@ -50,3 +53,16 @@ def staged(
         fs.invalidate_cache()
         if fs.exists(draft):
             fs.rm(draft, recursive=True)
+
+
+def _move(location: Location, source: str, target: str) -> None:
+    fs = location.fs
+    if location.local:
+        os.replace(source, target)
+        return
+    # An object store has no folders to move. A zarr store does not open until its root is there.
+    files = sorted(fs.find(source), key=lambda file: file == f"{source}/zarr.json")
+    for part in filter(None, (files[:-1], files[-1:])):
+        fs.copy(part, [target + file.removeprefix(source) for file in part])
+    fs.rm(source, recursive=True)
+    fs.invalidate_cache()

@@ -1,0 +1,42 @@
+"""`distsel info`."""
+
+from __future__ import annotations
+
+from distsel.cli._data import Data, Reader, reads_data, summarize
+from distsel.cli._output import AsJson, print_json, printable, working
+
+_NAMES_SHOWN = 5
+
+
+@reads_data
+def info(reader: Reader, data: Data, as_json: AsJson = False) -> None:
+    """Show how data is read: its samples, features, classes and missing cells.
+
+    Example: distsel info cells.h5ad --label cell_type
+    """
+    matrix = reader.open(data).matrix
+    with working("Counting"):
+        summary = summarize(matrix, thorough=True)
+    samples, features = (
+        [] if names is None else names[:_NAMES_SHOWN].tolist()
+        for names in (matrix.sample_ids, matrix.feature_names)
+    )
+    if as_json:
+        print_json(summary | {"first_sample_ids": samples, "first_feature_names": features})
+        return
+
+    def counted(count: int, names: list[str]) -> str:
+        listed = ", ".join(names + ["..."] * (count > len(names)))
+        return f"{count:,} ({listed if names else 'no names'})"
+
+    classes = ", ".join(f"{name} ({count:,})" for name, count in summary["classes"].items())
+    lines = {
+        "samples": counted(summary["samples"], samples),
+        "features": counted(summary["features"], features),
+        "values": "sparse " * summary["sparse"] + summary["dtype"],
+        "classes": classes or "no labels",
+        "without a label": f"{summary['unlabelled']:,}",
+        "missing cells": f"{summary['missing_cells']:,}",
+    }
+    for title, text in lines.items():
+        print(f"{title:<17}{printable(text)}")

@@ -1,0 +1,56 @@
+"""The estimators that a model file can hold. Files name them by key, so a key never changes."""
+
+from __future__ import annotations
+
+from operator import attrgetter
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Kind(NamedTuple):
+    """An estimator class, which names what to save in `_saved_attributes`.
+
+    Attributes
+    ----------
+    package : where in distsel the class is.
+    columns : the attribute with the columns that prediction reads, or None if it reads all.
+    record : the dataclass in that package which its attributes hold, with any within that.
+    """
+
+    package: str
+    columns: str | None = None
+    record: str | None = None
+
+    def find(self, name: str) -> Any:
+        return resolve_name(f"distsel.{self.package}.{name}")
+
+
+KINDS = {
+    "CascadeClassifier": Kind("boost", "features_", "_stages.Stage"),
+    "FisherDiscriminant": Kind("lda"),
+    "ForwardSVMSelector": Kind("svm", "selected_"),
+    "MultipleKernelSVC": Kind("mkl", "_model.columns", "_model.Model"),
+    "StumpBoostClassifier": Kind("boost", "features_", "_stumps.Stumps"),
+}
+
+
+def kind_of(model: Any) -> Kind:
+    name = type(model).__name__
+    if name not in KINDS or KINDS[name].find(name) is not type(model):
+        raise TypeError(f"A model file cannot hold a {name}, only one of {', '.join(KINDS)}.")
+    return KINDS[name]
+
+
+def used_columns(model: Any) -> np.ndarray | None:
+    """The columns that a fitted model reads in order to predict, or None if it reads all."""
+    attribute = kind_of(model).columns
+    return None if attribute is None else np.unique(attrgetter(attribute)(model)).astype(np.intp)
+
+
+def used_feature_names(model: Any) -> list[str] | None:
+    """The names of the features that a fitted model needs, if they have any."""
+    if (names := getattr(model, "feature_names_in_", None)) is None:
+        return None
+    return (names if (columns := used_columns(model)) is None else names[columns]).tolist()
