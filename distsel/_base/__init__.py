@@ -6,4 +6,12 @@ from distsel._base._rounds import RoundState, run_rounds
 from distsel._base._selector import ColumnSelectorMixin
 from distsel._base._training import Training
 
-__all__ = ["ColumnSelectorMixin", "MatrixEstimator", "RoundState", "Training", "read_archive", "run_rounds", "write_archive"]
+__all__ = [
+    "ColumnSelectorMixin",
+    "MatrixEstimator",
+    "RoundState",
+    "Training",
+    "read_archive",
+    "run_rounds",
+    "write_archive",
+]

@@ -49,7 +49,10 @@ _OPTIONS = {
         bool | None, "--features-in-rows", None, "Each column is a sample, as in gene tables."
     ),
     "drop": _option(
-        list[str] | None, "--drop", "PATTERN", "Leave out these columns (wildcards: * ?). Repeatable."
+        list[str] | None,
+        "--drop",
+        "PATTERN",
+        "Leave out these columns (wildcards: * ?). Repeatable.",
     ),
     "array": _option(str | None, "--array", "NAME", "Which sheet, variable, layer or array."),
     "missing": _option(float | None, "--missing", "NUMBER", "A value that marks a missing cell."),

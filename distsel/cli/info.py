@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from distsel.cli._data import Data, Reader, reads_data, summarize
 from distsel.cli._output import AsJson, print_json, printable, working
 
@@ -17,10 +19,7 @@ def info(reader: Reader, data: Data, as_json: AsJson = False) -> None:
     matrix = reader.open(data).matrix
     with working("Counting"):
         summary = summarize(matrix, thorough=True)
-    samples, features = (
-        [] if names is None else names[:_NAMES_SHOWN].tolist()
-        for names in (matrix.sample_ids, matrix.feature_names)
-    )
+    samples, features = _first(matrix.sample_ids), _first(matrix.feature_names)
     if as_json:
         print_json(summary | {"first_sample_ids": samples, "first_feature_names": features})
         return
@@ -40,3 +39,7 @@ def info(reader: Reader, data: Data, as_json: AsJson = False) -> None:
     }
     for title, text in lines.items():
         print(f"{title:<17}{printable(text)}")
+
+
+def _first(names: Any) -> list[str]:
+    return [] if names is None else names[:_NAMES_SHOWN].tolist()

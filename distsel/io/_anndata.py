@@ -78,7 +78,9 @@ def _column_names(table: Any) -> list[str]:
 
 def _index(root: Any, table: str) -> np.ndarray:
     node = root[table]
-    return _column(root, table, node.dtype.names[0] if hasattr(node, "dtype") else node.attrs["_index"])
+    return _column(
+        root, table, node.dtype.names[0] if hasattr(node, "dtype") else node.attrs["_index"]
+    )
 
 
 def _column(root: Any, table: str, name: str) -> np.ndarray:

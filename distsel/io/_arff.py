@@ -19,6 +19,7 @@ from distsel.io._table import Piece, assemble, text_columns_error
 
 LOOKS_LIKE = re.compile(r"^\s*@relation\s", re.I | re.M)
 
+_INTEGER = re.compile(r"^(@attribute .* )integer$", re.I)
 _BATCH_CELLS = 2**20
 
 
@@ -27,7 +28,8 @@ def read_arff(file: IO[str], options: Options) -> Contents:
     lines = (line.replace("\t", " ").strip() for line in iter(lambda: read_line(file), ""))
     head, in_data = [], False
     for line in lines:
-        head.append(line)
+        # The library would cut the decimals off a value that is declared whole.
+        head.append(_INTEGER.sub(r"\1numeric", line))
         if in_data and line and line[0] != "%":
             break
         in_data = in_data or line.lower().startswith("@data")

@@ -84,7 +84,9 @@ def _hdf5_variable(node: Any) -> Any:
         return np.concatenate([_hdf5_variable(node.file[cell]) for cell in node[:].ravel()])
     if not hasattr(node, "shape"):
         return np.empty(0)
-    return Transposed(spool_array(node)) if node.ndim == 2 and 1 not in node.shape else node[:].ravel()
+    return (
+        Transposed(spool_array(node)) if node.ndim == 2 and 1 not in node.shape else node[:].ravel()
+    )
 
 
 def _from_arrays(arrays: dict[str, Any], options: Options) -> Contents:

@@ -115,7 +115,9 @@ class Joined(ColumnSource):
         return values[:, np.argsort(np.argsort(owners, kind="stable"))]
 
     def _converted(self, part: ColumnSource, values: Any) -> Any:
-        values = (values.toarray() if part.sparse and not self.sparse else values).astype(self.dtype)
+        values = (values.toarray() if part.sparse and not self.sparse else values).astype(
+            self.dtype
+        )
         if part.missing != self.missing:
             cells = values.data if sparse.issparse(values) else values
             cells[cells == part.missing] = np.nan

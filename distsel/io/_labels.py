@@ -19,7 +19,7 @@ _NO_NUMBER = {"na", "none", ".", "-"}
 _NUMBER = re.compile(r"[-+]?\d{1,15}([.,]\d*)?(e[-+]?\d+)?", re.I)
 
 
-def is_missing(labels: np.ndarray) -> np.ndarray:
+def is_missing(labels: Any) -> np.ndarray:
     """Which entries of tidy labels are missing."""
     if labels.dtype == object:
         return np.array([label is None or label != label for label in labels.tolist()], dtype=bool)
@@ -99,7 +99,7 @@ class LabelFile:
         if options.label is not None:
             return [str(options.label)]
         first, *others = self.rows
-        if len(first) > 2 or any(row[-1] == first[-1] for row in others):
+        if any(row[-1] == first[-1] for row in others):
             return []
         # R calls a nameless vector x.
         return [first[-1]] if len(first[-1]) > 2 and not first[-1].isdigit() else []

@@ -14,7 +14,9 @@ from distsel.io._location import read_line
 from distsel.io._spool import Band, Spool
 
 MOST_FEATURES = 60_000_000
-LOOKS_LIKE = re.compile(r"^[ \t]*([^\s,;:#]+[ \t]+)?(qid:\d+ +)?\d+:[-+.\deE]+([ \t]+\d+:|\s*$)", re.M)
+LOOKS_LIKE = re.compile(
+    r"^[ \t]*([^\s,;:#]+[ \t]+)?(qid:\d+ +)?\d+:[-+.\deE]+([ \t]+\d+:|\s*$)", re.M
+)
 
 _BLOCK_CHARACTERS = 2**24
 _UNLABELLED = re.compile(r"^(?=[ \t]*\d+:)", re.M)

@@ -25,7 +25,9 @@ class Panel(NamedTuple):
 def panels(source: ColumnSource, height: int, width: int) -> Iterator[Panel]:
     """Cover a source with panels whose sides are multiples of these and no less than its chunks."""
     n_rows, n_columns = source.shape
-    tall, wide = (_round_up(_chunk(source, axis), step) for axis, step in enumerate((height, width)))
+    tall, wide = (
+        _round_up(_chunk(source, axis), step) for axis, step in enumerate((height, width))
+    )
     column_bytes = max(min(tall, n_rows) * source.cell_bytes, 1)
     usual = max(int(_PANEL_BYTES / column_bytes) // width, 1) * width
     wide = max(wide, usual)

@@ -138,7 +138,7 @@ def _data_rows(cells: Cells, layout: Layout, void: list[int]) -> Cells:
     odd = (cells.counts != layout.width) | (cells.filled == 1)
     if 0 not in void:
         odd |= np.array([not cell for cell in cells.column(0)], dtype=bool)
-    for i in np.flatnonzero(keep & odd):
+    for i in np.flatnonzero(keep & odd).tolist():
         row, line = cells.row(i), cells.lines[i]
         alone = filled(row) == 1 and needed > 1
         if not filled(row) or (is_comment(row) and (alone or len(row) != layout.width)):
@@ -153,5 +153,7 @@ def _data_rows(cells: Cells, layout: Layout, void: list[int]) -> Cells:
         long = cells[cells.counts > column]
         for line, cell in zip(long.lines, long.column(column), strict=True):
             if cell:
-                raise ValueError(f"Line {line} has {cell!r} in column {column + 1}, outside the table.")
+                raise ValueError(
+                    f"Line {line} has {cell!r} in column {column + 1}, outside the table."
+                )
     return cells

@@ -123,7 +123,9 @@ def _contents(model: Any) -> dict[str, Any]:
     from sklearn.exceptions import NotFittedError
 
     if not all(hasattr(model, name) for name in model._saved_attributes):
-        raise NotFittedError(f"This {type(model).__name__} is not fitted: there is nothing to save.")
+        raise NotFittedError(
+            f"This {type(model).__name__} is not fitted: there is nothing to save."
+        )
     parameters = model.get_params(deep=False)
     if function := next(_functions([parameters.get("kernel"), parameters.get("kernels")]), None):
         raise ValueError(
@@ -196,6 +198,8 @@ def _read(file: IO[bytes]) -> Any:
         raise _RefusedError(f"The model has more than the limit of {MOST_FEATURES:,} features.")
     for attribute in contents["names"].keys() & _NAME_ATTRIBUTES:
         names = np.empty(model.n_features_in_, dtype=object)
-        names[... if contents["columns"] is None else contents["columns"]] = contents["names"][attribute]
+        names[... if contents["columns"] is None else contents["columns"]] = contents["names"][
+            attribute
+        ]
         setattr(model, attribute, names)
     return model

@@ -1,0 +1,220 @@
+import csv
+import gzip
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from distsel import open_matrix
+from distsel.io import Options, _delimited, _location, _spool, _workbook, open_dataset
+
+CLEAN = "id,status,g1,g2,g3\ns1,ill,1.5,20,-3\ns2,well,0.25,,6\ns3,ill,7,20,1200.5\n"
+VALUES = [[1.5, 20, -3], [0.25, np.nan, 6], [7, 20, 1200.5]]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="table.csv", **options):
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return open_matrix(tmp_path / name, **options)
+
+    return read
+
+
+def assert_clean(matrix):
+    assert_array_equal(matrix.to_numpy(), VALUES)
+    assert matrix.feature_names.tolist() == ["g1", "g2", "g3"]
+    assert matrix.sample_ids.tolist() == ["s1", "s2", "s3"]
+    assert matrix.labels.tolist() == ["ill", "well", "ill"]
+
+
+def as_workbook(*sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for rows in sheets:
+        sheet = book.create_sheet(f"sheet {len(book.sheetnames) + 1}")
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+ROWS = [
+    [float(cell) if cell[-1:].isdigit() and cell[0] not in "gs" else cell for cell in line.split(",")]
+    for line in CLEAN.splitlines()
+]
+SAVED_AS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",,", ",NA,").replace(",", "   "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"')
+    .replace("0.25", '"0,25"')
+    .replace("1200.5", '"1.200,5"'),
+    "thousands": CLEAN.replace("1200.5", '"1,200.5"'),
+    "minus sign": CLEAN.replace("-", "−"),
+    "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN[:-1],
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,,,\n , , , , \n"),
+    "title": "Study 12, second visit\n\n" + CLEAN,
+    "padded title": "Study 12,,,,\nExported,2024,,,\n" + CLEAN,
+    "comments": "# made by, say, R\n" + CLEAN + "# the end\n",
+    "commented header": "# " + CLEAN,
+    "margins": "".join(f",{line},\n" for line in CLEAN.splitlines()),
+    "padded cells": CLEAN.replace(",", " , "),
+    "letter case": CLEAN.replace("id,status", "ID,Status"),
+    "empty corner": CLEAN[2:],
+    "no corner": CLEAN[3:],
+    "row numbers": "".join(f'"{i or ""}",{line}\n' for i, line in enumerate(CLEAN.splitlines())),
+    **{word: CLEAN.replace(",,", f",{word},") for word in ("NA", "NaN", "?", "#N/A", "null")},
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_table_as_people_save_it_reads_as_the_clean_one(form, read):
+    assert_clean(read(SAVED_AS[form], label="status"))
+
+
+def test_gzip_another_encoding_and_workbooks_read_as_the_clean_file(read):
+    assert_clean(read(gzip.compress(CLEAN.encode()), "t.CSV.gz", label="status"))
+    assert_clean(read(CLEAN.encode("utf-16"), label="status", encoding="utf-16"))
+    titled = [["Study 12"], [], *([None, *row] for row in ROWS)]
+    assert_clean(read(as_workbook([["Read me"]], titled), "t.xlsx", label="status"))
+    assert_clean(read(as_workbook(ROWS[:3], ROWS), "t.xlsx", label="status", array="Sheet 2"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no rows"),
+        ("id,status,g1\n", "no rows"),
+        (CLEAN + "s4,ill,1\n", "Line 5 has 3 cells, but the table has 5"),
+        (CLEAN + "s4,ill,1,2,3,4\n", "Line 5 has 6 cells"),
+        (CLEAN + "s4,ill,1,2O,3\n", "line 5, column 'g2' has '2O'"),
+        (CLEAN + "s4,ill,1,-Inf,3\n", "Infinity: line 5, column 'g2'"),
+        (CLEAN + 's4,"ill,1,2,3\n', "Line 5 opens a quote"),
+        (CLEAN + 's4,ill,1,"2,5",3\n', "line 5, column 'g2' has '2,5'.*--decimal"),
+        (CLEAN + "Total,,8,40,1\n", "'Total', sums up"),
+        ("status;a;b\nx;1,234;5\ny;7;2\n", "Line 2 has '1,234'.*--decimal"),
+        ("status,a,sex,site\nx,1.5,f,Rome\ny,2,m,Oslo\n", "columns 'sex', 'site'.*--drop"),
+        ("status,a,,b\nx,1.5,2,3\ny,2,3,4\n", "Column 3 has values, but no name"),
+        ("status,a,status\nx,1.5,2\ny,2,3\n", "Columns 1 and 3 are both named"),
+        (CLEAN.replace("status", "state"), "no column 'status'.*'state'"),
+        (CLEAN.replace("ill", "böse").encode("cp1252"), "--encoding"),
+        (CLEAN.encode("utf-16-le"), "--encoding"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_cause(text, message, read):
+    with pytest.raises(ValueError, match=f"table.csv: .*{message}"):
+        read(text, label="status")
+
+
+@pytest.mark.parametrize(
+    ("contents", "name", "message"),
+    [
+        (as_workbook(ROWS, ROWS), "t.xlsx", "2 sheets with data.*--array"),
+        (as_workbook([*ROWS, ["s4", "ill", "=1+1", 2, 3]]), "t.xlsx", "formulas"),
+        (CLEAN, "t.xlsx", "not a readable workbook"),
+        (gzip.compress(CLEAN.encode())[:-12], "t.csv.gz", "cut short"),
+    ],
+    ids=["two sheets", "formula", "no workbook", "cut"],
+)
+def test_a_bad_container_is_refused(contents, name, message, read):
+    with pytest.raises(ValueError, match=message):
+        read(contents, name, label="status")
+
+
+def test_input_beyond_a_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(_location, "LONGEST_LINE", 10)
+    monkeypatch.setattr(_workbook, "MOST_CELLS", 10)
+    with pytest.raises(ValueError, match="limit of 10 characters"):
+        read(CLEAN)
+    with pytest.raises(ValueError, match="limit of 10 cells"):
+        read(as_workbook(ROWS), "t.xlsx")
+
+
+@pytest.mark.parametrize("header", ["patient,a,b", "Sample ID,a,b", ",a,b", "a,b", "Unnamed: 0,a,b"])
+def test_whole_numbers_are_ids_where_the_header_says_so(header, read):
+    matrix = read(f"{header}\n7,.5,1\n8,.1,1\n12,.2,0\n")
+    assert matrix.feature_names.tolist() == ["a", "b"]
+    assert matrix.sample_ids.tolist() == ["7", "8", "12"]
+
+
+@pytest.mark.parametrize("header", ["", "code,a,b\n"])
+def test_other_leading_whole_numbers_need_a_decision(header, read):
+    text = f"{header}7,.5,1\n8,.1,1\n12,.2,0\n"
+    with pytest.raises(ValueError, match=r"--id.*--no-id"):
+        read(text)
+    assert read(text, id=1).shape == (3, 2)
+    assert read(text, id=False).shape == (3, 3)
+
+
+def test_ids_and_labels_are_no_features_wherever_they_stand(read):
+    text = "a,Class,b,patient_id\n.5,0,1,1\n.1,1,1,2\n.2,1,0,3\n"
+    assert read(text).labels.tolist() == [0, 1, 1]
+    for matrix in (read(text), read(text, labels=list("xyx"))):
+        assert matrix.feature_names.tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("names", [list(range(12)), [400.5 + 2 * j for j in range(12)]])
+def test_a_header_of_numbers_is_no_sample(names, read):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(4, 12)), columns=names)
+    assert_array_equal(read(frame.to_csv(index=False)).to_numpy(), frame)
+    assert_array_equal(read(frame.to_csv(index=False, header=False)).to_numpy(), frame)
+
+
+def test_odd_and_repeated_names_are_kept(read):
+    matrix = read('id,NA,None,=1+1,基因,"a,\nb",NA\nx,1,2,3,4,5,6\n')
+    assert matrix.feature_names.tolist() == ["NA", "None", "=1+1", "基因", "a,\nb", "NA (2)"]
+
+
+def test_a_gene_table_has_its_labels_in_a_row(read):
+    text = "gene,note,s1,s2,s3\nstatus,,ill,well,ill\ng1,a,1.5,.25,7\ng2,b,20,,20\nAFFX-1,c,1,1,1\n"
+    options = {"features_in_rows": True, "label": "status"}
+    assert_clean(read(text + "g3,d,-3,6,1200.5\n", drop=["NOTE", "AFFX*"], **options))
+    with pytest.raises(ValueError, match="Nothing to drop is named 'afx'"):
+        read(text, drop=["note", "afx"], **options)
+
+
+def test_groups_are_handed_back_and_are_no_feature(tmp_path):
+    (tmp_path / "t.csv").write_text(CLEAN)
+    dataset = open_dataset(tmp_path / "t.csv", Options(label="status", groups="g2"))
+    assert dataset.groups.tolist() == ["20", "", "20"]
+    assert dataset.matrix.feature_names.tolist() == ["g1", "g3"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "dtype"),
+    [("1,-2", "i1"), ("1,200", "u1"), ("1,-200", "i2"), ("1,NA", "f4"), (".5,1", "f4"), (".1,1", "f8")],
+)
+def test_values_take_the_smallest_lossless_dtype(cells, dtype, read):
+    assert read(f"a,b\n{cells}\n").dtype == dtype
+
+
+@given(data=st.data())
+def test_any_table_reads_back_across_blocks_and_the_temporary_file(data, tmp_path_factory):
+    numbers = st.floats(allow_infinity=False) | st.integers(-300, 300)
+    values = data.draw(st.lists(st.tuples(numbers, numbers, numbers), min_size=4, max_size=30))
+    names = st.text('ab,;"\n\t é', max_size=4).map(lambda text: f"s{text}x")
+    ids = [data.draw(names) for _ in values]
+    separator = data.draw(st.sampled_from(",;\t"))
+    quoting = data.draw(st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL]))
+    path = tmp_path_factory.mktemp("any") / "table.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        rows = [["id", *"abc"], *([name, *row] for name, row in zip(ids, values, strict=True))]
+        csv.writer(file, delimiter=separator, quoting=quoting).writerows(rows)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_delimited, "_BLOCK_CHARACTERS", 150)
+        patch.setattr(_delimited, "_HEAD_LINES", 3)
+        patch.setattr(_spool, "_HELD_BYTES", 50)
+        matrix = open_matrix(path, id="id", separator=separator, decimal=".")
+    assert matrix.sample_ids.tolist() == ids
+    assert_array_equal(matrix.to_numpy(), np.array(values, float))
+    assert_array_equal(matrix[[3, 0, 3], [2, 0]].to_numpy(), np.array(values)[[3, 0, 3]][:, [2, 0]])
