@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from distsel.data import as_matrix
 from distsel.io import _arff, _libsvm
-from distsel.io._contents import Contents, Options, oriented, some
+from distsel.io._contents import Contents, Options, some
 from distsel.io._labels import LabelFile
 from distsel.io._location import Location, parsing
 
@@ -29,6 +28,7 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _ELSEWHERE = {
     ".vcf": "Convert it to VCF Zarr first, with bio2zarr's vcf2zarr.",
     ".bcf": "Convert it to VCF Zarr first, with bio2zarr's vcf2zarr.",
+    ".mtx": "Read it with scipy.io.mmread, and pass the result to distsel.write_matrix.",
     ".pgen": "Convert it first, with plink2 --make-bed.",
     ".rds": "Export it from R first, with write.csv.",
     ".rdata": "Export it from R first, with write.csv.",
@@ -51,8 +51,6 @@ def read_location(location: Location, options: Options) -> Contents:
     for suffixes, (module, function) in _READERS.items():
         if location.suffix in suffixes:
             return getattr(import_module(f"distsel.io.{module}"), function)(location, options)
-    if location.suffix == ".mtx":
-        return _read_matrix_market(location, options)
     if location.suffix not in _WORKBOOKS and (reader := _text_reader(location, options)):
         if options.features_in_rows:
             raise ValueError("This format always has its samples in rows.")
@@ -115,10 +113,3 @@ def _text_reader(location: Location, options: Options) -> Callable[..., Contents
         return _arff.read_arff
     is_table = location.suffix in (".csv", ".tsv") or options.separator
     return _libsvm.read_libsvm if not is_table and _libsvm.LOOKS_LIKE.search(start) else None
-
-
-def _read_matrix_market(location: Location, options: Options) -> Contents:
-    from scipy.io import mmread
-
-    with location.open() as file, parsing("Matrix Market"):
-        return Contents(oriented(as_matrix(mmread(file)).source, options))

@@ -33,7 +33,7 @@ class Sheet:
             raise ValueError(problem)
         with parsing("workbook"):
             file.seek(0)
-            book = calamine.CalamineWorkbook.from_filelike(file)
+            book = calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
             sheets = {
                 about.name: book.get_sheet_by_name(about.name).to_python(skip_empty_area=False)
                 for about in book.sheets_metadata

@@ -108,7 +108,8 @@ def test_urls_work_from_start_to_end(run):
 
 
 @pytest.mark.parametrize(
-    ("line", "unwanted"), [("--help", "numpy"), ("select data.csv --label status -k 2", "distributed")]
+    ("line", "unwanted"),
+    [("--help", "numpy"), ("select data.csv --label status -k 2", "distributed")],
 )
 def test_commands_import_no_more_than_they_need(line, unwanted, run):
     command = [sys.executable, "-X", "importtime", "-m", "distsel", *line.split()]

@@ -29,7 +29,6 @@ def options():
     server.stop()
 
 
-@pytest.mark.xfail(reason="folders cannot be moved on S3 yet")
 def test_workers_read_from_s3_and_the_secret_goes_nowhere_else(
     options, client, store, tmp_path, caplog
 ):

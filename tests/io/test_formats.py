@@ -56,7 +56,7 @@ def test_a_file_from_its_own_library_reads_back(name, tmp_path, monkeypatch):
         assert matrix.source.sparse == name.startswith("sparse")
 
 
-@pytest.mark.parametrize("suffix", ["npy", "npz", "mat", "parquet", "h5ad", "arff", "mtx"])
+@pytest.mark.parametrize("suffix", ["npy", "npz", "mat", "parquet", "h5ad", "arff"])
 def test_a_file_that_is_not_what_it_says_is_named(suffix, tmp_path):
     (tmp_path / f"a.{suffix}").write_text("something else\n" * 20)
     with pytest.raises(ValueError, match=f"a.{suffix}: This is not a readable"):
@@ -131,10 +131,13 @@ def test_what_anndata_wrote_reads_back(form, suffix, foreign):
     matrix = dataset.matrix
     assert_array_equal(matrix.to_numpy(), X)
     assert matrix.source.sparse == (form != "dense")
-    assert (matrix.labels.tolist(), dataset.groups.tolist()) == (["B", "T", None, "T"], [7, 7, 8, 8])
+    assert (matrix.labels.tolist(), dataset.groups.tolist()) == (
+        ["B", "T", None, "T"],
+        [7, 7, 8, 8],
+    )
     assert (matrix.sample_ids[0], matrix.feature_names[2]) == ("a", "g3")
     assert_array_equal(open_matrix(path, array="doubled").to_numpy(), 2 * X)
-    with pytest.raises(ValueError, match="no column 'type'. They are 'kind', 'donor'"):
+    with pytest.raises(ValueError, match=r"no column 'type'\. They are 'kind', 'donor'"):
         open_matrix(path, label="type")
 
 

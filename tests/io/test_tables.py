@@ -45,7 +45,10 @@ def as_workbook(*sheets):
 
 
 ROWS = [
-    [float(cell) if cell[-1:].isdigit() and cell[0] not in "gs" else cell for cell in line.split(",")]
+    [
+        float(cell) if cell[-1:].isdigit() and cell[0] not in "gs" else cell
+        for cell in line.split(",")
+    ]
     for line in CLEAN.splitlines()
 ]
 SAVED_AS = {
@@ -140,7 +143,9 @@ def test_input_beyond_a_limit_is_refused(read, monkeypatch):
         read(as_workbook(ROWS), "t.xlsx")
 
 
-@pytest.mark.parametrize("header", ["patient,a,b", "Sample ID,a,b", ",a,b", "a,b", "Unnamed: 0,a,b"])
+@pytest.mark.parametrize(
+    "header", ["patient,a,b", "Sample ID,a,b", ",a,b", "a,b", "Unnamed: 0,a,b"]
+)
 def test_whole_numbers_are_ids_where_the_header_says_so(header, read):
     matrix = read(f"{header}\n7,.5,1\n8,.1,1\n12,.2,0\n")
     assert matrix.feature_names.tolist() == ["a", "b"]
@@ -192,7 +197,14 @@ def test_groups_are_handed_back_and_are_no_feature(tmp_path):
 
 @pytest.mark.parametrize(
     ("cells", "dtype"),
-    [("1,-2", "i1"), ("1,200", "u1"), ("1,-200", "i2"), ("1,NA", "f4"), (".5,1", "f4"), (".1,1", "f8")],
+    [
+        ("1,-2", "i1"),
+        ("1,200", "u1"),
+        ("1,-200", "i2"),
+        ("1,NA", "f4"),
+        (".5,1", "f4"),
+        (".1,1", "f8"),
+    ],
 )
 def test_values_take_the_smallest_lossless_dtype(cells, dtype, read):
     assert read(f"a,b\n{cells}\n").dtype == dtype

@@ -101,7 +101,7 @@ def test_saving_replaces_a_file_only_when_asked_and_a_folder_never(saved):
 
 def test_a_cut_or_changed_file_is_refused(saved):
     whole = saved.read_bytes()
-    for damaged in (b"", b"a,b\n", whole[:-30], whole[:200] + b"\0\1\2" + whole[203:]):
+    for damaged in (b"", b"a,b\n", whole[:-30], whole[:80] + b"\0\1\2" + whole[83:]):
         saved.write_bytes(damaged)
         with pytest.raises(ValueError, match="damaged"):
             load_model(saved)

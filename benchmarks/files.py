@@ -1,0 +1,157 @@
+"""Reading files: the public ones against their own libraries, and the commands' speed."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from _common import best_time, load, print_row, run_parts
+from scipy import io, sparse
+from sklearn.datasets import load_svmlight_file
+
+import distsel
+
+SHAPES = {"tall": (100_000, 1000), "wide": (500, 200_000)}
+DISTSEL = [sys.executable, "-m", "distsel"]
+SELECT_K_BEST = """
+import sys, pandas as pd
+from sklearn.feature_selection import SelectKBest
+X = pd.read_csv(sys.argv[1]); y = X.pop("label")
+print(SelectKBest(k=10).fit(X, y).get_feature_names_out())
+"""
+# A child's peak memory starts from its parent's, so a small process stands between.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def seconds(*command):
+    return best_time(lambda: subprocess.run(command, check=True, capture_output=True), 5)[0]
+
+
+def seconds_and_megabytes(*command):
+    start = time.perf_counter()
+    peak = subprocess.check_output([sys.executable, "-c", MEASURE, *command])
+    return time.perf_counter() - start, int(peak) // 1000
+
+
+def write_csv(path, n_rows, n_columns):
+    """Normal values with seven decimals, as R would write them: 10.5 bytes a cell."""
+    rng = np.random.default_rng(0)
+    cells = [f"{value:.7f}" for value in rng.normal(size=n_columns + 100_000)]
+    text, ends = ",".join(cells), np.cumsum([0] + [len(cell) + 1 for cell in cells])
+    with path.open("w") as file:
+        print('"","label"', *(f'"g{j}"' for j in range(n_columns)), sep=",", file=file)
+        for row, start in enumerate(rng.integers(100_000, size=n_rows)):
+            values = text[ends[start] : ends[start + n_columns] - 1]
+            print(f'"s{row}","{"ab"[row % 2]}",{values}', file=file)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def convert(arguments, shape):
+    print_row("file", "MB", "convert, s", "peak MB", "read_csv, s", "peak MB", header=True)
+    n_rows, n_columns = SHAPES[shape]
+    with tempfile.TemporaryDirectory() as folder:
+        path, store = Path(folder, "table.csv"), Path(folder, "table.zarr")
+        for rows in (n_rows // 10, n_rows):
+            write_csv(path, rows, n_columns)
+            ours = seconds_and_megabytes(*DISTSEL, "convert", path, store)
+            shutil.rmtree(store)
+            script = f"import pandas; pandas.read_csv({str(path)!r}, low_memory={shape == 'tall'})"
+            peer = () if arguments.no_peer else seconds_and_megabytes(sys.executable, "-c", script)
+            print_row(f"{rows:,} x {n_columns:,}", path.stat().st_size // 10**6, *ours, *peer)
+
+
+def start(arguments):
+    print_row("command", "seconds", header=True)
+    print_row("distsel --help", seconds(*DISTSEL, "--help"))
+    X, y = load(arguments.data, "colon_alon")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "colon.csv")
+        pd.DataFrame(X).add_prefix("g").assign(label=y).to_csv(path, index=False)
+        print_row("distsel select -k 10", seconds(*DISTSEL, "select", path, "-k", "10"))
+        print_row("pandas and SelectKBest", seconds(sys.executable, "-c", SELECT_K_BEST, path))
+
+
+def write(_):
+    import zarr
+
+    X = np.random.default_rng(0).random((1000, 100_000), np.float32)
+    print_row("writing 400 MB", "seconds", header=True)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = (Path(folder, str(number)) for number in range(9))
+        print_row("write_matrix", best_time(lambda: distsel.write_matrix(next(paths), X))[0])
+        layout = {"chunks": (1000, 2084), "compressors": [zarr.codecs.Crc32cCodec()]}
+        seconds, _ = best_time(lambda: zarr.create_array(next(paths), data=X, **layout))
+        print_row("zarr.create_array, same layout", seconds)
+
+
+def references(folder):
+    """Each public file, the options that read it, and its values and labels by another route."""
+    from scipy.io.arff import loadarff
+
+    exactly = {"float_precision": "round_trip"}
+    golub = pd.read_csv(folder / "golub.csv", index_col=0, **exactly)
+    yield "golub.csv", {"features_in_rows": True}, golub.T, None
+    cancer = pd.read_csv(folder / "actual.csv", index_col=0).cancer
+    options = {"id": "Gene Accession Number", "drop": ["call", "Gene Description"]}
+    options |= {"features_in_rows": True, "labels": folder / "actual.csv"}
+    for name in ("data_set_ALL_AML_train.csv", "data_set_ALL_AML_independent.csv"):
+        table = pd.read_csv(folder / name).select_dtypes("number").T
+        yield name, options, table, cancer[table.index.astype(int)]
+    table = pd.read_csv(folder / "wpbc.data", header=None, na_values="?", **exactly)
+    yield "wpbc.data", {"id": 1, "label": 2}, table.iloc[:, 2:], table[1]
+    for name in ("ionosphere.arff", "diabetes.arff", "labor.arff", "vote.arff"):
+        records, about = loadarff(StringIO((folder / name).read_text().replace("'", "")))
+        *features, label = about.names()
+        columns = [
+            records[feature]
+            if level is None
+            else np.where(records[feature] == b"?", np.nan, records[feature] == level.encode())
+            for feature in features
+            for level in about[feature][1] or [None]
+        ]
+        yield name, {}, np.transpose(columns), records[label].astype(str)
+    yield "heart_scale", {}, *load_svmlight_file(folder / "heart_scale")
+    colon = io.loadmat(folder / "colon.mat", squeeze_me=True)
+    yield "colon.mat", {}, colon["data"], colon["class"]
+    with np.load(folder.parent / "matrices" / "dexter.npz") as dexter:
+        options = {"labels": folder / "dexter_train.labels", "n_features": 20_000}
+        yield "dexter_train.data", options, *(dexter[key][~dexter["is_test"]] for key in "Xy")
+    try:
+        import anndata
+    except ImportError:
+        print("Install anndata to check the h5ad file too.", file=sys.stderr)
+    else:
+        cells = anndata.read_h5ad(folder / (name := "10x_pbmc68k_reduced.h5ad"))
+        yield name, {"label": "bulk_labels"}, cells.X, cells.obs.bulk_labels
+
+
+def public(arguments):
+    print_row("file", "shape", "dtype", "same values", "same labels", header=True)
+    for name, options, X, y in references(arguments.data / "files"):
+        matrix = distsel.open_matrix(arguments.data / "files" / name, **options)
+        X = X.toarray() if sparse.issparse(X) else X
+        same = np.array_equal(matrix.to_numpy(), X, equal_nan=True)
+        labels = "none" if y is None else np.array_equal(matrix.labels, y)
+        print_row(name, "{:,} x {:,}".format(*matrix.shape), matrix.dtype, same, labels)
+
+
+if __name__ == "__main__":
+    parts = {
+        "public": public,
+        "tall": lambda arguments: convert(arguments, "tall"),
+        "wide": lambda arguments: convert(arguments, "wide"),
+        "start": start,
+        "write": write,
+    }
+    run_parts(__doc__, parts, lambda p: p.add_argument("--no-peer", action="store_true"))
