@@ -68,6 +68,8 @@ def find_layout(head: Cells, options: Options) -> Layout:
             names = [first.lstrip("# "), *others] if first != "#" or len(others) < width else others
             names = names if len(names) == width > 1 and filled(names) >= width - 1 else None
     start = top + bool(has_header)
+    if has_header and len(below_top) > 1 and _holds_units(below_top[0], below_top[1]):
+        start = 1 + next(i for i in rows if i > top)
     body = {i: row for i, row in rows.items() if i >= start}
     if names is not None:
         if len(names) == width - 1 and any(len(row) == width and row[-1] for row in body.values()):
@@ -76,6 +78,13 @@ def find_layout(head: Cells, options: Options) -> Layout:
             names = names[:-1]
         names = names + [""] * (width - len(names))
     return Layout(names, len(names) if names else width, start, body)
+
+
+def _holds_units(row: Row, below: Row) -> bool:
+    """Whether the row under the header has neither the name nor the numbers of a row of data."""
+    return (
+        not row[0] and below[0] not in MISSING and not any(map(is_number, row)) and "NA" not in row
+    )
 
 
 def _is_data(row: Row, width: int) -> bool:

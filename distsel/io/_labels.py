@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -54,7 +55,7 @@ def _spellings(counts: Counter[str]) -> dict[str, str]:
     """Each label's commonest spelling."""
     alike = defaultdict(list)
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        alike[label.casefold()].append(label)
+        alike[unicodedata.normalize("NFKC", label).casefold().rstrip(".")].append(label)
     for key, spellings in alike.items():
         if len(spellings) > 1 and len(key) < 3:
             # Genotypes such as Aa and aa differ only so.
@@ -142,6 +143,8 @@ class LabelFile:
 
     def _id_column(self, table: np.ndarray, ids: np.ndarray | None) -> int | None:
         if table.shape[1] == 1:
+            if ids is not None and len(ids) > 2 and set(ids) <= set(table[:, 0]):
+                raise ValueError("The labels file has the sample IDs, but no column of labels.")
             return None
         if ids is None:
             return 0

@@ -180,6 +180,9 @@ def _find_ids(
             for j, name in enumerate(names)
             if _ID.fullmatch(name) and free[j] and j not in found and name not in needed
         ]
+        last = len(names) - 1
+        if not found and free[last] and id_like(names[last]) and holds_names(last):
+            found.append(last)
     candidates = sorted(numbering, key=holds_names, reverse=True)
     named_rows = bool(candidates) and holds_names(candidates[0])
     candidates = candidates + found if named_rows else found + candidates

@@ -72,8 +72,9 @@ def assemble(
     if options.features_in_rows:
         features, samples = samples, features
         label = next((name for name in beside if label_like([name])), None)
-    if samples and str(samples[-1]).casefold() in _SUMMARY_ROWS:
-        raise ValueError(f"The last sample, {samples[-1]!r}, sums up the others. Remove it.")
+    for axis in (samples, ids):
+        if axis and str(axis[-1]).casefold() in _SUMMARY_ROWS:
+            raise ValueError(f"The last entry, {axis[-1]!r}, sums up the others. Remove it.")
     columns = {name: np.array(values, dtype=object) for name, values in beside.items()}
     source = oriented(spool, options)
     return Contents(

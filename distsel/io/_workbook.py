@@ -33,9 +33,10 @@ class Sheet:
             raise ValueError(problem)
         with parsing("workbook"):
             file.seek(0)
-            book = calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+            book = calamine.CalamineWorkbook.from_filelike(file)
+            load = partial(book.get_sheet_by_name, load_merged_cells=False)
             sheets = {
-                about.name: book.get_sheet_by_name(about.name).to_python(skip_empty_area=False)
+                about.name: load(about.name).to_python(skip_empty_area=False)
                 for about in book.sheets_metadata
                 if about.typ == calamine.SheetTypeEnum.WorkSheet
                 and (

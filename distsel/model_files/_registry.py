@@ -30,8 +30,10 @@ class Kind(NamedTuple):
 KINDS = {
     "CascadeClassifier": Kind("boost", "features_", "_stages.Stage"),
     "FisherDiscriminant": Kind("lda"),
-    "ForwardSVMSelector": Kind("svm", "selected_"),
+    "ForwardSVMSelector": Kind("svm", "selected_", "_classifier.SVMClassifier"),
+    "ForwardSVMSelectorCV": Kind("svm", "selected_", "_classifier.SVMClassifier"),
     "MultipleKernelSVC": Kind("mkl", "_model.columns", "_model.Model"),
+    "StabilitySelector": Kind("svm", "selected_"),
     "StumpBoostClassifier": Kind("boost", "features_", "_stumps.Stumps"),
 }
 

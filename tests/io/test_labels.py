@@ -54,6 +54,7 @@ def test_a_second_file_is_matched_by_id_or_else_by_line(text, labelled):
         ("s1,a\ns2,b\ns3,a\ns2,a\n", "repeated in the labels file: 's2'"),
         ("id,p,q\ns1,a,b\ns2,a,b\ns3,b,b\n", "--label"),
         ("a\nb\na\nb\n", "4 labels for 3 rows"),
+        ("s1\ns2\ns3\n", "no column of labels"),
         ("label\na\nb\n", "2 labels for 3 rows"),
     ],
 )
@@ -80,9 +81,9 @@ def test_a_series_is_matched_by_its_index():
 
 
 def test_spellings_of_one_class_are_one_class(in_column):
-    with pytest.warns(UserWarning, match="'Tumor', 'tumor' are read as one"):
-        labels = in_column(["Tumor", "tumor ", "normal", " Tumor"]).labels
-    assert labels.tolist() == ["Tumor", "Tumor", "normal", "Tumor"]
+    with pytest.warns(UserWarning, match="'Tumor', 'tumor', 'tumor.' are read as one"):
+        labels = in_column(["Tumor", "tumor ", "normal", " Tumor", "tumor."]).labels
+    assert labels.tolist() == ["Tumor", "Tumor", "normal", "Tumor", "Tumor"]
     with pytest.raises(ValueError, match="'Aa', 'aa' differ only"):
         in_column(["Aa", "aa", "Aa"])
 

@@ -70,6 +70,7 @@ SAVED_AS = {
     "padded title": "Study 12,,,,\nExported,2024,,,\n" + CLEAN,
     "comments": "# made by, say, R\n" + CLEAN + "# the end\n",
     "commented header": "# " + CLEAN,
+    "units": CLEAN.replace("g3\n", "g3\n,,mg,-,(s)\n"),
     "margins": "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "padded cells": CLEAN.replace(",", " , "),
     "letter case": CLEAN.replace("id,status", "ID,Status"),
@@ -184,6 +185,8 @@ def test_a_gene_table_has_its_labels_in_a_row(read):
     text = "gene,note,s1,s2,s3\nstatus,,ill,well,ill\ng1,a,1.5,.25,7\ng2,b,20,,20\nAFFX-1,c,1,1,1\n"
     options = {"features_in_rows": True, "label": "status"}
     assert_clean(read(text + "g3,d,-3,6,1200.5\n", drop=["NOTE", "AFFX*"], **options))
+    with pytest.raises(ValueError, match="'Total', sums up"):
+        read(text + "Total,,22.5,1.25,28\n", drop="note", **options)
     with pytest.raises(ValueError, match="Nothing to drop is named 'afx'"):
         read(text, drop=["note", "afx"], **options)
 

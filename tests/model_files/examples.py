@@ -1,21 +1,20 @@
-"""A small table, and a fitted model of every kind that classifies its rows."""
+"""A small table, and a fitted model of every kind."""
 
 import numpy as np
 import pandas as pd
 
 import distsel
-from distsel.model_files._registry import KINDS
 from tests.any_estimator import counts
 
 SETTINGS = {
+    "FisherDiscriminant": {},
     "CascadeClassifier": {"n_stages": 2},
     "ForwardSVMSelector": {"n_features_to_select": 3},
+    "ForwardSVMSelectorCV": {"max_features": 4, "cv": 3, "kernel": "rbf"},
+    "StabilitySelector": {"n_features_to_select": 3, "n_resamples": 10, "n_permutations": 0},
     "MultipleKernelSVC": {"feature_groups": {"a": ["g3", "g17"], "b": ["g41", "g5"]}},
     "StumpBoostClassifier": {"n_estimators": 8, "vote_threshold": 0.4},
 }
-CLASSIFIERS = [
-    name for name, kind in KINDS.items() if hasattr(kind.find(name), "decision_function")
-]
 
 
 def table():
@@ -25,8 +24,10 @@ def table():
 
 
 def fitted(name):
-    return getattr(distsel, name)(**SETTINGS.get(name, {})).fit(*table())
+    return getattr(distsel, name)(**SETTINGS[name]).fit(*table())
 
 
-def fitted_models():
-    return ((name, fitted(name)) for name in CLASSIFIERS)
+def outputs(model, X):
+    """What each of a model's methods gives."""
+    methods = ("predict", "decision_function", "transform")
+    return {name: getattr(model, name)(X) for name in methods if hasattr(model, name)}

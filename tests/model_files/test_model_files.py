@@ -16,7 +16,7 @@ import distsel
 from distsel import load_model, open_matrix, save_model
 from distsel.data import FeatureMatrix, as_matrix
 from distsel.model_files import _file, used_feature_names
-from tests.model_files.examples import CLASSIFIERS, fitted, table
+from tests.model_files.examples import SETTINGS, fitted, outputs, table
 
 RELEASES = sorted((Path(__file__).parents[1] / "fixtures").glob("release-*.zip"))
 
@@ -25,6 +25,14 @@ RELEASES = sorted((Path(__file__).parents[1] / "fixtures").glob("release-*.zip")
 def saved(tmp_path):
     save_model(fitted("FisherDiscriminant"), tmp_path / "model")
     return tmp_path / "model"
+
+
+def assert_gives(model, X, expected):
+    for method, values in expected.items():
+        if method == "predict":
+            assert_array_equal(model.predict(X), values)
+        else:
+            assert_allclose(getattr(model, method)(X), values, atol=1e-9)
 
 
 def rewrite(path, member, change):
@@ -36,7 +44,7 @@ def rewrite(path, member, change):
             archive.writestr(name, contents)
 
 
-@pytest.mark.parametrize("name", CLASSIFIERS)
+@pytest.mark.parametrize("name", SETTINGS)
 def test_a_loaded_model_gives_the_same_from_only_its_columns(name, tmp_path):
     model, (frame, _) = fitted(name), table()
     save_model(model, tmp_path / "model")
@@ -44,17 +52,14 @@ def test_a_loaded_model_gives_the_same_from_only_its_columns(name, tmp_path):
     needed = used_feature_names(loaded)
     frame[needed[::-1]].to_csv(tmp_path / "few.csv")
     for given in (frame, frame.to_numpy(), open_matrix(tmp_path / "few.csv")):
-        assert_array_equal(loaded.predict(given), model.predict(frame))
-        assert_allclose(loaded.decision_function(given), model.decision_function(frame))
-        if hasattr(model, "transform"):
-            assert_allclose(loaded.transform(given), model.transform(frame))
+        assert_gives(loaded, given, outputs(model, frame))
     if hasattr(model, "transform"):
         for names in (None, frame.columns):
             assert_array_equal(loaded.get_feature_names_out(names), model.get_feature_names_out())
     with pytest.raises(ValueError, match=f"lacks 1 .*{needed[0]}"):
-        loaded.predict(frame.drop(columns=needed[0]))
+        outputs(loaded, frame.drop(columns=needed[0]))
     save_model(loaded, tmp_path / "again")
-    assert_array_equal(load_model(tmp_path / "again").predict(frame), model.predict(frame))
+    assert_gives(load_model(tmp_path / "again"), frame, outputs(model, frame))
 
 
 def test_a_model_of_very_many_named_columns_is_small(tmp_path):
@@ -140,7 +145,5 @@ def test_the_files_of_every_release_still_open(tmp_path):
             assert_array_equal(matrix.labels, labels)
             assert_array_equal(matrix.feature_names, frame.columns)
             assert_array_equal(matrix.sample_ids, frame.index)
-        for name, (classes, scores) in json.loads((folder / "outputs.json").read_text()).items():
-            model = load_model(folder / f"{name}.distsel")
-            assert model.predict(matrix).tolist() == classes
-            assert_allclose(model.decision_function(frame), scores, atol=1e-9)
+        for name, expected in json.loads((folder / "outputs.json").read_text()).items():
+            assert_gives(load_model(folder / f"{name}.distsel"), frame, expected)
