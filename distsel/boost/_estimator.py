@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -11,7 +12,7 @@ import numpy as np
 from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import ColumnSelectorMixin, Training, run_rounds
@@ -29,6 +30,7 @@ SHARED_CONSTRAINTS: dict[str, list[Any]] = {
 
 # A tied vote goes to the second class, whose decision values must be positive.
 _TIE = 2.0**-40
+_MOST_CLASSES_FOR_SAMME = 4
 
 
 def draw_seed(random_state: Any) -> int:
@@ -40,13 +42,17 @@ def draw_seed(random_state: Any) -> int:
 class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
     """Discrete AdaBoost over one-feature stumps, each the exact best of all columns.
 
-    Every class starts with the same total weight. With more than two classes it is SAMME. The
+    Every class starts with the same total weight. The
     features that the stumps use are the selection: see `get_support` and `transform`.
 
     Parameters
     ----------
     n_estimators : int, default=200
         The most rounds, each of which adds a stump.
+    multi_class : {"auto", "samme", "ovr"}, default="auto"
+        "samme" boosts all classes together. "ovr" shares the rounds out among the classes, each
+        against the rest. "auto" is SAMME up to four classes: a stump names only two, and with more
+        it hardly beats chance.
     screen_error : float or None, default=None
         Search only the features whose best stump has a lower error than this under the starting
         weights, such as 0.4. If there is none, all are searched. Two classes only.
@@ -74,7 +80,8 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
     polarities_ : array of shape (n_stumps,)
         1 where the later of a stump's two classes lies below its threshold, and -1 where it lies
         above: a stump says `classes_[1]` if `polarity * x < polarity * threshold`. With many
-        classes both sides may name the same one, which gives 0.
+        classes both sides may name the same one, which gives 0. Against the rest, the stump's own
+        class counts as the later.
     estimator_weights_, estimator_errors_ : arrays of shape (n_stumps,)
         Each stump's vote α, and its weighted error in its round.
     stumps_ : Stumps
@@ -103,6 +110,7 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = SHARED_CONSTRAINTS | {
         "n_estimators": [Interval(Integral, 1, None, closed="left")],
+        "multi_class": [StrOptions({"auto", "samme", "ovr"})],
         "vote_threshold": [Interval(Real, 0, 1, closed="both")],
         "n_iter_no_change": [Interval(Integral, 1, None, closed="left"), None],
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
@@ -114,6 +122,7 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
         self,
         n_estimators: int = 200,
         *,
+        multi_class: str = "auto",
         screen_error: float | None = None,
         rebalance: bool = False,
         vote_threshold: float = 0.5,
@@ -124,6 +133,7 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
         verbose: bool = False,
     ) -> None:
         self.n_estimators = n_estimators
+        self.multi_class = multi_class
         self.screen_error = screen_error
         self.rebalance = rebalance
         self.vote_threshold = vote_threshold
@@ -146,7 +156,13 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
             state = run_rounds(
                 self, job, training, lambda start: self._solve(job, training, start), BoostState
             )
-        self.stumps_, self.stop_reason_ = Stumps.from_table(state.table), state.stop_reason
+        together = self._boosts_together()
+        self.stumps_ = (
+            Stumps.from_table(state.table) if together else Stumps.against_rest(state.finished)
+        )
+        self.stop_reason_ = (
+            "all rounds" if len(self.stumps_) == self.n_estimators else state.stop_reason
+        )
         self.n_features_searched_, self.validation_losses_ = state.n_searched, state.losses
         return self
 
@@ -155,17 +171,29 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
     ) -> Iterator[BoostState]:
         from distsel.boost._search import StumpSearch
 
-        if start and start.stop_reason:
-            return
         seed = start.seed if start else draw_seed(self.random_state)
         source, codes, weights, validation = training.source, training.codes, training.weights, None
         if self.n_iter_no_change is not None:
             kept, validation = self._hold_out(training, seed, self.n_iter_no_change)
             source, codes = source.subset(kept), codes[kept]
             weights = None if weights is None else weights[kept]
-        with StumpSearch(job, source, codes, weights, self.screen_error) as search:
-            start = start or first_state(search, self.n_estimators, seed, validation)
-            yield from solve_boosting(search, start, bool(self.rebalance), validation)
+        together, finished = self._boosts_together(), start.finished if start else []
+        turns = 1 if together else min(len(training.classes), self.n_estimators)
+        rounds = [len(share) for share in np.array_split(np.arange(self.n_estimators), turns)]
+        for turn in range(len(finished), turns):
+            labels = codes if together else (codes == turn).astype(np.intp)
+            held = validation.against_rest(turn) if validation and not together else validation
+            with StumpSearch(job, source, labels, weights, self.screen_error) as search:
+                if start is None or start.stop_reason:
+                    start = first_state(search, rounds[turn], seed, held)
+                    start = replace(start, finished=finished, n_later=sum(rounds[turn + 1 :]))
+                for start in solve_boosting(search, start, bool(self.rebalance), held):  # noqa: B020
+                    yield start
+            finished = start.finished
+
+    def _boosts_together(self) -> bool:
+        most = {"auto": _MOST_CLASSES_FOR_SAMME, "samme": np.inf, "ovr": 2}[self.multi_class]
+        return len(self.classes_) <= most
 
     def _hold_out(self, training: Training, seed: int, patience: int) -> tuple[Any, Validation]:
         rng, is_held = np.random.default_rng(seed), np.zeros(len(training.codes), bool)

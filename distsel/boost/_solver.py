@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 class BoostState:
     """The stumps so far, and the rows' weights (in order of class) after them.
 
-    With early stopping, also the held-out rows' votes, and their loss after each stump.
+    With early stopping, also the held-out rows' votes, and their loss after each stump. Where
+    classes take turns against the rest, all that is of the current turn: `finished` has the stumps
+    of those that have ended, and `n_later` the rounds of those to come.
     """
 
     n_rounds: int
@@ -32,12 +34,15 @@ class BoostState:
     losses: np.ndarray
     n_searched: int = 0
     stop_reason: str | None = None
+    finished: list[np.ndarray] = field(default_factory=list)
+    n_later: int = 0
 
     def progress(self) -> Progress:
         error = self.table[-1, ERROR] if len(self.table) else np.nan
-        total = len(self.table) if self.stop_reason else self.n_rounds
-        n_features = len(set(self.table[:, FEATURE].tolist()))
-        return Progress(len(self.table), total, "stump error", error, n_features)
+        table = np.concatenate(self.finished if self.stop_reason else [*self.finished, self.table])
+        left = self.n_later + (0 if self.stop_reason else self.n_rounds - len(self.table))
+        n_features = len(set(table[:, FEATURE].tolist()))
+        return Progress(len(table), len(table) + left, "stump error", error, n_features)
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,11 @@ class Validation:
     codes: np.ndarray
     weights: np.ndarray
     patience: int
+
+    def against_rest(self, code: int) -> Validation:
+        codes = (self.codes == code).astype(np.intp)
+        weights = self.weights / (2 * np.bincount(codes, self.weights))[codes]
+        return replace(self, codes=codes, weights=weights)
 
     def follow(self, state: BoostState) -> BoostState:
         """Score the stumps that have no loss yet, and cut back to the best if patience runs out."""
@@ -88,6 +98,7 @@ def solve_boosting(
         )
         if validation:
             state = validation.follow(state)
-        yield state
         if state.stop_reason:
+            yield replace(state, finished=[*state.finished, state.table])
             return
+        yield state

@@ -29,6 +29,7 @@ class Stumps:
     ----------
     features, thresholds : a row goes left where `X[:, feature] <= threshold`.
     leaves : (n_stumps, 2). The class named on the left and on the right, as positions.
+        In a stump for class c against the rest, ~c is a vote against c.
     missing_left : whether a missing cell, as its column's mean, goes left.
     weights : each stump's vote, α.
     errors : each stump's weighted error in its round.
@@ -55,6 +56,15 @@ class Stumps:
             biases=table[:, BIAS].copy(),
         )
 
+    @classmethod
+    def against_rest(cls, tables: list[np.ndarray]) -> Stumps:
+        """From each class's two-class stumps. The classes take turns, round by round."""
+        table = np.concatenate(tables)
+        codes = np.repeat(np.arange(len(tables)), [len(each) for each in tables])[:, None]
+        table[:, [LEFT, RIGHT]] = np.where(table[:, [LEFT, RIGHT]] == 1, codes, ~codes)
+        rounds = np.concatenate([np.arange(len(each)) for each in tables])
+        return cls.from_table(table[np.argsort(rounds, kind="stable")])
+
     def __len__(self) -> int:
         return len(self.features)
 
@@ -80,7 +90,8 @@ class Stumps:
 
         They lie on a grid on which sums are exact, so no order of adding changes a prediction.
         """
-        ballots = (self.leaves.T[:, :, None] == np.arange(n_classes)) * self.weights[:, None]
+        named, classes = self.leaves.T[:, :, None], np.arange(n_classes)
+        ballots = (1.0 * (named == classes) - (named == ~classes)) * self.weights[:, None]
         ballots[:, :, 1] += self.biases
         ballots[:, :, 0] -= self.biases
         return np.round(ballots * 2.0**32) / 2.0**32

@@ -175,6 +175,12 @@ class BaseSVMClassifier(ClassifierMixin, BaseSVMSelector):
         return self.classifier_.scale
 
     @property
+    def weights_(self) -> np.ndarray:
+        """For each of `selected_`, the largest weight per standard deviation in any class."""
+        weights = (self.coef_ * self.scale_)[:, np.argsort(np.argsort(self.selected_))]
+        return weights[np.abs(weights).argmax(axis=0), np.arange(weights.shape[1])]
+
+    @property
     def intercept_(self) -> np.ndarray:
         """The constant that goes with `coef_`."""
         check_is_fitted(self)

@@ -61,7 +61,10 @@ class ForwardSVMSelector(BaseSVMClassifier):
         Weights, in the data's own units, on the columns that `transform` returns.
     intercept_ : ndarray of shape (1 or n_classes,)
     scale_ : ndarray of shape (n_selected,)
-        Those columns' standard deviations. `coef_ * scale_` compares their weights.
+        Those columns' standard deviations.
+    weights_ : ndarray of shape (n_selected,)
+        Weights per standard deviation, in the order of `selected_`. With more than two classes,
+        the largest that any class gives.
     alpha_ : ndarray of shape (n_samples,) or (n_classes, n_samples)
         The sample weights α of the last ranking.
     feature_quality_ : ndarray of shape (n_features_in_,)

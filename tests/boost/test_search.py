@@ -102,7 +102,7 @@ def test_each_stump_has_the_least_error(
     X[rng.random(X.shape) < holes] = np.nan
     weights = rng.integers(0, 4, n) * 0.5 if weighted else np.ones(n)
     y[:2], weights[:2] = [0, 1], 1
-    model = StumpBoostClassifier(12, rebalance=rebalance and n_classes == 2)
+    model = StumpBoostClassifier(12, multi_class="samme", rebalance=rebalance and n_classes == 2)
     with dask.config.set({"distsel.block-size": block_size, "num_workers": 2}):
         model.fit(form(X), y, weights)
     assert_rounds_are_exact(model, X, y, weights)

@@ -1,0 +1,16 @@
+"""Pictures of fitted estimators. Each function draws on `ax`, or on new axes, and returns them."""
+
+from distsel.plotting._boosting import plot_boosting, plot_cascade
+from distsel.plotting._projection import plot_projection
+from distsel.plotting._selection import plot_accuracy, plot_stability
+from distsel.plotting._weights import plot_feature_weights, plot_kernel_weights
+
+__all__ = [
+    "plot_accuracy",
+    "plot_boosting",
+    "plot_cascade",
+    "plot_feature_weights",
+    "plot_kernel_weights",
+    "plot_projection",
+    "plot_stability",
+]

@@ -1,0 +1,45 @@
+"""How many features are needed, and how stable they are."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from distsel.plotting._axes import BLUE, GREY, ORANGE, bars, feature_names, prepare, whole_numbers
+
+
+def plot_accuracy(selector: Any, ax: Any = None, *, chosen: int | None = None) -> Any:
+    """A `ForwardSVMSelectorCV`'s score against the number of features, ± one standard error.
+
+    A line marks `chosen`, which is by default the selector's own choice.
+    """
+    ax, results = prepare(selector, ax), selector.cv_results_
+    sizes, mean = results["n_features"], results["mean_test_score"]
+    error = results["std_test_score"] / np.sqrt(max(len(selector.cv_scores_) - 1, 1))
+    ax.fill_between(sizes, mean - error, mean + error, color=BLUE, alpha=0.2, linewidth=0)
+    ax.plot(sizes, mean, color=BLUE, marker=".")
+    chosen = chosen or selector.n_features_
+    ax.axvline(chosen, color=ORANGE, label=f"chosen: {chosen}")
+    measure = selector.scoring if isinstance(selector.scoring, str) else "score"
+    if selector.scoring is None:
+        measure = "balanced accuracy"
+        ax.axhline(1 / len(selector.classes_), color=GREY, linestyle=":", label="chance")
+    ax.set(xlabel="number of features", ylabel=f"cross-validated {measure}")
+    whole_numbers(ax.xaxis)
+    ax.legend(frameon=False)
+    return ax
+
+
+def plot_stability(selector: Any, ax: Any = None, *, top: int = 20) -> Any:
+    """A `StabilitySelector`'s most frequent features, and its cut-off."""
+    ax, frequencies = prepare(selector, ax), selector.frequencies_
+    picked = np.flatnonzero(frequencies)
+    shown = picked[np.argsort(-frequencies[picked], kind="stable")[:top]]
+    colors = np.where(np.isin(shown, selector.selected_), BLUE, GREY)
+    names = feature_names(selector, shown)
+    bars(ax, names, frequencies[shown], colors, "share of half-samples that picked it")
+    ax.axvline(selector.cutoff_, color=ORANGE, label=f"cut-off: {selector.cutoff_:.2f}")
+    ax.set_xlim(0, 1.02)
+    ax.legend(frameon=False, loc="lower right")
+    return ax

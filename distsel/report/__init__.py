@@ -1,0 +1,6 @@
+"""A selection with its honest accuracy, stability and stand-ins, and a page that shows them."""
+
+from distsel.report._analysis import Accuracy, Analysis, analyze
+from distsel.report._page import render_report
+
+__all__ = ["Accuracy", "Analysis", "analyze", "render_report"]

@@ -1,0 +1,85 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from sklearn.exceptions import NotFittedError
+
+import distsel
+from distsel import plotting
+from tests.any_estimator import counts
+
+VALUES, y = counts(n=200)
+X = pd.DataFrame(VALUES).add_prefix("g").rename(columns={"g17": r"$\bad{$"})
+
+
+@pytest.fixture
+def ax():
+    axes = Figure().add_subplot()
+    yield axes
+    axes.figure.savefig(io.BytesIO(), format="svg")
+
+
+def bars(ax):
+    names = (label.get_text().replace(r"\$", "$") for label in ax.get_yticklabels())
+    return dict(zip(names, (bar.get_width() for bar in ax.patches), strict=True))
+
+
+def test_accuracy_shows_the_mean_scores_and_the_choice(ax):
+    selector = distsel.ForwardSVMSelectorCV(6, cv=3).fit(X, y)
+    assert plotting.plot_accuracy(selector, ax) is ax
+    assert_allclose(ax.lines[0].get_ydata(), selector.cv_results_["mean_test_score"])
+    assert ax.lines[1].get_xdata()[0] == selector.n_features_
+
+
+def test_stability_shows_frequencies_by_name(ax):
+    selector = distsel.StabilitySelector(n_resamples=10).fit(X, y)
+    shown = bars(plotting.plot_stability(selector, ax, top=3))
+    assert shown == {X.columns[j]: selector.frequencies_[j] for j in (3, 17, 41)}
+
+
+def test_feature_weights_go_with_their_names(ax):
+    selector = distsel.ForwardSVMSelector(4).fit(X, y)
+    weights = zip(
+        selector.get_feature_names_out(), selector.coef_[0] * selector.scale_, strict=True
+    )
+    assert bars(plotting.plot_feature_weights(selector, ax)) == dict(weights)
+
+
+def test_a_boosted_models_weights_are_its_shares_of_the_votes(ax):
+    model = distsel.StumpBoostClassifier(8).fit(X, y)
+    assert sum(bars(plotting.plot_feature_weights(model, ax)).values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("groups", [False, True])
+def test_kernel_weights_add_up_to_one(ax, groups):
+    model = distsel.MultipleKernelSVC(feature_groups={"a": range(30), "b": range(30, 60)}).fit(X, y)
+    plotting.plot_kernel_weights(model, ax, groups=groups)
+    assert sum(bar.get_width() for bar in ax.patches) == pytest.approx(1)
+
+
+def test_the_boosting_curve_ends_at_the_models_error(ax):
+    model = distsel.StumpBoostClassifier(8).fit(X, y)
+    plotting.plot_boosting(model, X, y, ax)
+    assert ax.lines[1].get_ydata()[-1] == pytest.approx(1 - model.score(X, y))
+
+
+def test_the_cascade_curve_ends_at_the_total_rate(ax):
+    cascade = distsel.CascadeClassifier(n_stages=2).fit(X, y)
+    plotting.plot_cascade(cascade, ax)
+    assert ax.lines[0].get_ydata()[-1] == pytest.approx(cascade.detection_rate_, abs=0.01)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_projection_has_a_mark_for_each_class(ax, n_classes):
+    labels = np.array(["_a", "b", "c"])[np.arange(200) % n_classes]
+    plotting.plot_projection(distsel.FisherDiscriminant().fit(X, labels), X, labels, ax)
+    assert [text.get_text() for text in ax.get_legend().texts] == sorted(set(labels))
+
+
+def test_new_axes_are_made_for_a_fitted_model_only():
+    with pytest.raises(NotFittedError):
+        plotting.plot_accuracy(distsel.ForwardSVMSelectorCV())
+    assert len(plotting.plot_feature_weights(distsel.ForwardSVMSelector(2).fit(X, y)).patches) == 2
