@@ -189,7 +189,7 @@ def _as_index(key: Any, length: int, places: Callable[[], dict[str, int]], what:
             raise IndexError(f"The {what} mask has {len(index):,} entries, not {length:,}.")
         return np.flatnonzero(index)
     if index.dtype.kind not in "iu":
-        raise IndexError(f"A {what} index cannot have dtype {index.dtype}.")
+        raise IndexError(f"A {what} index must be names, positions or a mask, not {index.dtype}.")
     index = index.astype(np.intp)
     if (outside := (index < -length) | (index >= length)).any():
         raise IndexError(f"There is no {what} {index[outside][0]}: the matrix has {length:,}.")

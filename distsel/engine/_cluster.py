@@ -63,6 +63,8 @@ class Cluster:
         self.n_threads = sum(member.threads for member in members)
         tightest = min(members, key=lambda member: member.budget / member.threads)
         self.budget, self.threads_per_worker = tightest.budget, tightest.threads
+        # Elsewhere a client may only be able to reach the scheduler, and its own setting holds.
+        self.direct = True if isinstance(client.cluster, distributed.LocalCluster) else None
         self._report_due = False
         self._stack = ExitStack()
         self._stack.enter_context(distributed.span(f"distsel {name}"))
@@ -106,10 +108,10 @@ class Cluster:
         # A fit inside a task must not queue behind other fits that wait for their own scans.
         return self.client.submit(function, *args, key=key, workers=[worker], priority=1)
 
-    def gather(self, futures: list[Any], workers: Any, errors: str = "raise") -> list[Any]:
+    def gather(self, futures: list[Any], workers: Any) -> list[Any]:
         try:
             return self.members.wait_for(
-                lambda: self.client.gather(futures, errors, asynchronous=True), workers
+                lambda: self.client.gather(futures, direct=self.direct, asynchronous=True), workers
             )
         finally:
             # A traceback would keep the futures, and so their tasks, alive.
@@ -225,7 +227,9 @@ class ClusterShelves:
         async def send(worker: str, shelf: Shelf) -> None:
             # Scattered, a store's credentials never become part of a task, which Dask may log.
             key = f"distsel-blocks-{uuid.uuid4().hex}"
-            sent = await client.scatter({key: shelf}, workers=[worker], asynchronous=True)
+            sent = await client.scatter(
+                {key: shelf}, workers=[worker], direct=self._cluster.direct, asynchronous=True
+            )
             self._shelves[worker] = sent[key]
 
         self._cluster.members.wait_for(

@@ -23,10 +23,21 @@ def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
     with Job("read columns") as job:
         regions = job.split(part, block_bytes=2**20)
         placement = job.place(part, regions, _read, keep=False)
-        lanes = placement.scan("read columns", _collect, read_ahead=False)
-    parts = dict(item for lane in lanes for item in lane)
-    blocks = [parts[index] for index in range(len(regions))]
-    values = sparse.hstack(blocks, format="csc") if source.sparse else np.hstack(blocks)
+        # A worker holds several copies of what it sends, so much data comes in instalments.
+        size = part.shape[0] * part.shape[1] * part.cell_bytes
+        count = min(int(8 * size / (job.thread_budget * job.n_threads)) + 1, len(regions))
+        values = None if source.sparse else np.empty(part.shape, part.dtype, order="F")
+        pieces = {}
+        for first in range(count):
+            only = np.arange(first, len(regions), count)
+            for lane in placement.scan("read columns", _collect, only=only, read_ahead=False):
+                for index, block in lane:
+                    if values is None:
+                        pieces[index] = block
+                    else:
+                        values[:, regions[index].columns] = block
+    if values is None:
+        values = sparse.hstack([pieces[index] for index in sorted(pieces)], format="csc")
     return values if np.array_equal(wanted, columns) else values[:, order]
 
 

@@ -30,8 +30,9 @@ def require_memory(needed: float, budget: float, what: str, where: str, advice: 
     if needed > budget:
         raise MemoryPlanError(
             f"{what} needs {format_bytes(int(needed))} {where}, but may use only"
-            f" {format_bytes(int(budget))}. Give it more memory (distsel uses half of a process's"
-            f" limit, or the Dask setting distsel.memory-limit){f', or {advice}' * bool(advice)}."
+            f" {format_bytes(int(budget))}. Give it more memory (distsel uses up to half of a"
+            " process's limit, or the Dask setting distsel.memory-limit)"
+            + (f", or {advice}." if advice else ".")
         )
 
 

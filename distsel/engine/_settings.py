@@ -7,11 +7,12 @@ from pathlib import Path
 
 import dask.config
 import dask.system
+import numpy as np
 import psutil
 from dask.utils import parse_bytes, parse_timedelta
 
-# Dask pauses a worker at 80% of its limit, and the interpreter needs room as well.
-_USABLE_SHARE = 0.5
+# Dask pauses a worker at 80% of its limit, and Python with our libraries takes about this much.
+_LIBRARY_BYTES = 330_000_000
 _CONTAINER_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
     Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
@@ -25,10 +26,11 @@ def local_threads() -> int:
 def memory_budget(limit: int | None = None) -> int:
     """The bytes that fits may use in a process with this memory limit (this one, if None)."""
     setting = dask.config.get("distsel.memory-limit", None)
-    if setting is None:
-        return int(_USABLE_SHARE * (limit or _machine_memory()))
-    budget = parse_bytes(setting)
-    return min(budget, int(_USABLE_SHARE * limit)) if limit else budget
+    if setting is not None and not limit:
+        return parse_bytes(setting)
+    limit = limit or _machine_memory()
+    usable = int(np.clip(0.75 * limit - _LIBRARY_BYTES, limit / 20, limit / 2))
+    return usable if setting is None else min(parse_bytes(setting), usable)
 
 
 def block_bytes() -> int | None:

@@ -114,37 +114,23 @@ def build_bank(kernels: Sequence[Any] | None, groups: Mapping[Any, Any] | None) 
 
 def group_by_columns(bank: list[Kernel], matrix: FeatureMatrix) -> list[tuple[np.ndarray, list]]:
     """Each distinct set of columns, and the positions of the kernels on it."""
-    lookup: dict[str, int] = {}
     keys: dict[int, bytes] = {}
     views: dict[bytes, tuple[np.ndarray, list[int]]] = {}
     for position, kernel in enumerate(bank):
         if id(kernel.columns) not in keys:
             owner = f"Kernel {position}" if kernel.group is None else f"Group {kernel.group!r}"
-            columns = _positions(kernel.columns, matrix, lookup, owner)
+            columns = _positions(kernel.columns, matrix, owner)
             keys[id(kernel.columns)] = key = columns.tobytes()
             views.setdefault(key, (columns, []))
         views[keys[id(kernel.columns)]][1].append(position)
     return list(views.values())
 
 
-def _positions(given: Any, matrix: FeatureMatrix, lookup: dict[str, int], owner: str) -> np.ndarray:
-    width = matrix.shape[1]
-    if given is None or isinstance(given, slice):
-        given = np.arange(*(given or slice(None)).indices(width))
-    index = np.atleast_1d(np.asarray(sorted(given) if isinstance(given, set) else given))
-    if index.dtype == bool and index.shape == (width,):
-        index = np.flatnonzero(index)
-    if index.size == 0:
+def _positions(given: Any, matrix: FeatureMatrix, owner: str) -> np.ndarray:
+    try:
+        columns = matrix.column_positions(slice(None) if given is None else given)
+    except ValueError as error:
+        raise ValueError(f"{owner}: {error}") from None
+    if len(columns) == 0:
         raise ValueError(f"{owner} has no columns.")
-    if index.dtype.kind in "OUT":
-        if not lookup and matrix.feature_names is not None:
-            lookup.update(zip(matrix.feature_names.tolist(), range(width), strict=True))
-        if unknown := [name for name in index.tolist() if name not in lookup]:
-            raise ValueError(f"{owner} names columns that X does not have: {unknown[:10]}.")
-        index = np.array([lookup[name] for name in index.tolist()])
-    if index.dtype.kind not in "iu" or index.ndim != 1:
-        raise ValueError(f"{owner} must give names, positions, a slice or a mask of all columns.")
-    index = index.astype(np.intp)
-    if (outside := (index < -width) | (index >= width)).any():
-        raise ValueError(f"{owner} uses column {index[outside][0]}, but X has {width:,} columns.")
-    return index % width
+    return columns

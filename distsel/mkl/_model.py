@@ -133,7 +133,7 @@ def build_model(
 
     columns, fetched = np.flatnonzero(curved | (factors > 0)), np.flatnonzero(curved)
     require_support_memory(job, source, len(support), len(fetched))
-    values = _fetch(job, source.subset(support), fetched)
+    values = fetch_columns(source.subset(support), fetched)
     terms = []
     for view in chosen:
         own = values[:, compact(np.searchsorted(fetched, view.columns))]
@@ -142,20 +142,6 @@ def build_model(
         terms.append(Term(moved, weights[view.members], stored, source.missing))
     at = np.searchsorted(columns, linear)
     return Model(columns, at, mean[linear], slopes, terms, duals[:, support].T.copy(), intercepts)
-
-
-def _fetch(job: Job, source: ColumnSource, columns: np.ndarray) -> Any:
-    """`fetch_columns` in instalments, since a worker holds several copies of what it sends."""
-    step = max(int(job.thread_budget / 8 / (source.shape[0] * source.cell_bytes)), 1)
-    if len(columns) <= step:
-        return fetch_columns(source, columns)
-    spans = [slice(start, start + step) for start in range(0, len(columns), step)]
-    if source.sparse:
-        return sparse.hstack([fetch_columns(source, columns[span]) for span in spans], format="csc")
-    values = np.empty((source.shape[0], len(columns)), source.dtype, order="F")
-    for span in spans:
-        values[:, span] = fetch_columns(source, columns[span])
-    return values
 
 
 def _score_terms(source: ColumnSource, _: Any, terms: list[Term], duals: np.ndarray) -> np.ndarray:

@@ -242,10 +242,10 @@ def test_too_many_rows_are_refused_with_a_number_that_fits():
     [
         ({"kernels": []}, "must not be empty"),
         ({"kernels": ["sigmoid"]}, "kind is one of"),
-        ({"kernels": [Kernel("rbf", [4])]}, "Kernel 0 uses column 4, but X has 4"),
-        ({"feature_groups": {"genes": ["TP53"]}}, "Group 'genes' names .*TP53"),
+        ({"kernels": [Kernel("rbf", [4])]}, "Kernel 0: There is no feature 4: the matrix has 4"),
+        ({"feature_groups": {"genes": ["TP53"]}}, "Group 'genes': .* no feature named 'TP53'"),
         ({"feature_groups": {"genes": []}}, "Group 'genes' has no columns"),
-        ({"feature_groups": {"genes": [0.5]}}, "must give names, positions"),
+        ({"feature_groups": {"genes": [0.5]}}, "must be names, positions"),
         ({"feature_groups": {"a": [0]}, "kernels": [Kernel("rbf", [1])]}, "has no effect"),
         ({"kernels": [lambda A, B: A]}, "gave shape"),
         ({"kernels": ["rbf", lambda A, B: np.nan * A @ B.T]}, "Kernel 1 .* not finite"),

@@ -1,0 +1,154 @@
+"""distsel on worker processes: a large store, small workers, a second worker, and many workers."""
+
+import os
+import resource
+import shutil
+import tempfile
+import time
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from _common import best_time, print_row, run_parts, threads
+from sklearn.base import clone
+
+import distsel
+from distsel.data import ALL, ColumnSource
+from distsel.engine import Job, connect
+
+
+class Genotypes(ColumnSource):
+    """Random values of 0, 1 and 2. Each column is a stretch of one long random sequence."""
+
+    def __init__(self, n, d, dtype):
+        rng = np.random.default_rng(0)
+        self.shape, self.dtype = (n, d), np.dtype(dtype)
+        self.sequence = rng.integers(0, 3, 2**27, dtype=np.int8)
+        self.starts = rng.choice(len(self.sequence) - n, d, replace=False)
+
+    def read(self, rows=ALL, columns=ALL):
+        windows = np.lib.stride_tricks.sliding_window_view(self.sequence, self.shape[0])
+        return windows[self.starts[columns]].T[rows].astype(self.dtype)
+
+
+@contextmanager
+def planted_store(n, d, dtype, k):
+    rng, source = np.random.default_rng(1), Genotypes(n, d, dtype)
+    truth = rng.choice(d, k, replace=False)
+    y = (source.read(ALL, truth) - 1.0) @ rng.choice([-1, 1], k) + rng.normal(size=n) > 0
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "X.zarr")
+        if shutil.disk_usage(folder).free < 1.2 * n * d * source.dtype.itemsize:
+            raise OSError(f"{folder} has too little room: set TMPDIR.")
+        yield distsel.write_matrix(path, distsel.FeatureMatrix(source), labels=y), truth
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000
+
+
+@contextmanager
+def workers(count, memory, store, estimators):
+    """Workers that have loaded the compiled kernels, and of which none may be restarted."""
+    with connect(count, threads_per_worker=1, memory_limit=memory) as client:
+        for estimator in estimators:
+            clone(estimator).fit(store[:100, :100_000], store.labels[:100])
+        pids = client.run(os.getpid)
+        yield client
+        assert client.run(os.getpid) == pids, "a worker was restarted"
+
+
+def read_only(slots):
+    return sum(slot.data.shape[1] for slot in slots)
+
+
+def large(arguments):
+    selector = distsel.ForwardSVMSelector(50)
+    print_row(
+        "workers",
+        "fit, s",
+        "passes",
+        "found, of 50",
+        "a pass, s",
+        "only reading, s",
+        "worker's peak, MB",
+        header=True,
+    )
+    with planted_store(5000, 2_000_000, np.int8, 50) as (store, truth):
+        for count in (1, 2):
+            with workers(count, "2GB", store, [selector]) as client:
+                seconds, _ = best_time(partial(selector.fit, store), 2)
+                with Job("read") as job:
+                    placement = job.place(store.source, job.split(store.source), keep=False)
+                    reading, _ = best_time(partial(placement.scan, "read", read_only), 2)
+                found, peak = np.isin(selector.selected_, truth).sum(), client.run(peak_megabytes)
+                passes = selector.n_passes_
+                print_row(
+                    count, seconds, passes, found, seconds / passes, reading, max(peak.values())
+                )
+
+
+def small_workers(arguments):
+    """A store of 4.8 GB on two workers of 600 MB."""
+    estimators = [
+        distsel.ForwardSVMSelector(10),
+        distsel.FisherDiscriminant(),
+        distsel.StumpBoostClassifier(30),
+    ]
+    print_row("method", "seconds", "worker's peak, MB", "as in memory", header=True)
+    with planted_store(500, 1_200_000, np.float64, 5) as (store, _):
+        some = store[:20].to_numpy()
+        expected = [clone(each).fit(store).decision_function(some) for each in estimators]
+        with workers(2, "600MB", store, estimators) as client:
+            for estimator, scores in zip(estimators, expected, strict=True):
+                seconds, _ = best_time(partial(estimator.fit, store), 1)
+                same = np.allclose(estimator.decision_function(some), scores, 1e-6, 1e-6)
+                peak = max(client.run(peak_megabytes).values())
+                print_row(type(estimator).__name__, seconds, peak, same)
+
+
+def second_worker(arguments):
+    jobs = {
+        "boosting, 100 rounds": distsel.StumpBoostClassifier(100),
+        "MKL": distsel.MultipleKernelSVC(),
+    }
+    print_row("job on 1,000 x 800,000 int8", "one worker, s", "two, s", "ratio", header=True)
+    with planted_store(1000, 800_000, np.int8, 10) as (store, _):
+        times = []
+        for count in (1, 2):
+            with workers(count, "8GB", store, jobs.values()):
+                times.append([best_time(partial(job.fit, store), 1)[0] for job in jobs.values()])
+    for name, one, two in zip(jobs, *times, strict=True):
+        print_row(name, one, two, one / two)
+
+
+def nothing(slots, state):
+    return None
+
+
+def many_workers(arguments):
+    """The workers share this process, so a round's time includes their handling of its tasks."""
+    print_row(
+        "workers", "blocks", "a round, ms", "per worker", "driver's CPU per worker", header=True
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        import zarr
+
+        array = zarr.create_array(folder, shape=(5000, 10**7), chunks=(5000, 2000), dtype="i1")
+        source, state = distsel.open_matrix(array).source, np.zeros(5000, np.int16)
+        for count in (8, 32, 128):
+            options = {"processes": False, "threads_per_worker": 1, "memory_limit": "1TB"}
+            with connect(count, **options), Job("empty") as job:
+                placement = job.place(source, job.split(source), keep=False)
+                scan = partial(placement.scan, "empty", nothing, state, read_ahead=False)
+                scan()
+                before, rounds = time.thread_time(), [best_time(scan, 1)[0] for _ in range(9)]
+                driver, each = (time.thread_time() - before) / 9, 1e3 * np.median(rounds)
+                print_row(count, len(placement.regions), each, each / count, 1e3 * driver / count)
+
+
+if __name__ == "__main__":
+    with threads(1):
+        parts = (large, small_workers, second_worker, many_workers)
+        run_parts(__doc__, {part.__name__: part for part in parts})
