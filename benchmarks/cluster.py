@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
+import zarr
 from _common import best_time, print_row, run_parts, threads
 from sklearn.base import clone
 
@@ -41,7 +43,7 @@ def planted_store(n, d, dtype, k):
         path = Path(folder, "X.zarr")
         if shutil.disk_usage(folder).free < 1.2 * n * d * source.dtype.itemsize:
             raise OSError(f"{folder} has too little room: set TMPDIR.")
-        yield distsel.write_matrix(path, distsel.FeatureMatrix(source), labels=y), truth
+        yield distsel.write_matrix(path, distsel.FeatureMatrix(source), labels=y), truth, path
 
 
 def peak_megabytes():
@@ -55,6 +57,10 @@ def workers(count, memory, store, estimators):
         for estimator in estimators:
             clone(estimator).fit(store[:100, :100_000], store.labels[:100])
         pids = client.run(os.getpid)
+        # A worker reads ahead on a second thread. Each gets one core, as if it were a machine.
+        for pid, core in zip(pids.values(), sorted(os.sched_getaffinity(0)), strict=False):
+            for thread in psutil.Process(pid).threads():
+                os.sched_setaffinity(thread.id, {core})
         yield client
         assert client.run(os.getpid) == pids, "a worker was restarted"
 
@@ -63,30 +69,47 @@ def read_only(slots):
     return sum(slot.data.shape[1] for slot in slots)
 
 
+def with_zarr(slots, path):
+    array = zarr.open_array(path, path="X", mode="r")
+    return sum(array[:, slot.region.columns].shape[1] for slot in slots)
+
+
+def evict(path):
+    """Drop a store from the operating system's cache, so that it comes from the disk."""
+    os.sync()
+    for file in path.rglob("X/c/*/*"):
+        with file.open("rb") as opened:
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def large(arguments):
     selector = distsel.ForwardSVMSelector(50)
-    print_row(
-        "workers",
-        "fit, s",
-        "passes",
-        "found, of 50",
-        "a pass, s",
-        "only reading, s",
-        "worker's peak, MB",
-        header=True,
-    )
-    with planted_store(5000, 2_000_000, np.int8, 50) as (store, truth):
+    print_row("work", "seconds", "notes", header=True)
+    with planted_store(5000, 2_000_000, np.int8, 50) as (store, truth, path):
         for count in (1, 2):
             with workers(count, "2GB", store, [selector]) as client:
                 seconds, _ = best_time(partial(selector.fit, store), 2)
-                with Job("read") as job:
-                    placement = job.place(store.source, job.split(store.source), keep=False)
-                    reading, _ = best_time(partial(placement.scan, "read", read_only), 2)
                 found, peak = np.isin(selector.selected_, truth).sum(), client.run(peak_megabytes)
-                passes = selector.n_passes_
-                print_row(
-                    count, seconds, passes, found, seconds / passes, reading, max(peak.values())
-                )
+                notes = f"{selector.n_passes_} passes, {found} found, {max(peak.values())} MB"
+                print_row(f"fit on {count}", seconds, notes)
+                if count == 2:
+                    passes_against_reads(store, path)
+
+
+def passes_against_reads(store, path):
+    one_pass = partial(distsel.ForwardSVMSelector(50, max_iter=1).fit, store)
+    with Job("read") as job:
+        scan = job.place(store.source, job.split(store.source), keep=False).scan
+        read = partial(scan, "read", read_only)
+        print_row(
+            "reading with zarr, cached",
+            best_time(partial(scan, "zarr", with_zarr, path, read_ahead=False), 1)[0],
+            "",
+        )
+        for name, work in {"reading": read, "a fit of one pass": one_pass}.items():
+            print_row(f"{name}, cached", best_time(work, 2)[0], "")
+            evict(path)
+            print_row(f"{name}, from the disk", best_time(work, 1)[0], "")
 
 
 def small_workers(arguments):
@@ -97,7 +120,7 @@ def small_workers(arguments):
         distsel.StumpBoostClassifier(30),
     ]
     print_row("method", "seconds", "worker's peak, MB", "as in memory", header=True)
-    with planted_store(500, 1_200_000, np.float64, 5) as (store, _):
+    with planted_store(500, 1_200_000, np.float64, 5) as (store, *_):
         some = store[:20].to_numpy()
         expected = [clone(each).fit(store).decision_function(some) for each in estimators]
         with workers(2, "600MB", store, estimators) as client:
@@ -110,11 +133,12 @@ def small_workers(arguments):
 
 def second_worker(arguments):
     jobs = {
+        "selection, cross-validated": distsel.ForwardSVMSelectorCV(50, cv=10),
         "boosting, 100 rounds": distsel.StumpBoostClassifier(100),
         "MKL": distsel.MultipleKernelSVC(),
     }
     print_row("job on 1,000 x 800,000 int8", "one worker, s", "two, s", "ratio", header=True)
-    with planted_store(1000, 800_000, np.int8, 10) as (store, _):
+    with planted_store(1000, 800_000, np.int8, 10) as (store, *_):
         times = []
         for count in (1, 2):
             with workers(count, "8GB", store, jobs.values()):
@@ -133,12 +157,15 @@ def many_workers(arguments):
         "workers", "blocks", "a round, ms", "per worker", "driver's CPU per worker", header=True
     )
     with tempfile.TemporaryDirectory() as folder:
-        import zarr
-
         array = zarr.create_array(folder, shape=(5000, 10**7), chunks=(5000, 2000), dtype="i1")
         source, state = distsel.open_matrix(array).source, np.zeros(5000, np.int16)
         for count in (8, 32, 128):
-            options = {"processes": False, "threads_per_worker": 1, "memory_limit": "1TB"}
+            options = {
+                "processes": False,
+                "protocol": "tcp",
+                "threads_per_worker": 1,
+                "memory_limit": "1TB",
+            }
             with connect(count, **options), Job("empty") as job:
                 placement = job.place(source, job.split(source), keep=False)
                 scan = partial(placement.scan, "empty", nothing, state, read_ahead=False)

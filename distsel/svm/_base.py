@@ -121,15 +121,14 @@ class BaseSVMSelector(ColumnSelectorMixin):
         solve = partial(run_searches, scanner, searches)
         return run_rounds(self, job, training, solve, SearchState, splits=rows)
 
-    def _reserve(self, job: Job, search: Search, n_searches: int) -> None:
-        """Refuse searches whose pools would not fit on the driver. They take turns to compute."""
+    def _reserve(self, job: Job, search: Search) -> None:
+        """Refuse a search whose pool would not fit on the driver. Searches take turns there."""
         n_rows, size = search.problem.n_rows, min(search.largest_round(), self.n_features_in_)
-        fetched = 8 * n_rows * min(size * n_searches, self.n_features_in_)
-        working = 4 * size * n_rows + 32 * size**2 + 8 * self.n_features_in_
+        working = 12 * size * n_rows + 32 * size**2 + 8 * self.n_features_in_
         if self.kernel == "rbf":
             working += 24 * min(n_rows, RBF_ROWS) ** 2
         what = f"Selecting {search.goal.count:,} features from {n_rows:,} rows"
-        job.require_driver_memory(fetched + working, what, "select fewer features")
+        job.require_driver_memory(working, what, "select fewer features")
 
 
 class BaseSVMClassifier(ClassifierMixin, BaseSVMSelector):

@@ -19,6 +19,19 @@ if TYPE_CHECKING:
 _LAST = np.float32(1e-20)
 
 
+@dataclass(frozen=True)
+class Spares:
+    """Which columns of blocks that are not kept a thread returns with its answer.
+
+    That `share` of each shortlist and the columns `also`, up to `most` in all. Any others that
+    the driver wants cost another read.
+    """
+
+    share: float
+    also: np.ndarray
+    most: int
+
+
 @dataclass
 class Answer:
     """One thread's result.
@@ -39,8 +52,7 @@ def rank_columns(
     slots: Iterable[Slot],
     queries: Sequence[Query],
     scalings: Sequence[np.ndarray | None],
-    spare_share: float,
-    also: np.ndarray,
+    spares: Spares,
 ) -> Answer:
     nothing = Ranking(np.empty(0, np.int64), np.empty(0, np.float32))
     answer = Answer([nothing] * len(queries))
@@ -58,7 +70,7 @@ def rank_columns(
                 ranking = join([answer.rankings[position], ranking])
             answer.rankings[position] = ranking.shortlist(query.depth)
         if not slot.kept:
-            answer.spare = _spare_columns(slot, queries, answer, spare_share, also)
+            answer.spare = _spare_columns(slot, queries, answer, spares)
     return answer
 
 
@@ -97,13 +109,13 @@ def _qualities(
 
 
 def _spare_columns(
-    slot: Slot, queries: Sequence[Query], answer: Answer, share: float, also: np.ndarray
+    slot: Slot, queries: Sequence[Query], answer: Answer, spares: Spares
 ) -> dict[int, np.ndarray]:
     shortlists = [
-        ranking.shortlist(int(query.count * share) + 1).indices
+        ranking.shortlist(int(query.count * spares.share) + 1).indices
         for query, ranking in zip(queries, answer.rankings, strict=True)
     ]
-    wanted = np.unique(np.concatenate([also, *shortlists]))
+    wanted = np.unique(np.concatenate([spares.also, *shortlists])[: spares.most])
     spare = {index: answer.spare[index] for index in wanted.tolist() if index in answer.spare}
     # Copied one by one, so that a column that stays does not pin those that came with it.
     fresh = _take(slot.data, slot.first_column, wanted)

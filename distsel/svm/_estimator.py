@@ -136,7 +136,7 @@ class ForwardSVMSelector(BaseSVMClassifier):
         problem, count, seed = self._problem(training), self._count(), self._seed()
         searches = self._searches(training, [problem], count, seed)
         with Job("select", verbose=bool(self.verbose)) as job, single_threaded_blas():
-            self._reserve(job, searches[0], 1)
+            self._reserve(job, searches[0])
             scanner = Scanner(job, training.source, [training.weights])
             state = self._run(job, training, scanner, searches)
             picks = state.selections[0].chosen

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -24,6 +24,8 @@ class Goal:
     count: int
     threshold: float | None
     max_iter: int
+    pool: int | None = None
+    """How many columns a pass brings, if not the usual number."""
 
 
 @dataclass(frozen=True)
@@ -130,10 +132,14 @@ def run_searches(
             quality = first if 0 in passing else quality
         if 0 in active:
             state = replace(state, duals=searches[0].duals(selections[0]), quality=quality)
+        turns: Iterable[int] = active
         if len(active) > 1:
-            wanted = [searches[i].wanted(selections[i], rankings[i]) for i in active]
-            scanner.fetch(np.unique(np.concatenate(wanted)))
-        for i in active:
+            turns = scanner.in_batches(
+                {i: searches[i].wanted(selections[i], rankings[i]) for i in active}
+            )
+        for i in turns:
             selections[i] = searches[i].advance(selections[i], rankings[i], scanner.fetch)
+            if selections[i].done and len(searches) > 1:
+                scanner.hold(selections[i].chosen)
         state = replace(state, selections=selections, n_passes=state.n_passes + bool(passing))
         yield state

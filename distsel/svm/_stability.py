@@ -23,7 +23,7 @@ _ALIKE = 0.7
 _SAMPLED_COLUMNS = 400
 _MOST_PICKS = 20
 # Picks that further passes would bring are too weak to be stable.
-_MOST_PASSES = {"linear": 3, "rbf": 20}
+_MOST_PASSES = {"linear": 2, "rbf": 20}
 
 
 class StabilitySelector(BaseSVMSelector):
@@ -127,11 +127,11 @@ class StabilitySelector(BaseSVMSelector):
         passes = _MOST_PASSES[self.kernel]
         with Job("stability", verbose=bool(self.verbose)) as job, single_threaded_blas():
             largest = Goal(self.n_features_to_select or _MOST_PICKS, None, passes)
-            self._reserve(job, self._search(whole, largest, 0, seed), len(halves))
+            self._reserve(job, self._search(whole, largest, 0, seed))
             scanner = Scanner(job, training.source, [training.weights], len(halves))
             n_distinct = self._survey(whole, codes, scanner, rng)
             self.n_picks_, self.cutoff_ = self._picks_and_cutoff(n_distinct)
-            goal = Goal(self.n_picks_, None, passes)
+            goal = Goal(self.n_picks_, None, passes, pool=2 * self.n_picks_ + 16)
             searches = [self._search(self._problem(training, r), goal, 0, seed) for r in halves]
             state = self._run(job, training, scanner, searches, halves)
             self._count_votes([each.chosen for each in state.selections], whole, scanner)

@@ -79,7 +79,8 @@ class SwapSearch(Search):
             return pool_size(min(self.goal.count, 50 + len(selection.chosen)))
         # The last pass allowed must be able to fill the selection.
         last = selection.n_iter + 1 >= self.goal.max_iter
-        return max(pool_size(self.goal.count), last * (self.goal.count - len(selection.chosen)))
+        usual = self.goal.pool or pool_size(self.goal.count)
+        return max(usual, last * (self.goal.count - len(selection.chosen)))
 
     def _fill_pool(
         self, selection: Selection, ranking: Ranking, fetch: Fetch

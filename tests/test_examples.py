@@ -1,0 +1,45 @@
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]()
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_demo(run):
+    output = run("demo", "--features", 2000)
+    assert "Dashboard: http://127.0.0.1:" in output
+    assert "Planted features found: 20 of 20" in output
+
+
+def test_gene_signature(run, tmp_path):
+    first_pick = run("gene_signature", tmp_path / "report.html").splitlines()[1]
+    assert first_pick.startswith(("M0.", "M1."))
+    assert "No signal" not in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_genotypes_with_covariates(run):
+    naive, adjusted = run("genotypes_with_covariates").splitlines()
+    assert adjusted == "With covariates: age ancestry variant1000 variant2000 variant3000"
+    assert any(int(name.removeprefix("variant")) < 20 for name in naive.split()[2:])
+
+
+def test_several_sources(run):
+    values = dict(line.split(": ") for line in run("several_sources").splitlines())
+    assert float(values["clinical"]) > float(values["methylation"])
+    assert float(values["Held-out accuracy"].rstrip("%")) > 75
+
+
+def test_search_with_dask_ml(run, scheduler_address):
+    assert "Picks: x0 x1 x2 x3 x4\n" in run("search_with_dask_ml", "--scheduler", scheduler_address)
