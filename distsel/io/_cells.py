@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.lib.stride_tricks import sliding_window_view
 
 _NO_VALUE = ("", "NA", "N/A", "NaN", "?", "#N/A", "#NA", "<NA>", "NULL", "None", ".", "-")
 MISSING = frozenset(spelt for word in _NO_VALUE for spelt in (word, word.lower(), word.upper()))
@@ -59,7 +60,8 @@ def find_decimal_mark(cells: Iterable[tuple[int, str]], separator: str) -> tuple
 class Cells:
     """Rows of any length. Cell j of row i is `text[step * (first[i] + j)]`.
 
-    `counts` are the rows' lengths, and `filled` how many of their cells are not empty.
+    `counts` are the rows' lengths, and `filled` how many of their cells are not empty. `values`, if
+    given, has each cell's number, or infinity where that is yet to be worked out.
     """
 
     text: Any
@@ -68,6 +70,7 @@ class Cells:
     counts: np.ndarray
     filled: np.ndarray
     lines: np.ndarray
+    values: np.ndarray | None = None
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[str]], lines: Iterable[int]) -> Cells:
@@ -89,6 +92,23 @@ class Cells:
         places = self.step * self.first[:, None] + self.step * columns
         return self.text.take(places.ravel())
 
+    def numbers(
+        self, columns: np.ndarray, decimal: str, proven: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """These ascending columns' values, with infinity for text, and where that is (flat)."""
+        if self.values is None or len(self) == 0:
+            values = np.full((len(self), len(columns)), np.inf)
+        elif columns[-1] - columns[0] + 1 == len(columns):
+            values = sliding_window_view(self.values, len(columns))[self.first + columns[0]]
+        else:
+            values = self.values[self.first[:, None] + columns]
+        if len(unread := np.flatnonzero(values == np.inf)):
+            rows, places = np.divmod(unread, len(columns))
+            text = self.text.take(self.step * (self.first[rows] + columns[places]))
+            values.ravel()[unread] = found = _to_numbers(text, decimal, proven)
+            unread = unread[np.isinf(found)]
+        return values, unread
+
     def column(self, column: int) -> list[str]:
         return pc.utf8_trim_whitespace(self.take(np.array([column]))).to_pylist()
 
@@ -97,18 +117,17 @@ class Cells:
         return pc.utf8_trim_whitespace(cells).to_pylist()
 
 
-def to_numbers(text: Any, decimal: str, proven: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The values of an Arrow array of cells, and the positions of those that are no numbers.
+def _to_numbers(text: Any, decimal: str, proven: bool) -> np.ndarray:
+    """The values of an Arrow array of cells, with infinity for those that are no numbers.
 
     Each attempt is slower and accepts more. Unless the decimal mark is `proven`, a comma is
     not taken to set off thousands.
     """
-    none = np.empty(0, np.intp)
     if decimal == ".":
         with suppress(pa.ArrowInvalid):
             # A failed cast is slow, so a few cells try first.
             _cast(text[:2000])
-            return _cast(text), none
+            return _cast(text)
     text = pc.utf8_trim_whitespace(text)
     text = plain = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
     if decimal == ",":
@@ -117,7 +136,7 @@ def to_numbers(text: Any, decimal: str, proven: bool) -> tuple[np.ndarray, np.nd
         swapped = pa.py_buffer(swap[np.frombuffer(data, np.uint8)])
         plain = pa.Array.from_buffers(text.type, len(text), [valid, offsets, swapped])
     with suppress(pa.ArrowInvalid):
-        return _cast(plain), none
+        return _cast(plain)
     simple = pc.match_substring_regex(plain, f"^{_PLAIN}$").fill_null(True)
     values = np.array(_cast(pc.if_else(simple, plain, None)))
     others = np.flatnonzero(~simple.to_numpy(zero_copy_only=False))
@@ -126,8 +145,9 @@ def to_numbers(text: Any, decimal: str, proven: bool) -> tuple[np.ndarray, np.nd
         to_number(cell, decimal) if proven or "," not in cell else None
         for cell in spellings.dictionary.to_pylist()
     ]
-    values[others] = np.array(numbers, dtype=float)[spellings.indices.to_numpy()]
-    return values, others[np.isnan(values[others])]
+    known = np.array([np.inf if number is None else number for number in numbers])
+    values[others] = known[spellings.indices.to_numpy()]
+    return values
 
 
 def _cast(text: Any) -> np.ndarray:

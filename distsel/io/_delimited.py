@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,9 @@ import pyarrow as pa
 from distsel.io._cells import Cells, is_number
 from distsel.io._location import LONGEST_LINE, read_line
 
-_BLOCK_CHARACTERS = 2**20
+_BLOCK_CHARACTERS = 2**21
+# A shorter file is read sooner than the compiled scan is loaded.
+_SHORT_CHARACTERS = 2**23
 _HEAD_LINES, _HEAD_CHARACTERS, _HEAD_LONG_LINES = 100, 2**17, 4
 _NEWLINE, _QUOTE = b'\n"'
 
@@ -26,48 +29,58 @@ class DelimitedText:
     def __init__(self, file: IO[str], separator: str | None) -> None:
         self._file, self._line = file, 1
         self._quotes_text = self._quotes_na = False
-        text = self._whole_rows(_first_lines(file))
+        text = _first_lines(file)
         if "\0" in text:
             raise ValueError(
                 "The file is not UTF-8 text, nor in another format that distsel reads. If it is"
                 " text, name its encoding with --encoding (encoding=), such as utf-16-le."
             )
         self.separator = {"\\t": "\t", "tab": "\t"}.get(separator or "", separator) or _sniff(text)
-        if len(self.separator.encode()) != 1:
-            raise ValueError(f"The separator must be one ASCII character, not {separator!r}.")
+        if not re.fullmatch(r"[\t -!#-*,/:-@\[-`{-~]", self.separator):
+            raise ValueError(
+                f"The separator must be a tab, a space or a punctuation mark, not {separator!r}."
+            )
         self._quotes_text = f'"{self.separator}"' in text
-        self.head = self._splitter(text)()
+        self.head = _split(self._whole_rows(text), self.separator, 1)
 
     @property
     def na_is_missing(self) -> bool:
         """R quotes all text, so there a bare NA is no name."""
         return self._quotes_text and not self._quotes_na
 
-    def blocks(self) -> Iterator[Callable[[], Cells]]:
+    def blocks(self, decimal: str = ".") -> Iterator[Callable[[], Cells]]:
         """Functions that each give the next rows, and may run on any thread."""
-        while text := self._file.read(_BLOCK_CHARACTERS):
-            yield self._splitter(self._whole_rows(text + read_line(self._file)))
+        split: Any = None
+        size = _SHORT_CHARACTERS
+        while text := self._file.read(size):
+            split = split or (_split if len(text) < size else partial(_scan, decimal=decimal))
+            line, size = self._line, _BLOCK_CHARACTERS
+            data = self._whole_rows(text + read_line(self._file))
+            yield partial(split, data, self.separator, line)
 
-    def _whole_rows(self, text: str) -> str:
-        """Read on to the end of a quoted cell that spans lines. A stray quote has no end."""
-        more: list[str] = []
-        room, unclosed = _BLOCK_CHARACTERS, '"' in text and _count(text, _QUOTE) % 2
-        while unclosed and room > 0 and (line := read_line(self._file)):
-            more.append(line)
-            room, unclosed = room - len(line), line.count('"') % 2 == 0
-        text += "".join(more)
-        return text if text.endswith("\n") else text + "\n"
+    def _whole_rows(self, text: str) -> bytes:
+        # NumPy searches several times faster than str does, and lets other threads run.
+        data = _encoded(text)
+        raw = np.frombuffer(data, np.uint8)
+        quotes = np.flatnonzero(raw == _QUOTE) if b'"' in data else np.empty(0, np.intp)
+        pairs = quotes[:-1][np.diff(quotes) == 3]
+        self._quotes_na |= bool(((raw[pairs + 1] == ord("N")) & (raw[pairs + 2] == ord("A"))).any())
+        if len(quotes) % 2 and (rest := self._rest_of_quoted_cell()):
+            data += _encoded(rest)
+        self._line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == _NEWLINE))
+        return data
 
-    def _splitter(self, text: str) -> Callable[[], Cells]:
-        line = self._line
-        self._line += _count(text, _NEWLINE)
-        self._quotes_na = self._quotes_na or (self._quotes_text and '"NA"' in text)
-        return partial(_split, text, self.separator, line)
+    def _rest_of_quoted_cell(self) -> str:
+        """Read on to the line that closes it, but not far, since a stray quote has no end."""
+        lines, room = [], _BLOCK_CHARACTERS
+        while room > 0 and (line := read_line(self._file)):
+            lines.append(line)
+            room = 0 if line.count('"') % 2 else room - len(line)
+        return "".join(lines)
 
 
-def _count(text: str, character: int) -> int:
-    """Several times faster than `str.count`."""
-    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == character))
+def _encoded(lines: str) -> bytes:
+    return (lines if lines.endswith("\n") else lines + "\n").encode()
 
 
 def _first_lines(file: IO[str]) -> str:
@@ -97,11 +110,8 @@ def _sniff(text: str) -> str:
     return best if merit(best)[0] else " " if merit(" ")[0] else "\t"
 
 
-def _split(text: str, separator: str, line: int) -> Cells:
-    aligned = separator == " " and ("  " in text or "\n " in text or text[0] == " ")
-    cells = None if aligned else _split_at_every_separator(text.encode(), ord(separator), line)
-    if cells is not None:
-        return cells
+def _split(data: bytes, separator: str, line: int) -> Cells:
+    text = data.decode()
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     rows, lines = [], [line]
@@ -113,25 +123,23 @@ def _split(text: str, separator: str, line: int) -> Cells:
     return Cells.of(rows, lines[:-1])
 
 
-def _split_at_every_separator(data: bytes, separator: int, line: int) -> Cells | None:
-    """The cells, without a copy. None if any quote does more than wrap a plain cell."""
+def _scan(data: bytes, separator: str, line: int, decimal: str) -> Cells:
+    """What `_split` gives, and the plain numbers too, ten times as fast once it is loaded."""
+    from distsel.io._scan import scan
+
+    if separator == " " and (b"  " in data or b"\n " in data or data.startswith(b" ")):
+        return _split(data, separator, line)
     raw = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero((raw == separator) | (raw == _NEWLINE))
-    last = np.flatnonzero(raw[ends] == _NEWLINE)
-    # Arrow's strings have no gaps, so every second one is a separator.
-    bounds = np.zeros(2 * len(ends) + 1, np.int32)
-    bounds[1::2], bounds[2::2] = ends, ends + 1
-    starts, stops = bounds[:-1:2], bounds[1::2]
-    if b'"' in data:
-        quoted = np.flatnonzero(raw[starts] == _QUOTE)
-        starts[quoted] += 1
-        stops[quoted] -= 1
-        closed = (raw[stops[quoted]] == _QUOTE) & (stops[quoted] >= starts[quoted])
-        if not closed.all() or np.count_nonzero(raw == _QUOTE) != 2 * len(quoted):
-            return None
+    n_lines = np.count_nonzero(raw == _NEWLINE)
+    most = n_lines + np.count_nonzero(raw == ord(separator))
+    bounds, values = np.empty(2 * most, np.int32), np.empty(most)
+    rows = np.empty((n_lines, 3), np.intp)
+    mark = -1 if decimal == separator else ord(decimal)
+    if (n_rows := scan(raw, ord(separator), mark, bounds, values, rows)) < 0:
+        return _split(data, separator, line)
+    counts, filled, lines = rows[:n_rows].T
+    # Arrow's strings have no gaps, so every second one is what lies between two cells.
     buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
-    text = pa.Array.from_buffers(pa.string(), len(bounds) - 1, buffers)
-    counts = np.diff(last, prepend=-1)
-    first = last + 1 - counts
-    filled = np.add.reduceat(stops > starts, first, dtype=np.int32)
-    return Cells(text, 2, first, counts, filled, line + np.arange(len(first)))
+    text = pa.Array.from_buffers(pa.string(), 2 * counts.sum() - 1, buffers)
+    first, lines = counts.cumsum() - counts, line + lines.cumsum() - lines
+    return Cells(text, 2, first, counts, filled, lines, values)

@@ -9,7 +9,7 @@ from itertools import chain
 
 import numpy as np
 
-from distsel.io._cells import MISSING, Cells, find_decimal_mark, is_number, to_numbers
+from distsel.io._cells import MISSING, Cells, find_decimal_mark, is_number, to_number
 from distsel.io._contents import Contents, Options
 from distsel.io._delimited import DelimitedText
 from distsel.io._header import Layout, filled, find_layout, is_comment
@@ -44,7 +44,7 @@ def read_table(table: DelimitedText | Sheet, options: Options) -> Contents:
     def read(block: Callable[[], Cells]) -> Piece:
         return parse(_TextRows(_data_rows(block(), layout, void), layout, *mark), roles, options)
 
-    blocks = chain([lambda: table.head[layout.start :]], table.blocks())
+    blocks = chain([lambda: table.head[layout.start :]], table.blocks(mark[0]))
     contents = assemble(in_order(read, blocks), layout.names, roles, options)
     contents.na_is_missing = table.na_is_missing
     if layout.names is None:
@@ -70,16 +70,18 @@ class _TextRows:
 
     def numbers(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         cells = self.cells[rows]
-        text = cells.take(columns)
-        values, bad = to_numbers(text, self.decimal, self.proven)
-        if len(bad) == 0 and len(bad := np.flatnonzero(np.isinf(values))) == 0:
-            return values.reshape(len(rows), len(columns))
+        values, bad = cells.numbers(columns, self.decimal, self.proven)
+        if len(bad) == 0:
+            return values
 
         row, column = divmod(bad[0], len(columns))
-        cell = text[bad[0]].as_py().strip()
+        cell = cells.row(row)[columns[column]]
         place = f"line {cells.lines[row]}, column {self._title(columns[column])!r} has {cell!r}"
         place = place if len(cell) < 60 else f"{place[:120]}..."
-        if np.isinf(values[bad[0]]) or cell.lower().lstrip("+-") in ("inf", "infinity"):
+        if to_number(cell, self.decimal) in (np.inf, -np.inf) or cell.lower().lstrip("+-") in (
+            "inf",
+            "infinity",
+        ):
             raise ValueError(f"Infinity: {place}. Replace it with a number, or with NA.")
         if is_number(cell):
             raise ValueError(
@@ -87,7 +89,7 @@ class _TextRows:
                 " --decimal (decimal=), or correct the cell."
             )
         words = np.bincount(bad % len(columns), minlength=len(columns))
-        numbers = np.isfinite(values).reshape(-1, len(columns)).sum(axis=0)
+        numbers = np.isfinite(values).sum(axis=0)
         if words[column] > numbers[column]:
             raise text_columns_error([self._title(j) for j in columns[words > numbers]], place)
         raise ValueError(f"Not a number: {place}. Correct it, or write NA for a missing value.")

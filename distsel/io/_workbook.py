@@ -57,7 +57,7 @@ class Sheet:
         (self._rows,) = sheets.values()
         self.head = self._cells(0, _HEAD_ROWS)
 
-    def blocks(self) -> Iterator[Callable[[], Cells]]:
+    def blocks(self, decimal: str = ".") -> Iterator[Callable[[], Cells]]:
         step = max(_BLOCK_CELLS // len(self._rows[0]), 1)
         for top in range(_HEAD_ROWS, len(self._rows), step):
             yield partial(self._cells, top, step)

@@ -1,12 +1,13 @@
 import csv
 import gzip
 import io
+from functools import partial
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -227,9 +228,35 @@ def test_any_table_reads_back_across_blocks_and_the_temporary_file(data, tmp_pat
         csv.writer(file, delimiter=separator, quoting=quoting).writerows(rows)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_delimited, "_BLOCK_CHARACTERS", 150)
+        patch.setattr(_delimited, "_SHORT_CHARACTERS", data.draw(st.sampled_from([1, 10**4])))
         patch.setattr(_delimited, "_HEAD_LINES", 3)
         patch.setattr(_spool, "_HELD_BYTES", 50)
         matrix = open_matrix(path, id="id", separator=separator, decimal=".")
     assert matrix.sample_ids.tolist() == ids
     assert_array_equal(matrix.to_numpy(), np.array(values, float))
     assert_array_equal(matrix[[3, 0, 3], [2, 0]].to_numpy(), np.array(values)[[3, 0, 3]][:, [2, 0]])
+
+
+@given(st.text('1.,-e" \na', max_size=25), st.sampled_from(", "))
+@settings(max_examples=500)
+def test_the_compiled_scan_cuts_text_as_the_csv_module_does(text, separator):
+    def cut(split):
+        try:
+            cells = split(f"{text}\n".encode(), separator, 1)
+        except ValueError as error:
+            return str(error)
+        values, _ = cells.numbers(np.array([0]), ".", False)
+        return [cells.row(i) for i in range(len(cells))], cells.lines.tolist(), str(values)
+
+    assert cut(partial(_delimited._scan, decimal=".")) == cut(_delimited._split)
+
+
+def test_the_compiled_scan_rounds_as_python_does():
+    rng = np.random.default_rng(0)
+    numbers = (rng.normal(size=20_000) * 10.0 ** rng.integers(-8, 19, 20_000)).tolist()
+    cells = [format(x, form) for x in numbers for form in ("", ".7f", ".17e", ".16g")]
+    cells += ["9007199254740993", "4503599627370497.5", "0.000000000000000000001234", "1E+22"]
+    scanned = _delimited._scan("\n".join([*cells, ""]).encode(), ",", 1, ".")
+    assert np.isfinite(scanned.values).mean() > 0.7
+    values, _ = scanned.numbers(np.array([0]), ".", False)
+    assert_array_equal(values.ravel(), list(map(float, cells)))
