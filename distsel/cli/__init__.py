@@ -42,8 +42,13 @@ def _main(
 
 def main() -> None:
     """Run the command. Bad input ends with a message and exit code 1, bad usage with 2."""
+    import atexit
+    import gc
     import warnings
 
+    # Searching the libraries' own objects for garbage, on import and at exit, slows short commands.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *_: say(f"Warning: {message}")  # type: ignore[assignment]
     try:
         app(prog_name="distsel")

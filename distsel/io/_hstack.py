@@ -109,6 +109,8 @@ class Joined(ColumnSource):
         if not pieces:
             empty = np.empty((extent(rows, self.shape[0]), 0), self.dtype)
             return sparse.csc_array(empty) if self.sparse else empty
+        if len(pieces) == 1:
+            return pieces[0]
         values = sparse.hstack(pieces, format="csc") if self.sparse else np.hstack(pieces)
         if (np.diff(owners) >= 0).all():
             return values
