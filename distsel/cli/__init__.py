@@ -52,6 +52,10 @@ def main() -> None:
     warnings.showwarning = lambda message, *_: say(f"Warning: {message}")  # type: ignore[assignment]
     try:
         app(prog_name="distsel")
-    except (ValueError, OSError, MemoryError, RuntimeError, ImportError) as error:
+    except Exception as error:
+        # Libraries have errors of their own, as for absent credentials. The rest are our faults.
+        expected = (ValueError, OSError, MemoryError, RuntimeError, ImportError)
+        if not isinstance(error, expected) and type(error).__module__ == "builtins":
+            raise
         say(f"Error: {error}")
         sys.exit(1)

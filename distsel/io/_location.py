@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
+import gzip
 import io
 import re
 import traceback
+import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -45,6 +48,10 @@ class Location:
     @contextmanager
     def text(self, encoding: str | None) -> Iterator[IO[str]]:
         try:
+            codecs.lookup(encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"There is no encoding named {encoding!r}.") from None
+        try:
             with self.open() as file:
                 yield io.TextIOWrapper(file, encoding or "utf-8-sig")
         except UnicodeError:
@@ -52,7 +59,7 @@ class Location:
                 f"The file is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its"
                 " encoding with --encoding (encoding=), such as cp1252 or utf-16."
             ) from None
-        except (EOFError, zlib.error) as error:
+        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
             raise ValueError(f"The file is cut short or damaged: {error}") from error
 
 

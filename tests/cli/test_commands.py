@@ -81,6 +81,7 @@ def test_a_libsvm_file_of_another_width_is_matched_by_index(run, tmp_path):
         ("select data.csv -k 2 --drop status --out new", "no labels"),
         ("convert data.csv new", "'status'"),
         ("predict data.csv data.csv", "not a model file"),
+        ("info data.csv --encoding latin-99", "no encoding named"),
         ("info absent.csv", "no file or store at absent.csv"),
     ],
 )

@@ -128,8 +128,9 @@ def test_a_bad_table_is_refused_with_its_cause(text, message, read):
         (as_workbook([*ROWS, ["s4", "ill", "=1+1", 2, 3]]), "t.xlsx", "formulas"),
         (CLEAN, "t.xlsx", "not a readable workbook"),
         (gzip.compress(CLEAN.encode())[:-12], "t.csv.gz", "cut short"),
+        (CLEAN, "t.csv.gz", "damaged"),
     ],
-    ids=["two sheets", "formula", "no workbook", "cut"],
+    ids=["two sheets", "formula", "no workbook", "cut", "not packed"],
 )
 def test_a_bad_container_is_refused(contents, name, message, read):
     with pytest.raises(ValueError, match=message):
