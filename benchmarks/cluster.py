@@ -1,18 +1,25 @@
 """distsel on worker processes: a large store, small workers, a second worker, and many workers."""
 
+import asyncio
+import logging
+import multiprocessing
 import os
 import resource
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+import dask
 import numpy as np
 import psutil
 import zarr
 from _common import best_time, print_row, run_parts, threads
+from distributed import Client, Worker
 from sklearn.base import clone
 
 import distsel
@@ -151,28 +158,62 @@ def nothing(slots, state):
     return None
 
 
+def serve(scheduler, count):
+    """Run this many workers in one process, without their profilers and monitors."""
+
+    async def run():
+        started = [
+            await Worker(
+                scheduler, 1, memory_limit="1TB", host="127.0.0.1", dashboard_address="127.0.0.1:0"
+            )
+            for _ in range(count)
+        ]
+        await started[0].finished()
+
+    quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
+    logging.disable()
+    with dask.config.set(quiet | {"distributed.admin.system-monitor.interval": "1h"}):
+        asyncio.run(run())
+
+
 def many_workers(arguments):
-    """The workers share this process, so a round's time includes their handling of its tasks."""
+    """CPU time for an empty scan. The scheduler, the workers and the driver have a process each."""
     print_row(
-        "workers", "blocks", "a round, ms", "per worker", "driver's CPU per worker", header=True
+        "workers", "scheduler, ms a round", "driver, ms a round", "both, per worker", header=True
     )
-    with tempfile.TemporaryDirectory() as folder:
+    spawn = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         array = zarr.create_array(folder, shape=(5000, 10**7), chunks=(5000, 2000), dtype="i1")
         source, state = distsel.open_matrix(array).source, np.zeros(5000, np.int16)
+        file = Path(folder, "scheduler.json")
+        command = "-m dask scheduler --host 127.0.0.1 --port 0 --dashboard-address 127.0.0.1:0"
+        arguments = [sys.executable, *command.split(), "--scheduler-file", file]
+        stack.callback(subprocess.Popen(arguments, stderr=subprocess.DEVNULL).kill)
+        client = stack.enter_context(Client(scheduler_file=file))
+
+        def cpu_during(work):
+            before = np.array([client.run_on_scheduler(time.process_time), time.process_time()])
+            seconds, _ = best_time(work, 1)
+            return [
+                client.run_on_scheduler(time.process_time),
+                time.process_time(),
+            ] - before, seconds
+
         for count in (8, 32, 128):
-            options = {
-                "processes": False,
-                "protocol": "tcp",
-                "threads_per_worker": 1,
-                "memory_limit": "1TB",
-            }
-            with connect(count, **options), Job("empty") as job:
+            more = spawn.Process(
+                target=serve, args=(client.scheduler.address, count - len(client.nthreads()))
+            )
+            more.start()
+            stack.callback(more.kill)
+            client.wait_for_workers(count)
+            with Job("empty") as job:
                 placement = job.place(source, job.split(source), keep=False)
                 scan = partial(placement.scan, "empty", nothing, state, read_ahead=False)
                 scan()
-                before, rounds = time.thread_time(), [best_time(scan, 1)[0] for _ in range(9)]
-                driver, each = (time.thread_time() - before) / 9, 1e3 * np.median(rounds)
-                print_row(count, len(placement.regions), each, each / count, 1e3 * driver / count)
+                busy, seconds = cpu_during(lambda: [scan() for _ in range(20)])  # noqa: B023
+                idle, _ = cpu_during(partial(time.sleep, 2))
+                costs = 1e3 * (busy - idle * seconds / 2) / 20
+                print_row(count, *costs, costs.sum() / count)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import distsel
 
 
 def simulate(n_samples=400):
-    """The outcome is linear in expression, curved in the clinical values, and free of methylation."""
+    """The risk is linear in expression, curved in the clinical values, and free of methylation."""
     rng, widths = np.random.default_rng(0), {"expression": 30, "methylation": 500, "clinical": 2}
     sources = {
         name: pd.DataFrame(rng.normal(size=(n_samples, width))).add_prefix(f"{name}_")

@@ -23,6 +23,11 @@ Scheduler = Annotated[
     typer.Option(metavar="ADDRESS", help="Use a running Dask cluster.", rich_help_panel=_PANEL),
 ]
 
+Checkpoints = Annotated[
+    str | None,
+    typer.Option(metavar="DIR", help="Save each round here, and resume.", rich_help_panel=_PANEL),
+]
+
 
 @contextmanager
 def cluster(workers: int | None, scheduler: str | None) -> Iterator[None]:

@@ -30,6 +30,14 @@ Data = Annotated[
     ),
 ]
 
+Covariates = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="A table by sample ID, such as of age and batch, that is always in the model.",
+    ),
+]
+
 
 def _option(kind: Any, flags: str, metavar: str | None, text: str) -> Any:
     panel = "How to read the data"
@@ -95,6 +103,13 @@ class Reader:
         dataset = self.open(data, **more)
         say(f"Read {in_words(summarize(dataset.matrix))}.")
         return dataset
+
+    def read_covariates(self, url: str, matrix: FeatureMatrix, **more: Any) -> FeatureMatrix:
+        from distsel.io import Options, read_covariates
+
+        table = read_covariates(url, matrix, Options(**self.options | more))
+        say(f"Covariates: {', '.join(table.feature_names.tolist())}.")  # type: ignore[union-attr]
+        return table
 
     def read_labelled(self, data: str, **more: Any) -> Dataset:
         """`read`, keeping only the samples that have a label."""

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from distsel.cli._cluster import Scheduler, Workers, cluster
-from distsel.cli._data import Data, Reader, reads_data
+from distsel.cli._data import Covariates, Data, Reader, reads_data
 from distsel.cli._destination import MODEL_FILE, Overwrite, check_file
 from distsel.cli._output import AsJson, print_csv, print_json, say, write_csv
 
@@ -19,6 +19,7 @@ def predict(
         str, typer.Argument(metavar="MODEL", help="A file from `fit`, or a folder from `select`.")
     ],
     data: Data,
+    covariates: Covariates = None,
     out: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write the CSV to a file.")
     ] = None,
@@ -31,18 +32,23 @@ def predict(
 
     Example: distsel predict tissue.distsel new_samples.csv --out predictions.csv
     """
-    from distsel.io import Location, is_missing, staged
+    from distsel.io import Location, hstack, is_missing, staged
     from distsel.model_files import load_model, used_feature_names
 
     storage = reader.storage_options
     if (location := Location(model, storage)).fs.isdir(location.path):
         model = f"{model.rstrip('/')}/{MODEL_FILE}"
     if out is not None:
-        check_file(out, [model, *reader.inputs(data)], overwrite, storage)
+        check_file(
+            out, [model, *reader.inputs(data), *filter(None, [covariates])], overwrite, storage
+        )
     estimator = load_model(model, storage_options=storage)
     if not hasattr(estimator, "predict"):
         raise ValueError(f"The model is a {type(estimator).__name__}, which classifies no samples.")
-    matrix = reader.read(data, features=used_feature_names(estimator)).matrix
+    needed = used_feature_names(estimator)
+    matrix = reader.read(data, features=needed).matrix
+    if covariates is not None:
+        matrix = hstack([matrix, reader.read_covariates(covariates, matrix, features=needed)])
     with cluster(workers, scheduler):
         predictions = estimator.predict(matrix).tolist()
 

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from distsel.cli._cluster import Scheduler, Workers, cluster
-from distsel.cli._data import Data, Reader, reads_data
+from distsel.cli._cluster import Checkpoints, Scheduler, Workers, cluster
+from distsel.cli._data import Covariates, Data, Reader, in_words, reads_data, summarize
 from distsel.cli._destination import MODEL_FILE, Overwrite, check_folder
-from distsel.cli._output import AsJson, print_json, print_table, write_csv
+from distsel.cli._output import AsJson, print_json, print_table, say, write_csv
+
+if TYPE_CHECKING:
+    from distsel.report import Analysis
+
+_STAND_INS_IN_A_TABLE = 3
 
 
 class Strategy(StrEnum):
@@ -20,58 +26,148 @@ class Strategy(StrEnum):
     shrink = "shrink"
 
 
+class Kernel(StrEnum):
+    linear = "linear"
+    rbf = "rbf"
+
+
 @reads_data
 def select(
     reader: Reader,
     data: Data,
-    k: Annotated[int, typer.Option("-k", min=1, help="How many features to choose.")],
+    k: Annotated[
+        int | None,
+        typer.Option("-k", min=1, help="How many features. By default, cross-validation decides."),
+    ] = None,
+    max_features: Annotated[
+        int, typer.Option(min=1, help="The most to consider, without -k.")
+    ] = 50,
+    folds: Annotated[
+        int | None, typer.Option(min=2, help="How many folds, if not five.", metavar="N")
+    ] = None,
+    groups: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Keep samples together in folds, such as by patient."),
+    ] = None,
+    covariates: Covariates = None,
+    kernel: Annotated[Kernel, typer.Option(help="rbf finds curved effects.")] = Kernel.linear,
     strategy: Annotated[Strategy, typer.Option(help="How to search.")] = Strategy.swap,
     out: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Write features.csv and the model here.")
+        str | None,
+        typer.Option(metavar="DIR", help="Write features.csv, the model and report.html here."),
     ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
+    checkpoint_dir: Checkpoints = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Choose the features that matter to an SVM.
 
-    Example: distsel select genes.csv --label diagnosis -k 20 --out results
+    With --out, it also finds their honest accuracy, their stability and their stand-ins.
+
+    Example: distsel select genes.csv --label diagnosis --out results
 
     Example: distsel select genes.zarr -k 50 --workers 4
     """
-    import numpy as np
+    from distsel.io import hstack
+    from distsel.report import analyze
 
-    import distsel
-    from distsel.io import staged
-
-    storage = reader.storage_options
     if out is not None:
-        check_folder(out, reader.inputs(data), overwrite, storage)
-    matrix = reader.read_labelled(data).matrix
-    selector = distsel.ForwardSVMSelector(k, strategy=strategy.value, verbose=sys.stderr.isatty())
+        inputs = [*reader.inputs(data), *filter(None, [covariates, checkpoint_dir])]
+        check_folder(out, inputs, overwrite, reader.storage_options)
+    dataset = reader.read_labelled(data, groups=groups)
+    matrix, forced = dataset.matrix, None
+    if covariates is not None:
+        table = reader.read_covariates(covariates, matrix, groups=groups)
+        matrix, forced = hstack([matrix, table]), table.feature_names
     with cluster(workers, scheduler):
-        selector.fit(matrix, matrix.labels)
-
-    places = np.argsort(np.argsort(selector.selected_))
-    names = selector.get_feature_names_out()[places]
-    weights = (selector.coef_ * selector.scale_)[:, places]
-    strongest = weights[np.abs(weights).argmax(axis=0), np.arange(len(places))]
-    headers = ["rank", "feature", "column", "weight"]
-    rows = list(zip(range(1, len(names) + 1), names, selector.selected_, strongest, strict=True))
-    if out is not None:
-        with staged(out, overwrite=overwrite, storage_options=storage) as draft:
-            distsel.save_model(selector, f"{draft}/{MODEL_FILE}", storage_options=storage)
-            write_csv(f"{draft}/features.csv", headers, rows, storage)
-    if as_json:
-        print_json(
-            {
-                "features": names,
-                "indices": selector.selected_,
-                "weights": strongest,
-                "classes": selector.classes_,
-                "passes": selector.n_passes_,
-            }
+        analysis = analyze(
+            matrix,
+            k,
+            groups=dataset.groups,
+            thorough=out is not None,
+            n_folds=folds,
+            max_features=max_features,
+            forced=forced,
+            kernel=kernel.value,
+            strategy=strategy.value,
+            checkpoint_dir=checkpoint_dir,
+            verbose=sys.stderr.isatty(),
         )
+
+    if analysis.accuracy:
+        say(f"Cross-validated balanced accuracy: {analysis.accuracy}.")
+    if analysis.found_signal is False:
+        say("No signal was found: these features do no better than chance.")
+    if out is not None:
+        about = {
+            "Data": _shown(data),
+            "Contents": in_words(summarize(dataset.matrix)),
+            "Covariates": None if forced is None else ", ".join(forced),
+            "Samples kept together by": groups,
+            "Notes": " ".join(dataset.notes),
+        }
+        _write_results(analysis, about, out, overwrite, reader.storage_options)
+    if as_json:
+        print_json(_as_json(analysis))
     else:
-        print_table(headers, rows)
+        print_table(*_as_table(analysis, _STAND_INS_IN_A_TABLE))
+
+
+def _write_results(
+    analysis: Analysis, about: dict[str, Any], out: str, overwrite: bool, storage: Any
+) -> None:
+    from distsel.io import Location, staged
+    from distsel.model_files import save_model
+    from distsel.report import render_report
+
+    known = {heading: value for heading, value in about.items() if value}
+    page = render_report(analysis, known, _command())
+    with staged(out, overwrite=overwrite, storage_options=storage) as draft:
+        save_model(analysis.selector, f"{draft}/{MODEL_FILE}", storage_options=storage)
+        write_csv(f"{draft}/features.csv", *_as_table(analysis), storage)
+        report = Location(f"{draft}/report.html", storage)
+        report.fs.pipe_file(report.path, page.encode(errors="replace"))
+    say(f"Wrote features.csv, {MODEL_FILE} and report.html to {_shown(out)}.")
+
+
+def _as_table(analysis: Analysis, most: int | None = None) -> tuple[list[str], list[list[Any]]]:
+    picks = analysis.picks()
+    for pick in picks:
+        if "stand_ins" in pick:
+            pick["stand_ins"] = "; ".join(f"{n} ({r:.2f})" for n, r in pick["stand_ins"][:most])
+    return list(picks[0] if picks else ["rank", "feature"]), [list(p.values()) for p in picks]
+
+
+def _as_json(analysis: Analysis) -> dict[str, Any]:
+    rows, selector = analysis.picks(), analysis.selector
+    picks = [row for row in rows if row["rank"] != "forced"]
+    names = {"feature": "features", "column": "indices", "weight": "weights"}
+    fields = [field for field in (picks[0] if picks else names) if field != "rank"]
+    result: dict[str, Any] = {names.get(f, f): [pick[f] for pick in picks] for f in fields}
+    result |= {"classes": selector.classes_, "passes": selector.n_passes_}
+    if len(picks) < len(rows):
+        result["covariates"] = [row["feature"] for row in rows[: len(rows) - len(picks)]]
+    if accuracy := analysis.accuracy:
+        result |= {"accuracy": accuracy.value, "accuracy_interval": [accuracy.low, accuracy.high]}
+        result["signal"] = analysis.found_signal
+    if analysis.stability:
+        result["p_value"] = analysis.stability.p_value_
+    return result
+
+
+def _command() -> str:
+    """The command line, without the storage options, which may be secret."""
+    words = ["distsel"]
+    for word in sys.argv[1:]:
+        words += word.split("=", 1) if word.startswith("--storage-option=") else [word]
+        if words[-2] == "--storage-option":
+            words[-1] = f"{words[-1].partition('=')[0]}=..."
+    return shlex.join(map(_shown, words))
+
+
+def _shown(word: str) -> str:
+    from distsel.io import without_credentials
+
+    return without_credentials(word) if "://" in word else word

@@ -9,9 +9,19 @@ from distsel.data._blocks import (
     read_block,
     round_to_int16,
 )
-from distsel.data._coerce import as_matrix, as_vector, is_instance
+from distsel.data._coerce import as_matrix, as_vector, holds_numbers, is_instance
 from distsel.data._matrix import FeatureMatrix, check_label_count
-from distsel.data._sources import ALL, ArraySource, ColumnSource, Index, SparseSource, Subset
+from distsel.data._sources import (
+    ALL,
+    ArraySource,
+    ColumnSource,
+    Index,
+    SparseSource,
+    Subset,
+    extent,
+    positions,
+    sparse_cell_bytes,
+)
 from distsel.data._stored import StoredCscSource, Transposed, ZarrSource
 
 __all__ = [
@@ -33,7 +43,11 @@ __all__ = [
     "as_matrix",
     "as_vector",
     "check_label_count",
+    "extent",
+    "holds_numbers",
     "is_instance",
+    "positions",
     "read_block",
     "round_to_int16",
+    "sparse_cell_bytes",
 ]

@@ -86,7 +86,7 @@ def _frame_source(frame: Any) -> ColumnSource:
         return _array_source(frame.sparse.to_coo())
     if other := {dtype for dtype in dtypes if dtype.kind not in "biuf"}:
         for name, column in frame.loc[:, frame.dtypes.isin(other).to_numpy()].items():
-            if column.dtype.kind in "mMc" or not _holds_numbers(column):
+            if column.dtype.kind in "mMc" or not holds_numbers(column):
                 raise ValueError(
                     f"Column {name!r} holds {column.dtype} values, not numbers: drop or encode it."
                 )
@@ -97,7 +97,7 @@ def _frame_source(frame: Any) -> ColumnSource:
     return _array_source(frame.to_numpy())
 
 
-def _holds_numbers(column: Any) -> bool:
+def holds_numbers(column: Any) -> bool:
     try:
         column.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError):

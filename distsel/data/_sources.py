@@ -72,6 +72,10 @@ class ColumnSource(ABC):
         """A lazy rectangle of this source."""
         return Subset(self, rows, columns)
 
+    def narrowed(self, rows: Index = ALL, columns: Index = ALL) -> ColumnSource:
+        """The same cells as `subset`, but perhaps in a smaller dtype, with its own missing code."""
+        return self.subset(rows, columns)
+
     def origins(self, axis: int, index: np.ndarray) -> np.ndarray:
         """Where these rows or columns are in the matrix that the user gave, for messages."""
         return index
@@ -100,6 +104,11 @@ class Subset(ColumnSource):
         part = Subset(self.parent, *self._in_parent(rows, columns))
         part.missing = self.missing
         return part
+
+    def narrowed(self, rows: Index = ALL, columns: Index = ALL) -> ColumnSource:
+        if self.missing != self.parent.missing:
+            return self.subset(rows, columns)
+        return self.parent.narrowed(*self._in_parent(rows, columns))
 
     def edges(self, axis: int) -> np.ndarray | None:
         edges = self.parent.edges(axis)

@@ -15,8 +15,10 @@ from distsel.engine._fetch import fetch_columns
 from distsel.engine._job import Job, Placement
 from distsel.engine._launch import connect, local_cluster
 from distsel.engine._plan import MemoryPlanError, Region
-from distsel.engine._progress import Progress
+from distsel.engine._progress import Progress, ProgressBar
+from distsel.engine._settings import local_threads
 from distsel.engine._shelf import Slot
+from distsel.engine._staging import scratch_file
 from distsel.engine._threads import single_threaded_blas
 
 __all__ = [
@@ -24,10 +26,13 @@ __all__ = [
     "MemoryPlanError",
     "Placement",
     "Progress",
+    "ProgressBar",
     "Region",
     "Slot",
     "connect",
     "fetch_columns",
     "local_cluster",
+    "local_threads",
+    "scratch_file",
     "single_threaded_blas",
 ]

@@ -17,6 +17,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import cloudpickle
+import dask
 import distributed
 import numpy as np
 from distributed.worker import thread_state
@@ -103,12 +104,16 @@ class Cluster:
     def close(self) -> None:
         self._stack.close()
 
-    def submit(self, name: str, worker: str, function: Callable[..., Any], *args: Any) -> Any:
-        key = f"{name.replace(' ', '-')}-{uuid.uuid4().hex}"
-        # A fit inside a task must not queue behind other fits that wait for their own scans.
-        return self.client.submit(function, *args, key=key, workers=[worker], priority=1)
-
-    def gather(self, futures: list[Any], workers: Any) -> list[Any]:
+    def run(
+        self, name: str, function: Callable[..., Any], tasks: list[tuple[Any, ...]]
+    ) -> list[Any]:
+        """Call `function` for each task, which is a worker's address and then the arguments."""
+        workers, *arguments = zip(*tasks, strict=True)
+        keys = [f"{name.replace(' ', '-')}-{uuid.uuid4().hex}" for _ in tasks]
+        # One graph costs the scheduler far less than one for each task.
+        with dask.annotate(workers={key: [w] for key, w in zip(keys, workers, strict=True)}.get):
+            # A fit inside a task must not queue behind other fits that wait for their own scans.
+            futures = self.client.map(function, *arguments, key=keys, priority=1)
         try:
             return self.members.wait_for(
                 lambda: self.client.gather(futures, direct=self.direct, asynchronous=True), workers
@@ -123,11 +128,10 @@ class Cluster:
         checked = _checked_workers.setdefault(self.client, set())
         if not (workers := sorted(set(workers) - checked)):
             return
-        name = "distsel:__version__"
-        futures = [self.submit("check version", w, pkgutil.resolve_name, name) for w in workers]
+        tasks = [(worker, "distsel:__version__") for worker in workers]
         advice = f"Install distsel {distsel.__version__} on every worker."
         try:
-            versions = self.gather(futures, workers)
+            versions = self.run("check version", pkgutil.resolve_name, tasks)
         except (ImportError, AttributeError) as error:
             raise RuntimeError(f"A worker cannot import distsel ({error}). {advice}") from None
         for worker, version in zip(workers, versions, strict=True):
@@ -178,15 +182,15 @@ class ClusterShelves:
     def _run(self, name: str, payload: bytes, blocks: np.ndarray) -> list[Any]:
         wanted = np.zeros(len(self._costs), dtype=bool)
         wanted[blocks] = True
-        futures, workers = [], set()
-        for worker, owned in self._owned.items():
-            shares = np.ones(self._members[worker].threads)
-            for lane in deal(owned[wanted[owned]], self._costs, shares):
-                if len(lane):
-                    task = (self._shelves[worker], payload, _packed(lane), _packed(owned))
-                    futures.append(self._cluster.submit(name, worker, operator.call, *task))
-                    workers.add(worker)
-        return self._cluster.gather(futures, workers)
+        tasks = [
+            (worker, self._shelves[worker], payload, _packed(lane), _packed(owned))
+            for worker, owned in self._owned.items()
+            for lane in deal(
+                owned[wanted[owned]], self._costs, np.ones(self._members[worker].threads)
+            )
+            if len(lane)
+        ]
+        return self._cluster.run(name, operator.call, tasks)
 
     def _follow(self, members: dict[str, Member]) -> None:
         """Give every member its share of the blocks, and a shelf that can make them."""

@@ -38,6 +38,10 @@ def _read_region(source: ColumnSource, region: Region) -> Block:
     return read_block(source)
 
 
+def _read_narrow(source: ColumnSource, region: Region) -> Block:
+    return read_block(source.narrowed())
+
+
 class Job:
     """A context in which blocks are placed and scanned. Leaving it frees all that it held.
 
@@ -169,6 +173,16 @@ class Job:
         placement = Placement(self, regions, shelves, costs)
         self._stack.callback(placement.release)
         return placement
+
+    def place_narrow(
+        self, source: ColumnSource, regions: Sequence[Region], *, keep: bool = True
+    ) -> Placement:
+        """`place`, for scans that let each `Block` have its own dtype, as in joined matrices."""
+        parts = [source.narrowed(region.rows, region.columns) for region in regions]
+        if not source.portable or all(part.dtype == source.dtype for part in parts):
+            return self.place(source, regions, _read_narrow, keep=keep)
+        sizes = [part.shape[0] * part.shape[1] * part.cell_bytes for part in parts]
+        return self.place(source, regions, _read_narrow, kept_bytes=sizes, keep=keep)
 
     def _reads_views(self, source: ColumnSource, regions: Sequence[Region] = ()) -> bool:
         sliced = all(isinstance(i, slice) for r in regions for i in (r.rows, r.columns))

@@ -40,7 +40,7 @@ class Members:
 
     def current(self, *, fresh: bool = False) -> dict[str, Member]:
         """The members by address, as of a moment ago. Waits until there is one."""
-        if fresh or time.monotonic() - self._polled > _POLL_SECONDS:
+        if fresh or self._is_stale():
             self._poll()
         if not self._members:
             logger.warning("distsel: the cluster has no running workers. Waiting for one...")
@@ -63,7 +63,7 @@ class Members:
         try:
             while not wait([future], _POLL_SECONDS).done:
                 self._check_scheduler()
-                if workers:
+                if workers and self._is_stale():
                     self._poll()
                     # With nobody to take over, a silent worker is still the best hope.
                     rivals = self._members if self._members else self._heartbeats
@@ -85,6 +85,10 @@ class Members:
                 return True
             time.sleep(_POLL_SECONDS)
         return False
+
+    def _is_stale(self) -> bool:
+        """A poll costs in proportion to the workers, so a large cluster is polled less often."""
+        return time.monotonic() - self._polled >= max(_POLL_SECONDS, len(self._members) / 50)
 
     def _poll(self) -> None:
         try:

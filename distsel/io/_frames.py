@@ -87,6 +87,6 @@ class _FrameRows:
 
 
 def _holds_numbers(column: pd.Series) -> bool:
-    from distsel.data._coerce import _holds_numbers as converts
+    from distsel.data import holds_numbers as converts
 
     return column.dtype.kind not in "mMc" and converts(column)

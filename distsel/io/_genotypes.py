@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel.data import ALL, ColumnSource, Index, as_vector
-from distsel.data._sources import positions
+from distsel.data import ALL, ColumnSource, Index, as_vector, positions
 from distsel.io._contents import Contents, Options, require
 from distsel.io._location import Location, parsing
 

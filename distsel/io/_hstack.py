@@ -8,8 +8,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from distsel.data import ALL, ColumnSource, FeatureMatrix, Index, as_matrix
-from distsel.data._sources import extent, positions
+from distsel.data import (
+    ALL,
+    ColumnSource,
+    FeatureMatrix,
+    Index,
+    Subset,
+    as_matrix,
+    extent,
+    positions,
+)
 from distsel.io._labels import is_missing, match_ids
 
 
@@ -76,6 +84,18 @@ def _agreed_labels(candidates: list[np.ndarray]) -> np.ndarray | None:
     return first
 
 
+class _Part(Subset):
+    """Columns of one of the joined sources, which messages number as the whole does."""
+
+    def __init__(self, part: ColumnSource, rows: Index, columns: Index, left: int) -> None:
+        super().__init__(part, rows, columns)
+        self._left = left
+
+    def origins(self, axis: int, index: np.ndarray) -> np.ndarray:
+        taken = positions((self.rows, self.columns)[axis], self.parent.shape[axis])
+        return taken[index] + axis * self._left
+
+
 class Joined(ColumnSource):
     """Sources with the same rows, side by side."""
 
@@ -115,6 +135,15 @@ class Joined(ColumnSource):
         if (np.diff(owners) >= 0).all():
             return values
         return values[:, np.argsort(np.argsort(owners, kind="stable"))]
+
+    def narrowed(self, rows: Index = ALL, columns: Index = ALL) -> ColumnSource:
+        wanted = positions(columns, self.shape[1])
+        owners = np.searchsorted(self._lefts, wanted[[0, -1]], "right") - 1
+        if not isinstance(columns, slice) or owners[0] != owners[1]:
+            return self.subset(rows, columns)
+        left = int(self._lefts[owners[0]])
+        inner = slice(int(wanted[0]) - left, int(wanted[-1]) + 1 - left)
+        return _Part(self.parts[owners[0]], rows, inner, left)
 
     def _converted(self, part: ColumnSource, values: Any) -> Any:
         values = (values.toarray() if part.sparse and not self.sparse else values).astype(

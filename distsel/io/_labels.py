@@ -114,7 +114,7 @@ class LabelFile:
         """The samples' labels, and their `groups` if the file has that column."""
         first, width = self.rows[0], len(self.rows[0])
         table = np.array(self.rows, dtype=object)
-        key = self._id_column(table, ids)
+        key = self.id_column(table, ids)
         if key is not None and ids is not None:
             table = table[match_ids(ids.tolist(), table[:, key].tolist(), "the labels file")]
         else:
@@ -141,7 +141,7 @@ class LabelFile:
         grouping = table[:, require_column(first, width, groups)] if self.has(groups) else None
         return tidy_labels(table[:, others[0]], self.na_is_missing), grouping
 
-    def _id_column(self, table: np.ndarray, ids: np.ndarray | None) -> int | None:
+    def id_column(self, table: np.ndarray, ids: np.ndarray | None) -> int | None:
         if table.shape[1] == 1:
             if ids is not None and len(ids) > 2 and set(ids) <= set(table[:, 0]):
                 raise ValueError("The labels file has the sample IDs, but no column of labels.")

@@ -40,7 +40,7 @@ class Location:
         self.suffix = PurePosixPath(name.stem).suffix if self.compression else name.suffix
 
     def __str__(self) -> str:
-        return _without_credentials(self.url)
+        return without_credentials(self.url)
 
     def open(self) -> IO[bytes]:
         return self.fs.open(self.path, "rb", compression=self.compression)
@@ -93,14 +93,14 @@ def hiding_credentials(*holders: Any) -> Iterator[None]:
         chain = "".join(traceback.format_exception(error, limit=0))
         if not any(secret in chain for secret in secrets):
             raise
-        message = _without_credentials(str(error))
+        message = without_credentials(str(error))
         for secret in reversed(secrets):
             message = message.replace(secret, "***")
         kinds = (FileNotFoundError, FileExistsError, PermissionError, ImportError, ValueError)
         raise next((k for k in kinds if isinstance(error, k)), OSError)(message) from None
 
 
-def _without_credentials(text: str) -> str:
+def without_credentials(text: str) -> str:
     return _QUERY.sub(r"\1", _USER.sub("", text))
 
 

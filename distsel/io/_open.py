@@ -105,7 +105,7 @@ def open_dataset(source: Any, options: Options) -> Dataset:
     """`open_matrix`, for callers that also want the groups and the notes."""
     asked, file = options, None
     if isinstance(options.labels, str | PathLike):
-        with _reading(options.labels, options) as location:
+        with reading(options.labels, options) as location:
             file = read_label_file(location, options)
         shared = file.shared_names(options) + [str(options.groups)] * file.has(options.groups)
         groups = None if file.has(options.groups) else options.groups
@@ -114,7 +114,7 @@ def open_dataset(source: Any, options: Options) -> Dataset:
         raise ValueError("Give either label, the name of a column, or labels, not both.")
 
     if isinstance(source, str | PathLike):
-        with _reading(source, options) as location:
+        with reading(source, options) as location:
             dataset = _finish(read_location(location, options), options)
     else:
         dataset = _finish(_read_object(source, options), options)
@@ -131,7 +131,7 @@ def open_dataset(source: Any, options: Options) -> Dataset:
 
 
 @contextmanager
-def _reading(url: str | PathLike[str], options: Options) -> Iterator[Location]:
+def reading(url: str | PathLike[str], options: Options) -> Iterator[Location]:
     """Name the file in any complaint about its contents."""
     with hiding_credentials(url, options.storage_options):
         location = Location(url, options.storage_options)

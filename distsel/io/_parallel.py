@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from distsel.engine._settings import local_threads
+from distsel.engine import local_threads
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

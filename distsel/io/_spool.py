@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from distsel.data import ALL, ColumnSource, Index
-from distsel.data._sources import extent, positions, sparse_cell_bytes
+from distsel.data import ALL, ColumnSource, Index, extent, positions, sparse_cell_bytes
 
 _HELD_BYTES = 128 * 2**20
 _INTEGERS = tuple(map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")))
@@ -95,7 +94,7 @@ class Spool(ColumnSource):
     portable = False
 
     def __init__(self, bands: Iterable[Band]) -> None:
-        from distsel.engine._staging import scratch_file
+        from distsel.engine import scratch_file
 
         self._bands: list[Band] = []
         needs, held, file = Range(), 0, None

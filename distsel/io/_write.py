@@ -57,7 +57,7 @@ def write_matrix(
     """
     import zarr
 
-    from distsel.engine._progress import Progress, ProgressBar
+    from distsel.engine import Progress, ProgressBar
     from distsel.io._store import FORMAT_VERSION, MARKER, zarr_store
 
     given = as_matrix(X)

@@ -113,7 +113,7 @@ def analyze(
     selector: Any = None
     if n_features is not None:
         selector = ForwardSVMSelector(n_features, **options).fit(matrix, labels)
-        if not thorough:
+        if not thorough and n_folds is None:
             return Analysis(selector)
 
     sizes = _class_sizes(labels, groups)

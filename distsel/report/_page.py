@@ -10,10 +10,7 @@ from collections.abc import Callable, Mapping
 from importlib import metadata, resources, util
 from typing import Any
 
-import jinja2
-
 import distsel
-from distsel import plotting
 from distsel.report._analysis import Analysis
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "dask", "zarr")
@@ -29,7 +26,9 @@ def render_report(
     data : what was read, as headings and values.
     command : the command that repeats the analysis.
     """
-    source = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
+    import jinja2
+
+    source = resources.files("distsel.report").joinpath("report.html.jinja").read_text("utf-8")
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     versions = {"distsel": distsel.__version__, "Python": platform.python_version()}
     return template.from_string(source).render(
@@ -44,7 +43,10 @@ def render_report(
 
 
 def _figures(analysis: Analysis) -> dict[str, str]:
-    selector, figures = analysis.selector, {}
+    from distsel import plotting
+
+    selector: Any = analysis.selector
+    figures = {}
     if analysis.validation:
 
         def accuracy(ax: Any) -> None:

@@ -9,7 +9,8 @@ from sklearn.datasets import make_classification
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
-from distsel import ForwardSVMSelector, ForwardSVMSelectorCV
+from distsel import ForwardSVMSelector, ForwardSVMSelectorCV, hstack, open_matrix, write_matrix
+from distsel.data import DenseBlock
 from distsel.svm._rbf import KernelQuery
 from tests.any_estimator import AnyEstimatorCases, counts
 from tests.svm.test_estimator import planted
@@ -131,3 +132,19 @@ def test_the_series_follows_the_exact_score():
     exact = np.array(exact) / np.abs(pairs).sum()
     assert_allclose([query.exact_score(x) for x in z.T], exact, atol=1e-6)
     assert_allclose(query.series_scores(z), exact, atol=3e-4)
+
+
+def test_a_store_of_bytes_stays_bytes_beside_float_covariates(tmp_path, small_blocks, monkeypatch):
+    X, y = counts(d=200)
+    X[::9, 3], age = -1, np.random.default_rng(0).normal(size=(80, 1))
+    joined = hstack(
+        [age, write_matrix(tmp_path / "X", open_matrix(X.astype("i1"), missing=-1))[:, :]]
+    )
+    expected = ForwardSVMSelector(4, forced=[0]).fit(joined.to_numpy(), y)
+    seen, summarize = [], DenseBlock.summarize
+    monkeypatch.setattr(
+        DenseBlock, "summarize", lambda b, *a: seen.append(b.values.dtype) or summarize(b, *a)
+    )
+    model = ForwardSVMSelector(4, forced=[0]).fit(joined, y)
+    assert_allclose(model.decision_function(joined), expected.decision_function(joined))
+    assert seen.count(np.int8) >= len(seen) - 1 > 0
