@@ -164,7 +164,11 @@ def serve(scheduler, count):
     async def run():
         started = [
             await Worker(
-                scheduler, 1, memory_limit="1TB", host="127.0.0.1", dashboard_address="127.0.0.1:0"
+                scheduler,
+                nthreads=1,
+                memory_limit="1TB",
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
             )
             for _ in range(count)
         ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -21,7 +22,7 @@ from distsel.mkl._bank import Kernel, build_bank, group_by_columns
 from distsel.mkl._blocks import View
 from distsel.mkl._grams import Grams, require_room
 from distsel.mkl._model import Model, build_model, require_support_memory
-from distsel.mkl._solver import Solver, State
+from distsel.mkl._solver import Solver, State, WithIdentity
 
 
 class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
@@ -146,9 +147,15 @@ class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
             require_room(job, len(costs))
             views = self._views(job, training, bank)
             grams = Grams(job, training.source, views, training.weigh(), self.normalize, len(signs))
-            solver = Solver(grams, signs, costs, self.tol, self.max_iter)
+            compares_sources = self.kernels is None and len(self.feature_groups or ()) > 1
+            extended = None
+            if compares_sources and self.normalize == "variance":
+                extended = WithIdentity(grams, training.weigh())
+            solver = Solver(extended or grams, signs, costs, self.tol, self.max_iter)
             with single_threaded_blas():
                 state = run_rounds(self, job, training, solver.rounds, State)
+            if extended:
+                state = replace(state, weights=extended.without_identity(state))
             grams.release()
             solution = (state.weights * grams.scales, state.duals, state.intercepts)
             self._model = build_model(job, training.source, views, *solution, training.weights)
@@ -200,9 +207,9 @@ class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
         return views
 
     def _describe(self, state: State, bank: list[Kernel], training: Training) -> None:
-        self.kernels_, self.kernel_weights_ = bank, state.weights
+        self.kernels_, self.kernel_weights_ = bank, state.weights / state.weights.sum()
         self.group_weights_: dict[Any, float] = {}
-        for kernel, weight in zip(bank, state.weights.tolist(), strict=True):
+        for kernel, weight in zip(bank, self.kernel_weights_.tolist(), strict=True):
             fallback = "all" if kernel.columns is None else "other"
             group = fallback if kernel.group is None else kernel.group
             self.group_weights_[group] = self.group_weights_.get(group, 0.0) + weight

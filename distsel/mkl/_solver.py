@@ -30,6 +30,34 @@ class Kernels(Protocol):
     def multiply(self, duals: np.ndarray) -> np.ndarray: ...
 
 
+class WithIdentity:
+    """Some kernels, and after them the identity, which only memorises the training rows.
+
+    A kernel on many columns of noise is nearly the identity, and would win weight by memorising.
+    The identity itself does that better, and adds nothing to a prediction.
+    """
+
+    def __init__(self, kernels: Kernels, sample_weights: np.ndarray) -> None:
+        self._kernels, self._diagonal = kernels, 1 / sample_weights
+        self.scales = np.append(kernels.scales, 1.0)
+
+    def combine(self, weights: np.ndarray) -> np.ndarray:
+        gram = self._kernels.combine(weights[:-1])
+        gram[np.diag_indices(len(gram))] += weights[-1] * self._diagonal
+        return gram
+
+    def multiply(self, duals: np.ndarray) -> np.ndarray:
+        return np.vstack([self._kernels.multiply(duals), (duals * self._diagonal)[duals != 0]])
+
+    def without_identity(self, state: State) -> np.ndarray:
+        """The other kernels' weights. If none has any, the closest gets a trace."""
+        weights = state.weights[:-1].copy()
+        if not weights.any():
+            norms = self._kernels.multiply(state.duals) @ state.duals[state.duals != 0]
+            weights[norms.argmax()] = 1e-6
+        return weights
+
+
 @dataclass(frozen=True)
 class State:
     """Kernel weights and the SVMs on them. `duals` has a row β for each two-class problem."""

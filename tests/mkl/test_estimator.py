@@ -262,3 +262,21 @@ def test_bad_kernels_are_refused(options, message):
 def test_bad_kernel_parameters_are_refused(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         Kernel("poly", **bad)
+
+
+@pytest.mark.parametrize(("n", "signal", "noise"), [(100, 10, 100), (300, 30, 500), (300, 5, 5)])
+def test_a_source_of_noise_wins_no_weight_by_memorising(n, signal, noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, signal + noise))
+    y = X[:, :signal].sum(axis=1) / np.sqrt(signal) + 0.5 * rng.normal(size=n) > 0
+    groups = {"signal": range(signal), "noise": range(signal, signal + noise)}
+    model = MultipleKernelSVC(feature_groups=groups).fit(X, y)
+    assert model.group_weights_["signal"] > 0.8
+    assert model.kernel_weights_.sum() == pytest.approx(1)
+
+
+def test_sources_with_no_signal_still_get_weights_that_add_up():
+    X, y = np.repeat(np.eye(10), 2, axis=0), np.arange(20) % 2
+    model = MultipleKernelSVC(feature_groups={"a": range(5), "b": range(5, 10)}).fit(X, y)
+    assert sum(model.group_weights_.values()) == pytest.approx(1)
+    assert np.isfinite(model.decision_function(X)).all()
