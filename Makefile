@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -16,13 +16,23 @@ lint: $(VENV)/.installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: $(VENV)/.installed .venv-adelie/.installed
+	$(BIN)/pip install --quiet --editable ".[bench]"
+	$(BIN)/python benchmarks/doors.py . --adelie .venv-adelie/bin/python
+
+# adelie needs NumPy 1, so it gets an environment of its own.
+.venv-adelie/.installed:
+	$(PYTHON) -m venv .venv-adelie
+	.venv-adelie/bin/pip install --quiet adelie "numpy<2"
+	touch $@
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --no-compile --editable .
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
 $(VENV)/.installed-test: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --no-compile --editable ".[test]"
+	$(BIN)/pip install --quiet --editable ".[test]"
 	touch $@ $(VENV)/.installed
