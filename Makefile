@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
 .PHONY: demo test lint bench
 
@@ -17,7 +18,7 @@ lint: $(VENV)/.installed-test
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.installed .venv-adelie/.installed
-	$(BIN)/pip install --quiet --editable ".[bench]"
+	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python benchmarks/doors.py . --adelie .venv-adelie/bin/python
 
 # adelie needs NumPy 1, so it gets an environment of its own.
@@ -26,13 +27,14 @@ bench: $(VENV)/.installed .venv-adelie/.installed
 	.venv-adelie/bin/pip install --quiet adelie "numpy<2"
 	touch $@
 
-$(BIN)/python:
+$(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet uv
 
-$(VENV)/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
+$(VENV)/.installed: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.installed-test: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[test]"
+$(VENV)/.installed-test: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable ".[test]"
 	touch $@ $(VENV)/.installed

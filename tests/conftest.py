@@ -1,6 +1,9 @@
+import multiprocessing
+
 import dask
 import pytest
 from distributed import Client
+from distributed.utils import get_mp_context
 from hypothesis import HealthCheck, settings
 
 from distsel.engine import local_cluster
@@ -16,6 +19,23 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_workers():
+    """Fork workers from a process that has done their imports, which take seconds."""
+    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        get_mp_context()
+        packages = ["svm", "boost", "mkl", "lda", "data._sums", "io._store"]
+        multiprocessing.set_forkserver_preload(["distributed", *(f"distsel.{p}" for p in packages)])
+        yield
+
+
+@pytest.fixture(autouse=True)
+def no_stale_scheduler():
+    """Dask's record of the current scheduler can outlive a client that several threads used."""
+    with dask.config.set(scheduler=None):
+        yield
 
 
 @pytest.fixture(scope="session")

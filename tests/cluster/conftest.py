@@ -7,6 +7,6 @@ import distsel
 @pytest.fixture(scope="session")
 def store(tmp_path_factory):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(150, 1200))
-    y = X[:, ::100].sum(axis=1) + X[:, 1] * X[:, 2] > 0
+    X = rng.normal(size=(150, 4000))
+    y = X[:, ::400].sum(axis=1) + X[:, 1] * X[:, 2] > 0
     return distsel.write_matrix(tmp_path_factory.mktemp("cluster") / "X.zarr", X, labels=y)

@@ -14,7 +14,7 @@ METHODS = {
     "mkl": distsel.MultipleKernelSVC(
         feature_groups={f"part{i}": list(range(300 * i, 300 * i + 300)) for i in range(4)}, tol=1e-3
     ),
-    "boost": distsel.StumpBoostClassifier(n_estimators=12),
+    "boost": distsel.StumpBoostClassifier(n_estimators=20),
     "lda": distsel.FisherDiscriminant(),
 }
 

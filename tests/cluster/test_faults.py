@@ -37,7 +37,7 @@ def expected(store):
 
 @pytest.fixture
 def client(cluster, expected):
-    with Client(cluster) as client, dask.config.set({"distsel.block-size": "100kB"}):
+    with Client(cluster) as client, dask.config.set({"distsel.block-size": "300kB"}):
         cluster.scale(2)
         client.wait_for_workers(2)
         yield client
@@ -99,12 +99,12 @@ def test_a_retired_worker_hands_over_and_a_late_one_takes_its_share(cluster, cli
         placement = job.place(store.source, job.split(store.source))
         even = shares()
         cluster.scale(1)
-        assert sum(placement.scan("count", count_columns)) == 1200
-        wait_until(lambda: shares() == [1200])
+        assert sum(placement.scan("count", count_columns)) == 4000
+        wait_until(lambda: shares() == [4000])
         cluster.scale(2)
         wait_until(lambda: len(shares()) == 2)
         assert shares() == even
-    assert even[0] > 500
+    assert even[0] > 1800
 
 
 def test_a_cluster_with_no_workers_waits_and_says_so(cluster, client, store, expected, caplog):
@@ -136,7 +136,7 @@ def test_two_jobs_share_a_cluster_without_mixing(client, store, expected):
         first, second = pool.map(fit, ["select"] * 2, [store, reversed_store])
     assert tasks.data
     assert list(first.selected_) == list(expected["select"][0].selected_)
-    assert list(1199 - second.selected_) == list(first.selected_)
+    assert list(3999 - second.selected_) == list(first.selected_)
 
 
 def test_fits_inside_tasks_on_every_thread_do_not_deadlock(client, store, expected):

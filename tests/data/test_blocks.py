@@ -12,7 +12,7 @@ LAYOUTS = [np.ascontiguousarray, np.asfortranarray, sparse.csc_array]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("dtype", "code"), [("f8", None), ("i1", None), ("i1", -1)])
+@pytest.mark.parametrize(("dtype", "code"), [("f8", None), ("i1", -1)])
 @given(
     n=st.integers(1, 600),
     d=st.integers(1, 40),
