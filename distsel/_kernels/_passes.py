@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from dask.utils import format_bytes
 
-from distsel._kernels._tiles import PRODUCT_DEPTH, TILE_CELLS, Scaling, pieces, standardize
+from distsel._kernels._tiles import PRODUCT_DEPTH, TILE_CELLS, Scaling, tiles
 from distsel.data import ColumnSource, ColumnStatistics, Index, read_block
 from distsel.engine import Job, MemoryPlanError, Placement, Region, Slot
 
 # Below this, starting a job takes longer than the work.
+_COSTLY_ROWS = 512
 _DIRECT_CELLS = 2**19
 
 
@@ -120,8 +121,11 @@ def sum_over_blocks(
         return function(source, slice(None), *model)
     with Job(name) as job:
         weighed = None if cost == 1 else source.cell_bytes * cost
+        # Costly work goes over the whole model for each block, which only many rows repay.
+        size = max(int(_COSTLY_ROWS * width * weighed), 2**25) if weighed else None
+        spans = job.split(source, axis=axis, cell_bytes=weighed, block_bytes=size)
         # As a tag, the model goes to each worker once, and not through the scheduler's graph.
-        regions = [r._replace(tag=model) for r in job.split(source, axis=axis, cell_bytes=weighed)]
+        regions = [r._replace(tag=model) for r in spans]
         placement = job.place(source, regions, _stay_lazy, keep=False)
         lanes = placement.scan(name, _contribute, function, read_ahead=False)
     parts = [part for lane in lanes for part in lane]
@@ -161,15 +165,14 @@ def _project(
 ) -> np.ndarray:
     block, mean, directions = read_block(source), mean[columns], directions[columns]
     # Most matrices have no missing cell, and a product that is not finite gives away the rest.
-    whole = source.sparse or block.values.dtype == np.float64
+    if source.missing is None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            product = block.times(directions)
+        if np.isfinite(product).all():
+            return product - mean @ directions
     axis = int(block.shape[1] > block.shape[0])
     total = np.zeros((block.shape[0], directions.shape[1]))
-    for span, piece in [(slice(None), block)] if whole else pieces(block, axis):
+    for span, tile in tiles(block, Scaling(mean), axis):
         rows, within = (slice(None), span) if axis else (span, slice(None))
-        with np.errstate(invalid="ignore", over="ignore"):
-            part = piece.values.astype(np.float64, copy=False) @ directions[within]
-        if source.missing is None and np.isfinite(part).all():
-            total[rows] += part - mean[within] @ directions[within]
-        else:
-            total[rows] += standardize(piece, Scaling(mean[within])).times(directions[within])
+        total[rows] += tile.times(directions[within])
     return total

@@ -76,11 +76,13 @@ class Stumps:
             return is_left
         # Cells in memory are cheapest to pick out a few rows at a time.
         stored = None if source.resident and not source.sparse else fetch_columns(source, wanted)
-        if source.sparse:
+        tiles = self._tiles(len(is_left))
+        if source.sparse and len(tiles) > 1:
             stored = stored.tocsr()  # type: ignore[union-attr]
-        for rows in self._tiles(len(is_left)):
+        for rows in tiles:
             part = source.subset(rows, wanted)
-            values = as_block(part.read() if stored is None else stored[rows], part).to_float()
+            cells = part.read() if stored is None else stored[rows] if len(tiles) > 1 else stored
+            values = as_block(cells, part).to_float()
             values = values[:, places]
             is_left[rows] = (values <= self.thresholds) | (np.isnan(values) & self.missing_left)
         return is_left

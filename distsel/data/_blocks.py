@@ -115,6 +115,10 @@ class Block(ABC):
             product[:] = _centred(self._sum(r, None, missing, None), r, statistics)
         return products
 
+    def times(self, matrix: np.ndarray) -> np.ndarray:
+        """The stored values times a matrix, in float64, with no regard to missing cells."""
+        return self.values.astype(np.float64, copy=False) @ matrix
+
     def _missing_code(self) -> Any:
         code = self.source.missing
         return self.values.dtype.type(np.nan if code is None else code)
@@ -176,11 +180,20 @@ class DenseBlock(Block):
         for columns in _tiles(self.shape[1], 512):
             for rows in _tiles(self.shape[0], _TILE_CELLS // 512):
                 stored = self.values[rows, columns]
-                tile = np.subtract(stored, statistics.mean[columns], dtype=np.float64)
+                tile = stored.astype(np.float64)
                 if statistics.has_missing:
-                    tile[np.isnan(tile) | (stored == self._missing_code())] = 0.0
+                    absent = np.isnan(tile) | (stored == self._missing_code())
+                    np.copyto(tile, statistics.mean[columns], where=absent)
                 products[:, columns] += vectors[:, rows] @ tile
+        products -= np.outer(vectors.sum(axis=1), statistics.mean)
         return products
+
+    def times(self, matrix: np.ndarray) -> np.ndarray:
+        if self.values.dtype == np.float64 or self.values.size <= _TILE_CELLS:
+            return super().times(matrix)
+        rows = DenseBlock(self.values.T, self.source)
+        none = np.zeros(self.shape[0])
+        return rows.product(matrix.T, ColumnStatistics(none, none, False)).T
 
     def _sums_in_int32(self, r: np.ndarray, weights: np.ndarray | None) -> bool:
         return self.values.itemsize == 1 and r.dtype == np.int16 and weights is None

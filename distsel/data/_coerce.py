@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from distsel.data._matrix import FeatureMatrix
+from distsel.data._matrix import FeatureMatrix, is_text
 from distsel.data._sources import ArraySource, ColumnSource, FrameSource, SparseSource
 from distsel.data._stored import DaskSource, ZarrSource
 
@@ -26,11 +26,10 @@ def as_matrix(X: Any) -> FeatureMatrix:
     if isinstance(X, str | PathLike):
         raise TypeError("X is a path. Open it first, with distsel.open_matrix(path).")
     if is_instance(X, "pandas", "DataFrame"):
-        named = len(X.columns) > 0 and all(isinstance(name, str) for name in X.columns.tolist())
         numbered = is_instance(X.index, "pandas", "RangeIndex")
         return FeatureMatrix(
             _frame_source(X),
-            feature_names=X.columns if named else None,
+            feature_names=X.columns if is_text(X.columns) else None,
             sample_ids=None if numbered else X.index.to_flat_index(),
         )
     if is_instance(X, "dask.dataframe", "DataFrame"):
@@ -81,7 +80,9 @@ def _array_source(X: Any) -> ColumnSource:
 def _frame_source(frame: Any) -> ColumnSource:
     import pandas as pd
 
-    dtypes = set(frame.dtypes.tolist())
+    # Most frames have one dtype, and comparing is much quicker than hashing.
+    every = frame.dtypes.tolist()
+    dtypes = set(every[:1] if every and every.count(every[0]) == len(every) else every)
     if dtypes and all(isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes):
         return _array_source(frame.sparse.to_coo())
     if other := {dtype for dtype in dtypes if dtype.kind not in "biuf"}:

@@ -43,7 +43,10 @@ class FeatureMatrix:
     ) -> None:
         n_samples, n_features = source.shape
         self.source = source
-        self.feature_names = _distinct(_names(feature_names, n_features, "feature names"))
+        self.feature_names = _names(feature_names, n_features, "feature names")
+        # A pandas index remembers the answers to these questions.
+        if not (is_text(feature_names) and feature_names.is_unique):
+            self.feature_names = _distinct(self.feature_names)
         self.sample_ids = _names(sample_ids, n_samples, "sample IDs")
         self.labels = None if labels is None else np.asarray(labels)
         if self.labels is not None:
@@ -149,13 +152,18 @@ def _sizes(edges: np.ndarray, length: int) -> tuple[int, ...]:
     return tuple(np.diff(edges, append=length).tolist()) or (0,)
 
 
+def is_text(names: Any) -> bool:
+    """Whether these are a pandas index of strings only."""
+    return getattr(names, "inferred_type", None) == "string" and not names.hasnans
+
+
 def _names(names: Any, length: int, what: str) -> np.ndarray | None:
     if names is None:
         return None
-    names = np.asarray(names, dtype=object)
+    text, names = is_text(names), np.array(names, dtype=object)
     if names.shape != (length,):
         raise ValueError(f"The matrix needs {length:,} {what}, but got {names.size:,}.")
-    return np.fromiter(map(str, names), dtype=object, count=length)
+    return names if text else np.fromiter(map(str, names), dtype=object, count=length)
 
 
 def _distinct(names: np.ndarray | None) -> np.ndarray | None:

@@ -35,13 +35,13 @@ class SwapSearch(Search):
         return linear_query(duals, count, depth, chosen, selection.copies, self.scaling)
 
     def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
-        fresh = ranking.shortlist(self._shortlist_size(selection)).indices
+        fresh = ranking.shortlist(self._fetch_size(selection, ranking)).indices
         held = (self.problem.forced, selection.chosen, selection.runners_up)
         return np.concatenate([*held, fresh])
 
     def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
         selection, columns, pool = self._fill_pool(selection, ranking, fetch)
-        n_fixed, count = self.problem.n_fixed, self._shortlist_size(selection)
+        n_fixed, count = self.problem.n_fixed, self._fetch_size(selection, ranking)
         pool.start(selection.solution)
 
         last = (
@@ -72,7 +72,12 @@ class SwapSearch(Search):
 
     def _holds_all(self, selection: Selection, ranking: Ranking, columns: np.ndarray) -> bool:
         """Whether the pool has every usable column, so that another pass could bring nothing."""
-        return len(ranking.indices) <= self._shortlist_size(selection)
+        return len(ranking.indices) <= self._fetch_size(selection, ranking)
+
+    def _fetch_size(self, selection: Selection, ranking: Ranking) -> int:
+        """One pool of all columns is cheaper than several of most of them."""
+        count = self._shortlist_size(selection)
+        return 2 * count if selection.n_iter == 0 and len(ranking.indices) <= 2 * count else count
 
     def _shortlist_size(self, selection: Selection) -> int:
         if self.goal.threshold is not None:
@@ -86,7 +91,7 @@ class SwapSearch(Search):
         self, selection: Selection, ranking: Ranking, fetch: Fetch
     ) -> tuple[Selection, np.ndarray, Pool]:
         """Pool the shortlist. If it is mostly near-copies, keep one of each and look further."""
-        n_fixed, count = self.problem.n_fixed, self._shortlist_size(selection)
+        n_fixed, count = self.problem.n_fixed, self._fetch_size(selection, ranking)
         columns = np.concatenate([selection.chosen, selection.runners_up])
         seen = columns[:0]
         for depth in _DEPTHS:
