@@ -120,17 +120,17 @@ def passes_against_reads(store, path):
 
 
 def small_workers(arguments):
-    """A store of 4.8 GB on two workers of 600 MB."""
+    """A store of 6 GB on two workers of 750 MB."""
     estimators = [
         distsel.ForwardSVMSelector(10),
         distsel.FisherDiscriminant(),
         distsel.StumpBoostClassifier(30),
     ]
     print_row("method", "seconds", "worker's peak, MB", "as in memory", header=True)
-    with planted_store(500, 1_200_000, np.float64, 5) as (store, *_):
+    with planted_store(500, 1_500_000, np.float64, 5) as (store, *_):
         some = store[:20].to_numpy()
         expected = [clone(each).fit(store).decision_function(some) for each in estimators]
-        with workers(2, "600MB", store, estimators) as client:
+        with workers(2, "750MB", store, estimators) as client:
             for estimator, scores in zip(estimators, expected, strict=True):
                 seconds, _ = best_time(partial(estimator.fit, store), 1)
                 same = np.allclose(estimator.decision_function(some), scores, 1e-6, 1e-6)

@@ -14,7 +14,7 @@ for role in SCHEDULER WORKER CLIENT; do
 done
 
 # By default freed buffers go straight back to the system, which slows reading severalfold.
-export MALLOC_TRIM_THRESHOLD_=268435456 MALLOC_MMAP_THRESHOLD_=33554432
+export MALLOC_TRIM_THRESHOLD_=67108864 MALLOC_MMAP_THRESHOLD_=33554432
 # This log keeps every message, and so every round's state.
 export DASK_DISTRIBUTED__ADMIN__LOW_LEVEL_LOG_LENGTH=0
 

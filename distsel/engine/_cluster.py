@@ -28,7 +28,7 @@ from distsel.engine import _dashboard
 from distsel.engine._members import Member, Members, WorkersChanged, logger
 from distsel.engine._parcel import Parcel
 from distsel.engine._plan import deal, reassign, require_memory
-from distsel.engine._shelf import Layout, Scan, Shelf
+from distsel.engine._shelf import Layout, RemoteShelf, Scan, Shelf
 
 _MOST_ATTEMPTS = 8
 _REPORT_SECONDS = 0.2
@@ -160,7 +160,7 @@ class ClusterShelves:
     def scan(self, scan: Scan, blocks: np.ndarray) -> list[Any]:
         payload = cloudpickle.dumps(scan)
         for attempt in range(_MOST_ATTEMPTS):
-            members = self._cluster.members.current(fresh=attempt > 0)
+            members = self._cluster.members.current(attempt > 0, self._relieve)
             try:
                 self._follow(members)
                 return self._run(scan.name, payload, blocks)
@@ -177,6 +177,11 @@ class ClusterShelves:
 
     def release(self) -> None:
         for worker in list(self._shelves):
+            self._shelves.pop(worker).release()
+
+    def _relieve(self, paused: set[str]) -> None:
+        """A paused worker cannot go on until its memory is freed."""
+        for worker in paused & self._shelves.keys():
             self._shelves.pop(worker).release()
 
     def _run(self, name: str, payload: bytes, blocks: np.ndarray) -> list[Any]:
@@ -223,7 +228,7 @@ class ClusterShelves:
             require_memory(source.nbytes, member.budget, what, "on each worker", advice)
             source.fill()
             budget -= source.nbytes
-        return Shelf(source, self._layout, budget)
+        return RemoteShelf(source, self._layout, budget >> member.n_pauses)
 
     def _send(self, shelves: dict[str, Shelf]) -> None:
         client = self._cluster.client

@@ -15,7 +15,7 @@ _DASHBOARD_PORT = 8787
 
 WORKER_CONFIG = {
     # By default freed buffers go straight back to the system, which slows reading severalfold.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
     # This log keeps every message, and so every round's state.
     "distributed.admin.low-level-log-length": 0,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from concurrent.futures import wait
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ class WorkersChanged(Exception):
 class Member:
     threads: int
     budget: int
+    n_pauses: int
 
 
 class Members:
@@ -36,14 +38,20 @@ class Members:
         self._timeout = _settings.worker_timeout()
         self._heartbeats: dict[str, tuple[float, float]] = {}
         self._members: dict[str, Member] = {}
+        self.paused: set[str] = set()
+        self._pauses: Counter[str] = Counter()
         self._polled = -float("inf")
 
-    def current(self, *, fresh: bool = False) -> dict[str, Member]:
-        """The members by address, as of a moment ago. Waits until there is one."""
+    def current(
+        self, fresh: bool = False, relieve: Callable[[set[str]], None] = lambda paused: None
+    ) -> dict[str, Member]:
+        """The members by address, as of a moment ago. Waits for one, after `relieve(paused)`."""
         if fresh or self._is_stale():
             self._poll()
+        relieve(self.paused)
         if not self._members:
-            logger.warning("distsel: the cluster has no running workers. Waiting for one...")
+            why = " (all are paused, short of memory)" if self.paused else ""
+            logger.warning(f"distsel: the cluster has no running workers{why}. Waiting for one...")
         while not self._members:
             time.sleep(_POLL_SECONDS)
             self._poll()
@@ -67,7 +75,7 @@ class Members:
                     self._poll()
                     # With nobody to take over, a silent worker is still the best hope.
                     rivals = self._members if self._members else self._heartbeats
-                    if not rivals.keys() >= set(workers):
+                    if not rivals.keys() - self.paused >= set(workers):
                         raise WorkersChanged
         finally:
             future.cancel()
@@ -96,7 +104,9 @@ class Members:
         except OSError as error:
             raise self._scheduler_lost() from error
         now = self._polled = time.monotonic()
-        heartbeats, members = {}, {}
+        paused = {name for name, each in identity["workers"].items() if each["status"] == "paused"}
+        self._pauses.update(paused - self.paused)
+        self.paused, heartbeats, members = paused, {}, {}
         for address, worker in sorted(identity["workers"].items()):
             # The scheduler's clock need not agree with ours, so note when its reading changes.
             seen, noticed = self._heartbeats.get(address, (None, now))
@@ -104,7 +114,7 @@ class Members:
             heartbeats[address] = (worker["last_seen"], noticed)
             if worker["status"] == "running" and now - noticed < self._timeout:
                 budget = _settings.memory_budget(worker["memory_limit"])
-                members[address] = Member(worker["nthreads"], budget)
+                members[address] = Member(worker["nthreads"], budget, self._pauses[address])
         self._heartbeats, self._members = heartbeats, members
 
     def _check_scheduler(self) -> None:

@@ -12,7 +12,7 @@ import psutil
 from dask.utils import parse_bytes, parse_timedelta
 
 # Dask pauses a worker at 80% of its limit, and Python with our libraries takes about this much.
-_LIBRARY_BYTES = 330_000_000
+_LIBRARY_BYTES = 380_000_000
 _CONTAINER_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
     Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
@@ -29,7 +29,7 @@ def memory_budget(limit: int | None = None) -> int:
     if setting is not None and not limit:
         return parse_bytes(setting)
     limit = limit or _machine_memory()
-    usable = int(np.clip(0.75 * limit - _LIBRARY_BYTES, limit / 20, limit / 2))
+    usable = int(np.clip(0.7 * limit - _LIBRARY_BYTES, limit / 20, limit / 2))
     return usable if setting is None else min(parse_bytes(setting), usable)
 
 

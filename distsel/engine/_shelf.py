@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import pickle
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -149,24 +151,14 @@ class Scan:
 class Shelf:
     """The blocks that one process holds for one placement.
 
-    On a cluster a shelf is a piece of Dask's data, so it goes when its client does. A copy of it
-    starts empty. Blocks are kept first come, first served, and never evicted: in a scan that
-    cycles, any other policy misses every time.
+    Blocks are kept first come, first served, and never evicted: in a scan that cycles, any other
+    policy misses every time.
     """
 
     def __init__(self, source: ColumnSource, layout: Layout, budget: int) -> None:
         self.source, self.layout, self.budget = source, layout, budget
         self._slots: dict[int, Slot] = {}
         self._spill = _SpillFile()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Shelf, (self.source, self.layout, self.budget)
-
-    def __call__(self, scan: bytes, blocks: bytes, owned: bytes) -> Any:
-        """A cluster's task. Its arguments are bytes so that the scheduler need not import us."""
-        for index in self._slots.keys() - set(np.frombuffer(owned, np.int32).tolist()):
-            self._slots.pop(index, None)
-        return self.run(pickle.loads(scan), np.frombuffer(blocks, np.int32))
 
     def run(self, scan: Scan, blocks: np.ndarray) -> Any:
         indices = blocks.tolist()
@@ -208,3 +200,23 @@ class Shelf:
                     yield slot
                 finally:
                     slot.put_down()
+
+
+class RemoteShelf(Shelf):
+    """A shelf as a piece of Dask's data, so that it goes when its client does. A copy is empty."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RemoteShelf, (self.source, self.layout, self.budget)
+
+    def __call__(self, scan: bytes, blocks: bytes, owned: bytes) -> Any:
+        """A cluster's task. Its arguments are bytes so that the scheduler need not import us."""
+        for index in self._slots.keys() - set(np.frombuffer(owned, np.int32).tolist()):
+            self._slots.pop(index, None)
+        return self.run(pickle.loads(scan), np.frombuffer(blocks, np.int32))
+
+    def __del__(self) -> None:
+        if self._slots:
+            self._slots.clear()
+            # glibc would keep the freed blocks, and Dask would count them against the worker.
+            if trim := sys.platform == "linux" and getattr(ctypes.CDLL(None), "malloc_trim", None):
+                trim(0)

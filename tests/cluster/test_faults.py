@@ -87,6 +87,30 @@ def test_a_frozen_worker_is_passed_over(client, store, expected):
     assert_same_model(model, expected["select"][0], store)
 
 
+def test_workers_that_pause_for_memory_are_relieved_of_their_blocks(client, store, expected):
+    def pause_until_empty(dask_worker):
+        manager = dask_worker.memory_manager
+        usual, manager.memory_pause_fraction = manager.memory_pause_fraction, 1e-6
+
+        def resume():
+            wait_until(lambda: not dask_worker.data)
+            manager.memory_pause_fraction = usual
+
+        threading.Thread(target=resume).start()
+
+    def pause(scan):
+        if scan == 2:
+            client.run(pause_until_empty)
+            wait_until(
+                lambda: all(
+                    client.run(lambda dask_worker: dask_worker.status.name == "paused").values()
+                )
+            )
+
+    with before_each_scan(pause):
+        assert_same_model(fit("select", store), expected["select"][0], store)
+
+
 def test_a_retired_worker_hands_over_and_a_late_one_takes_its_share(cluster, client, store):
     def count_columns(slots):
         return sum(slot.data.shape[1] for slot in slots)
