@@ -7,11 +7,12 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from distsel.data import ALL, Block, ColumnSource, read_block
+from distsel.data import ALL, ArraySource, Block, ColumnSource, read_block
 from distsel.engine import _settings
 from distsel.engine._plan import Region, cut, require_memory
 from distsel.engine._progress import Progress, ProgressBar
@@ -40,6 +41,10 @@ def _read_region(source: ColumnSource, region: Region) -> Block:
 
 def _read_narrow(source: ColumnSource, region: Region) -> Block:
     return read_block(source.narrowed())
+
+
+def _load_tag(load: Callable[[Any], Any], source: ColumnSource, region: Region) -> Any:
+    return load(region.tag)
 
 
 class Job:
@@ -183,6 +188,16 @@ class Job:
             return self.place(source, regions, _read_narrow, keep=keep)
         sizes = [part.shape[0] * part.shape[1] * part.cell_bytes for part in parts]
         return self.place(source, regions, _read_narrow, kept_bytes=sizes, keep=keep)
+
+    def place_items(
+        self, items: Sequence[Any], load: Callable[[Any], Any], sizes: Any, *, keep: bool = True
+    ) -> Placement:
+        """Place things that are no part of a matrix, such as pictures.
+
+        A slot's data is `load(item)`, of about so many bytes. Every worker is sent all the items.
+        """
+        nothing, regions = ArraySource(np.zeros((1, 1))), [Region(tag=item) for item in items]
+        return self.place(nothing, regions, partial(_load_tag, load), kept_bytes=sizes, keep=keep)
 
     def _reads_views(self, source: ColumnSource, regions: Sequence[Region] = ()) -> bool:
         sliced = all(isinstance(i, slice) for r in regions for i in (r.rows, r.columns))
