@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import fields
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -172,8 +171,7 @@ class CascadeClassifier(ClassifierMixin, ColumnSelectorMixin):
         )
         count = self.n_negatives or max(2 * int(training.codes.sum()), _FEWEST_NEGATIVES)
         supplier = MatrixSupplier(training, means, count, negatives, start.seed)
-        settings = CascadeSettings(*(getattr(self, item.name) for item in fields(CascadeSettings)))
-        return solve_cascade(job, supplier, settings, start)
+        return solve_cascade(job, supplier, CascadeSettings.of(self), start)
 
     @property
     def features_(self) -> np.ndarray:

@@ -27,7 +27,7 @@ class _LanesType(types.Type):
         super().__init__("Lanes")
 
 
-_lanes = _LanesType()
+lanes_type = _LanesType()
 
 
 @register_model(_LanesType)
@@ -49,7 +49,7 @@ def load(_: Any, array: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
 
-    return _lanes(array, row), emit
+    return lanes_type(array, row), emit
 
 
 @intrinsic
@@ -74,13 +74,13 @@ def four_bytes(_: Any, array: Any, first: Any) -> Any:
 
 @intrinsic
 def zeros(_: Any) -> Any:
-    return _lanes(), lambda *_: ir.Constant(_VECTOR, None)
+    return lanes_type(), lambda *_: ir.Constant(_VECTOR, None)
 
 
 def _elementwise(operation: Callable[..., Any]) -> Any:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
-        return _lanes(a, b), lambda _, builder, __, arguments: operation(builder, *arguments)
+        return lanes_type(a, b), lambda _, builder, __, arguments: operation(builder, *arguments)
 
     return apply
 

@@ -93,8 +93,10 @@ class StumpSearch:
         keep_values = roomy and (source.sparse or source.edges(1) is not None)
         views = source.resident and not source.sparse
         in_making = per_column if views else per_column + (3 if source.sparse else 1) * stored
+        # A computed source names a size of block that stays in the cache until it is binned.
+        natural = source.block_bytes if source.edges(1) is None else None
         regions = job.split(
-            source, cell_bytes=in_making / n_rows, block_bytes=2**26 if views else None
+            source, cell_bytes=in_making / n_rows, block_bytes=2**26 if views else natural
         )
         if self._means is not None:
             regions = [region._replace(tag=self._means[region.columns]) for region in regions]

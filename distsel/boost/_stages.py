@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from math import prod
 from typing import NamedTuple
 
@@ -73,6 +73,10 @@ class CascadeSettings:
     max_stumps: int
     screen_error: float | None = None
     rebalance: bool = False
+
+    @classmethod
+    def of(cls, estimator: object) -> CascadeSettings:
+        return cls(*(getattr(estimator, item.name) for item in fields(cls)))
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,12 @@ import typer
 import distsel
 from distsel.cli._output import say
 from distsel.cli.convert import convert
+from distsel.cli.detect import detect
 from distsel.cli.fit import fit
 from distsel.cli.info import info
 from distsel.cli.predict import predict
 from distsel.cli.select import select
+from distsel.cli.train_detector import train_detector
 
 app = typer.Typer(
     add_completion=False,
@@ -21,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (convert, info, select, fit, predict):
+for command in (convert, info, select, fit, predict, train_detector, detect):
     app.command()(command)
 
 

@@ -21,6 +21,11 @@ class Method(StrEnum):
     lda = "lda"
 
 
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable."),
+]
+
 _ESTIMATORS = {
     Method.mkl: "MultipleKernelSVC",
     Method.boost: "StumpBoostClassifier",
@@ -42,10 +47,7 @@ def fit(
     ],
     data: Data,
     out: Annotated[str, typer.Option(metavar="MODEL", help="The model file to write.")],
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable."),
-    ] = None,
+    settings: Settings = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     workers: Workers = None,
@@ -62,7 +64,7 @@ def fit(
     from distsel.model_files import used_columns
 
     check_file(out, reader.inputs(data), overwrite, reader.storage_options)
-    model = _configured(getattr(distsel, _ESTIMATORS[method])(), settings or [])
+    model = configured(getattr(distsel, _ESTIMATORS[method])(), settings or [])
     matrix = reader.read_labelled(data).matrix
     with cluster(workers, scheduler):
         model.fit(matrix, matrix.labels)
@@ -84,7 +86,7 @@ def fit(
         print(printable(f"{name.replace('_', ' '):<16}{text}"))
 
 
-def _configured(model: Any, settings: list[str]) -> Any:
+def configured(model: Any, settings: list[str]) -> Any:
     from ast import literal_eval
 
     known = model.get_params()

@@ -29,6 +29,7 @@ class Kind(NamedTuple):
 
 KINDS = {
     "CascadeClassifier": Kind("boost", "features_", "_stages.Stage"),
+    "CascadeDetector": Kind("vision", record="_cascade.Cascade"),
     "FisherDiscriminant": Kind("lda"),
     "ForwardSVMSelector": Kind("svm", "selected_", "_classifier.SVMClassifier"),
     "ForwardSVMSelectorCV": Kind("svm", "selected_", "_classifier.SVMClassifier"),

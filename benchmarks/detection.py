@@ -1,0 +1,219 @@
+"""Detectors against OpenCV: training, scanning, agreement, cars and pedestrians."""
+
+import resource
+import tempfile
+from pathlib import Path
+
+import _opencv_peers as peers
+import _scenes as scenes
+import cv2
+import numpy as np
+from _common import best_time, print_row, run_parts, threads
+
+from distsel.engine import connect
+from distsel.vision import CascadeDetector, list_pictures, read_boxes, score_detections
+from distsel.vision._merging import drop_nested, merge_and_count
+
+STOCK = [f"{cv2.data.haarcascades}haarcascade_frontalface_{n}.xml" for n in ("default", "alt")]
+# The true boxes of the MIT+CMU faces are loose, and the CBCL patches are tight.
+FACE_IOU = 0.3
+
+
+def cbcl_faces(data):
+    stored = scenes.patches(data, "cbcl_faces/train.npz")
+    return np.random.default_rng(0).permutation(stored["X"][stored["y"] == 1])
+
+
+def compile_kernels(data):
+    faces = cbcl_faces(data)
+    noise = np.random.default_rng(0).integers(256, size=(1, 99, 99))
+    CascadeDetector(n_stages=1, max_features=2000).fit(faces[:50], noise).detect(faces[0])
+
+
+def judge_faces(data, detector, **options):
+    found = detector.detect_all(data / "images/mit_cmu_faces", **options)
+    found = {Path(name).name: boxes for name, boxes in found.items()}
+    return score_detections(found, read_boxes(data / "images/mit_cmu_faces/boxes.csv"), FACE_IOU)
+
+
+def training(arguments):
+    data, count, n_stages = arguments.data, arguments.samples, arguments.stages
+    faces, folder = cbcl_faces(data), data.absolute() / "images/nonface_scenes"
+    compile_kernels(data)
+    same = {"max_features": None, "mirror": False, "jitter": False, "n_negatives": count}
+    rates = {"min_detection_rate": 0.995, "max_false_positive_rate": 0.5}
+    ours = CascadeDetector(n_stages=n_stages, **same, **rates)
+    with threads(1):
+        seconds, _ = best_time(lambda: ours.fit(faces[:count], folder), 1)
+    work = arguments.keep or Path(tempfile.mkdtemp())
+    theirs = peers.train_cascade(
+        arguments.traincascade, work, faces, list_pictures(folder), count, n_stages
+    )
+    print_row("trainer", "seconds", "stumps", "boxes", "recall", "average precision", header=True)
+    peer = CascadeDetector.from_opencv(work / "cascade.xml")
+    for name, time, detector in ("distsel", seconds, ours), ("OpenCV", theirs, peer):
+        scores, stumps = judge_faces(data, detector), len(detector.cascade_.thresholds)
+        print_row(name, time, stumps, scores.n_detections, *scores[1:3])
+
+
+def faces(arguments):
+    data = arguments.data
+    compile_kernels(data)
+    positives, folder = cbcl_faces(data), data / "images/nonface_scenes"
+    with threads(2):
+        seconds, ours = best_time(lambda: CascadeDetector().fit(positives, folder), 1)
+    print_row("cascade", "seconds", "stumps", "precision", "recall", "AP", header=True)
+    stock = CascadeDetector.from_opencv(STOCK[0])
+    for name, time, detector in ("defaults", seconds, ours), ("OpenCV's default", "-", stock):
+        print_row(name, time, len(detector.cascade_.thresholds), *judge_faces(data, detector)[:3])
+
+
+def memory(arguments):
+    positives = scenes.patches(arguments.data, "caltech_faces36.npz")["X"][:5000]
+    detector = CascadeDetector((24, 24), n_stages=2, max_features=None, mirror=False, jitter=False)
+    with threads(2):
+        detector.fit(positives, arguments.data / "images/nonface_scenes")
+    stage, peak = detector.stages_[-1], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(f"{stage.n_positives + stage.n_negatives} windows: {peak * 1024 / 1e9:.2f} GB at most")
+
+
+def scanning(arguments):
+    photos = list(scenes.pictures(arguments.data, "mit_cmu_faces").values())
+    sets = {
+        "22 photographs": photos[::3],
+        "160 x 120, 20 times": [cv2.resize(photos[0], (160, 120))] * 20,
+        "3840 x 2160": [cv2.resize(photos[0], (3840, 2160))],
+    }
+    print_row("cascade", "pictures", "threads", "distsel", "OpenCV", "lead", header=True)
+    for path, names in zip(STOCK, (sets, list(sets)[:1]), strict=True):
+        ours, theirs = CascadeDetector.from_opencv(path), cv2.CascadeClassifier(path)
+        ours.detect(photos[0])
+        for name, count in ((name, count) for name in names for count in (1, 2)):
+            cv2.setNumThreads(count)
+            with threads(count):
+                times = [
+                    time_each(detect, sets[name])[0]
+                    for detect in (ours.detect, theirs.detectMultiScale)
+                ]
+            print_row(Path(path).stem.split("_")[-1], name, count, *times, times[1] / times[0])
+
+
+def time_each(function, pictures):
+    return best_time(lambda: [function(picture) for picture in pictures], 1)
+
+
+def agreement(arguments):
+    photos = list(scenes.pictures(arguments.data, "mit_cmu_faces").values())
+    print_row("cascade", "distsel's windows", "OpenCV's", "in both", header=True)
+    for path in STOCK:
+        ours, theirs = CascadeDetector.from_opencv(path), cv2.CascadeClassifier(path)
+        a, b = (
+            {
+                (i, *map(int, box[:4]))
+                for i, photo in enumerate(photos)
+                for box in find(photo, 1.1, False)
+            }
+            for find in (ours.detect, theirs.detectMultiScale)
+        )
+        print_row(Path(path).stem.split("_")[-1], len(a), len(b), len(a & b))
+
+
+def cluster(arguments):
+    detector = CascadeDetector.from_opencv(STOCK[0])
+    folder = arguments.data / "images/nonface_scenes"
+    print_row("workers", "seconds", header=True)
+    for workers in 1, 2:
+        with connect(workers, None):
+            detector.detect_all(list(list_pictures(folder))[:8])
+            print_row(workers, best_time(lambda: detector.detect_all(folder), 1)[0])
+
+
+def cars(arguments):
+    data = arguments.data
+    stored = scenes.patches(data, "uiuc_cars/train.npz")
+    backgrounds = [*stored["X"][stored["y"] == 0], data / "images/nonface_scenes"]
+    photos = scenes.pictures(data, "uiuc_cars/test_single")
+    truth = read_boxes(data / "images/uiuc_cars/test_single_boxes.csv")
+    zooms = (1, 0.75, 1.5, 2.2)
+    print_row("features", "stumps", "one scale", *(f"x {z}" for z in zooms), "P", "R", header=True)
+    for kind in arguments.features:
+        detector = CascadeDetector(features=kind).fit(stored["X"][stored["y"] == 1], backgrounds)
+
+        def find(zoom, detector=detector, **options):
+            return {
+                n: detector.detect(scenes.rescale(p, zoom), **options) for n, p in photos.items()
+            }
+
+        single = find(1, min_size=100, max_size=100, min_neighbors=0)
+        recalls = [scenes.equal_error_recall(find(z, min_neighbors=0), truth, z) for z in zooms]
+        recalls.insert(0, scenes.equal_error_recall(single, truth))
+        defaults = score_detections(find(1), truth)[:2]
+        print_row(kind, len(detector.cascade_.thresholds), *recalls, *defaults)
+
+
+def miss_rate(score, positives, backgrounds):
+    """The share of positives missed where one background window in 10,000 passes, at most."""
+    negatives = np.sort(np.concatenate([score(picture) for picture in backgrounds]))
+    threshold = negatives[-(len(negatives) // 10_000) - 1]
+    misses = [score(patch)[0] <= threshold for patch in positives]
+    return np.mean(misses), np.mean(negatives > threshold), len(negatives)
+
+
+def cascade_scores(detector, picture):
+    """As `hog_scores`, in another order, with 0 for the rejected."""
+    found = detector.detect(picture, merge=False, max_size=detector.window_, step=4)[:, 4]
+    count = np.prod((np.subtract(picture.shape[::-1], detector.window_) // 4 + 1).clip(min=0))
+    return np.append(found, np.zeros(count - len(found)))
+
+
+def pedestrians(arguments):
+    stored = scenes.patches(arguments.data, "inria_patches.npz")
+    X, is_person = stored["X"], stored["y"] == 1
+    is_test = np.unique(stored["group"], return_inverse=True)[1] % 4 == 0
+    backgrounds, held_out = scenes.split_backgrounds(arguments.data)
+    detector = CascadeDetector(features="channels")
+    examples = X[is_person & ~is_test], [*X[~is_person & ~is_test], *backgrounds]
+    seconds, _ = best_time(lambda: detector.fit(*examples), 1)
+    print(f"{len(detector.cascade_.thresholds)} stumps in {seconds:.0f} s\n")
+
+    hog = peers.fit_hog(X[~is_test], is_person[~is_test])
+    levels = [scenes.rescale(scene, zoom) for scene in held_out for zoom in (1, 0.5)]
+    levels = [level for level in levels if min(level.shape) >= 64]
+    print_row("windows", "miss rate", "false positive rate", "negatives", header=True)
+    scorers = {
+        "distsel": lambda picture: cascade_scores(detector, picture),
+        "HOG and linear SVM": lambda picture: peers.hog_scores(hog, picture),
+    }
+    for name, score in scorers.items():
+        print_row(name, *miss_rate(score, X[is_person & is_test], levels))
+
+    people, others = X[is_person & is_test][::2], X[~is_person & is_test]
+    large = [scenes.rescale(scene, 2) for scene in held_out]
+    streets, truth = scenes.compose(people, others, large[::2], zooms=(2, 3))
+    stock = peers.people_detector()
+    finders = {
+        "distsel": lambda picture: detector.detect(picture, min_size=(64, 128), min_neighbors=0),
+        # Merged as ours are, so that only the windows' scores differ.
+        "OpenCV's HOG": lambda p: drop_nested(merge_and_count(peers.hog_windows(stock, p, 1.1))[0]),
+    }
+    print()
+    print_row("scenes", "seconds", "average precision", "people", header=True)
+    cv2.setNumThreads(1)
+    for name, find in finders.items():
+        with threads(1):
+            seconds, found = time_each(find, streets.values())
+        scores = score_detections(dict(enumerate(found)), truth)
+        print_row(name, seconds, scores.average_precision, scores.n_objects)
+
+
+def configure(parser):
+    parser.add_argument("--traincascade", default="opencv_traincascade", help="from OpenCV 3.4")
+    parser.add_argument("--keep", type=Path, help="an empty folder for that program's files")
+    parser.add_argument("--samples", type=int, default=1000, help="per class, in training")
+    parser.add_argument("--stages", type=int, default=8, help="in training")
+    parser.add_argument("--features", nargs="+", default=["haar", "channels"], help="for cars")
+
+
+if __name__ == "__main__":
+    parts = (memory, training, faces, scanning, agreement, cluster, cars, pedestrians)
+    run_parts(__doc__, {part.__name__: part for part in parts}, configure)

@@ -1,0 +1,69 @@
+"""Judge detections against true boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from distsel.vision._merging import as_boxes
+
+
+class DetectionScores(NamedTuple):
+    """`average_precision` is the area under the envelope of precision against recall."""
+
+    precision: float
+    recall: float
+    average_precision: float
+    n_detections: int
+    n_objects: int
+
+
+def score_detections(
+    found: Mapping[Any, Any], truth: Mapping[Any, Any], iou: float = 0.5
+) -> DetectionScores:
+    """Precision, recall and average precision over the pictures in `found`.
+
+    From the highest score down, a detection takes the free true box with which its intersection
+    over union is highest, if that reaches `iou`. A second detection of an object is a false one.
+
+    Parameters
+    ----------
+    found : each picture's rows of x, y, width, height and score.
+    truth : each picture's rows of x, y, width and height. A picture that it lacks has no object.
+
+    Examples
+    --------
+    >>> found = {"a": [[0, 0, 10, 10, 9.0], [40, 0, 10, 10, 2.0]]}
+    >>> score_detections(found, {"a": [[1, 0, 10, 10]]})[:3]
+    (0.5, 1.0, 1.0)
+    """
+    if not 0 < iou <= 1:
+        raise ValueError(f"iou must be above 0 and at most 1, not {iou}.")
+    outcomes, n_objects = [], 0
+    for name, detections in found.items():
+        free = as_boxes(truth.get(name, []))
+        n_objects += len(free)
+        for *box, score in sorted(as_boxes(detections).tolist(), key=lambda row: -row[4]):
+            overlaps = _intersection_over_union(np.array(box), free)
+            if hit := overlaps.max(initial=0) >= iou:
+                free = np.delete(free, overlaps.argmax(), axis=0)
+            outcomes.append((-score, hit))
+    # Among equal scores the false ones come first, so that the pictures' order does not matter.
+    hits = np.array([hit for _, hit in sorted(outcomes)], bool)
+    precisions = hits.cumsum() / np.arange(1, len(hits) + 1)
+    envelope = np.maximum.accumulate(precisions[::-1])[::-1]
+    return DetectionScores(
+        precision=float(hits.sum() / max(len(hits), 1)),
+        recall=float(hits.sum() / max(n_objects, 1)),
+        average_precision=float(envelope[hits].sum() / max(n_objects, 1)),
+        n_detections=len(hits),
+        n_objects=n_objects,
+    )
+
+
+def _intersection_over_union(box: np.ndarray, others: np.ndarray) -> np.ndarray:
+    ends = np.minimum(box[:2] + box[2:], others[:, :2] + others[:, 2:4])
+    shared = (ends - np.maximum(box[:2], others[:, :2])).clip(min=0).prod(axis=1)
+    return shared / (box[2:].prod() + others[:, 2:4].prod(axis=1) - shared)

@@ -1,0 +1,254 @@
+"""Compiled loops: shrink pictures, integrate them, and evaluate features and cascades.
+
+Training and scanning share this arithmetic, so a window has the same values in both, to the bit.
+Integrals wrap around in 32 bits, which leaves every rectangle's sum exact in a picture of any size.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from distsel.boost._compiler import LANES, helper, kernel, minus, plus, zeros
+from distsel.vision._lanes import (
+    filled,
+    float_product,
+    float_sum,
+    load_at,
+    positive_bits,
+    store_at,
+    weighted,
+    where_below,
+)
+
+_inlined = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+_ROW_TILE = 512
+_u = np.uint64
+
+
+@helper
+def _locate(position: float, scale: float, length: int) -> tuple[Any, Any]:
+    """The source pixel before a position, and the next one's weight in 256ths. Edges repeat."""
+    centre = min(max(scale * (position + 0.5) - 0.5, 0.0), length - 1.0)
+    before = np.int64(centre)
+    return before, np.int64(np.rint((centre - before) * 256))
+
+
+@helper
+def _resize(picture: np.ndarray, view: np.ndarray, work: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with a view, as OpenCV's INTER_LINEAR_EXACT would."""
+    width, befores, shares, blend = np.int64(view[4]), work[0], work[1], work[2]
+    for x in range(width):
+        befores[x], shares[x] = _locate(view[0] + x, view[2], picture.shape[1])
+    first, last = np.int64(befores[0]), np.int64(befores[width - 1]) + 2
+    for y in range(np.int64(view[5])):
+        row, share = _locate(view[1] + y, view[3], picture.shape[0])
+        upper = picture[row, first:last]
+        lower = picture[min(row + 1, picture.shape[0] - 1), first:last]
+        target, line = blend[first:], out[y]
+        for x in range(upper.size):
+            target[x] = np.uint16(upper[x] * (256 - share) + lower[x] * share)
+        for x in range(width):
+            left, right = np.int64(blend[befores[x]]), np.int64(blend[befores[x] + _u(1)])
+            line[x] = ((left << 8) + (right - left) * shares[x] + 32768) >> 16
+
+
+@kernel
+def cut_views(picture: np.ndarray, views: np.ndarray, work: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(views)):
+        _resize(picture, views[i], work, out[i])
+
+
+@helper
+def _integrate(pixels: np.ndarray, width: int, height: int, planes: Any) -> None:
+    """Fill `planes.integral`, but for its first row and column, which stay zero."""
+    columns, gradients, places = planes.columns, planes.gradients, planes.places[1:]
+    for plane in range(len(columns)):
+        for x in range(width):
+            columns[plane, x] = 0
+    for y in range(height):
+        row, first, second = pixels[y], columns[0], columns[1]
+        for x in range(width):
+            first[x] += row[x]
+        if len(gradients) == 0:
+            for x in range(width):
+                second[x] += np.int32(row[x]) * np.int32(row[x])
+        elif 0 < y < height - 1:
+            above, below, ahead = pixels[y - 1, 1:], pixels[y + 1, 1:], row[2:]
+            for x in range(width - 2):
+                dx, dy = np.int64(ahead[x]) - row[x], np.int64(below[x]) - above[x]
+                at, column = _u((dy + 255) * 511 + dx + 255), _u(x + 1)
+                one, other = gradients[at, 2], gradients[at, 3]
+                second[column] += one + other
+                columns[gradients[at, 0], column] += one
+                columns[gradients[at, 1], column] += other
+        for plane in range(0, len(columns), 2):
+            first, second, one, other = columns[plane], columns[plane + 1], 0, 0
+            upper = planes.integral[((y + 1) * len(columns) + plane) * planes.stride :]
+            lower = upper[planes.stride :]
+            for x in range(width):
+                one, other, place = one + first[x], other + second[x], places[x]
+                upper[place], lower[place] = one, other
+
+
+@_inlined
+def _rectangle(integral: np.ndarray, at: int, corners: np.ndarray, t: Any, first: int) -> Any:
+    a, b = load_at(integral, at + corners[t, first]), load_at(integral, at + corners[t, first + 1])
+    c = load_at(integral, at + corners[t, first + 2])
+    return minus(plus(a, b), plus(c, load_at(integral, at + corners[t, first + 3])))
+
+
+@_inlined
+def _feature(integral: np.ndarray, at: int, corners: Any, weights: Any, t: Any, norms: Any) -> Any:
+    total = weighted(_rectangle(integral, at, corners, t, 0), weights[t, 0])
+    if weights[t, 1] != 0:
+        total = float_sum(total, weighted(_rectangle(integral, at, corners, t, 4), weights[t, 1]))
+        if weights[t, 2] != 0:
+            third = _rectangle(integral, at, corners, t, 8)
+            total = float_sum(total, weighted(third, weights[t, 2]))
+    return float_product(total, norms)
+
+
+@helper
+def _normalise(planes: Any, at: int, count: int, least_contrast: float, norms: np.ndarray) -> None:
+    """One over the area times the contrast of each window in a row, or zero if that is too low."""
+    first, second, area = planes.sums[0], planes.sums[1], planes.area
+    for i in range(0, count, LANES):
+        store_at(first, i, _rectangle(planes.integral, at + i, planes.interior, 0, 0))
+        store_at(second, i, _rectangle(planes.integral, at + i, planes.interior, 1, 0))
+    is_haar = len(planes.gradients) == 0
+    for i in range(count):
+        total, other = np.float64(first[i]), np.float64(np.uint32(second[i]))
+        contrast = np.sqrt(area * other - total * total) if is_haar else other
+        norms[i] = 1 / contrast if contrast > least_contrast * area else 0.0
+
+
+@kernel
+def integrate_patches(
+    patches: np.ndarray,
+    planes: Any,
+    least_contrast: float,
+    used: np.ndarray,
+    table: np.ndarray,
+    norms: np.ndarray,
+) -> None:
+    """table[k, i] becomes the integral of patch i at corner used[k]."""
+    for i in range(len(patches)):
+        _integrate(patches[i], patches.shape[2], patches.shape[1], planes)
+        _normalise(planes, np.int64(0), np.int64(1), least_contrast, norms[i:])
+        for k in range(used.size):
+            table[k, i] = planes.integral[used[k]]
+
+
+@kernel
+def fill_features(
+    table: np.ndarray,
+    norms: np.ndarray,
+    first: int,
+    count: int,
+    corners: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write columns end to end. Each may spill a few cells into the next, so last rows go first."""
+    for tile in range((count - 1) // _ROW_TILE * _ROW_TILE, -1, -_ROW_TILE):
+        for j in range(len(corners)):
+            for i in range(tile, min(tile + _ROW_TILE, count), LANES):
+                values = _feature(table, first + i, corners, weights, j, load_at(norms, first + i))
+                store_at(out, j * count + i, values)
+
+
+@_inlined
+def _margins(program: Any, stage: int, integral: np.ndarray, at: int, norms: Any) -> Any:
+    votes = filled(program.starts[_u(stage)])
+    for t in range(program.edges[_u(stage)], program.edges[_u(stage + 1)]):
+        values = _feature(integral, at, program.corners, program.weights, t, norms)
+        votes = plus(votes, where_below(values, program.thresholds[t], program.gains[t]))
+    return votes
+
+
+@helper
+def _scan_row(program: Any, planes: Any, at: int, count: int, skips: bool, scores: Any) -> bool:
+    """Score a row's windows, with zero for the rejected. `scores` holds their norms at first."""
+    integral, skipping, any_passed = planes.integral, 0, False
+    for i in range(0, count, LANES):
+        norms, total = load_at(scores, i), zeros()
+        alive = positive_bits(norms) & ((1 << min(count - i, LANES)) - 1)
+        skipping &= alive != 0
+        for stage in range(program.starts.size):
+            if alive == 0:
+                break
+            margins = _margins(program, stage, integral, at + i, norms)
+            passes, total = (
+                positive_bits(margins),
+                float_sum(total, weighted(margins, program.unit)),
+            )
+            if skips and stage == 0:
+                # As in OpenCV, the window after one that the first stage rejects is not tried.
+                rejected = alive & ~passes
+                for lane in range(LANES):
+                    passes &= ~(skipping << lane)
+                    skipping = rejected >> lane & 1 & ~skipping
+            alive &= passes
+        store_at(scores, i, total if alive else zeros())
+        if alive:
+            any_passed = True
+            for lane in range(LANES):
+                scores[i + lane] *= alive >> lane & 1
+    return any_passed
+
+
+@kernel
+def scan_views(
+    picture: np.ndarray,
+    views: np.ndarray,
+    program: Any,
+    planes: Any,
+    skips: bool,
+    work: np.ndarray,
+    pixels: np.ndarray,
+    scores: np.ndarray,
+    hits: np.ndarray,
+) -> int:
+    """Count the windows that pass, and list the view, x, y and score of as many as fit."""
+    found, step = 0, program.step
+    for v in range(len(views)):
+        width, height = np.int64(views[v, 4]), np.int64(views[v, 5])
+        _resize(picture, views[v], work, pixels)
+        _integrate(pixels, width, height, planes)
+        count = (width - program.width) // step + 1
+        for y in range(0, height - program.height + 1, step):
+            at = y * len(planes.columns) * planes.stride
+            _normalise(planes, at, count, program.least_contrast, scores)
+            if _scan_row(program, planes, at, count, skips, scores):
+                for i in range(count):
+                    if scores[i] > 0:
+                        hit, found = hits[min(found, len(hits) - 1)], found + 1
+                        hit[0], hit[1], hit[2], hit[3] = v, i * step, y, scores[i]
+    return found
+
+
+@kernel
+def claim_boxes(
+    boxes: np.ndarray,
+    by_left: np.ndarray,
+    firsts: np.ndarray,
+    lasts: np.ndarray,
+    overlap: float,
+    of_both: bool,
+    owners: np.ndarray,
+) -> None:
+    """In turn, each box with no owner (-1) claims those that overlap enough of both, or of one."""
+    for i in range(len(boxes)):
+        if owners[i] >= 0:
+            continue
+        owners[i], x, y, width, height = i, boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3]
+        for j in by_left[firsts[i] : lasts[i]]:
+            across = min(x + width, boxes[j, 0] + boxes[j, 2]) - max(x, boxes[j, 0])
+            down = min(y + height, boxes[j, 1] + boxes[j, 3]) - max(y, boxes[j, 1])
+            own, other = width * height, boxes[j, 2] * boxes[j, 3]
+            area = max(own, other) if of_both else min(own, other)
+            if owners[j] < 0 and across > 0 and across * down > overlap * area:
+                owners[j] = i

@@ -1,0 +1,90 @@
+"""Turn the many windows on an object into one box."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+OVERLAP = 0.6
+
+
+def merge_windows(boxes: Any, overlap: float = OVERLAP) -> np.ndarray:
+    """Merge windows whose intersection exceeds `overlap` of both areas into their average.
+
+    The window with the highest score takes all that qualify with it, then the best one left does,
+    and so on. The averages are merged in the same way until no two qualify. Ties go by position,
+    so the order of the rows does not matter.
+
+    Parameters
+    ----------
+    boxes : array of shape (n, 4) or (n, 5)
+        Rows of x, y, width, height and, optionally, a score.
+    overlap : float, default=0.6
+
+    Returns
+    -------
+    Rows of the same form, best first. A score is the sum of the windows' scores.
+
+    Examples
+    --------
+    >>> merge_windows([[0, 0, 10, 10], [2, 0, 10, 10], [50, 0, 10, 10]]).tolist()
+    [[1.0, 0.0, 10.0, 10.0], [50.0, 0.0, 10.0, 10.0]]
+    """
+    if not 0 <= overlap <= 1:
+        raise ValueError(f"overlap must be from 0 to 1, not {overlap}.")
+    boxes = as_boxes(boxes)
+    scored = np.column_stack([boxes, np.ones(len(boxes))])[:, :5]
+    return merge_and_count(scored, overlap)[0][:, : boxes.shape[1]]
+
+
+def as_boxes(boxes: Any) -> np.ndarray:
+    boxes = np.asarray(boxes, float)
+    if boxes.shape == (0,):
+        boxes = boxes.reshape(0, 4)
+    if boxes.ndim != 2 or boxes.shape[1] not in (4, 5):
+        raise ValueError(
+            f"Boxes are rows of x, y, width, height and perhaps a score, not shape {boxes.shape}."
+        )
+    if not (valid := np.isfinite(boxes).all(axis=1) & (boxes[:, 2:4] > 0).all(axis=1)).all():
+        raise ValueError(f"The box {boxes[valid.argmin()].tolist()} is empty or not finite.")
+    return boxes
+
+
+def best_first(boxes: np.ndarray) -> np.ndarray:
+    return np.lexsort((*boxes[:, 3::-1].T, -boxes[:, 4]))
+
+
+def merge_and_count(boxes: np.ndarray, overlap: float = OVERLAP) -> tuple[np.ndarray, np.ndarray]:
+    """The merged boxes, best first, and how many windows each is the average of."""
+    counts: np.ndarray = np.ones(len(boxes))
+    while True:
+        order = best_first(boxes)
+        boxes, counts = boxes[order], counts[order]
+        leaders, groups = np.unique(_owners(boxes, overlap, of_both=True), return_inverse=True)
+        if len(leaders) == len(boxes):
+            return boxes, counts
+        boxes[:, :4] *= counts[:, None]
+        boxes = np.column_stack([np.bincount(groups, column) for column in boxes.T])
+        counts = np.bincount(groups, counts)
+        boxes[:, :4] /= counts[:, None]
+
+
+def drop_nested(boxes: np.ndarray) -> np.ndarray:
+    """Of boxes listed best first, drop those that lie mostly within a better one, or around it."""
+    return boxes[_owners(boxes, OVERLAP, of_both=False) == np.arange(len(boxes))]
+
+
+def _owners(boxes: np.ndarray, overlap: float, *, of_both: bool) -> np.ndarray:
+    from distsel.vision._loops import claim_boxes
+
+    x, width = boxes[:, 0], boxes[:, 2]
+    by_left, reach = np.argsort(x), np.full(len(x), width.max(initial=0))
+    if of_both and overlap > 0:
+        reach = np.minimum(reach, width / overlap)
+    firsts, lasts = x[by_left].searchsorted([x - reach, x + width])
+    owners = np.full(len(boxes), -1)
+    claim_boxes(
+        np.ascontiguousarray(boxes), by_left, firsts, lasts, float(overlap), of_both, owners
+    )
+    return owners

@@ -1,0 +1,166 @@
+"""Supply each stage with background windows that pass the stages before it.
+
+What is drawn depends only on the seed and the stages, never on how the workers share the pictures.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from distsel.boost import Stage, StageRows, run_stages
+from distsel.engine import Job, Slot
+from distsel.vision._cascade import Cascade
+from distsel.vision._features import all_features
+from distsel.vision._pictures import count_pixels, read_picture
+from distsel.vision._planes import cut_windows
+from distsel.vision._positives import Positives
+from distsel.vision._scanning import Grid, scan_bands
+from distsel.vision._source import RectangleSource
+
+OVERHANG = 0.15
+"""How much of a window may stick out of a picture, in mining and by default in detection."""
+
+_SCALE_FACTOR = 1.15
+_WINDOWS_PER_PIXEL = 4
+# Bands are scanned whole, so even an easy stage needs many, for its negatives to be varied.
+_FEWEST_WINDOWS = 2**21
+_FEWEST_NEGATIVES = 20
+_NEGATIVES_PER_PART = 10
+
+
+class _Request(NamedTuple):
+    """Scan the bands whose lots are in [low, high), for the `wanted` windows of lowest key."""
+
+    cascade: Cascade
+    seed: tuple[int, int]
+    step: int
+    low: float
+    high: float
+    wanted: int
+
+
+class _Found(NamedTuple):
+    keys: np.ndarray
+    patches: np.ndarray
+
+
+def _lowest(parts: Sequence[_Found], count: int) -> _Found:
+    keys, patches = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(keys)[:count]
+    return _Found(keys[order], patches[order])
+
+
+def _mine(slots: Iterable[Slot], request: _Request) -> _Found:
+    cascade, grid = request.cascade, Grid(_SCALE_FACTOR, request.step, OVERHANG)
+    parts = [_Found(np.zeros(0), np.zeros((0, *cascade.window[::-1]), np.uint8))]
+    limit, held = np.inf, 0
+    for slot in slots:
+        picture, rng = slot.data, np.random.default_rng([*request.seed, slot.index])
+        # Each stage sees other scales. A picture of the window's own size has only one.
+        room = min(np.divide(picture.shape[::-1], cascade.window))
+        bands = grid.bands(cascade, picture.shape, np.clip(room, 1, _SCALE_FACTOR) ** rng.random())
+        lots = rng.random(len(bands))
+        bands = bands[(request.low <= lots) & (lots < request.high)]
+        if len(bands) == 0:
+            continue
+        hits = scan_bands(cascade, picture, bands, skips=False)
+        rng = np.random.default_rng([*request.seed, slot.index, int(request.low * 2**52)])
+        # The more windows a picture offers, the less each counts, so that none crowds the rest out.
+        keys = rng.random(len(hits)) * np.sqrt(len(hits))
+        chosen = np.flatnonzero(keys < limit)
+        chosen = chosen[np.argsort(keys[chosen])[: request.wanted]]
+        views = bands[hits[chosen, 0].astype(int), :4]
+        views[:, :2] += hits[chosen, 1:3]
+        parts.append(
+            _Found(keys[chosen], cut_windows(cascade.kind, picture, views, cascade.window))
+        )
+        if (held := held + len(chosen)) >= 2 * request.wanted:
+            parts, held = [_lowest(parts, request.wanted)], request.wanted
+            limit = parts[0].keys[-1]
+    return _lowest(parts, request.wanted)
+
+
+def _checksums(slots: Iterable[Slot]) -> list[tuple[int, int]]:
+    return [(slot.index, zlib.crc32(slot.data.tobytes())) for slot in slots]
+
+
+class Miner:
+    """The backgrounds, decoded on the workers, as a supplier of stages' rows."""
+
+    def __init__(
+        self,
+        job: Job,
+        backgrounds: Sequence[Any],
+        positives: Positives,
+        kind: str,
+        n_negatives: int,
+        max_features: int | None,
+    ) -> None:
+        sizes = [count_pixels(picture) for picture in backgrounds]
+        self._placement = job.place_items(backgrounds, read_picture, sizes)
+        self._positives, self._kind = positives, kind
+        self._n_negatives, self._max_features = n_negatives, max_features
+        self._parts = RectangleSource(positives.parts, kind)
+        self._step = 1 if kind == "haar" else 2
+        self._n_windows = _WINDOWS_PER_PIXEL * sum(sizes) / self._step**2
+
+    def fingerprint(self) -> list[tuple[int, int]]:
+        lanes = self._placement.scan("fingerprint pictures", _checksums)
+        return sorted(item for lane in lanes for item in lane)
+
+    def supply(self, seed: int, stages: Sequence[Stage]) -> StageRows | str:
+        negatives = self._find_negatives(seed, stages)
+        if len(negatives) == 0 and not stages:
+            return "negatives used up"
+        parts = self._find_parts(seed, stages)[: self._n_negatives // _NEGATIVES_PER_PART]
+        negatives = np.concatenate([parts, negatives])[: self._n_negatives]
+        if stages and len(negatives) < min(_FEWEST_NEGATIVES, self._n_negatives):
+            return "negatives used up"
+        positives = self._positives.draw(np.random.default_rng([seed, len(stages)]))
+        source = RectangleSource(np.concatenate([negatives, positives]), self._kind)
+        is_positive = np.arange(source.shape[0]) >= len(negatives)
+        return StageRows(source.subset(columns=self._columns(seed, len(stages))), is_positive)
+
+    def cascade(self, seed: int, stages: Sequence[Stage]) -> Cascade:
+        features = self._features(seed, stages)
+        return Cascade.from_stages(self._kind, self._positives.window, stages, features)
+
+    def _columns(self, seed: int, stage: int) -> np.ndarray:
+        """The features that a stage searches."""
+        count = len(all_features(self._kind, self._positives.window))
+        return np.sort(
+            np.random.default_rng([stage, seed]).permutation(count)[: self._max_features]
+        )
+
+    def _features(self, seed: int, stages: Sequence[Stage]) -> np.ndarray:
+        """Where the stumps' features are among all of the window's."""
+        found = [self._columns(seed, i)[stage.stumps.features] for i, stage in enumerate(stages)]
+        return np.concatenate([np.zeros(0, int), *found])
+
+    def _find_parts(self, seed: int, stages: Sequence[Stage]) -> np.ndarray:
+        """Parts of the positives that pass. They teach the detector an object's size."""
+        if len(self._parts.patches) == 0:
+            return self._parts.patches
+        passes = run_stages(stages, self._parts, self._features(seed, stages)) > 0
+        return self._parts.patches[passes]
+
+    def _find_negatives(self, seed: int, stages: Sequence[Stage]) -> np.ndarray:
+        """Scan a share of the bands that should be enough, and more until it is."""
+        cascade, wanted = self.cascade(seed, stages), self._n_negatives
+        rate = max(prod(stage.false_positive_rate for stage in stages), 1e-12)
+        # Neighbouring windows are much alike, so it takes several for each one that is kept.
+        low, high = 0.0, max(8 * wanted / rate, _FEWEST_WINDOWS / self._step**2) / self._n_windows
+        parts: list[_Found] = []
+        while low < 1:
+            request = _Request(cascade, (seed, len(stages)), self._step, low, high, wanted)
+            lanes = self._placement.scan("mine negatives", _mine, request)
+            parts = [_lowest(parts + lanes, wanted)]
+            if len(parts[0].keys) == wanted:
+                break
+            low, high = high, 4 * high
+        return parts[0].patches

@@ -1,0 +1,127 @@
+"""Cut the positives to the window's size, with mirrored and slightly moved copies."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from distsel.vision._features import Size, check_window, default_window
+from distsel.vision._merging import as_boxes
+from distsel.vision._pictures import is_path, list_pictures, read_boxes, read_picture
+from distsel.vision._planes import cut_windows
+from distsel.vision._source import has_contrast
+
+# With jitter, a stage has at least this many positives, drawn from several times as many.
+_JITTERED = 3000
+_POOL = 4 * _JITTERED
+# About as far as an object can be from the nearest window of a scan.
+_SHIFT_PIXELS, _ZOOM = 1.0, 0.08
+_PART, _PART_SPREAD = 0.58, 0.12
+_SYMMETRIC = 0.8
+
+
+@dataclass(frozen=True)
+class Positives:
+    """The windows as they were given, and the pool from which each stage draws `per_stage`.
+
+    `parts` are windows within the objects that are too small to count as finding them.
+    """
+
+    given: np.ndarray
+    pool: np.ndarray
+    per_stage: int
+    parts: np.ndarray
+
+    @property
+    def window(self) -> Size:
+        return self.given.shape[2], self.given.shape[1]
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        return self.pool[np.sort(rng.permutation(len(self.pool))[: self.per_stage])]
+
+
+def read_positives(
+    positives: Any, boxes: Any, kind: str, window: Size | None, mirror: bool | str, jitter: bool
+) -> Positives:
+    if boxes is None and is_path(positives) and Path(positives).suffix.lower() == ".csv":
+        positives, boxes = Path(positives).parent, positives
+    examples = _crops(positives) if boxes is None else _boxed(positives, boxes)
+    sizes = np.concatenate([found[:, 2:4] for _, found in examples])
+    if window is None:
+        height = np.median(sizes[:, 1])
+        window = default_window(kind, height * np.median(sizes[:, 0] / sizes[:, 1]), height)
+    check_window(window, "The window")
+
+    rng, copies = np.random.default_rng(0), max(_POOL // len(sizes), 2) if jitter else 1
+    n_parts, cuts = max(_JITTERED // len(sizes), 1) if jitter else 0, []
+    for picture, found in examples:
+        views = _views(found, window, copies, n_parts, rng, stretch=boxes is None)
+        cuts.append(cut_windows(kind, read_picture(picture), views, window))
+    by_box = np.concatenate(cuts).reshape(len(sizes), -1, *window[::-1])
+    pool, parts = (part.reshape(-1, *window[::-1]) for part in np.split(by_box, [copies], axis=1))
+    usable = has_contrast(pool, kind)
+    given, pool = pool[::copies][usable[::copies]], pool[usable]
+    if len(given) == 0:
+        raise ValueError("All positives are nearly flat, and a scan rejects such windows.")
+    if len(given) < 0.9 * len(sizes):
+        warnings.warn(
+            f"{len(sizes) - len(given)} of {len(sizes)} positives are left out: they are nearly"
+            " flat, and a scan rejects such windows.",
+            stacklevel=3,
+        )
+    count = len(given)
+    if _is_symmetric(given) if mirror == "auto" else mirror:
+        pool = np.concatenate([pool, pool[:, :, ::-1]])
+    per_stage = max(count, _JITTERED) if jitter else len(pool)
+    return Positives(given, pool, per_stage, parts[rng.permutation(len(parts))[:_JITTERED]])
+
+
+def _crops(positives: Any) -> list[tuple[Any, np.ndarray]]:
+    crops = map(read_picture, list_pictures(positives).values())
+    return [(crop, np.array([[0, 0, *crop.shape[::-1]]], float)) for crop in crops]
+
+
+def _boxed(positives: Any, boxes: Any) -> list[tuple[Any, np.ndarray]]:
+    boxes = read_boxes(boxes) if is_path(boxes) else boxes
+    if isinstance(boxes, Mapping):
+        if not is_path(positives):
+            raise ValueError("Boxes that name their pictures need the folder that those are in.")
+        pictures, boxes = [Path(positives).expanduser() / name for name in boxes], boxes.values()
+    else:
+        pictures = list(list_pictures(positives).values())
+        if len(pictures) != len(boxes):
+            raise ValueError(f"There are {len(pictures)} pictures, but boxes for {len(boxes)}.")
+    pairs = zip(pictures, map(as_boxes, boxes), strict=True)
+    if not (examples := [pair for pair in pairs if len(pair[1])]):
+        raise ValueError("There are no boxes to learn from.")
+    return examples
+
+
+def _views(
+    boxes: np.ndarray, window: Size, copies: int, n_parts: int, rng: Any, *, stretch: bool
+) -> np.ndarray:
+    """The corner and scales of each box's copies, of which the first is not moved, and parts."""
+    scales = boxes[:, None, 2:4] / window
+    if not stretch:
+        scales = np.sqrt(scales.prod(axis=2, keepdims=True)).repeat(2, axis=2)
+    noise = rng.uniform(-1, 1, (len(boxes), copies + n_parts, 3))
+    noise[:, 0] = 0
+    is_copy = np.arange(copies + n_parts)[:, None] < copies
+    zooms = np.where(is_copy, 1 + _ZOOM * noise[:, :, 2:], _PART + _PART_SPREAD * noise[:, :, 2:])
+    reach = np.where(is_copy, _SHIFT_PIXELS, (1 / zooms - 1) * window / 2)
+    scales = scales * zooms
+    centres = (boxes[:, None, :2] + boxes[:, None, 2:4] / 2) / scales
+    corners = centres - np.divide(window, 2) + reach * noise[:, :, :2]
+    return np.dstack([corners, scales]).reshape(-1, 4)
+
+
+def _is_symmetric(patches: np.ndarray) -> bool:
+    """Whether the mean patch resembles its mirror image, so that mirroring adds no new kind."""
+    mean = patches.mean(axis=0)
+    mean -= mean.mean()
+    return bool((mean * mean[:, ::-1]).sum() >= _SYMMETRIC * (mean**2).sum())

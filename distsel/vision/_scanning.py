@@ -1,0 +1,119 @@
+"""Run a cascade over a picture at all scales, in bands that stay in the cache."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from distsel.vision._cascade import Cascade
+from distsel.vision._planes import SPARE, Planes, by_octave, read_only, resizing_room
+
+# A band is a view, followed by these.
+SCALE, STEP = 6, 7
+
+_BAND_PIXELS = 2**16
+# Less work than this is done sooner than a thread is started.
+_THREAD_PIXELS = 2**16
+_FIRST_HITS = 2**14
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where windows are tried. As in `CascadeDetector.detect`, and `skips` as in OpenCV."""
+
+    scale_factor: float
+    step: int | None
+    overhang: float
+    min_size: tuple[float, float] = (0, 0)
+    max_size: tuple[float, float] = (inf, inf)
+    skips: bool = False
+
+    def scales(self, window: tuple[int, int], shape: tuple[int, ...], first: float) -> np.ndarray:
+        """The powers of the factor within the limits, or else the one scale that meets them."""
+        room = min(shape[1] / window[0], shape[0] / window[1])
+        count = max(int(np.log(room / first) / np.log(self.scale_factor)) + 2, 1)
+        least = max(self.min_size[0] / window[0], self.min_size[1] / window[1], first)
+        for exact in first * self.scale_factor ** np.arange(count), np.array([least]):
+            sizes = np.rint(exact[:, None] * window)
+            fits = (sizes >= self.min_size) & (sizes <= np.minimum(self.max_size, shape[::-1]))
+            if len(scales := exact[fits.all(axis=1)].astype(np.float32)):
+                break
+        return scales
+
+    def bands(self, cascade: Cascade, shape: tuple[int, ...], first: float = 1.0) -> np.ndarray:
+        """Views of the shrunk pictures that together hold every window once."""
+        window = cascade.window
+        scales = self.scales(window, shape, first)
+        usual = np.where((scales < 2) | (cascade.kind == "channels"), 2, 1)
+        steps = usual if self.step is None else np.full(len(scales), self.step)
+        sizes = np.maximum(np.rint(np.array(shape[::-1], "f4") / scales[:, None]), window)
+        margins = np.rint(self.overhang * np.array(window) / steps[:, None]) * steps[:, None]
+        width, height = (sizes + 2 * margins).T
+        n_rows = (height - window[1]) // steps + 1
+        counts = np.ceil(n_rows * steps / np.maximum(_BAND_PIXELS / width, 5 * window[1]))
+        counts = np.minimum(counts, n_rows).astype(int)
+
+        levels = [-margins, 1 / (sizes / shape[::-1]), width, height, scales, steps]
+        level = np.repeat(np.arange(len(scales)), counts)
+        place = np.arange(len(level)) - (counts.cumsum() - counts)[level]
+        top, bottom = ((place + end) * n_rows[level] // counts[level] for end in (0, 1))
+        bands = np.column_stack(levels)[level]
+        bands[:, 1] += top * steps[level]
+        bands[:, 5] = (bottom - top - 1) * steps[level] + window[1]
+        return bands
+
+
+def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: bool) -> np.ndarray:
+    """The band, x, y and score of each window that passes."""
+    from distsel.vision._loops import scan_views
+
+    found = [np.zeros((0, 4))]
+    for source, chosen, views in by_octave(cascade.kind, read_only(picture), bands[:, :SCALE]):
+        steps = bands[chosen, STEP].astype(int)
+        for step in sorted(set(steps.tolist())):
+            part = np.ascontiguousarray(views[steps == step])
+            width, height = (int(side) for side in part[:, 4:].max(axis=0))
+            # A few widths serve all pictures, and the cascade is laid out once for each.
+            width += -width % 128 + 16 * step
+            planes = Planes.empty(cascade.kind, cascade.window, width, height, step)
+            room = (
+                resizing_room(source, width),
+                np.empty((height, width), np.uint8),
+                np.empty(width + SPARE, np.float32),
+            )
+            program, hits, count = cascade.program(planes, step), found[0], _FIRST_HITS
+            while count > len(hits):
+                hits = np.empty((count, 4))
+                count = scan_views(source, part, program, planes, skips, *room, hits)
+            hits = hits[:count]
+            hits[:, 0] = chosen[steps == step][hits[:, 0].astype(int)]
+            found.append(hits)
+    return np.concatenate(found)
+
+
+def find_windows(cascade: Cascade, picture: np.ndarray, grid: Grid, n_threads: int) -> np.ndarray:
+    """The x, y, width, height and score of each window that passes, in no particular order."""
+    bands = grid.bands(cascade, picture.shape)
+
+    def scan(part: np.ndarray) -> np.ndarray:
+        hits = scan_bands(cascade, picture, part, grid.skips)
+        where = part[hits[:, 0].astype(int)]
+        boxes = np.hstack([where[:, :2] + hits[:, 1:3], np.tile(cascade.window, (len(hits), 1))])
+        # In float32, to round as OpenCV does.
+        boxes = np.rint(boxes.astype(np.float32) * where[:, [SCALE]].astype(np.float32))
+        return np.column_stack([boxes, hits[:, 3]])
+
+    pixels = bands[:, 4] * bands[:, 5]
+    n_threads = min(n_threads, int(pixels.sum() / _THREAD_PIXELS), len(bands))
+    if n_threads <= 1:
+        return scan(bands)
+    # Dealt to and fro, from the costliest down, the threads' shares come out even.
+    bands = bands[np.argsort(-pixels / bands[:, STEP] ** 2)]
+    turns = np.arange(len(bands)) % (2 * n_threads)
+    owners = np.minimum(turns, 2 * n_threads - 1 - turns)
+    with ThreadPoolExecutor(n_threads - 1, "distsel-detect") as pool:
+        others = [pool.submit(scan, bands[owners == owner]) for owner in range(1, n_threads)]
+        return np.concatenate([scan(bands[owners == 0]), *(other.result() for other in others)])
