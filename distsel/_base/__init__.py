@@ -2,7 +2,7 @@
 
 from distsel._base._archive import read_archive, write_archive
 from distsel._base._estimator import MatrixEstimator
-from distsel._base._rounds import RoundState, run_rounds
+from distsel._base._rounds import RoundState, draw_seed, run_rounds
 from distsel._base._selector import ColumnSelectorMixin
 from distsel._base._training import Training
 
@@ -11,6 +11,7 @@ __all__ = [
     "MatrixEstimator",
     "RoundState",
     "Training",
+    "draw_seed",
     "read_archive",
     "run_rounds",
     "write_archive",

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -80,6 +80,9 @@ def _settings(estimator: Any) -> dict[str, str]:
 
 
 def _digest(value: Any) -> str:
+    if isinstance(value, Mapping):
+        # Its keys may be NumPy's numbers, which JSON refuses.
+        value = list(value.items())
     return hashlib.sha256(json.dumps(value, default=_plain).encode()).hexdigest()
 
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from numbers import Integral
 from typing import Any, Protocol, TypeVar
+
+from sklearn.utils import check_random_state
 
 from distsel._base._checkpoint import Checkpoint
 from distsel._base._training import Training
@@ -20,6 +23,13 @@ class RoundState(Protocol):
 
 
 _State = TypeVar("_State", bound=RoundState)
+
+
+def draw_seed(random_state: Any) -> int:
+    """One number from which all of a fit's random choices follow."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def run_rounds(

@@ -34,6 +34,11 @@ class Training:
     def source(self) -> ColumnSource:
         return self.matrix.source
 
+    def signs(self) -> np.ndarray:
+        """±1, with a row for each class against the rest. Two classes need only the second's."""
+        positives = np.arange(len(self.classes))[1 if len(self.classes) == 2 else 0 :]
+        return np.where(self.codes == positives[:, None], 1.0, -1.0)
+
     def weigh(self, class_weight: Any = None) -> np.ndarray:
         """Each row's sample weight times the weight of its class, as scikit-learn defines it."""
         weights = np.ones(len(self.codes)) if self.weights is None else self.weights

@@ -12,8 +12,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import ColumnSelectorMixin, Training, run_rounds
-from distsel.boost._estimator import SHARED_CONSTRAINTS, draw_seed
+from distsel._base import ColumnSelectorMixin, Training, draw_seed, run_rounds
+from distsel.boost._estimator import SHARED_CONSTRAINTS
 from distsel.boost._negatives import MatrixSupplier, run_stages
 from distsel.boost._stages import CascadeSettings, CascadeState, Stage, solve_cascade
 from distsel.engine import Job

@@ -11,11 +11,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import ColumnSelectorMixin, Training, run_rounds
+from distsel._base import ColumnSelectorMixin, Training, draw_seed, run_rounds
 from distsel.boost._solver import BoostState, Validation, first_state, solve_boosting
 from distsel.boost._stumps import Stumps
 from distsel.engine import Job
@@ -31,12 +30,6 @@ SHARED_CONSTRAINTS: dict[str, list[Any]] = {
 # A tied vote goes to the second class, whose decision values must be positive.
 _TIE = 2.0**-40
 _MOST_CLASSES_FOR_SAMME = 4
-
-
-def draw_seed(random_state: Any) -> int:
-    if isinstance(random_state, Integral):
-        return int(random_state)
-    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):

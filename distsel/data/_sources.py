@@ -45,6 +45,7 @@ class ColumnSource(ABC):
     resident : whether reading slices gives views, which cost no memory.
     missing : the value that stands for a missing cell, besides NaN.
     block_bytes : the size of block that reads fastest, if it has one.
+    asks_cluster : whether reading waits for other tasks of a cluster.
     """
 
     shape: tuple[int, int]
@@ -54,6 +55,7 @@ class ColumnSource(ABC):
     resident: bool = False
     missing: float | None = None
     block_bytes: int | None = None
+    asks_cluster: bool = False
 
     @abstractmethod
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
@@ -89,6 +91,7 @@ class Subset(ColumnSource):
         self.shape = (extent(rows, parent.shape[0]), extent(columns, parent.shape[1]))
         self.dtype, self.sparse = parent.dtype, parent.sparse
         self.portable, self.missing = parent.portable, parent.missing
+        self.asks_cluster = parent.asks_cluster
         if parent.block_bytes:
             self.block_bytes = parent.block_bytes * self.shape[0] // parent.shape[0]
         self.resident = parent.resident and isinstance(rows, slice) and isinstance(columns, slice)

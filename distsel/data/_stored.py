@@ -88,11 +88,11 @@ class DaskSource(ColumnSource):
             array = array.copy().compute_chunk_sizes()
         self.array, self.shape, self.dtype = array, array.shape, array.dtype
         self.sparse = hasattr(array._meta, "tocsc")
-        self.persisted = any(hasattr(task, "client") for task in _stored_chunks(array))
+        self.asks_cluster = any(hasattr(task, "client") for task in _stored_chunks(array))
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         # Chunks that a cluster holds must be asked for. All others are computed on the spot.
-        scheduler = None if self.persisted else "synchronous"
+        scheduler = None if self.asks_cluster else "synchronous"
         values = self.array[:, columns][rows].compute(scheduler=scheduler)
         if self.sparse:
             return sparse.csc_array(values.tocsc())
@@ -115,6 +115,7 @@ class Transposed(ColumnSource):
         self.parent = parent
         self.shape, self.dtype = (parent.shape[1], parent.shape[0]), parent.dtype
         self.sparse, self.missing = parent.sparse, parent.missing
+        self.asks_cluster = parent.asks_cluster
         self.portable, self.resident = parent.portable, parent.resident and not parent.sparse
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:

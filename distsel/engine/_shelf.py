@@ -164,7 +164,9 @@ class Shelf:
         indices = blocks.tolist()
         if new := [index for index in indices if index not in self._slots]:
             self._make_slots(new)
-        slots = self._in_turn([self._slots[index] for index in indices], scan.read_ahead)
+        # Only a task's own thread can make way for the tasks that its read waits for.
+        read_ahead = scan.read_ahead and not self.source.asks_cluster
+        slots = self._in_turn([self._slots[index] for index in indices], read_ahead)
         try:
             return scan.function(slots, *scan.state)
         finally:

@@ -104,6 +104,7 @@ class Joined(ColumnSource):
         self._lefts = np.cumsum([0, *(part.shape[1] for part in parts)])
         self.shape = (parts[0].shape[0], int(self._lefts[-1]))
         widest = max(parts, key=lambda part: part.shape[1])
+        self.asks_cluster = any(part.asks_cluster for part in parts)
         self.sparse, self.block_bytes = widest.sparse, widest.block_bytes
         self.dtype = np.result_type(*(part.dtype for part in parts))
         if len({part.missing for part in parts}) == 1:

@@ -138,9 +138,7 @@ class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
         """Learn the weights and the SVM. `y` may be left out if `X` is a matrix with labels."""
         training = self._start_fit(X, y, sample_weight)
         bank = build_bank(self.kernels, self.feature_groups)
-        n_classes = len(training.classes)
-        positives = np.arange(n_classes) if n_classes > 2 else np.array([1])
-        signs = np.where(training.codes == positives[:, None], 1.0, -1.0)
+        signs = training.signs()
         costs = self.C * training.weigh(self.class_weight)
 
         with Job("learn kernels", verbose=self.verbose) as job:

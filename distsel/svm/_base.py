@@ -12,7 +12,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,7 +19,7 @@ from distsel._base import ColumnSelectorMixin, Training, run_rounds
 from distsel.engine import Job
 from distsel.svm._classifier import RBF_ROWS, SVMClassifier, class_codes, fit_classifiers
 from distsel.svm._groups import Groups, GroupSearch
-from distsel.svm._linear import Problem, one_against_rest
+from distsel.svm._linear import Problem
 from distsel.svm._literal import RerankSearch, ShrinkSearch
 from distsel.svm._queries import NO_COLUMNS
 from distsel.svm._rbf import RbfSearch
@@ -86,10 +85,6 @@ class BaseSVMSelector(ColumnSelectorMixin):
         mask[self.selected_] = True
         return mask
 
-    def _seed(self) -> int:
-        seed = self.random_state
-        return int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31))
-
     def _problem(self, training: Training, rows: np.ndarray | None = None) -> Problem:
         """The problem on these of the training rows, with class weights of its own."""
         forced = NO_COLUMNS
@@ -100,10 +95,9 @@ class BaseSVMSelector(ColumnSelectorMixin):
         if rows is not None:
             weights = None if training.weights is None else training.weights[rows]
             training = replace(training, codes=training.codes[rows], weights=weights)
-        signs = one_against_rest(training.codes, len(training.classes))
         C = _AUTO_C[self.kernel][0] if self.C == "auto" else float(self.C)
         costs = C * training.weigh(self.class_weight)
-        return Problem(rows, n_rows, signs, training.weigh(), costs, forced)
+        return Problem(rows, n_rows, training.signs(), training.weigh(), costs, forced)
 
     def _search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
         if self.kernel == "rbf":
@@ -119,7 +113,9 @@ class BaseSVMSelector(ColumnSelectorMixin):
         rows: Any = None,
     ) -> SearchState:
         solve = partial(run_searches, scanner, searches)
-        return run_rounds(self, job, training, solve, SearchState, splits=rows)
+        return run_rounds(
+            self, job, training, solve, SearchState, splits=[rows, searches[0].sampled_rows]
+        )
 
     def _reserve(self, job: Job, search: Search) -> None:
         """Refuse a search whose pool would not fit on the driver. Searches take turns there."""

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.utils._param_validation import Interval
 
-from distsel._base import Training
+from distsel._base import Training, draw_seed
 from distsel.data import as_vector
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMClassifier
@@ -122,7 +122,7 @@ class ForwardSVMSelectorCV(BaseSVMClassifier):
             Samples with the same value, such as one patient's, never lie on both sides of a split.
         """
         training = self._start_fit(X, y, sample_weight)
-        scorer, seed = self.scoring and get_scorer(self.scoring), self._seed()
+        scorer, seed = self.scoring and get_scorer(self.scoring), draw_seed(self.random_state)
         folds = make_folds(self.cv, training, as_vector(X.labels if y is None else y), groups, seed)
         problems = [self._problem(training, rows) for rows in [None, *(t for t, _ in folds)]]
         searches = self._searches(training, problems, self.max_features, seed)

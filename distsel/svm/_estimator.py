@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 from sklearn.utils._param_validation import Interval, RealNotInt
 
+from distsel._base import draw_seed
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMClassifier
 from distsel.svm._scanner import Scanner
@@ -133,7 +134,7 @@ class ForwardSVMSelector(BaseSVMClassifier):
         sample_weight : array-like of shape (n_samples,), optional
         """
         training = self._start_fit(X, y, sample_weight)
-        problem, count, seed = self._problem(training), self._count(), self._seed()
+        problem, count, seed = self._problem(training), self._count(), draw_seed(self.random_state)
         searches = self._searches(training, [problem], count, seed)
         with Job("select", verbose=bool(self.verbose)) as job, single_threaded_blas():
             self._reserve(job, searches[0])

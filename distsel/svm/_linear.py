@@ -89,11 +89,6 @@ class Solution:
     objective: float
 
 
-def one_against_rest(codes: np.ndarray, n_classes: int) -> np.ndarray:
-    positives = np.arange(n_classes)[-1 if n_classes == 2 else 0 :]
-    return np.where(codes == positives[:, None], 1.0, -1.0)
-
-
 def penalties(problem: Problem, size: int) -> np.ndarray:
     return (np.arange(size) >= problem.n_fixed).astype(np.float64)
 

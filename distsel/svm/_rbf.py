@@ -109,6 +109,7 @@ class RbfSearch(Search):
     def __init__(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> None:
         super().__init__(problem, goal, scaling)
         self._rows, self._costs = sample_rows(problem, SEARCH_ROWS, seed)
+        self.sampled_rows = self._rows
 
     def train_on(self, columns: np.ndarray, fetch: Fetch) -> Solution:
         return self._train(self._points(columns, fetch), None)

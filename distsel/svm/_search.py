@@ -56,6 +56,9 @@ class Selection:
 class Search(ABC):
     """One selection on one problem. A round is a pure function of the last round's `Selection`."""
 
+    sampled_rows: np.ndarray | None = None
+    """The problem's rows that the search looks at, if it may be fewer than all."""
+
     def __init__(self, problem: Problem, goal: Goal, scaling: int = 0) -> None:
         self.problem, self.goal, self.scaling = problem, goal, scaling
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
+from distsel._base import draw_seed
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMSelector
 from distsel.svm._linear import Problem
@@ -118,7 +119,7 @@ class StabilitySelector(BaseSVMSelector):
             Samples with the same value, such as one patient's, are drawn together.
         """
         training = self._start_fit(X, y, sample_weight)
-        codes, seed = group_codes(groups, training), self._seed()
+        codes, seed = group_codes(groups, training), draw_seed(self.random_state)
         require_members(training, codes, 2, "each half of the samples needs one")
         rng, whole = np.random.default_rng(seed), self._problem(training)
         halves = half_samples(training.codes, codes, self.n_resamples, rng)

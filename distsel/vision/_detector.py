@@ -15,9 +15,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import Training, run_rounds
+from distsel._base import Training, draw_seed, run_rounds
 from distsel.boost import CascadeClassifier, CascadeSettings, CascadeState, solve_cascade
-from distsel.boost._estimator import draw_seed
 from distsel.data import as_matrix
 from distsel.engine import Job, local_threads
 from distsel.vision._cascade import Cascade

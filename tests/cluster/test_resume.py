@@ -67,7 +67,10 @@ def test_a_fit_that_is_stopped_after_every_round_reaches_the_same_model(method, 
 
 def test_a_checkpoint_of_another_fit_is_refused(store, tmp_path):
     X, y = store.to_numpy(), store.labels
-    selector = distsel.ForwardSVMSelector(5, checkpoint_dir=tmp_path).fit(X, y)
+    weights = {np.True_: 2.0}
+    selector = distsel.ForwardSVMSelector(5, class_weight=weights, checkpoint_dir=tmp_path).fit(
+        X, y
+    )
     changed = X.copy()
     changed[77, 1001] += 1e-9
     for arguments, difference in [

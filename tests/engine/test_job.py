@@ -148,11 +148,13 @@ def test_nothing_is_left_on_the_cluster(client, tmp_path, small_blocks, fails):
     wait_until(lambda: client.run(gc.collect) and not any(client.run(kept_bytes).values()))
 
 
-def test_a_persisted_dask_array_is_read_from_the_cluster(client, small_blocks):
+@pytest.mark.parametrize("keep", [True, False])
+def test_a_persisted_dask_array_is_read_from_the_cluster(client, small_blocks, keep):
     X = np.random.default_rng(0).integers(0, 9, (40, 60))
     source = open_matrix((da.from_array(X, chunks=(15, 20)) + 0).persist()).source
     with Job("test") as job:
-        assert_array_equal(column_sums(job.place(source, job.split(source))), X.sum(axis=0))
+        placement = job.place(source, job.split(source), keep=keep)
+        assert_array_equal(column_sums(placement), X.sum(axis=0))
 
 
 def test_fetched_columns_come_in_the_order_asked(client, tmp_path, small_blocks):
