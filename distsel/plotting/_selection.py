@@ -38,8 +38,13 @@ def plot_stability(selector: Any, ax: Any = None, *, top: int = 20) -> Any:
     shown = picked[np.argsort(-frequencies[picked], kind="stable")[:top]]
     colors = np.where(np.isin(shown, selector.selected_), BLUE, GREY)
     names = feature_names(selector, shown)
-    bars(ax, names, frequencies[shown], colors, "share of half-samples that picked it")
-    ax.axvline(selector.cutoff_, color=ORANGE, label=f"cut-off: {selector.cutoff_:.2f}")
+    bars(
+        ax,
+        names,
+        frequencies[shown],
+        colors,
+        f"share of half-samples (cut-off {selector.cutoff_:.2f})",
+    )
+    ax.axvline(selector.cutoff_, color=ORANGE)
     ax.set_xlim(0, 1.02)
-    ax.legend(frameon=False, loc="lower right")
     return ax

@@ -23,7 +23,7 @@ def plot_feature_weights(model: Any, ax: Any = None, *, top: int = 20) -> Any:
     shown, weights = model.selected_[:top], model.weights_[:top]
     label = "weight per standard deviation"
     if len(model.classes_) == 2:
-        label += "\n← {}     {} →".format(*map(literal, model.classes_))
+        label += "\n← {}  |  {} →".format(*map(literal, model.classes_))
     bars(ax, feature_names(model, shown), weights, np.where(weights > 0, BLUE, ORANGE), label)
     ax.axvline(0, color="black", linewidth=0.8)
     return ax

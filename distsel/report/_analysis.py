@@ -70,6 +70,11 @@ class Analysis:
         selector = self.selector
         names = selector.get_feature_names_out()[np.argsort(np.argsort(selector.selected_))]
         n_forced = len(np.unique(selector.forced)) if selector.forced is not None else 0
+        if stability := self.stability:
+            stable = zip(
+                stability.get_support(True), stability.get_feature_names_out(), strict=True
+            )
+            stable_names = dict(stable)
         weights, rows = getattr(selector, "weights_", None), []
         for place, column in enumerate(selector.selected_.tolist()):
             rank = place + 1 - n_forced if place >= n_forced else "forced"
@@ -78,8 +83,10 @@ class Analysis:
                 row["weight"] = float(weights[place])
             if self.stability:
                 voted = self.stability.represented_by_.get(column, column)
-                row["stability"] = float(self.stability.frequencies_[voted])
+                row["stability"] = float(self.stability.frequencies_[column])
                 row["stable"] = bool(voted in self.stability.selected_)
+                shares_votes = row["stable"] and voted != column
+                row["stable_with"] = stable_names[voted] if shares_votes else ""
             if self.stand_ins is not None:
                 own = self.stand_ins[self.stand_ins.feature_index == column]
                 row["stand_ins"] = list(zip(own.stand_in, own.correlation, strict=True))
