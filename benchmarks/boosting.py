@@ -83,7 +83,7 @@ def speed(arguments, names):
             sparse.csr_matrix(X, dtype="f4") if sparse.issparse(X) else X.astype("f4", copy=False)
         )
         with threads(1):
-            model = StumpBoostClassifier(ROUNDS)
+            model = StumpBoostClassifier(ROUNDS, multi_class="samme")
             clone(model).fit(X[:, :30], y)
             ours = least_time(partial(model.fit, X, y))
             times = [least_time(partial(fit, floats, y)) for fit in peers.values()]
@@ -123,7 +123,7 @@ def accuracy(arguments):
 def defaults(arguments):
     many_classes = ("isolet", "mfeat", "orl", "srbct_khan")
     names = [name for name in (*WIDE_SETS, *NARROW_SETS) if name not in many_classes]
-    for model in StumpBoostClassifier(ROUNDS), CascadeClassifier():
+    for model in StumpBoostClassifier(ROUNDS, multi_class="samme"), CascadeClassifier():
         models = {
             label: clone(model).set_params(screen_error=screen, rebalance=rebalance)
             for label, screen, rebalance in [

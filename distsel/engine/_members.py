@@ -104,7 +104,13 @@ class Members:
         except OSError as error:
             raise self._scheduler_lost() from error
         now = self._polled = time.monotonic()
-        paused = {name for name, each in identity["workers"].items() if each["status"] == "paused"}
+        # A paused worker finishes the tasks that it has begun, which often frees its memory.
+        paused = {
+            address
+            for address, worker in identity["workers"].items()
+            if worker["status"] == "paused"
+            and not worker["metrics"].get("task_counts", {}).get("executing")
+        }
         self._pauses.update(paused - self.paused)
         self.paused, heartbeats, members = paused, {}, {}
         for address, worker in sorted(identity["workers"].items()):
@@ -112,7 +118,8 @@ class Members:
             seen, noticed = self._heartbeats.get(address, (None, now))
             noticed = noticed if seen == worker["last_seen"] else now
             heartbeats[address] = (worker["last_seen"], noticed)
-            if worker["status"] == "running" and now - noticed < self._timeout:
+            able = worker["status"] in ("running", "paused") and address not in paused
+            if able and now - noticed < self._timeout:
                 budget = _settings.memory_budget(worker["memory_limit"])
                 members[address] = Member(worker["nthreads"], budget, self._pauses[address])
         self._heartbeats, self._members = heartbeats, members
