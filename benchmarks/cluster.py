@@ -127,7 +127,7 @@ def small_workers(arguments):
         distsel.StumpBoostClassifier(30),
     ]
     print_row("method", "seconds", "worker's peak, MB", "as in memory", header=True)
-    with planted_store(1000, 750_000, np.float64, 5) as (store, *_):
+    with planted_store(500, 1_500_000, np.float64, 5) as (store, *_):
         some = store[:20].to_numpy()
         expected = [clone(each).fit(store).decision_function(some) for each in estimators]
         with workers(2, "750MB", store, estimators) as client:
