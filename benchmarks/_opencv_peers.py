@@ -45,6 +45,12 @@ def people_detector():
     return hog
 
 
+def hog_boxes(hog, picture):
+    """With OpenCV's own defaults and grouping."""
+    boxes, scores = hog.detectMultiScale(picture, padding=(16, 16))
+    return np.column_stack([np.reshape(boxes, (-1, 4)), np.ravel(scores)])
+
+
 def hog_windows(hog, picture, scale_factor):
     """Raw windows with scores, from a threshold low enough to trace the whole curve."""
     boxes, scores = hog.detectMultiScale(picture, -0.5, (8, 8), (16, 16), scale_factor, 0)

@@ -2,6 +2,7 @@
 
 import resource
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import _opencv_peers as peers
@@ -15,8 +16,8 @@ from distsel.vision import CascadeDetector, list_pictures, read_boxes, score_det
 from distsel.vision._merging import drop_nested, merge_and_count
 
 STOCK = [f"{cv2.data.haarcascades}haarcascade_frontalface_{n}.xml" for n in ("default", "alt")]
-# The true boxes of the MIT+CMU faces are loose, and the CBCL patches are tight.
-FACE_IOU = 0.3
+# The true boxes of the MIT+CMU faces are loose, and CBCL's end at the brows and the mouth.
+FACE_IOU, CBCL_GROWTH = 0.3, 1.5
 
 
 def cbcl_faces(data):
@@ -30,9 +31,12 @@ def compile_kernels(data):
     CascadeDetector(n_stages=1, max_features=2000).fit(faces[:50], noise).detect(faces[0])
 
 
-def judge_faces(data, detector, **options):
-    found = detector.detect_all(data / "images/mit_cmu_faces", **options)
+def judge_faces(data, detector, growth):
+    found = detector.detect_all(data / "images/mit_cmu_faces")
     found = {Path(name).name: boxes for name, boxes in found.items()}
+    for boxes in found.values():
+        boxes[:, :2] -= boxes[:, 2:4] * (growth - 1) / 2
+        boxes[:, 2:4] *= growth
     return score_detections(found, read_boxes(data / "images/mit_cmu_faces/boxes.csv"), FACE_IOU)
 
 
@@ -52,20 +56,22 @@ def training(arguments):
     print_row("trainer", "seconds", "stumps", "boxes", "recall", "average precision", header=True)
     peer = CascadeDetector.from_opencv(work / "cascade.xml")
     for name, time, detector in ("distsel", seconds, ours), ("OpenCV", theirs, peer):
-        scores, stumps = judge_faces(data, detector), len(detector.cascade_.thresholds)
+        scores, stumps = judge_faces(data, detector, CBCL_GROWTH), len(detector.cascade_.thresholds)
         print_row(name, time, stumps, scores.n_detections, *scores[1:3])
 
 
 def faces(arguments):
     data = arguments.data
     compile_kernels(data)
-    positives, folder = cbcl_faces(data), data / "images/nonface_scenes"
-    with threads(2):
-        seconds, ours = best_time(lambda: CascadeDetector().fit(positives, folder), 1)
+    folder = data / "images/nonface_scenes"
+    caltech = scenes.patches(data, "caltech_faces36.npz")["X"]
     print_row("cascade", "seconds", "stumps", "precision", "recall", "AP", header=True)
+    for name, positives, growth in ("CBCL", cbcl_faces(data), CBCL_GROWTH), ("Caltech", caltech, 1):
+        with threads(2):
+            seconds, ours = best_time(partial(CascadeDetector().fit, positives, folder), 1)
+        print_row(name, seconds, len(ours.cascade_.votes), *judge_faces(data, ours, growth)[:3])
     stock = CascadeDetector.from_opencv(STOCK[0])
-    for name, time, detector in ("defaults", seconds, ours), ("OpenCV's default", "-", stock):
-        print_row(name, time, len(detector.cascade_.thresholds), *judge_faces(data, detector)[:3])
+    print_row("OpenCV's", "-", len(stock.cascade_.votes), *judge_faces(data, stock, 1)[:3])
 
 
 def memory(arguments):
@@ -191,11 +197,16 @@ def pedestrians(arguments):
     large = [scenes.rescale(scene, 2) for scene in held_out]
     streets, truth = scenes.compose(people, others, large[::2], zooms=(2, 3))
     stock = peers.people_detector()
-    finders = {
-        "distsel": lambda picture: detector.detect(picture, min_size=(64, 128), min_neighbors=0),
-        # Merged as ours are, so that only the windows' scores differ.
-        "OpenCV's HOG": lambda p: drop_nested(merge_and_count(peers.hog_windows(stock, p, 1.1))[0]),
-    }
+
+    def merged_hog(picture, scale_factor):
+        """Merged as ours are, so that only the windows and their scores differ."""
+        return drop_nested(merge_and_count(peers.hog_windows(stock, picture, scale_factor))[0])
+
+    ours = partial(detector.detect, min_size=(64, 128), min_neighbors=0)
+    finders = {"OpenCV's HOG, own grouping, 1.05": partial(peers.hog_boxes, stock)}
+    for factor in 1.1, 1.05:
+        finders[f"OpenCV's HOG, our merging, {factor}"] = partial(merged_hog, scale_factor=factor)
+        finders[f"distsel, {factor}"] = partial(ours, scale_factor=factor)
     print()
     print_row("scenes", "seconds", "average precision", "people", header=True)
     cv2.setNumThreads(1)

@@ -16,7 +16,7 @@ SCALE, STEP = 6, 7
 
 _BAND_PIXELS = 2**16
 # Less work than this is done sooner than a thread is started.
-_THREAD_PIXELS = 2**16
+_THREAD_PIXELS = 2**15
 _FIRST_HITS = 2**14
 
 
