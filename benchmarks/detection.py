@@ -10,8 +10,9 @@ import _scenes as scenes
 import cv2
 import numpy as np
 from _common import best_time, print_row, run_parts, threads
+from distributed import Client
 
-from distsel.engine import connect
+from distsel.engine import local_cluster
 from distsel.vision import CascadeDetector, list_pictures, read_boxes, score_detections
 from distsel.vision._merging import drop_nested, merge_and_count
 
@@ -114,12 +115,11 @@ def agreement(arguments):
     for path in STOCK:
         ours, theirs = CascadeDetector.from_opencv(path), cv2.CascadeClassifier(path)
         a, b = (
-            {
-                (i, *map(int, box[:4]))
-                for i, photo in enumerate(photos)
-                for box in find(photo, 1.1, False)
-            }
-            for find in (ours.detect, theirs.detectMultiScale)
+            {(i, *map(int, box[:4])) for i, photo in enumerate(photos) for box in find(photo)}
+            for find in (
+                partial(ours.detect, merge=False),
+                partial(theirs.detectMultiScale, minNeighbors=0),
+            )
         )
         print_row(Path(path).stem.split("_")[-1], len(a), len(b), len(a & b))
 
@@ -129,7 +129,7 @@ def cluster(arguments):
     folder = arguments.data / "images/nonface_scenes"
     print_row("workers", "seconds", header=True)
     for workers in 1, 2:
-        with connect(workers, None):
+        with local_cluster(workers, threads_per_worker=1) as pool, Client(pool):
             detector.detect_all(list(list_pictures(folder))[:8])
             print_row(workers, best_time(lambda: detector.detect_all(folder), 1)[0])
 
