@@ -4,7 +4,6 @@ import asyncio
 import logging
 import multiprocessing
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -54,7 +53,8 @@ def planted_store(n, d, dtype, k):
 
 
 def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000
+    # getrusage would count the peak of the process that this one was forked from.
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) // 1000
 
 
 @contextmanager
