@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import tracemalloc
 import warnings
 from functools import partial
@@ -33,6 +32,13 @@ SHAPES = {
     "12 classes": (1200, 1500, 12),
 }
 MOST_KERNEL_ROWS = 2500
+# A child's peak memory starts from its parent's, so a small process stands between.
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], capture_output=True, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1000)
+"""
 ESTIMATORS = {
     "select": (distsel.ForwardSVMSelector(peers.K), peers.filter_and_svm),
     "boost": (distsel.StumpBoostClassifier(peers.ROUNDS), peers.lightgbm_stumps),
@@ -181,14 +187,9 @@ def commands(arguments):
         environment = os.environ | {"NUMBA_CACHE_DIR": str(Path(folder, "compiled"))}
 
         def run(*words):
-            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-            start = time.perf_counter()
-            process = subprocess.Popen(
-                [sys.executable, *words], cwd=folder, env=environment, **quiet
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            assert status == 0, words
-            return time.perf_counter() - start, usage.ru_maxrss // 1000
+            command = [sys.executable, "-c", MEASURE, sys.executable, *words]
+            seconds, peak = subprocess.check_output(command, cwd=folder, env=environment).split()
+            return float(seconds), int(peak)
 
         for line in [*lines, "predict results x.csv"]:
             words = ["-m", "distsel", *line.split()]
