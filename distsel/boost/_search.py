@@ -31,7 +31,7 @@ _OVERHEAD_CELLS = 2**20
 _RUN_CELLS = 2**18
 # The weights, lanes and sort buffers of a pass.
 _BYTES_PER_ROW = 200
-# The bounds of all rounds of a pass, and their order.
+# At worst, the bounds of all rounds of a pass and their order. Most columns are pruned first.
 _BYTES_PER_COLUMN = 100
 
 
@@ -117,7 +117,7 @@ class StumpSearch:
             Indexer(self.rows, self.screen_error, keep_values),
             kept_bytes=widths * (per_column + stored * keep_values),
             scratch_bytes=per_pass
-            + _BYTES_PER_COLUMN * n_columns / n_lanes
+            + min(_BYTES_PER_COLUMN * n_columns / n_lanes, job.thread_budget / 4)
             + 2 * widths.max() * in_making
             + min(BATCH_BYTES, stored * widths.max()),
             spill=True,

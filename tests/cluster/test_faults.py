@@ -21,7 +21,11 @@ from tests.engine.test_job import kept_bytes, wait_until
 
 @pytest.fixture(scope="module")
 def cluster():
-    with local_cluster(2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as cluster:
+    # By default, 15 s after a kill Dask closes that worker's nanny if it is restarting again.
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        local_cluster(2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as cluster,
+    ):
         yield cluster
 
 
