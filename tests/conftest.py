@@ -6,7 +6,7 @@ from distributed import Client
 from distributed.utils import get_mp_context
 from hypothesis import HealthCheck, settings
 
-from distsel.engine import local_cluster
+from distsel.engine import _shelf, local_cluster
 
 pytest.register_assert_rewrite("tests.any_estimator")
 
@@ -36,6 +36,12 @@ def no_stale_scheduler():
     """Dask's record of the current scheduler can outlive a client that several threads used."""
     with dask.config.set(scheduler=None):
         yield
+
+
+@pytest.fixture(autouse=True)
+def empty_ledger(monkeypatch):
+    """An earlier test's traceback, or its in-process worker, may still hold blocks."""
+    monkeypatch.setattr(_shelf, "LEDGER", type(_shelf.LEDGER)())
 
 
 @pytest.fixture(scope="session")

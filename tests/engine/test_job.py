@@ -13,9 +13,8 @@ from numpy.testing import assert_array_equal
 
 from distsel import open_matrix
 from distsel.data import ArraySource
-from distsel.engine import Job, MemoryPlanError, fetch_columns
+from distsel.engine import Job, MemoryPlanError, _shelf, fetch_columns
 from distsel.engine._plan import cut, reassign
-from distsel.engine._shelf import LEDGER
 
 
 class Counting(ArraySource):
@@ -41,7 +40,7 @@ def column_sums(placement):
 
 
 def kept_bytes():
-    return LEDGER.used
+    return _shelf.LEDGER.used
 
 
 def wait_until(condition, seconds=20):
