@@ -1,4 +1,5 @@
 import multiprocessing
+import sys
 
 import dask
 import pytest
@@ -6,6 +7,7 @@ from distributed import Client
 from distributed.utils import get_mp_context
 from hypothesis import HealthCheck, settings
 
+from distsel.cli import main
 from distsel.engine import _shelf, local_cluster
 
 pytest.register_assert_rewrite("tests.any_estimator")
@@ -62,3 +64,19 @@ def small_blocks():
     """Cut even a test's matrix into many blocks."""
     with dask.config.set({"distsel.block-size": 2000}):
         yield
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs a command in an empty folder, and returns its output. `.said` is its standard error."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, code=0):
+        monkeypatch.setattr(sys, "argv", ["distsel", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, run.said = capsys.readouterr()
+        assert stop.value.code == code, run.said
+        return out
+
+    return run

@@ -13,8 +13,8 @@ from distsel._kernels._tiles import PRODUCT_DEPTH, TILE_CELLS, Scaling, tiles
 from distsel.data import ColumnSource, ColumnStatistics, Index, read_block
 from distsel.engine import Job, MemoryPlanError, Placement, Region, Slot
 
-# Below this, starting a job takes longer than the work.
 _COSTLY_ROWS = 512
+# Below this, starting a job takes longer than the work.
 _DIRECT_CELLS = 2**19
 
 

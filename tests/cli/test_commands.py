@@ -7,28 +7,17 @@ import pytest
 import zarr
 from numpy.testing import assert_array_equal
 
-from distsel.cli import main
 from tests.model_files.examples import table
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command beside data.csv, and returns its output. `run.said` is its standard error."""
-    monkeypatch.chdir(tmp_path)
+def run(command):
+    """Runs a command beside data.csv."""
     frame, labels = table()
     labels = labels.astype(object)
     labels[0] = ""
     frame.rename(columns={"g3": "=1+1"}).assign(status=labels).to_csv("data.csv")
-
-    def run(line, code=0):
-        monkeypatch.setattr(sys, "argv", ["distsel", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, run.said = capsys.readouterr()
-        assert stop.value.code == code, run.said
-        return out
-
-    return run
+    return command
 
 
 def test_convert_says_what_it_read_and_writes_plain_zarr(run):

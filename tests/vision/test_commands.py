@@ -1,5 +1,4 @@
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,28 +6,17 @@ import pytest
 from PIL import Image
 
 import distsel
-from distsel.cli import main
 from distsel.vision import read_boxes
 from tests.vision.pictures import backgrounds, positives, save, scene
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys, haar):
-    monkeypatch.chdir(tmp_path)
+def run(command, tmp_path, haar):
     save(tmp_path / "rings", positives())
     save(tmp_path / "scenes", backgrounds())
     save(tmp_path / "photos", [scene([(60, 30, 40, 40)]), scene()])
     distsel.save_model(haar, "given.distsel")
-
-    def run(line, code=0):
-        monkeypatch.setattr(sys, "argv", ["distsel", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, run.said = capsys.readouterr()
-        assert stop.value.code == code, run.said
-        return out
-
-    return run
+    return command
 
 
 @pytest.mark.parametrize("model", ["rings.distsel", "rings.xml"])
