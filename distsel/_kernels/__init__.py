@@ -3,7 +3,6 @@
 from distsel._kernels._passes import (
     column_products,
     column_statistics,
-    compact,
     place_for_products,
     project,
     require_squares,
@@ -31,7 +30,6 @@ __all__ = [
     "add_to",
     "column_products",
     "column_statistics",
-    "compact",
     "fit_svm",
     "free_positions",
     "minimize_quadratic",

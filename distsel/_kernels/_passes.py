@@ -10,20 +10,12 @@ import numpy as np
 from dask.utils import format_bytes
 
 from distsel._kernels._tiles import PRODUCT_DEPTH, TILE_CELLS, Scaling, tiles
-from distsel.data import ColumnSource, ColumnStatistics, Index, read_block
+from distsel.data import ColumnSource, ColumnStatistics, read_block
 from distsel.engine import Job, MemoryPlanError, Placement, Region, Slot
 
 _COSTLY_ROWS = 512
 # Below this, starting a job takes longer than the work.
 _DIRECT_CELLS = 2**19
-
-
-def compact(columns: np.ndarray) -> Index:
-    """A slice if the positions are consecutive, since a slice is read without a copy."""
-    first, last = int(columns[0]), int(columns[-1])
-    if last - first + 1 == len(columns) and (columns[1:] > columns[:-1]).all():
-        return slice(first, last + 1)
-    return columns
 
 
 def require_squares(

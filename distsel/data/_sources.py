@@ -24,6 +24,13 @@ def extent(index: Index, length: int) -> int:
     return len(range(length)[index]) if isinstance(index, slice) else len(index)
 
 
+def compact(index: np.ndarray) -> Index:
+    """A slice if the positions are consecutive, since a slice is read without a copy."""
+    if len(index) and index[-1] - index[0] + 1 == len(index) and (index[1:] > index[:-1]).all():
+        return slice(int(index[0]), int(index[-1]) + 1)
+    return index
+
+
 def compose(outer: Index, inner: Index, length: int) -> Index:
     """The one index that does `[outer][inner]` along an axis of this length."""
     if not isinstance(outer, slice):

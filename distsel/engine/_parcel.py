@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel.data import ALL, ArraySource, ColumnSource, Index, SparseSource
+from distsel.data import ALL, ArraySource, ColumnSource, Index, SparseSource, compact
 from distsel.engine._plan import Region
 
 
@@ -19,7 +19,7 @@ class Parcel(ColumnSource):
         self.sparse, self.missing = source.sparse, source.missing
         self._rows = _union([region.rows for region in regions], self.shape[0])
         self._columns = _union([region.columns for region in regions], self.shape[1])
-        self._held = source.subset(_compact(self._rows), _compact(self._columns))
+        self._held = source.subset(compact(self._rows), compact(self._columns))
         self.nbytes = int(len(self._rows) * len(self._columns) * source.cell_bytes)
         self._row_origins = source.origins(0, self._rows)
         self._column_origins = source.origins(1, self._columns)
@@ -47,12 +47,6 @@ def _union(indices: list[Index], length: int) -> np.ndarray:
     for index in indices:
         needed[index] = True
     return np.flatnonzero(needed)
-
-
-def _compact(held: np.ndarray) -> Index:
-    if len(held) and held[-1] - held[0] + 1 == len(held):
-        return slice(int(held[0]), int(held[-1]) + 1)
-    return held
 
 
 def _within(held: np.ndarray, index: Index, length: int) -> Index:

@@ -11,7 +11,8 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from distsel._base import MatrixEstimator
-from distsel._kernels import compact, project
+from distsel._kernels import project
+from distsel.data import compact
 from distsel.engine import Job
 from distsel.lda import _routes
 from distsel.lda._blocks import Labels

@@ -16,7 +16,8 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import MatrixEstimator, Training, run_rounds
-from distsel._kernels import Scaling, column_statistics, compact
+from distsel._kernels import Scaling, column_statistics
+from distsel.data import compact
 from distsel.engine import Job, single_threaded_blas
 from distsel.mkl._bank import Kernel, build_bank, group_by_columns
 from distsel.mkl._blocks import View

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from distsel._kernels import add_to, compact, place_for_products, require_squares
-from distsel.data import ArraySource, ColumnSource
+from distsel._kernels import add_to, place_for_products, require_squares
+from distsel.data import ArraySource, ColumnSource, compact
 from distsel.engine import Job, Placement, Region
 from distsel.mkl._blocks import (
     Band,

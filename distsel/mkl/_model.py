@@ -13,13 +13,12 @@ from distsel._kernels import (
     Scaling,
     add_to,
     column_products,
-    compact,
     project,
     read_tiles,
     standardize,
     sum_over_blocks,
 )
-from distsel.data import ArraySource, ColumnSource, SparseSource, read_block
+from distsel.data import ArraySource, ColumnSource, SparseSource, compact, read_block
 from distsel.engine import Job, fetch_columns
 from distsel.mkl._blocks import View, call_kernel, evaluate_stack
 
