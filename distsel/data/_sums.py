@@ -16,21 +16,22 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from distsel._jit import helper, kernel
 
 ROW_GROUP = 8
 INT32_RUN = 256  # 256 × 255 × 32,767 < 2³¹
 
-_compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+_kernel, _helper = kernel("reassoc", "contract"), helper("reassoc", "contract")
 
 
-@_compiled
+@_helper
 def _add(sums: Any, x: Any, r: Any, w: Any, kind: Any, options: Any) -> Any:
     missing, moments, weighted = options
     return _add_cell(sums, x, r, w, kind, missing, moments, weighted)
 
 
-@_compiled
+@_helper
 def _add_cell(
     sums: Any, x: Any, r: Any, w: Any, kind: Any, missing: Any, moments: Any, weighted: Any
 ) -> Any:
@@ -50,7 +51,7 @@ def _add_cell(
     return product, total, squares, r_absent, w_absent
 
 
-@_compiled
+@_kernel
 def sum_row_major(
     cells: np.ndarray,
     starts: np.ndarray,
@@ -104,7 +105,7 @@ def sum_row_major(
                     source[j] = zero
 
 
-@_compiled
+@_kernel
 def sum_column_major(
     cells: np.ndarray,
     stride: int,
@@ -140,7 +141,7 @@ def sum_column_major(
             _store(s3, j + 3 * quarter, missing, moments, out)
 
 
-@njit(inline="always")
+@_helper
 def _store(sums: Any, column: int, missing: Any, moments: Any, out: np.ndarray) -> None:
     if column < out.shape[1]:
         out[0, column] += sums[0]
@@ -152,7 +153,7 @@ def _store(sums: Any, column: int, missing: Any, moments: Any, out: np.ndarray) 
             out[4, column] += sums[4]
 
 
-@_compiled
+@_kernel
 def sum_sparse(
     data: np.ndarray,
     indices: np.ndarray,
