@@ -11,17 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from distsel.boost._compiler import (
-    four_bytes,
-    helper,
-    kernel,
-    larger,
-    load,
-    minus,
-    plus,
-    store,
-    zeros,
-)
+from distsel._lanes import four_bytes, larger, load, minus, plus, store, zeros
+from distsel.boost._compiler import helper, kernel
 
 GROUP = 4
 """Dense columns are swept this many at a time, to share the loads of the weights."""

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from distsel.boost._compiler import four_bytes, helper, kernel
+from distsel._lanes import four_bytes
+from distsel.boost._compiler import helper, kernel
 from distsel.boost._sorting import group_rows, sort_rows
 from distsel.boost._stumps import (
     BIAS,

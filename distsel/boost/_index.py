@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from distsel._lanes import LANES
 from distsel.boost import _binning, _bounds
-from distsel.boost._compiler import LANES
 from distsel.data import ALL, Block, ColumnSource, as_block
 
 _TILE_CELLS = 2**19

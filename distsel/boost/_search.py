@@ -13,8 +13,8 @@ from typing import Self
 
 import numpy as np
 
+from distsel._lanes import LANES
 from distsel.boost._blocks import BATCH_BYTES, Claim, Indexer, check_claim
-from distsel.boost._compiler import LANES
 from distsel.boost._index import Rows, index_bytes
 from distsel.boost._pool import Pool, Run, column_bytes
 from distsel.boost._stumps import CHANCE_MARGIN, ERROR

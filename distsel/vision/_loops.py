@@ -11,17 +11,21 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from distsel.boost._compiler import LANES, helper, kernel, minus, plus, zeros
-from distsel.vision._lanes import (
+from distsel._lanes import (
+    LANES,
     filled,
     float_product,
     float_sum,
     load_at,
+    minus,
+    plus,
     positive_bits,
     store_at,
     weighted,
     where_below,
+    zeros,
 )
+from distsel.boost._compiler import helper, kernel
 
 _inlined = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 _ROW_TILE = 512
