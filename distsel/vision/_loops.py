@@ -9,8 +9,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from distsel._jit import helper, kernel
 from distsel._lanes import (
     LANES,
     filled,
@@ -25,14 +25,12 @@ from distsel._lanes import (
     where_below,
     zeros,
 )
-from distsel.boost._compiler import helper, kernel
 
-_inlined = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 _ROW_TILE = 512
 _u = np.uint64
 
 
-@helper
+@helper()
 def _locate(position: float, scale: float, length: int) -> tuple[Any, Any]:
     """The source pixel before a position, and the next one's weight in 256ths. Edges repeat."""
     centre = min(max(scale * (position + 0.5) - 0.5, 0.0), length - 1.0)
@@ -40,7 +38,7 @@ def _locate(position: float, scale: float, length: int) -> tuple[Any, Any]:
     return before, np.int64(np.rint((centre - before) * 256))
 
 
-@helper
+@helper()
 def _resize(picture: np.ndarray, view: np.ndarray, work: np.ndarray, out: np.ndarray) -> None:
     """Fill `out` with a view, as OpenCV's INTER_LINEAR_EXACT would."""
     width, befores, shares, blend = np.int64(view[4]), work[0], work[1], work[2]
@@ -59,13 +57,13 @@ def _resize(picture: np.ndarray, view: np.ndarray, work: np.ndarray, out: np.nda
             line[x] = ((left << 8) + (right - left) * shares[x] + 32768) >> 16
 
 
-@kernel
+@kernel()
 def cut_views(picture: np.ndarray, views: np.ndarray, work: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(views)):
         _resize(picture, views[i], work, out[i])
 
 
-@helper
+@helper()
 def _integrate(pixels: np.ndarray, width: int, height: int, planes: Any) -> None:
     """Fill `planes.integral`, but for its first row and column, which stay zero."""
     columns, gradients, places = planes.columns, planes.gradients, planes.places[1:]
@@ -97,14 +95,14 @@ def _integrate(pixels: np.ndarray, width: int, height: int, planes: Any) -> None
                 upper[place], lower[place] = one, other
 
 
-@_inlined
+@helper()
 def _rectangle(integral: np.ndarray, at: int, corners: np.ndarray, t: Any, first: int) -> Any:
     a, b = load_at(integral, at + corners[t, first]), load_at(integral, at + corners[t, first + 1])
     c = load_at(integral, at + corners[t, first + 2])
     return minus(plus(a, b), plus(c, load_at(integral, at + corners[t, first + 3])))
 
 
-@_inlined
+@helper()
 def _feature(integral: np.ndarray, at: int, corners: Any, weights: Any, t: Any, norms: Any) -> Any:
     total = weighted(_rectangle(integral, at, corners, t, 0), weights[t, 0])
     if weights[t, 1] != 0:
@@ -115,7 +113,7 @@ def _feature(integral: np.ndarray, at: int, corners: Any, weights: Any, t: Any, 
     return float_product(total, norms)
 
 
-@helper
+@helper()
 def _normalise(planes: Any, at: int, count: int, least_contrast: float, norms: np.ndarray) -> None:
     """One over the area times the contrast of each window in a row, or zero if that is too low."""
     first, second, area = planes.sums[0], planes.sums[1], planes.area
@@ -129,7 +127,7 @@ def _normalise(planes: Any, at: int, count: int, least_contrast: float, norms: n
         norms[i] = 1 / contrast if contrast > least_contrast * area else 0.0
 
 
-@kernel
+@kernel()
 def integrate_patches(
     patches: np.ndarray,
     planes: Any,
@@ -146,7 +144,7 @@ def integrate_patches(
             table[k, i] = planes.integral[used[k]]
 
 
-@kernel
+@kernel()
 def fill_features(
     table: np.ndarray,
     norms: np.ndarray,
@@ -164,7 +162,7 @@ def fill_features(
                 store_at(out, j * count + i, values)
 
 
-@_inlined
+@helper()
 def _margins(program: Any, stage: int, integral: np.ndarray, at: int, norms: Any) -> Any:
     votes = filled(program.starts[_u(stage)])
     for t in range(program.edges[_u(stage)], program.edges[_u(stage + 1)]):
@@ -173,7 +171,7 @@ def _margins(program: Any, stage: int, integral: np.ndarray, at: int, norms: Any
     return votes
 
 
-@helper
+@helper()
 def _scan_row(program: Any, planes: Any, at: int, count: int, skips: bool, scores: Any) -> bool:
     """Score a row's windows, with zero for the rejected. `scores` holds their norms at first."""
     integral, skipping, any_passed = planes.integral, 0, False
@@ -204,7 +202,7 @@ def _scan_row(program: Any, planes: Any, at: int, count: int, skips: bool, score
     return any_passed
 
 
-@kernel
+@kernel()
 def scan_views(
     picture: np.ndarray,
     views: np.ndarray,
@@ -234,7 +232,7 @@ def scan_views(
     return found
 
 
-@kernel
+@kernel()
 def claim_boxes(
     boxes: np.ndarray,
     by_left: np.ndarray,
