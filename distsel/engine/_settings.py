@@ -7,7 +7,6 @@ from pathlib import Path
 
 import dask.config
 import dask.system
-import numpy as np
 import psutil
 from dask.utils import parse_bytes, parse_timedelta
 
@@ -29,7 +28,7 @@ def memory_budget(limit: int | None = None) -> int:
     if setting is not None and not limit:
         return parse_bytes(setting)
     limit = limit or _machine_memory()
-    usable = int(np.clip(0.7 * limit - _LIBRARY_BYTES, limit / 20, limit / 2))
+    usable = int(min(max(0.7 * limit - _LIBRARY_BYTES, limit / 20), limit / 2))
     return usable if setting is None else min(parse_bytes(setting), usable)
 
 

@@ -7,8 +7,9 @@ import pickle
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -185,19 +186,18 @@ class Shelf:
     @staticmethod
     def _in_turn(slots: list[Slot], read_ahead: bool) -> Any:
         """Yield each slot, reading the next streamed one meanwhile."""
-        upcoming: Iterator[Slot] = iter([slot for slot in slots if read_ahead and slot.streamed])
-        ahead = next(upcoming, None)
-        with ThreadPoolExecutor(1, "distsel-read") as reader:
+        upcoming = [slot for slot in reversed(slots) if read_ahead and slot.streamed]
+        with ThreadPoolExecutor(1, "distsel-read") if upcoming else nullcontext() as reader:
 
-            def start(slot: Slot | None) -> Any:
-                return slot and reader.submit(lambda: slot.data is None)
+            def start() -> Any:
+                return reader and upcoming and reader.submit(lambda: upcoming[-1].data is None)
 
-            reading = start(ahead)
+            reading = start()
             for slot in slots:
-                if slot is ahead:
+                if upcoming and slot is upcoming[-1]:
                     reading.result()
-                    ahead = next(upcoming, None)
-                    reading = start(ahead)
+                    upcoming.pop()
+                    reading = start()
                 try:
                     yield slot
                 finally:

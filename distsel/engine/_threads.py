@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -19,10 +19,10 @@ from distsel.engine._shelf import Layout, Scan, Shelf
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas() -> list[Any]:
     import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be seen)
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _BlasLimit:
@@ -30,7 +30,7 @@ class _BlasLimit:
 
     lock = threading.Lock()
     users = 0
-    limiter: Any = None
+    before: ClassVar[list[int]] = []
 
 
 @contextmanager
@@ -38,7 +38,9 @@ def single_threaded_blas() -> Iterator[None]:
     """Keep BLAS to one thread, so that its idle threads do not spin on the cores that scan."""
     with _BlasLimit.lock:
         if _BlasLimit.users == 0:
-            _BlasLimit.limiter = _blas().limit(limits=1)
+            _BlasLimit.before = [library.num_threads for library in _blas()]
+            for library in _blas():
+                library.set_num_threads(1)
         _BlasLimit.users += 1
     try:
         yield
@@ -46,7 +48,8 @@ def single_threaded_blas() -> Iterator[None]:
         with _BlasLimit.lock:
             _BlasLimit.users -= 1
             if _BlasLimit.users == 0:
-                _BlasLimit.limiter.restore_original_limits()
+                for library, count in zip(_blas(), _BlasLimit.before, strict=True):
+                    library.set_num_threads(count)
 
 
 class Threads:
