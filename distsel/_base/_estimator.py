@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base._training import Training, read_training
-from distsel.data import FeatureMatrix, as_block, as_matrix, is_instance
+from distsel.data import Block, FeatureMatrix, as_block, as_matrix, is_instance
 from distsel.engine import fetch_columns
 from distsel.io import is_missing
 
@@ -23,6 +24,12 @@ class MatrixEstimator(BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         tags.target_tags.required = True
         return tags
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        # Reading the signature anew is a twentieth of a small fit.
+        return super()._get_param_names()
 
     def _start_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
         """Check parameters and inputs, and set `classes_`, `n_features_in_` and the names."""
@@ -71,13 +78,10 @@ class MatrixEstimator(BaseEstimator):
             )
         return matrix, np.array([position[name] for name in wanted.tolist()], dtype=np.intp)
 
-    def _read_columns(self, X: Any, columns: np.ndarray) -> np.ndarray:
-        """A few columns of the training data, read from `X` as float64 with NaN where missing."""
+    def _read_columns(self, X: Any, columns: np.ndarray) -> Block:
+        """A few columns of the training data, read from `X`."""
         matrix, found = self._find_columns(X, columns)
-        if len(found) == 0:
-            return np.empty((len(matrix), 0))
-        values = fetch_columns(matrix.source, found)
-        return as_block(values, matrix.source.subset(columns=found)).to_float()
+        return as_block(fetch_columns(matrix.source, found), matrix.source.subset(columns=found))
 
 
 def _non_empty(X: Any) -> FeatureMatrix:

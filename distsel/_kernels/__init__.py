@@ -5,6 +5,7 @@ from distsel._kernels._passes import (
     column_statistics,
     place_for_products,
     project,
+    project_block,
     require_squares,
     sum_over_blocks,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "pieces",
     "place_for_products",
     "project",
+    "project_block",
     "read_tiles",
     "require_squares",
     "standardize",

@@ -10,7 +10,7 @@ import numpy as np
 from dask.utils import format_bytes
 
 from distsel._kernels._tiles import PRODUCT_DEPTH, TILE_CELLS, Scaling, tiles
-from distsel.data import ColumnSource, ColumnStatistics, read_block
+from distsel.data import Block, ColumnSource, ColumnStatistics, read_block
 from distsel.engine import Job, MemoryPlanError, Placement, Region, Slot
 
 _COSTLY_ROWS = 512
@@ -155,9 +155,13 @@ def project(source: ColumnSource, mean: np.ndarray, directions: np.ndarray) -> n
 def _project(
     source: ColumnSource, columns: slice, mean: np.ndarray, directions: np.ndarray
 ) -> np.ndarray:
-    block, mean, directions = read_block(source), mean[columns], directions[columns]
+    return project_block(read_block(source), mean[columns], directions[columns])
+
+
+def project_block(block: Block, mean: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """`project`, for a block that is at hand."""
     # Most matrices have no missing cell, and a product that is not finite gives away the rest.
-    if source.missing is None:
+    if block.source.missing is None:
         with np.errstate(invalid="ignore", over="ignore"):
             product = block.times(directions)
         if np.isfinite(product).all():

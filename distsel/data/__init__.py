@@ -1,15 +1,15 @@
 """Matrices, the sources that they read from, and the blocks that methods scan."""
 
-from distsel.data._blocks import (
-    Block,
-    ColumnStatistics,
-    DenseBlock,
-    SparseBlock,
+from distsel.data._blocks import Block, ColumnStatistics, round_to_int16
+from distsel.data._coerce import (
     as_block,
+    as_matrix,
+    as_vector,
+    holds_numbers,
+    is_instance,
     read_block,
-    round_to_int16,
 )
-from distsel.data._coerce import as_matrix, as_vector, holds_numbers, is_instance
+from distsel.data._columns import Column, SparseColumn
 from distsel.data._matrix import FeatureMatrix, check_label_count
 from distsel.data._sources import (
     ALL,
@@ -29,12 +29,12 @@ __all__ = [
     "ALL",
     "ArraySource",
     "Block",
+    "Column",
     "ColumnSource",
     "ColumnStatistics",
-    "DenseBlock",
     "FeatureMatrix",
     "Index",
-    "SparseBlock",
+    "SparseColumn",
     "SparseSource",
     "StoredCscSource",
     "Subset",

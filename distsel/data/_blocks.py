@@ -1,4 +1,4 @@
-"""Dense and sparse blocks, with the same few operations, so that no method has a sparse twin."""
+"""The few operations that dense and sparse blocks share, so that no method has a sparse twin."""
 
 from __future__ import annotations
 
@@ -8,15 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from distsel.data._sources import ALL, ColumnSource, Index, is_scannable, stored_cells
+from distsel.data._columns import Column
+from distsel.data._sources import ALL, ColumnSource, Index
 
-_TILE_CELLS = 2**17
+TILE_CELLS = 2**17
 # Below this share of the mean square, a variance from raw sums has lost too many digits.
 _WELL_CONDITIONED = 1e-5
-# From this many vectors on, converting tiles for BLAS beats one sweep per vector.
-_VECTORS_FOR_BLAS = 6
 
 
 @dataclass(frozen=True)
@@ -61,13 +59,21 @@ class Block(ABC):
     def to_float(self, columns: Index = ALL, dtype: Any = np.float64) -> np.ndarray:
         """A dense copy of these columns, with NaN where missing. Infinity is refused."""
         stored = self.take(columns)
-        values = stored.astype(dtype)
+        values = stored.astype(dtype, copy=isinstance(columns, slice))
         if self.source.missing is not None:
             values[stored == self.source.missing] = np.nan
         if stored.dtype.kind == "f" and np.isinf(values).any():
             row, column = np.argwhere(np.isinf(values))[0]
             raise self.infinity_error(row, np.arange(self.shape[1])[columns][column])
         return values
+
+    def columns(self, columns: np.ndarray) -> list[Column]:
+        """What `to_float` gives, column by column, in the narrowest float that holds the cells."""
+        return list(np.ascontiguousarray(self.to_float(columns, self._float_type).T))
+
+    @property
+    def _float_type(self) -> np.dtype:
+        return np.result_type(self.values.dtype, np.float32)
 
     @abstractmethod
     def _bit_sums(self, factors: np.ndarray) -> np.ndarray:
@@ -117,7 +123,7 @@ class Block(ABC):
 
     def times(self, matrix: np.ndarray) -> np.ndarray:
         """The stored values times a matrix, in float64, with no regard to missing cells."""
-        return self.values.astype(np.float64, copy=False) @ matrix
+        return self.values @ matrix
 
     def _missing_code(self) -> Any:
         code = self.source.missing
@@ -132,7 +138,7 @@ class Block(ABC):
             mean = total / present
             spread = squares - total * mean
             doubtful = np.flatnonzero(~(spread >= _WELL_CONDITIONED * squares))
-        for tile in _tiles(len(doubtful), _TILE_CELLS // self.shape[0]):
+        for tile in spans(len(doubtful), TILE_CELLS // self.shape[0]):
             columns = doubtful[tile]
             mean[columns], spread[columns] = self._two_pass_moments(columns, weights)
         return ColumnStatistics(mean, np.sqrt(spread / mass), has_missing)
@@ -154,140 +160,12 @@ class Block(ABC):
         return mean + shift, spread
 
 
-class DenseBlock(Block):
-    """A block whose rows, or else whose columns, are contiguous."""
-
-    def __init__(self, values: np.ndarray, source: ColumnSource) -> None:
-        values = np.asarray(values)
-        if values.dtype == bool:
-            values = values.view(np.uint8)
-        if not is_scannable(values):
-            dtype = np.float64 if values.itemsize > 8 else values.dtype.newbyteorder("=")
-            values = np.array(values, dtype, order="F" if values.flags.fnc else "C")
-        super().__init__(values, source)
-
-    def take(self, columns: Index = ALL) -> np.ndarray:
-        return self.values[:, columns]
-
-    def _bit_sums(self, factors: np.ndarray) -> np.ndarray:
-        return np.einsum("i,ij->j", factors, _bits(self.values))
-
-    def product(self, vectors: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
-        many_bytes = self.values.size > 8 * _TILE_CELLS and self._sums_in_int32(vectors, None)
-        if len(vectors) < _VECTORS_FOR_BLAS or many_bytes:
-            return super().product(vectors, statistics)
-        products, vectors = np.zeros((len(vectors), self.shape[1])), vectors.astype(np.float64)
-        for columns in _tiles(self.shape[1], 512):
-            for rows in _tiles(self.shape[0], _TILE_CELLS // 512):
-                stored = self.values[rows, columns]
-                tile = stored.astype(np.float64)
-                if statistics.has_missing:
-                    absent = np.isnan(tile) | (stored == self._missing_code())
-                    np.copyto(tile, statistics.mean[columns], where=absent)
-                products[:, columns] += vectors[:, rows] @ tile
-        products -= np.outer(vectors.sum(axis=1), statistics.mean)
-        return products
-
-    def times(self, matrix: np.ndarray) -> np.ndarray:
-        if self.values.dtype == np.float64 or self.values.size <= _TILE_CELLS:
-            return super().times(matrix)
-        rows = DenseBlock(self.values.T, self.source)
-        none = np.zeros(self.shape[0])
-        return rows.product(matrix.T, ColumnStatistics(none, none, False)).T
-
-    def _sums_in_int32(self, r: np.ndarray, weights: np.ndarray | None) -> bool:
-        return self.values.itemsize == 1 and r.dtype == np.int16 and weights is None
-
-    def _sum(
-        self, r: np.ndarray, weights: np.ndarray | None, missing: Any, moments: bool | None
-    ) -> np.ndarray:
-        if self.values.dtype == np.float16:
-            # numba has no float16, so widen a few columns at a time.
-            code = None if missing is None else np.float32(missing)
-            tiles = (
-                DenseBlock(self.values[:, columns].astype(np.float32), self.source)
-                for columns in _tiles(self.shape[1], 8 * _TILE_CELLS // self.shape[0])
-            )
-            return np.hstack([tile._sum(r, weights, code, moments) for tile in tiles])
-
-        from distsel.data import _sums
-
-        n_rows, width = self.shape
-        exact = self._sums_in_int32(r, weights)
-        r = np.array(r, dtype=np.int16 if exact else np.float64)
-        w = np.ones(n_rows, r.dtype) if weights is None else np.array(weights, dtype=np.float64)
-        partial = np.zeros((5, width), np.int32 if exact else np.float64)
-        run = _sums.INT32_RUN if exact else n_rows + _sums.ROW_GROUP
-        options = (missing, moments, None if weights is None else True)
-        out = np.zeros((5, width))
-
-        size = self.values.itemsize
-        row_step, column_step = (stride // size for stride in self.values.strides)
-        span = (n_rows - 1) * row_step + (width - 1) * column_step + 1
-        cells = as_strided(self.values, (span,), (size,), writeable=False)
-        if row_step == 1:
-            _sums.sum_column_major(cells, column_step, r, w, partial, run, *options, out)
-            return out
-        # Only support vectors have a weight in a product, so the other rows are never read.
-        rows = np.arange(n_rows) if moments else np.flatnonzero(r)
-        padding = -len(rows) % _sums.ROW_GROUP
-        starts = np.concatenate([rows * row_step, np.full(padding, -1)])
-        r, w = (np.concatenate([vector[rows], np.zeros(padding, r.dtype)]) for vector in (r, w))
-        blank = _read_only(np.zeros(width, cells.dtype))
-        _sums.sum_row_major(cells, starts, blank, r, w, partial, run, *options, out)
-        return out
-
-
-class SparseBlock(Block):
-    """A block in CSC form."""
-
-    def __init__(self, values: Any, source: ColumnSource) -> None:
-        super().__init__(values.astype(np.uint8) if values.dtype == bool else values, source)
-
-    def take(self, columns: Index = ALL) -> np.ndarray:
-        if isinstance(columns, slice):
-            return self.values[:, columns].toarray()
-        # SciPy's checks take ten times as long as this does for a few columns.
-        cells, counts = stored_cells(self.values.indptr, columns)
-        dense = np.zeros((len(columns), self.shape[0]), self.values.dtype)
-        dense[np.repeat(np.arange(len(columns)), counts), self.values.indices[cells]] = (
-            self.values.data[cells]
-        )
-        return dense.T
-
-    def _bit_sums(self, factors: np.ndarray) -> np.ndarray:
-        cells = _bits(self.values.data) * factors[self.values.indices]
-        return np.diff(np.insert(np.cumsum(cells), 0, 0)[self.values.indptr])
-
-    def _sum(
-        self, r: np.ndarray, weights: np.ndarray | None, missing: Any, moments: bool | None
-    ) -> np.ndarray:
-        from distsel.data import _sums
-
-        r = np.array(r, dtype=np.float64)
-        w = np.ones(len(r)) if weights is None else np.array(weights, dtype=np.float64)
-        stored = map(_read_only, (self.values.data, self.values.indices, self.values.indptr))
-        out = np.zeros((5, self.shape[1]))
-        _sums.sum_sparse(*stored, r, w, missing, moments, None if weights is None else True, out)
-        return out
-
-
-def read_block(source: ColumnSource) -> Block:
-    """Read all of a source, which is usually a subset of a larger one."""
-    return as_block(source.read(), source)
-
-
-def as_block(values: Any, source: ColumnSource) -> Block:
-    """The block of values that were read from `source`."""
-    return (SparseBlock if source.sparse else DenseBlock)(values, source)
-
-
 def _centred(sums: np.ndarray, r: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
     total = r.sum(dtype=np.float64)
     return sums[0] - statistics.mean * (total - sums[3] if statistics.has_missing else total)
 
 
-def _bits(values: np.ndarray) -> np.ndarray:
+def cell_bits(values: np.ndarray) -> np.ndarray:
     bits = values.view(f"u{values.itemsize}")
     # Whole numbers in float64 end in zeros, and a product modulo 2⁶⁴ would lose their first bits.
     return bits ^ (bits >> 32) if values.itemsize == 8 else bits
@@ -302,13 +180,6 @@ def _scramble(numbers: np.ndarray) -> np.ndarray:
     return mixed | 1
 
 
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """A view that numba types alike, and so compiles once, whether or not `array` is writable."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
-
-
-def _tiles(length: int, step: int) -> Iterator[slice]:
+def spans(length: int, step: int) -> Iterator[slice]:
     step = max(step, 1)
     return (slice(start, start + step) for start in range(0, length, step))

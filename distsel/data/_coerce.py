@@ -1,4 +1,4 @@
-"""Turn what users pass as X or y into a FeatureMatrix or a vector, without reading X."""
+"""Wrap what users pass as X or y, without reading X, and wrap what is read as blocks."""
 
 from __future__ import annotations
 
@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from distsel.data._blocks import Block
+from distsel.data._dense_block import DenseBlock
 from distsel.data._matrix import FeatureMatrix, is_text
 from distsel.data._sources import ArraySource, ColumnSource, FrameSource, SparseSource
+from distsel.data._sparse_block import SparseBlock
 from distsel.data._stored import DaskSource, ZarrSource
 
 
@@ -104,3 +107,13 @@ def holds_numbers(column: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def read_block(source: ColumnSource) -> Block:
+    """Read all of a source, which is usually a subset of a larger one."""
+    return as_block(source.read(), source)
+
+
+def as_block(values: Any, source: ColumnSource) -> Block:
+    """The block of values that were read from `source`."""
+    return (SparseBlock if source.sparse else DenseBlock)(values, source)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,8 @@ Index: TypeAlias = slice | np.ndarray
 """A slice of step one, or an array of non-negative positions."""
 
 ALL = slice(None)
+
+_GATHERED_ROWS = 512
 
 
 def positions(index: Index, length: int) -> np.ndarray:
@@ -67,6 +70,10 @@ class ColumnSource(ABC):
     @abstractmethod
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         """The values, as a NumPy or CSC array that the caller must not change."""
+
+    def pick(self, columns: np.ndarray) -> Any:
+        """`read(ALL, columns)`, for a caller that will read nothing else."""
+        return self.read(ALL, columns)
 
     def edges(self, axis: int) -> np.ndarray | None:
         """Where the natural chunks begin along an axis. None if any cut reads as fast."""
@@ -147,24 +154,32 @@ class ArraySource(ColumnSource):
         self.resident = is_scannable(values)
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
-        if isinstance(rows, slice) or isinstance(columns, slice):
+        if isinstance(rows, slice):
+            return take_columns(self.values[rows], columns)
+        if isinstance(columns, slice):
             return self.values[rows, columns]
         return self.values[np.ix_(rows, columns)]
 
 
 class SparseSource(ColumnSource):
-    """A SciPy sparse matrix, held as canonical CSC."""
+    """A SciPy sparse matrix, held as canonical CSC from the first read on."""
 
     sparse = True
     portable = False
     resident = True
 
     def __init__(self, values: Any) -> None:
-        self.values = sparse.csc_array(values)
-        if not self.values.has_canonical_format:
-            self.values = self.values.copy()
-            self.values.sum_duplicates()
-        self.shape, self.dtype = self.values.shape, self.values.dtype
+        self._given = values
+        self.shape, self.dtype = values.shape, values.dtype
+
+    @cached_property
+    def values(self) -> Any:
+        return _canonical(self._given)
+
+    def pick(self, columns: np.ndarray) -> Any:
+        if self._given.format == "csr":
+            return _canonical(self._given[:, columns])
+        return self.read(ALL, columns)
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         part = self._view(columns) if isinstance(columns, slice) else self.values[:, columns]
@@ -172,6 +187,8 @@ class SparseSource(ColumnSource):
 
     def _view(self, columns: slice) -> Any:
         start, stop, _ = columns.indices(self.shape[1])
+        if stop - start == self.shape[1]:
+            return self.values
         starts = self.values.indptr[start : max(start, stop) + 1]
         stored = slice(starts[0], starts[-1])
         # The constructor would copy a small slice of a large array.
@@ -200,10 +217,30 @@ class FrameSource(ColumnSource):
         return part.to_numpy(dtype=self.dtype)
 
 
+def _canonical(values: Any) -> Any:
+    """A CSC array with sorted rows and no cell stored twice. `values` is left as it is."""
+    columns = sparse.csc_array(values)
+    if not columns.has_canonical_format:
+        columns = columns.copy()
+        columns.sum_duplicates()
+    return columns
+
+
 def is_scannable(values: np.ndarray) -> bool:
     """Whether compiled loops can read these values where they lie."""
     plain = values.dtype.isnative and values.itemsize <= 8 and values.flags.aligned
     return plain and values.itemsize in values.strides and min(values.strides) > 0
+
+
+def take_columns(values: np.ndarray, columns: Index) -> np.ndarray:
+    """`values[:, columns]`. NumPy fills in one column at a time, so it is given few rows."""
+    step = _GATHERED_ROWS
+    if isinstance(columns, slice) or len(values) <= step or values.strides[0] == values.itemsize:
+        return values[:, columns]
+    taken = np.empty((len(values), len(columns)), values.dtype, order="F")
+    for top in range(0, len(values), step):
+        taken[top : top + step] = values[top : top + step].take(columns, axis=1)
+    return taken
 
 
 def take_sparse_rows(values: Any, rows: Index) -> Any:

@@ -17,6 +17,9 @@ from distsel.data._sources import (
     take_sparse_rows,
 )
 
+# So small a Dask array is computed whole sooner than its graph is indexed.
+_SMALL_BYTES = 2**20
+
 
 class ZarrSource(ColumnSource):
     """A two-dimensional zarr array, with any chunks."""
@@ -93,7 +96,10 @@ class DaskSource(ColumnSource):
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         # Chunks that a cluster holds must be asked for. All others are computed on the spot.
         scheduler = None if self.asks_cluster else "synchronous"
-        values = self.array[:, columns][rows].compute(scheduler=scheduler)
+        if self.array.nbytes <= _SMALL_BYTES and not self.sparse:
+            values = self.array.compute(scheduler=scheduler, optimize_graph=False)[:, columns][rows]
+        else:
+            values = self.array[:, columns][rows].compute(scheduler=scheduler)
         if self.sparse:
             return sparse.csc_array(values.tocsc())
         return np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values

@@ -5,7 +5,8 @@ For a vector r and sample weights w, each kernel adds up, for each column x,
     0: Σ r x    1: Σ w x    2: Σ w x²    3: Σ r [x is missing]    4: Σ w [x is missing]
 
 with a missing x counted as zero. An option that is None is compiled away: without `moments`
-there are no sums 1, 2 and 4, without `missing` no sums 3 and 4, and without `weighted` w is one.
+there are no sums 1, 2 and 4, and without `missing` no sums 3 and 4. In sums 1 and 2, an integer w
+is taken for one.
 
 Sums are float64, which keeps up with memory on float32 cells. One-byte cells times an int16 r are
 summed exactly in int32, a run of rows at a time. So no result depends on dtype, layout or blocks.
@@ -26,15 +27,7 @@ _kernel, _helper = kernel("reassoc", "contract"), helper("reassoc", "contract")
 
 
 @_helper
-def _add(sums: Any, x: Any, r: Any, w: Any, kind: Any, options: Any) -> Any:
-    missing, moments, weighted = options
-    return _add_cell(sums, x, r, w, kind, missing, moments, weighted)
-
-
-@_helper
-def _add_cell(
-    sums: Any, x: Any, r: Any, w: Any, kind: Any, missing: Any, moments: Any, weighted: Any
-) -> Any:
+def _add(sums: Any, x: Any, r: Any, w: Any, kind: Any, missing: Any, moments: Any) -> Any:
     product, total, squares, r_absent, w_absent = sums
     value = kind(x)
     if missing is not None:
@@ -45,64 +38,77 @@ def _add_cell(
             w_absent = kind(w_absent + (kind(w) if absent else kind(0)))
     product = kind(product + value * r)
     if moments is not None:
-        share = value if weighted is None else kind(value * w)
+        share = kind(_weigh(value, w))
         total = kind(total + share)
         squares = kind(squares + share * value)
     return product, total, squares, r_absent, w_absent
+
+
+@_helper
+def _weigh(value: Any, w: Any) -> Any:
+    return value * w if isinstance(w, float) else value
+
+
+@_helper
+def _store(sums: Any, column: int, missing: Any, moments: Any, out: np.ndarray) -> None:
+    out[0, column] += sums[0]
+    if moments is not None:
+        out[1, column] += sums[1]
+        out[2, column] += sums[2]
+    if missing is not None:
+        out[3, column] += sums[3]
+        if moments is not None:
+            out[4, column] += sums[4]
+
+
+@_helper
+def _group(values: np.ndarray, i: int) -> Any:
+    """A column of `ROW_GROUP` values as a tuple, which no store can be feared to change."""
+    return (
+        values[0, i],
+        values[1, i],
+        values[2, i],
+        values[3, i],
+        values[4, i],
+        values[5, i],
+        values[6, i],
+        values[7, i],
+    )
 
 
 @_kernel
 def sum_row_major(
     cells: np.ndarray,
     starts: np.ndarray,
-    blank: np.ndarray,
     r: np.ndarray,
     w: np.ndarray,
     partial: np.ndarray,
     run: int,
     missing: Any,
     moments: Any,
-    weighted: Any,
     out: np.ndarray,
 ) -> None:
-    """Rows begin at `starts` in `cells`. A negative start pads the last group with `blank`."""
-    kind, width = partial.dtype.type, blank.size
-    zero, options = kind(0), (missing, moments, weighted)
-    product, total, squares = partial[0], partial[1], partial[2]
-    r_absent, w_absent = partial[3], partial[4]
-
-    def row(i: int) -> np.ndarray:
-        return cells[starts[i] : starts[i] + width] if starts[i] >= 0 else blank[:width]
-
-    for first in range(0, starts.size, run):
-        for i in range(first, min(first + run, starts.size), ROW_GROUP):
-            x0, x1, x2, x3 = row(i), row(i + 1), row(i + 2), row(i + 3)
-            x4, x5, x6, x7 = row(i + 4), row(i + 5), row(i + 6), row(i + 7)
-            r0, r1, r2, r3, r4, r5, r6, r7 = r[i : i + ROW_GROUP]
-            w0, w1, w2, w3, w4, w5, w6, w7 = w[i : i + ROW_GROUP]
-            for j in range(width):
-                sums = _add((zero, zero, zero, zero, zero), x0[j], r0, w0, kind, options)
-                sums = _add(sums, x1[j], r1, w1, kind, options)
-                sums = _add(sums, x2[j], r2, w2, kind, options)
-                sums = _add(sums, x3[j], r3, w3, kind, options)
-                sums = _add(sums, x4[j], r4, w4, kind, options)
-                sums = _add(sums, x5[j], r5, w5, kind, options)
-                sums = _add(sums, x6[j], r6, w6, kind, options)
-                sums = _add(sums, x7[j], r7, w7, kind, options)
-                product[j] += sums[0]
-                if moments is not None:
-                    total[j] += sums[1]
-                    squares[j] += sums[2]
-                if missing is not None:
-                    r_absent[j] += sums[3]
-                    if moments is not None:
-                        w_absent[j] += sums[4]
-        for which in range(5):
-            if which == 0 or moments is not None or (which == 3 and missing is not None):
-                source, target = partial[which], out[which]
+    """Rows begin at `starts`. It, r and w have `ROW_GROUP` rows, which are read abreast."""
+    kind, width = partial.dtype.type, out.shape[1]
+    zero, n_sums = kind(0), 1 if missing is None and moments is None else 5
+    for i in range(starts.shape[1]):
+        at, rs, ws = _group(starts, i), _group(r, i), _group(w, i)
+        for j in range(np.uint64(width)):
+            sums = (zero, zero, zero, zero, zero)
+            sums = _add(sums, cells[at[0] + j], rs[0], ws[0], kind, missing, moments)
+            sums = _add(sums, cells[at[1] + j], rs[1], ws[1], kind, missing, moments)
+            sums = _add(sums, cells[at[2] + j], rs[2], ws[2], kind, missing, moments)
+            sums = _add(sums, cells[at[3] + j], rs[3], ws[3], kind, missing, moments)
+            sums = _add(sums, cells[at[4] + j], rs[4], ws[4], kind, missing, moments)
+            sums = _add(sums, cells[at[5] + j], rs[5], ws[5], kind, missing, moments)
+            sums = _add(sums, cells[at[6] + j], rs[6], ws[6], kind, missing, moments)
+            sums = _add(sums, cells[at[7] + j], rs[7], ws[7], kind, missing, moments)
+            _store(sums, j, missing, moments, partial)
+        if (i + 1) * ROW_GROUP % run == 0 or i + 1 == starts.shape[1]:
+            for which in range(n_sums):
                 for j in range(width):
-                    target[j] += source[j]
-                    source[j] = zero
+                    out[which, j] += partial[which, j]
+                    partial[which, j] = zero
 
 
 @_kernel
@@ -115,13 +121,11 @@ def sum_column_major(
     run: int,
     missing: Any,
     moments: Any,
-    weighted: Any,
     out: np.ndarray,
 ) -> None:
     """Column j begins at `j * stride`. Four far-apart columns at once keep memory busy."""
     kind, width = partial.dtype.type, out.shape[1]
-    zero, options = kind(0), (missing, moments, weighted)
-    quarter = (width + 3) // 4
+    zero, quarter = kind(0), (width + 3) // 4
     for j in range(quarter):
         for first in range(0, r.size, run):
             rs, ws = r[first : first + run], w[first : first + run]
@@ -131,26 +135,13 @@ def sum_column_major(
             x3 = cells[min(j + 3 * quarter, width - 1) * stride + first :]
             s0 = s1 = s2 = s3 = (zero, zero, zero, zero, zero)
             for i in range(rs.size):
-                s0 = _add(s0, x0[i], rs[i], ws[i], kind, options)
-                s1 = _add(s1, x1[i], rs[i], ws[i], kind, options)
-                s2 = _add(s2, x2[i], rs[i], ws[i], kind, options)
-                s3 = _add(s3, x3[i], rs[i], ws[i], kind, options)
-            _store(s0, j, missing, moments, out)
-            _store(s1, j + quarter, missing, moments, out)
-            _store(s2, j + 2 * quarter, missing, moments, out)
-            _store(s3, j + 3 * quarter, missing, moments, out)
-
-
-@_helper
-def _store(sums: Any, column: int, missing: Any, moments: Any, out: np.ndarray) -> None:
-    if column < out.shape[1]:
-        out[0, column] += sums[0]
-        if moments is not None:
-            out[1, column] += sums[1]
-            out[2, column] += sums[2]
-        if missing is not None:
-            out[3, column] += sums[3]
-            out[4, column] += sums[4]
+                s0 = _add(s0, x0[i], rs[i], ws[i], kind, missing, moments)
+                s1 = _add(s1, x1[i], rs[i], ws[i], kind, missing, moments)
+                s2 = _add(s2, x2[i], rs[i], ws[i], kind, missing, moments)
+                s3 = _add(s3, x3[i], rs[i], ws[i], kind, missing, moments)
+            for k in range(4):
+                if j + k * quarter < width:
+                    _store((s0, s1, s2, s3)[k], j + k * quarter, missing, moments, out)
 
 
 @_kernel
@@ -162,14 +153,12 @@ def sum_sparse(
     w: np.ndarray,
     missing: Any,
     moments: Any,
-    weighted: Any,
     out: np.ndarray,
 ) -> None:
     """The stored cells of a CSC array."""
-    options = (missing, moments, weighted)
     for j in range(out.shape[1]):
         sums = (0.0, 0.0, 0.0, 0.0, 0.0)
         for cell in range(np.uint64(indptr[j]), np.uint64(indptr[j + 1])):
             i = np.uint64(indices[cell])
-            sums = _add(sums, data[cell], r[i], w[i], np.float64, options)
+            sums = _add(sums, data[cell], r[i], w[i], np.float64, missing, moments)
         _store(sums, j, missing, moments, out)

@@ -236,8 +236,9 @@ class BaseSVMClassifier(ClassifierMixin, BaseSVMSelector):
 
     def _prefix_lengths(self, picks: np.ndarray) -> np.ndarray:
         """How many columns the first 0, 1, 2, ... picks have, where a pick may be a group."""
-        leaders = picks if self._groups is None else self._groups.leader[picks]
-        return np.flatnonzero(np.diff(leaders, prepend=-1, append=-2))
+        if self._groups is None:
+            return np.arange(len(picks) + 1)
+        return np.flatnonzero(np.diff(self._groups.leader[picks], prepend=-1, append=-2))
 
     def _warn_if_short(self, picks: np.ndarray, asked: int) -> None:
         found = len(self._prefix_lengths(picks)) - 1

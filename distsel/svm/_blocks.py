@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distsel.data import Block
+from distsel.data import Block, Column
 from distsel.svm._queries import LinearQuery, Query
 from distsel.svm._shortlist import Ranking, join
 
@@ -45,7 +45,7 @@ class Answer:
 
     rankings: list[Ranking]
     quality: list[tuple[int, np.ndarray]] = field(default_factory=list)
-    spare: dict[int, np.ndarray] = field(default_factory=dict)
+    spare: dict[int, Column] = field(default_factory=dict)
 
 
 def rank_columns(
@@ -74,8 +74,8 @@ def rank_columns(
     return answer
 
 
-def take_columns(slots: Iterable[Slot], columns: np.ndarray) -> dict[int, np.ndarray]:
-    taken: dict[int, np.ndarray] = {}
+def take_columns(slots: Iterable[Slot], columns: np.ndarray) -> dict[int, Column]:
+    taken: dict[int, Column] = {}
     for slot in slots:
         taken |= _take(slot.data, slot.first_column, columns)
     return taken
@@ -110,7 +110,7 @@ def _qualities(
 
 def _spare_columns(
     slot: Slot, queries: Sequence[Query], answer: Answer, spares: Spares
-) -> dict[int, np.ndarray]:
+) -> dict[int, Column]:
     shortlists = [
         ranking.shortlist(int(query.count * spares.share) + 1).indices
         for query, ranking in zip(queries, answer.rankings, strict=True)
@@ -122,10 +122,9 @@ def _spare_columns(
     return spare | {index: values.copy() for index, values in fresh.items()}
 
 
-def _take(block: Block, first: int, columns: np.ndarray) -> dict[int, np.ndarray]:
+def _take(block: Block, first: int, columns: np.ndarray) -> dict[int, Column]:
     inside = _within(columns, first, block.shape[1])
-    values = block.to_float(inside, np.result_type(block.values.dtype, np.float32))
-    return dict(zip((inside + first).tolist(), np.ascontiguousarray(values.T), strict=True))
+    return dict(zip((inside + first).tolist(), block.columns(inside), strict=True))
 
 
 def _within(columns: np.ndarray, first: int, width: int) -> np.ndarray:

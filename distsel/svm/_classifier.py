@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distsel._kernels import fit_svm
+from distsel._kernels import fit_svm, project_block
+from distsel.data import Block, Column
 from distsel.svm._linear import EXACT, Problem, train
 from distsel.svm._rbf import gaussian_gram, sample_rows
 
@@ -33,11 +34,12 @@ class SVMClassifier:
     support_vectors: np.ndarray | None = None
     gamma: float | None = None
 
-    def scores(self, values: np.ndarray) -> np.ndarray:
-        z = (values - self.mean) / np.where(self.scale > 0, self.scale, np.inf)
-        z[np.isnan(z)] = 0
+    def scores(self, block: Block) -> np.ndarray:
+        scale = np.where(self.scale > 0, self.scale, np.inf)
         if self.support_vectors is None or self.gamma is None:
-            return z @ self.weights.T + self.intercept
+            return project_block(block, self.mean, (self.weights / scale).T) + self.intercept
+        z = (block.to_float() - self.mean) / scale
+        z[np.isnan(z)] = 0
         batches = np.array_split(z, len(z) * len(self.support_vectors) // _GRAM_CELLS + 1)
         grams = (gaussian_gram(batch, self.support_vectors, self.gamma) for batch in batches)
         return np.concatenate([gram @ self.weights.T for gram in grams]) + self.intercept
@@ -57,17 +59,17 @@ def class_codes(scores: np.ndarray) -> np.ndarray:
 
 def fit_classifiers(
     problem: Problem,
-    columns: list[np.ndarray],
+    columns: list[Column],
     sizes: Sequence[int],
     kernel: str,
     seed: int,
     tolerance: float = EXACT,
 ) -> Iterator[SVMClassifier]:
     """A classifier on the first so many columns, for each of the ascending `sizes`."""
-    design, (mean, scale) = problem.design(columns)
     if kernel == "rbf":
+        z, (mean, scale) = problem.z_scores(columns)
         rows, costs = sample_rows(problem, RBF_ROWS, seed)
-        z = (design[1:, rows] / design[0, rows]).T
+        z = z[:, rows].T
         for size in sizes:
             points, gamma = z[:, :size], _RBF_GAMMA / max(size, 4)
             gram = gaussian_gram(points, points, gamma)
@@ -78,9 +80,12 @@ def fit_classifiers(
                 mean[:size], scale[:size], duals[:, used], intercept, points[used], gamma
             )
         return
-    gram, weights = design @ design.T, np.zeros((len(problem.signs), len(design)))
+    design, (mean, scale) = problem.design(columns)
+    gram, weights = design.gram(), np.zeros((len(problem.signs), len(design)))
     for size in sizes:
         part = slice(size + 1)
-        solution = train(problem, design[part], weights[:, part], tolerance, gram=gram[part, part])
+        solution = train(
+            problem, design.take(part), weights[:, part], tolerance, gram=gram[part, part]
+        )
         weights[:, part] = fitted = solution.weights
         yield SVMClassifier(mean[:size], scale[:size], fitted[:, 1:], fitted[:, 0])

@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
-from numba import njit
+
+from distsel._jit import kernel
 
 # Gains come from a float32 Gram matrix. Closer than this they are tied, and the first one wins.
 TIE = 1 + 2e-5
+# With a literal, numba would compile `sweep` once more for it.
+_NONE: Any = np.int64(-1)
 
-_compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+_kernel = kernel("reassoc", "contract")
 
 
-@_compiled
+@_kernel
 def standardize(
     columns: np.ndarray,
     weights: np.ndarray,
     factors: np.ndarray,
     limits: np.ndarray,
     out: np.ndarray,
-) -> np.ndarray:
+    moments: np.ndarray,
+) -> None:
     """Write each row's z-scores, held within its limit and times `factors`, with 0 for NaN.
 
-    Returns the means and the deviations.
+    Each row of `moments` gets a mean and a deviation.
     """
-    moments = np.zeros((2, len(columns)))
-    mass = weights.sum()
     for j in range(len(columns)):
         x, z = columns[j], out[j]
         first = 0
@@ -32,7 +36,7 @@ def standardize(
             first += 1
         # Shifting by one of its own values makes a constant column exactly zero.
         shift = np.float64(x[first]) if x[first] == x[first] else 0.0
-        total = present = squares = 0.0
+        total = present = mass = squares = 0.0
         for i in range(x.size):
             known, weight = x[i] == x[i], weights[i]
             total += weight * (x[i] - shift if known else 0.0)
@@ -41,17 +45,30 @@ def standardize(
         for i in range(x.size):
             centred = x[i] - mean if x[i] == x[i] else 0.0
             squares += weights[i] * centred * centred
+            mass += weights[i]
         std = np.sqrt(squares / mass)
         scale, limit = 1 / std if std > 0 else 0.0, limits[j]
         for i in range(x.size):
             score = (x[i] - mean if x[i] == x[i] else 0.0) * scale
             score = limit if score > limit else score
             z[i] = (-limit if score < -limit else score) * factors[i]
-        moments[0, j], moments[1, j] = mean, std
-    return moments
+        moments[j, 0], moments[j, 1] = mean, std
 
 
-@_compiled
+@_kernel
+def add_outer_products(
+    data: np.ndarray, rows: np.ndarray, starts: np.ndarray, columns: np.ndarray, out: np.ndarray
+) -> None:
+    """Add the lower triangle of a aᵀ, for each of these columns a of a sorted CSC array."""
+    for column in columns:
+        first = np.uint64(starts[column])
+        for a in range(first, np.uint64(starts[column + 1])):
+            i, value = np.uint64(rows[a]), data[a]
+            for b in range(first, a + np.uint64(1)):
+                out[i, np.uint64(rows[b])] += value * data[b]
+
+
+@_kernel
 def line_search(
     slack: np.ndarray,
     pull: np.ndarray,
@@ -99,7 +116,7 @@ def line_search(
     return objective / 2
 
 
-@_compiled
+@_kernel
 def conjugate(
     descent: np.ndarray,
     scaled: np.ndarray,
@@ -108,65 +125,68 @@ def conjugate(
     direction: np.ndarray,
 ) -> float:
     """Update each class's direction by the Polak-Ribière rule, and return the summed decrement."""
+    total = 0.0
     for c in range(len(descent)):
         decrement = overlap = 0.0
         for j in range(descent.shape[1]):
             decrement += descent[c, j] * scaled[c, j]
             overlap += descent[c, j] * previous[c, j]
-        share = max(decrement - overlap, 0.0) / decrements[c] if decrements[c] > 0 else 0.0
+        turns = decrement > overlap and decrements[c] > 0
+        share = (decrement - overlap) / decrements[c] if turns else 0.0
         for j in range(descent.shape[1]):
             direction[c, j] = scaled[c, j] + share * direction[c, j]
             previous[c, j] = scaled[c, j]
         decrements[c] = decrement
-    return decrements.sum()
+        total += decrement
+    return total
 
 
-@_compiled
+@_kernel
 def sweep(table: np.ndarray, inside: np.ndarray, j: int) -> None:
     """Take column j into the quadratic model, or out of it."""
-    pivot, sign = table[j, j], -1.0 if inside[j] else 1.0
-    along = table[j].copy()
+    pivot, sign, along = table[j, j], -1.0 if inside[j] else 1.0, table[j]
     for i in range(len(table)):
-        row = table[i]
-        factor = row[j] / pivot
-        for column in range(row.size):
-            row[column] -= factor * along[column]
-        row[j] = sign * factor
+        if i != j:
+            row = table[i]
+            factor = row[j] / pivot
+            for column in range(row.size):
+                row[column] -= factor * along[column]
+            row[j] = sign * factor
     for column in range(along.size):
-        table[j, column] = sign * along[column] / pivot
-    table[j, j] = -1 / pivot
+        along[column] *= sign / pivot
+    along[j] = -1 / pivot
     inside[j] = not inside[j]
 
 
-@_compiled
-def _pulls(table: np.ndarray) -> np.ndarray:
-    """Σ g² over the classes for a column outside the model, and Σ w² for one inside."""
-    size = table.shape[1]
-    pulls = np.zeros(size)
-    for c in range(size, len(table)):
-        for j in range(size):
-            pulls[j] += table[c, j] * table[c, j]
-    return pulls
+@_kernel
+def _survey(table: np.ndarray, inside: np.ndarray, near: np.ndarray, out: np.ndarray) -> None:
+    """Row 0 gets Σ g² or Σ w² over the classes, and row 1 the near-copies in the model."""
+    size = inside.size
+    for j in range(size):
+        out[0, j] = out[1, j] = 0.0
+    for i in range(len(table)):
+        if i >= size:
+            for j in range(size):
+                out[0, j] += table[i, j] * table[i, j]
+        elif inside[i]:
+            for j in range(size):
+                out[1, j] += near[i, j]
 
 
-@_compiled
-def _count_copies(near: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    counts = np.zeros(inside.size, np.int32)
-    for i in range(inside.size):
-        if inside[i]:
-            for j in range(inside.size):
-                counts[j] += near[i, j]
-    return counts
-
-
-@_compiled
+@_kernel
 def add_best(
-    table: np.ndarray, inside: np.ndarray, near: np.ndarray, count: int, floor: float
+    table: np.ndarray,
+    inside: np.ndarray,
+    near: np.ndarray,
+    count: int,
+    floor: float,
+    scratch: np.ndarray,
 ) -> int:
     """Add up to `count` columns by gain, each with Σ g² above `floor`. Return how many."""
+    pulls, copies = scratch[0], scratch[1]
     for added in range(count):
-        pulls, copies = _pulls(table), _count_copies(near, inside)
-        best, best_gain = -1, -1.0
+        _survey(table, inside, near, scratch)
+        best, best_gain = _NONE, -1.0
         for j in range(inside.size):
             if not inside[j] and copies[j] == 0 and pulls[j] > floor:
                 gain = pulls[j] / table[j, j]
@@ -178,7 +198,7 @@ def add_best(
     return count
 
 
-@_compiled
+@_kernel
 def swap_best(
     table: np.ndarray,
     inside: np.ndarray,
@@ -187,22 +207,24 @@ def swap_best(
     count: int,
     margin: float,
     promise: np.ndarray,
+    scratch: np.ndarray,
 ) -> int:
     """Make up to `count` swaps, each the best of all pairs, while one gains more than `margin`.
 
     `promise` is left with what each column's best swap would gain. Returns the swaps made.
     """
     size = inside.size
-    overlap = np.empty(size)
+    pulls, copies, overlap = scratch[0], scratch[1], scratch[2]
+    curvature, partner = scratch[3], scratch[4]
     for made in range(count):
-        pulls, copies, curvature = _pulls(table), _count_copies(near, inside), np.empty(size)
+        _survey(table, inside, near, scratch)
         for j in range(size):
             curvature[j], promise[j] = table[j, j], -np.inf
-        partner = np.zeros(size, np.int64)
         for i in range(n_fixed, size):
             if not inside[i]:
                 continue
-            overlap[:] = 0.0
+            for j in range(size):
+                overlap[j] = 0.0
             for c in range(size, len(table)):
                 weight, gradients = table[c, i], table[c]
                 for j in range(size):
@@ -216,52 +238,50 @@ def swap_best(
                 better = (gain + 1e-5 * abs(gain) >= promise[j]) & (copies[j] == close[j])
                 promise[j] = gain if better else promise[j]
                 partner[j] = i if better else partner[j]
-        best, best_gain = -1, margin
+        best, best_gain = _NONE, margin
         for j in range(size):
             if not inside[j] and promise[j] > best_gain * (1 + 1e-3):
                 best, best_gain = j, promise[j]
         if best < 0:
             return made
-        sweep(table, inside, partner[best])
+        sweep(table, inside, int(partner[best]))
         sweep(table, inside, best)
     return count
 
 
-@_compiled
-def drop_all(table: np.ndarray, inside: np.ndarray, n_fixed: int) -> np.ndarray:
-    """Drop the cheapest column until none is left. Return the columns, last dropped first."""
-    order = np.empty(inside.size - n_fixed, np.int64)
+@_kernel
+def drop_all(table: np.ndarray, inside: np.ndarray, order: np.ndarray) -> None:
+    """Drop the cheapest of the last `order.size` columns, over and over. The last goes first."""
     for place in range(order.size - 1, -1, -1):
-        pulls, least = _pulls(table), np.inf
-        for j in range(n_fixed, inside.size):
-            if inside[j] and -pulls[j] / table[j, j] <= least * TIE:
-                order[place], least = j, -pulls[j] / table[j, j]
+        least = np.inf
+        for j in range(inside.size - order.size, inside.size):
+            cost = 0.0
+            for c in range(inside.size, len(table)):
+                cost -= table[c, j] * table[c, j] / table[j, j]
+            if inside[j] and cost <= least * TIE:
+                order[place], least = j, cost
         sweep(table, inside, order[place])
-    return order
 
 
-@_compiled
-def find_near_copies(gram: np.ndarray, limit: float) -> np.ndarray:
-    """Which pairs have r² above `limit`, given their Gram matrix with the bias in row 0."""
-    size = len(gram)
-    means, spread = np.empty(size), np.empty(size)
-    for j in range(size):
-        means[j] = gram[0, j] / np.sqrt(gram[0, 0])
-        spread[j] = gram[j, j] - means[j] * means[j]
-    near = np.zeros((size, size), np.bool_)
-    for i in range(1, size):
+@_kernel
+def find_near_copies(
+    gram: np.ndarray, means: np.ndarray, spread: np.ndarray, limit: float, near: np.ndarray
+) -> None:
+    """Mark the pairs whose r² is above `limit`. The bias, in row 0, is like no other."""
+    for i in range(1, len(gram)):
         row, out = gram[i], near[i]
-        for j in range(size):
+        for j in range(len(gram)):
             covariance = row[j] - means[i] * means[j]
             out[j] = covariance * covariance > limit * spread[i] * spread[j]
         out[0] = out[i] = False
-    return near
 
 
-@_compiled
-def window_leaders(indices: np.ndarray, quality: np.ndarray, shift: int) -> np.ndarray:
-    """The position of the first best entry in each window of 2**shift columns."""
-    leaders, count, window, best = np.empty(indices.size, np.int64), 0, -1, np.float32(0)
+@_kernel
+def window_leaders(
+    indices: np.ndarray, quality: np.ndarray, shift: int, leaders: np.ndarray
+) -> int:
+    """Note the position of the first best entry in each window of 2**shift columns. Count them."""
+    count, window, best = 0, -1, np.float32(0)
     for position in range(indices.size):
         if indices[position] >> shift != window:
             window, best = indices[position] >> shift, quality[position]
@@ -269,4 +289,4 @@ def window_leaders(indices: np.ndarray, quality: np.ndarray, shift: int) -> np.n
             count += 1
         elif quality[position] > best:
             leaders[count - 1], best = position, quality[position]
-    return leaders[:count]
+    return count

@@ -11,7 +11,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils._param_validation import Interval
 
 from distsel._base import Training, draw_seed
-from distsel.data import as_vector
+from distsel.data import ArraySource, as_vector, read_block
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMClassifier
 from distsel.svm._classifier import SVMClassifier, class_codes, fit_classifiers
@@ -167,14 +167,20 @@ class ForwardSVMSelectorCV(BaseSVMClassifier):
         lengths = self._prefix_lengths(picks)
         widths = len(problem.forced) + lengths[np.minimum(sizes, len(lengths) - 1)]
         columns = scanner.fetch(np.concatenate([problem.forced, picks]))
-        values = np.array([column[test] for column in columns], float).reshape(-1, len(test)).T
+        values = (
+            np.array([np.asarray(column)[test] for column in columns], float)
+            .reshape(-1, len(test))
+            .T
+        )
         final = self._final_problem(problem)
         path = fit_classifiers(final, columns, widths.tolist(), self.kernel, seed, 1e-7)
         codes, weights = training.codes[test], training.weigh()[test]
         if scorer is None:
             # scikit-learn's scorer would take several times as long as the fit that it scores.
             shares = weights / np.bincount(codes, weights)[codes] / len(np.unique(codes))
-            guesses = (class_codes(each.scores(values[:, : len(each.mean)])) for each in path)
+            source = ArraySource(values)
+            blocks = (read_block(source.subset(columns=slice(width))) for width in widths)
+            guesses = map(class_codes, map(SVMClassifier.scores, path, blocks))
             return [float(shares @ (guess == codes)) for guess in guesses]
         options = {} if training.weights is None else {"sample_weight": weights}
         labels = self.classes_[codes]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from distsel.data import FeatureMatrix
+from distsel.svm._design import Design
 from distsel.svm._linear import Problem, Solution
 from distsel.svm._pool import Pool
 from distsel.svm._search import Fetch, Goal, Selection
@@ -67,7 +68,7 @@ class GroupPool(Pool):
     """
 
     def __init__(
-        self, problem: Problem, design: np.ndarray, chosen: np.ndarray, leaders: np.ndarray
+        self, problem: Problem, design: Design, chosen: np.ndarray, leaders: np.ndarray
     ) -> None:
         super().__init__(problem, design, chosen)
         self._units = [problem.n_fixed + np.flatnonzero(leaders == x) for x in np.unique(leaders)]

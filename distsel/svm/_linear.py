@@ -8,13 +8,17 @@ J = ½‖w‖² + ½ Σ max(0, tᵢ − yᵢ wᵀaᵢ)². The bias is the featur
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from distsel.data import Column
+from distsel.svm._design import Design, make_design
+
 EXACT = 1e-18
-_STEPS_BEFORE_NEWTON = 20
+_MOST_CONJUGATE_STEPS = 20
 _MOST_STEPS = 500
 
 
@@ -56,28 +60,23 @@ class Problem:
         return spread
 
     def design(
-        self, columns: list[np.ndarray], dtype: type = np.float64, limit: float = np.inf
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, columns: Sequence[Column], dtype: type = np.float64, limit: float = np.inf
+    ) -> tuple[Design, np.ndarray]:
         """The bias and these columns, standardised and scaled by t; and their means and σ.
 
         The forced columns come first. The others' z-scores are held within ±`limit`.
         """
-        from distsel.svm._compiled import standardize
+        limits = np.full(len(columns), limit)
+        limits[: len(self.forced)] = np.inf
+        return make_design(columns, self.rows, self.weights, self.targets, limits, dtype)
 
-        design: np.ndarray = np.empty((1 + len(columns), len(self.costs)), dtype)
-        design[0] = self.targets
-        moments = np.empty((2, len(columns)))
-        limits = np.where(np.arange(len(columns)) < len(self.forced), np.inf, limit)
-        step = max(2**16 // len(self.costs), 1)
-        for start in range(0, len(columns), step):
-            part = slice(start, start + step)
-            values = np.array(columns[part])
-            if self.rows is not None:
-                values = values.take(self.rows, axis=1)
-            moments[:, part] = standardize(
-                values, self.weights, self.targets, limits[part], design[1:][part]
-            )
-        return design, moments
+    def z_scores(
+        self, columns: Sequence[Column], dtype: type = np.float64
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The columns' z-scores, with a row for each; and their means and σ."""
+        limits, ones = np.full(len(columns), np.inf), np.ones(len(self.costs))
+        design, moments = make_design(columns, self.rows, self.weights, ones, limits, dtype)
+        return design.dense()[1:], moments
 
 
 @dataclass(frozen=True)
@@ -90,12 +89,14 @@ class Solution:
 
 
 def penalties(problem: Problem, size: int) -> np.ndarray:
-    return (np.arange(size) >= problem.n_fixed).astype(np.float64)
+    ridge = np.zeros(size)
+    ridge[problem.n_fixed :] = 1
+    return ridge
 
 
 def train(
     problem: Problem,
-    design: np.ndarray,
+    design: Design,
     start: np.ndarray | None = None,
     tolerance: float = EXACT,
     *,
@@ -111,24 +112,30 @@ def train(
 
     signs, ridge = problem.signs, penalties(problem, len(design))
     weights = np.zeros((len(signs), len(design))) if start is None else start.copy()
-    slack = problem.targets - signs * (weights @ design)
-    pull = signs * np.maximum(slack, 0)
+    slack = design.combine(-weights)
+    slack *= signs
+    slack += problem.targets
+    pull = np.maximum(slack, 0)
+    pull *= signs
     objective = float(np.vdot(pull, pull) + np.vdot(weights * ridge, weights)) / 2
     if inverse is None:
-        inverse = np.linalg.inv(_hessian(design @ design.T if gram is None else gram.copy(), ridge))
-    direction, previous = np.zeros_like(weights), np.zeros_like(weights)
+        inverse = np.linalg.inv(_hessian(design.gram() if gram is None else gram.copy(), ridge))
+    direction, previous = np.zeros(weights.shape), np.zeros(weights.shape)
     decrements = np.zeros(len(signs))
+    # The fewer the rows and classes, the less a Newton step costs.
+    patience = min(2 + len(design) * len(signs) // 4, _MOST_CONJUGATE_STEPS)
 
     for step in range(_MOST_STEPS):
-        descent = pull @ design.T - ridge * weights
-        if step < _STEPS_BEFORE_NEWTON:
+        descent = design.correlate(pull) - ridge * weights
+        if step < patience:
             scaled = descent @ inverse
         else:
             scaled, decrements[:] = _newton_steps(design, ridge, slack > 0, descent), 0
         decrement = conjugate(descent, scaled, previous, decrements, direction)
         if decrement <= tolerance * objective + 1e-28 * problem.costs[0]:
             break
-        objective = line_search(slack, pull, weights, signs, ridge, direction, direction @ design)
+        change = design.combine(direction)
+        objective = line_search(slack, pull, weights, signs, ridge, direction, change)
     return Solution(weights, pull, objective)
 
 
@@ -140,8 +147,7 @@ def _hessian(hessian: np.ndarray, ridge: np.ndarray) -> np.ndarray:
 
 
 def _newton_steps(
-    design: np.ndarray, ridge: np.ndarray, active: np.ndarray, descent: np.ndarray
+    design: Design, ridge: np.ndarray, active: np.ndarray, descent: np.ndarray
 ) -> np.ndarray:
-    parts = (design.compress(rows, axis=1) for rows in active)
-    hessians = (_hessian(part @ part.T, ridge) for part in parts)
+    hessians = (_hessian(design.gram(samples), ridge) for samples in active)
     return np.array([np.linalg.solve(*system) for system in zip(hessians, descent, strict=True)])

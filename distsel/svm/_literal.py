@@ -67,6 +67,6 @@ class ShrinkSearch(RerankSearch):
         if selection.n_iter == 0:
             return None
         design, _ = self.problem.design(fetch(selection.chosen))
-        products = selection.solution.pull @ design[1:].T
+        products = design.correlate(selection.solution.pull)[:, 1:]
         quality = (products**2).sum(axis=0) / quality_unit(self.duals(selection))
         return Ranking(selection.chosen, quality.astype(np.float32))

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from distsel.svm._design import Design
 from distsel.svm._linear import Problem, Solution, penalties, train
 from distsel.svm._queries import quality_unit
 
@@ -29,22 +30,20 @@ _SWAP_BATCHES = 3
 class Pool:
     """Candidate columns. Row 0 is the bias, the forced columns follow, and then the rest."""
 
-    def __init__(self, problem: Problem, design: np.ndarray, chosen: np.ndarray) -> None:
+    def __init__(self, problem: Problem, design: Design, chosen: np.ndarray) -> None:
         from distsel.svm._compiled import find_near_copies
 
         self.problem, self.design = problem, design
-        self.gram = (design @ design.T).astype(np.float64)
-        self.near = find_near_copies(self.gram, NEAR_COPY)
+        self.gram, self.near = design.gram(), np.zeros((len(design), len(design)), bool)
+        means = self.gram[0] / np.sqrt(self.gram[0, 0])
+        find_near_copies(self.gram, means, self.gram.diagonal() - means**2, NEAR_COPY, self.near)
         self.inside = np.concatenate([np.ones(problem.n_fixed, bool), chosen])
         self.promise = np.zeros(len(design))
 
     def keep(self, rows: np.ndarray) -> None:
         """Before `start`, narrow the pool to the rows of a mask."""
-        self.design, self.inside, self.promise = (
-            self.design[rows],
-            self.inside[rows],
-            self.promise[rows],
-        )
+        self.design = self.design.take(rows)
+        self.inside, self.promise = self.inside[rows], self.promise[rows]
         self.gram, self.near = (
             np.ascontiguousarray(a[rows][:, rows]) for a in (self.gram, self.near)
         )
@@ -76,7 +75,7 @@ class Pool:
 
         floor = -1.0 if threshold is None else threshold * self._quality_unit()
         near = np.zeros_like(self.near) if copies else self.near
-        added = add_best(self.table, self.inside, near, count, floor)
+        added = add_best(self.table, self.inside, near, count, floor, np.empty((2, len(near))))
         if added:
             self._adopt(self._train())
         return added
@@ -86,11 +85,12 @@ class Pool:
         from distsel.svm._compiled import swap_best
 
         count, n_fixed = int(self.inside.sum()), self.problem.n_fixed
+        scratch = np.empty((5, len(self.near)))
         for _ in range(_SWAP_BATCHES):
             before = self.table.copy(), self.inside.copy()
             margin = _SWAP_MARGIN * self.least_worth() + 2e-5 * self.solution.objective
             model = (self.table, self.inside, self.near, n_fixed)
-            if not (made := swap_best(*model, count, margin, self.promise)):
+            if not (made := swap_best(*model, count, margin, self.promise, scratch)):
                 return
             solution = self._train()
             if solution.objective < self.solution.objective:
@@ -120,8 +120,10 @@ class Pool:
 
         rows = np.concatenate([self.inside, np.ones(len(self.solution.weights), bool)])
         table = np.ascontiguousarray(self.table[rows][:, self.inside])
-        n_fixed = self.problem.n_fixed
-        return drop_all(table, np.ones(table.shape[1], bool), n_fixed) - n_fixed
+        size, n_fixed = table.shape[1], self.problem.n_fixed
+        order = np.empty(size - n_fixed, np.int64)
+        drop_all(table, np.ones(size, bool), order)
+        return order - n_fixed
 
     def _pulls(self) -> np.ndarray:
         below = self.table[len(self.design) :]
@@ -134,11 +136,11 @@ class Pool:
         chosen = np.flatnonzero(self.inside)
         swept = self.table[:, chosen]
         start, inverse = swept[len(self.design) :], -swept[chosen]
-        design = self.design[chosen].astype(np.float64)
+        design = self.design.take(chosen).widened()
         return train(self.problem, design, start, _TOLERANCE, inverse=inverse)
 
     def _adopt(self, solution: Solution) -> None:
         self.solution = solution
         below = self.table[len(self.design) :]
-        below[:] = solution.pull.astype(self.design.dtype) @ self.design.T
+        below[:] = self.design.correlate(solution.pull)
         below[:, self.inside] = solution.weights

@@ -156,8 +156,8 @@ class RbfSearch(Search):
         return _POOL + self._target(selection) - len(selection.chosen)
 
     def _points(self, columns: np.ndarray, fetch: Fetch) -> np.ndarray:
-        design, _ = self.problem.design(fetch(np.concatenate([self.problem.forced, columns])))
-        return (design[1:, self._rows] / design[0, self._rows]).T
+        z, _ = self.problem.z_scores(fetch(np.concatenate([self.problem.forced, columns])))
+        return z[:, self._rows].T
 
     def _support(self, selection: Selection) -> np.ndarray:
         return np.flatnonzero(selection.solution.pull[:, self._rows].any(axis=0))

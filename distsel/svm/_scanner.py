@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from distsel.data import ColumnSource
+from distsel.data import Column, ColumnSource
 from distsel.engine import Job
 from distsel.svm._blocks import Spares, rank_columns, take_columns
 from distsel.svm._queries import NO_COLUMNS, Query
@@ -49,9 +49,9 @@ class Scanner:
             job.require_driver_memory(
                 min(self._room, _ROUND_COLUMNS * n_searches) * column_bytes, "Fetching"
             )
-        self._recent: dict[int, np.ndarray] = {}
-        self._older: dict[int, np.ndarray] = {}
-        self._final: dict[int, np.ndarray] = {}
+        self._recent: dict[int, Column] = {}
+        self._older: dict[int, Column] = {}
+        self._final: dict[int, Column] = {}
 
     def rank(
         self, queries: Sequence[Query], also: np.ndarray = NO_COLUMNS
@@ -93,9 +93,9 @@ class Scanner:
     def hold(self, columns: np.ndarray) -> None:
         """Keep a finished search's picks at hand while other searches go on."""
         # Copies, since a view would keep all that was fetched with it.
-        self._final |= zip(columns.tolist(), map(np.copy, self.fetch(columns)), strict=True)
+        self._final |= zip(columns.tolist(), (c.copy() for c in self.fetch(columns)), strict=True)
 
-    def fetch(self, columns: np.ndarray) -> list[np.ndarray]:
+    def fetch(self, columns: np.ndarray) -> list[Column]:
         """These columns as floats, with NaN where missing. Those of the last round are at hand."""
         wanted = columns.tolist()
         self._recent |= {i: self._final[i] for i in wanted if i in self._final}

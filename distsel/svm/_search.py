@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from distsel.data import Column
 from distsel.engine import Progress
 from distsel.svm._linear import Problem, Solution, train
 from distsel.svm._queries import NO_COLUMNS, Query
 from distsel.svm._scanner import Scanner
 from distsel.svm._shortlist import Ranking
 
-Fetch = Callable[[np.ndarray], list[np.ndarray]]
+Fetch = Callable[[np.ndarray], list[Column]]
 
 
 @dataclass(frozen=True)

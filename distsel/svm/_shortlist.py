@@ -41,7 +41,8 @@ class Ranking(NamedTuple):
         wanted[_top(self.quality, count)] = True
         positions, leaders = None, self
         for shift in _WINDOW_SHIFTS:
-            found = window_leaders(leaders.indices, leaders.quality, shift)
+            found = np.empty(len(leaders.indices), np.int64)
+            found = found[: window_leaders(leaders.indices, leaders.quality, shift, found)]
             positions = found if positions is None else positions[found]
             leaders = leaders.take(found)
             wanted[positions[_top(leaders.quality, count // 2)]] = True

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from distsel._base import draw_seed
+from distsel.data import Column
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMSelector
 from distsel.svm._linear import Problem
@@ -204,8 +205,8 @@ class StabilitySelector(BaseSVMSelector):
         self.selected_ = np.concatenate([problem.forced, stable])
 
 
-def _z_scores(problem: Problem, columns: list[np.ndarray]) -> np.ndarray:
+def _z_scores(problem: Problem, columns: list[Column]) -> np.ndarray:
     """The columns as rows whose inner products are their correlations."""
-    design, _ = problem.design(columns, np.float32)
-    design[1:] *= np.sqrt(problem.weights / problem.weights.sum()) / problem.targets
-    return design[1:]
+    z, _ = problem.z_scores(columns, np.float32)
+    z *= np.sqrt(problem.weights / problem.weights.sum())
+    return z

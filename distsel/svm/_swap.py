@@ -123,10 +123,13 @@ class SwapSearch(Search):
         """Add columns until the pool's best falls well below those that the pass left behind."""
         added, least = 0, self.goal.count / _GROWING_PASSES
         while room := self._room(pool):
-            if added >= least and pool.best_quality() < cut / 2:
+            if cut and added >= least and pool.best_quality() < cut / 2:
                 break
             size = self.goal.count - room
             batch = 2 + size // 2 if self.goal.threshold is None else 1 + size // 8
+            # While every sample is a support vector, the pool's quadratic model is exact.
+            if cut == 0 and size and self.goal.threshold is None and pool.solution.pull.all():
+                batch *= 3
             if not (more := pool.add(min(batch, room), self.goal.threshold, copies=copies)):
                 break
             added += more

@@ -76,3 +76,15 @@ def test_checksums_add_up_over_any_cut_and_notice_a_swap(layout):
 def test_missing_cells_become_nan():
     block = read_block(open_matrix(np.array([[1, -1], [-1, 2]], "i1"), missing=-1).source)
     assert_array_equal(block.to_float(), [[1, np.nan], [np.nan, 2]])
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(("shape", "count"), [((2051, 67), 3), ((66, 2101), 11), ((401, 402), 70)])
+def test_a_large_block_times_several_vectors_on_either_side(order, shape, count):
+    rng = np.random.default_rng(0)
+    X = np.asarray(rng.normal(size=(shape[0] + 1, shape[1] + 1)), "f4", order)[1:, 1:]
+    block, exact = read_block(open_matrix(X).source), X.astype(float)
+    left, right = rng.normal(size=(count, shape[0])), rng.normal(size=(shape[1], count))
+    statistics, _ = block.summarize()
+    assert_allclose(block.product(left, statistics), left @ (exact - exact.mean(axis=0)), atol=1e-9)
+    assert_allclose(block.times(right), exact @ right, atol=1e-9)

@@ -10,7 +10,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from distsel import ForwardSVMSelector, ForwardSVMSelectorCV, hstack, open_matrix, write_matrix
-from distsel.data import DenseBlock
+from distsel.data._dense_block import DenseBlock
 from distsel.svm._rbf import KernelQuery
 from tests.any_estimator import AnyEstimatorCases, counts
 from tests.svm.test_estimator import planted

@@ -1,0 +1,70 @@
+"""A block of a sparse matrix."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from distsel.data._blocks import Block, cell_bits
+from distsel.data._columns import Column, SparseColumn
+from distsel.data._sources import ALL, ColumnSource, Index, stored_cells
+
+# On shorter columns, sparse arithmetic saves less than it costs to set up.
+_LONG_COLUMN = 5000
+
+
+class SparseBlock(Block):
+    """A block in CSC form."""
+
+    def __init__(self, values: Any, source: ColumnSource) -> None:
+        super().__init__(values.astype(np.uint8) if values.dtype == bool else values, source)
+
+    def take(self, columns: Index = ALL) -> np.ndarray:
+        if isinstance(columns, slice):
+            return self.values[:, columns].toarray()
+        # SciPy's checks take ten times as long as this does for a few columns.
+        cells, counts = stored_cells(self.values.indptr, columns)
+        dense = np.zeros((len(columns), self.shape[0]), self.values.dtype)
+        dense[np.repeat(np.arange(len(columns)), counts), self.values.indices[cells]] = (
+            self.values.data[cells]
+        )
+        return dense.T
+
+    def columns(self, columns: np.ndarray) -> list[Column]:
+        if self.shape[0] < _LONG_COLUMN:
+            return super().columns(columns)
+        taken: list[Column] = []
+        for column in columns:
+            cells = slice(*self.values.indptr[column : column + 2])
+            rows, stored = self.values.indices[cells], self.values.data[cells]
+            if (infinite := np.isinf(stored)).any():
+                raise self.infinity_error(rows[infinite.argmax()], column)
+            values = stored.astype(self._float_type)
+            if self.source.missing is not None:
+                values[stored == self.source.missing] = np.nan
+            taken.append(SparseColumn(self.shape[0], rows, values))
+        return taken
+
+    def _bit_sums(self, factors: np.ndarray) -> np.ndarray:
+        cells = cell_bits(self.values.data) * factors[self.values.indices]
+        return np.diff(np.insert(np.cumsum(cells), 0, 0)[self.values.indptr])
+
+    def _sum(
+        self, r: np.ndarray, weights: np.ndarray | None, missing: Any, moments: bool | None
+    ) -> np.ndarray:
+        from distsel.data import _sums
+
+        r = np.array(r, dtype=np.float64)
+        w = np.ones(len(r)) if weights is None else np.array(weights, dtype=np.float64)
+        stored = map(_read_only, (self.values.data, self.values.indices, self.values.indptr))
+        out = np.zeros((5, self.shape[1]))
+        _sums.sum_sparse(*stored, r, w, missing, moments, out)
+        return out
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """A view that numba types alike, and so compiles once, whether or not `array` is writable."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
