@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from distsel.boost import Stage
-from distsel.vision._features import N_PLANES, Rectangles, all_features, check_window
+from distsel.vision._features import N_PLANES, Rectangles, check_window
 from distsel.vision._planes import LEAST_CONTRAST, Planes
+
+if TYPE_CHECKING:
+    from distsel.boost import Stage
 
 # OpenCV lowers every stage's threshold by this much.
 _SLACK = 1e-5
@@ -75,9 +77,9 @@ class Cascade:
 
     @classmethod
     def from_stages(
-        cls, kind: str, window: tuple[int, int], stages: Sequence[Stage], features: np.ndarray
+        cls, kind: str, window: tuple[int, int], stages: Sequence[Stage], features: Rectangles
     ) -> Cascade:
-        """`features` says where the stumps' are among all of the window's."""
+        """`features` has one for each stump."""
         stumps = [stage.stumps for stage in stages]
         exact = np.concatenate([[], *(each.thresholds for each in stumps)])
         votes = np.hstack([np.zeros((2, 0)), *(each.ballots(2)[:, :, 1] for each in stumps)])
@@ -86,7 +88,7 @@ class Cascade:
         return cls(
             kind,
             window,
-            all_features(kind, window)[features],
+            features,
             np.where(near > exact, near, np.nextafter(near, np.float32(np.inf))),
             np.ascontiguousarray(votes.T, np.float32),
             np.array([len(each) for each in stumps], np.int32),

@@ -13,9 +13,8 @@ from sklearn.utils._param_validation import Interval, validate_parameter_constra
 from distsel.engine import Job, Slot
 from distsel.vision._cascade import Cascade
 from distsel.vision._merging import best_first, drop_nested, merge_and_count
-from distsel.vision._mining import OVERHANG
 from distsel.vision._pictures import count_pixels, read_picture
-from distsel.vision._scanning import Grid, find_windows
+from distsel.vision._scanning import OVERHANG, Grid, find_windows
 
 _SIZE = [Interval(Real, 0, None, closed="left"), "array-like", None]
 _CONSTRAINTS = {

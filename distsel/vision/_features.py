@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import count
@@ -30,7 +31,7 @@ _PATTERNS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rectangles:
     """Features that each add up three weighted rectangles of one plane.
 
@@ -50,6 +51,10 @@ class Rectangles:
 
     def __getitem__(self, index: np.ndarray) -> Rectangles:
         return Rectangles(self.planes[index], self.boxes[index], self.weights[index])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Rectangles]) -> Rectangles:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def corners(self, n_planes: int, stride: int, places: np.ndarray) -> np.ndarray:
         """(n, 12): where the corners are in an integral image whose column x is at `places[x]`."""
@@ -161,6 +166,22 @@ def _channel_features(window: Size) -> Rectangles:
     boxes[planes == 0, 1] = whole
     weights[planes == 0, 1] = -cells[:, 2:].prod(axis=1) / whole[2:].prod()
     return Rectangles(planes, boxes, weights)
+
+
+def contrasts(sums: Rectangles, window: Size, rng: np.random.Generator) -> Rectangles:
+    """Each channel feature's rectangle less one beside it, or less its share of the surroundings.
+
+    Sums are relative to the whole window. These are local, as the blocks of HOG are.
+    """
+    corner, size = sums.boxes[:, 0, :2], sums.boxes[:, 0, 2:]
+    way, end = rng.integers(-1, 2, corner.shape), np.subtract(window, 1)
+    is_around = ~way.any(axis=1, keepdims=True)
+    other_size = np.minimum(np.where(is_around, 3 * size, size), end - 1)
+    other_corner = (corner + (way - is_around) * size).clip(1, end - other_size)
+    boxes, weights = sums.boxes.copy(), sums.weights.copy()
+    boxes[:, 1] = np.hstack([other_corner, other_size])
+    weights[:, 1] = -size.prod(axis=1) / other_size.prod(axis=1)
+    return Rectangles(sums.planes, boxes, weights)
 
 
 @cache

@@ -15,15 +15,12 @@ import numpy as np
 from distsel.boost import Stage, StageRows, run_stages
 from distsel.engine import Job, Slot
 from distsel.vision._cascade import Cascade
-from distsel.vision._features import all_features
+from distsel.vision._features import Rectangles, all_features, contrasts
 from distsel.vision._pictures import count_pixels, read_picture
 from distsel.vision._planes import cut_windows
 from distsel.vision._positives import Positives
-from distsel.vision._scanning import Grid, scan_bands
+from distsel.vision._scanning import OVERHANG, Grid, scan_bands
 from distsel.vision._source import RectangleSource
-
-OVERHANG = 0.15
-"""How much of a window may stick out of a picture, in mining and by default in detection."""
 
 _SCALE_FACTOR = 1.15
 _WINDOWS_PER_PIXEL = 4
@@ -105,7 +102,8 @@ class Miner:
         self._placement = job.place_items(backgrounds, read_picture, sizes)
         self._positives, self._kind = positives, kind
         self._n_negatives, self._max_features = n_negatives, max_features
-        self._parts = RectangleSource(positives.parts, kind)
+        self._all = all_features(kind, positives.window)
+        self._used = [self._all[np.arange(0)]]
         self._step = 1 if kind == "haar" else 2
         self._n_windows = _WINDOWS_PER_PIXEL * sum(sizes) / self._step**2
 
@@ -114,44 +112,45 @@ class Miner:
         return sorted(item for lane in lanes for item in lane)
 
     def supply(self, seed: int, stages: Sequence[Stage]) -> StageRows | str:
-        negatives = self._find_negatives(seed, stages)
+        cascade = self.cascade(seed, stages)
+        negatives = self._find_negatives(cascade, seed, stages)
         if len(negatives) == 0 and not stages:
             return "negatives used up"
-        parts = self._find_parts(seed, stages)[: self._n_negatives // _NEGATIVES_PER_PART]
+        parts = self._find_parts(cascade, stages)[: self._n_negatives // _NEGATIVES_PER_PART]
         negatives = np.concatenate([parts, negatives])[: self._n_negatives]
         if stages and len(negatives) < min(_FEWEST_NEGATIVES, self._n_negatives):
             return "negatives used up"
         positives = self._positives.draw(np.random.default_rng([seed, len(stages)]))
-        source = RectangleSource(np.concatenate([negatives, positives]), self._kind)
-        is_positive = np.arange(source.shape[0]) >= len(negatives)
-        return StageRows(source.subset(columns=self._columns(seed, len(stages))), is_positive)
+        patches = np.concatenate([negatives, positives])
+        source = RectangleSource(patches, self._kind, self._searched(seed, len(stages)))
+        return StageRows(source, np.arange(len(patches)) >= len(negatives))
 
     def cascade(self, seed: int, stages: Sequence[Stage]) -> Cascade:
-        features = self._features(seed, stages)
+        for number in range(len(self._used) - 1, len(stages)):
+            self._used.append(self._searched(seed, number)[stages[number].stumps.features])
+        features = Rectangles.joined(self._used[: len(stages) + 1])
         return Cascade.from_stages(self._kind, self._positives.window, stages, features)
 
-    def _columns(self, seed: int, stage: int) -> np.ndarray:
-        """The features that a stage searches."""
-        count = len(all_features(self._kind, self._positives.window))
-        return np.sort(
-            np.random.default_rng([stage, seed]).permutation(count)[: self._max_features]
-        )
+    def _searched(self, seed: int, stage: int) -> Rectangles:
+        """The features of a stage. Checkpoints hold positions in them, so add only at the end."""
+        rng, sample = np.random.default_rng([stage, seed]), self._all
+        if self._max_features is not None:
+            sample = sample[np.sort(rng.permutation(len(sample))[: self._max_features])]
+        if self._kind == "haar":
+            return sample
+        return Rectangles.joined([sample, contrasts(sample, self._positives.window, rng)])
 
-    def _features(self, seed: int, stages: Sequence[Stage]) -> np.ndarray:
-        """Where the stumps' features are among all of the window's."""
-        found = [self._columns(seed, i)[stage.stumps.features] for i, stage in enumerate(stages)]
-        return np.concatenate([np.zeros(0, int), *found])
-
-    def _find_parts(self, seed: int, stages: Sequence[Stage]) -> np.ndarray:
+    def _find_parts(self, cascade: Cascade, stages: Sequence[Stage]) -> np.ndarray:
         """Parts of the positives that pass. They teach the detector an object's size."""
-        if len(self._parts.patches) == 0:
-            return self._parts.patches
-        passes = run_stages(stages, self._parts, self._features(seed, stages)) > 0
-        return self._parts.patches[passes]
+        parts = self._positives.parts
+        if len(parts) == 0 or not stages:
+            return parts
+        source = RectangleSource(parts, self._kind, cascade.features)
+        return parts[run_stages(stages, source, np.arange(source.shape[1])) > 0]
 
-    def _find_negatives(self, seed: int, stages: Sequence[Stage]) -> np.ndarray:
+    def _find_negatives(self, cascade: Cascade, seed: int, stages: Sequence[Stage]) -> np.ndarray:
         """Scan a share of the bands that should be enough, and more until it is."""
-        cascade, wanted = self.cascade(seed, stages), self._n_negatives
+        wanted = self._n_negatives
         rate = max(prod(stage.false_positive_rate for stage in stages), 1e-12)
         # Neighbouring windows are much alike, so it takes several for each one that is kept.
         low, high = 0.0, max(8 * wanted / rate, _FEWEST_WINDOWS / self._step**2) / self._n_windows

@@ -11,6 +11,9 @@ import numpy as np
 from distsel.vision._cascade import Cascade
 from distsel.vision._planes import SPARE, Planes, by_octave, read_only, resizing_room
 
+OVERHANG = 0.15
+"""How much of a window may stick out of a picture, in mining and by default in detection."""
+
 # A band is a view, followed by these.
 SCALE, STEP = 6, 7
 

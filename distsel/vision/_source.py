@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from distsel.data import ALL, ColumnSource, FeatureMatrix, Index
-from distsel.vision._features import N_PLANES, Size, all_features, check_window, feature_names
+from distsel.vision._features import N_PLANES, Rectangles, Size, all_features, check_window, feature_names
 from distsel.vision._pictures import list_pictures, read_picture
 from distsel.vision._planes import LEAST_CONTRAST, SPARE, Planes
 
@@ -47,38 +47,39 @@ def rectangle_features(patches: Any, kind: str = "haar") -> FeatureMatrix:
     source = RectangleSource(np.stack(pixels), kind)
     return FeatureMatrix(
         source,
-        feature_names=feature_names(kind, all_features(kind, source.window)),
+        feature_names=feature_names(kind, source.features),
         sample_ids=list(pictures) if isinstance(next(iter(pictures)), str) else None,
     )
 
 
 class RectangleSource(ColumnSource):
-    """The features of 8-bit patches. Only the patches travel."""
+    """These features of 8-bit patches, or else all of their kind. No values travel."""
 
     dtype = np.dtype(np.float32)
     block_bytes = 2**22
 
-    def __init__(self, patches: np.ndarray, kind: str) -> None:
-        self.patches, self.kind = patches, kind
+    def __init__(self, patches: np.ndarray, kind: str, features: Rectangles | None = None) -> None:
+        self.patches, self.kind, self._chosen = patches, kind, features
         self.window = (patches.shape[2], patches.shape[1])
         check_window(self.window, "A patch")
-        self.shape = (len(patches), len(all_features(kind, self.window)))
+        self.features = all_features(kind, self.window) if features is None else features
+        self.shape = (len(patches), len(self.features))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RectangleSource, (self.patches, self.kind)
+        return RectangleSource, (self.patches, self.kind, self._chosen)
 
     @cached_property
-    def _integrals(self) -> tuple[np.ndarray, np.ndarray]:
-        return _integrate(self.patches, self.kind, _corners(self.kind, self.window)[0], 0.0)
+    def _integrals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        used, corners = _corners(self.kind, self.window, self.features)
+        return corners, *_integrate(self.patches, self.kind, used, 0.0)
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
         from distsel.vision._loops import fill_features
 
         if not isinstance(rows, slice):
-            return RectangleSource(self.patches[rows], self.kind).read(ALL, columns)
-        span, (table, norms) = range(self.shape[0])[rows], self._integrals
-        corners = _corners(self.kind, self.window)[1][columns] * np.int64(table.shape[1])
-        weights = all_features(self.kind, self.window).weights[columns]
+            return RectangleSource(self.patches[rows], self.kind, self._chosen).read(ALL, columns)
+        span, (corners, table, norms) = range(self.shape[0])[rows], self._integrals
+        corners, weights = corners[columns] * np.int64(table.shape[1]), self.features.weights[columns]
         out = np.empty(len(corners) * len(span) + SPARE, np.float32)
         fill_features(table.reshape(-1), norms, span.start, len(span), corners, weights, out)
         return out[:-SPARE].reshape(len(corners), len(span)).T
@@ -90,10 +91,10 @@ def has_contrast(patches: np.ndarray, kind: str) -> np.ndarray:
 
 
 @lru_cache(maxsize=2)
-def _corners(kind: str, window: Size) -> tuple[np.ndarray, np.ndarray]:
+def _corners(kind: str, window: Size, features: Rectangles) -> tuple[np.ndarray, np.ndarray]:
     """The corners that any feature uses, and each feature's as positions among those."""
     planes = Planes.empty(kind, window, *window)
-    corners = all_features(kind, window).corners(N_PLANES[kind], planes.stride, planes.places)
+    corners = features.corners(N_PLANES[kind], planes.stride, planes.places)
     is_used = np.bincount(corners.ravel()) > 0
     return np.flatnonzero(is_used).astype(np.uint32), (is_used.cumsum(dtype=np.int32) - 1)[corners]
 

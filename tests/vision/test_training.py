@@ -42,7 +42,7 @@ def test_a_scan_sees_mined_windows_as_training_does(detector):
         miner = Miner(job, backgrounds(), examples, kind, 50, QUICK["max_features"])
         rows, early = miner.supply(0, stages), clone(detector)
     early.cascade_ = miner.cascade(0, stages)
-    negatives = rows.source.parent.patches[~rows.is_positive]
+    negatives = rows.source.patches[~rows.is_positive]
     assert len(negatives) == 50
     assert all(len(early.detect(patch, merge=False)) == 1 for patch in negatives)
 
