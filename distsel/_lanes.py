@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
@@ -16,6 +17,12 @@ LANES = 8
 
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+def aligned_empty(length: int, dtype: Any) -> np.ndarray:
+    """Room for 32-bit cells, in which no vector straddles two cache lines."""
+    cells = np.empty(length + LANES, dtype)
+    return cells[-cells.ctypes.data // 4 % LANES :][:length]
 
 
 class _LanesType(types.Type):

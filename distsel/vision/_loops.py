@@ -96,19 +96,21 @@ def _integrate(pixels: np.ndarray, width: int, height: int, planes: Any) -> None
 
 
 @helper()
-def _rectangle(integral: np.ndarray, at: int, corners: np.ndarray, t: Any, first: int) -> Any:
-    a, b = load_at(integral, at + corners[t, first]), load_at(integral, at + corners[t, first + 1])
-    c = load_at(integral, at + corners[t, first + 2])
-    return minus(plus(a, b), plus(c, load_at(integral, at + corners[t, first + 3])))
+def _rectangle(integral: np.ndarray, at: int, corners: np.ndarray, k: Any) -> Any:
+    a, b = load_at(integral, at + corners[k, 0]), load_at(integral, at + corners[k, 1])
+    c, d = load_at(integral, at + corners[k, 2]), load_at(integral, at + corners[k, 3])
+    return minus(plus(a, b), plus(c, d))
 
 
 @helper()
 def _feature(integral: np.ndarray, at: int, corners: Any, weights: Any, t: Any, norms: Any) -> Any:
-    total = weighted(_rectangle(integral, at, corners, t, 0), weights[t, 0])
+    first = _u(3) * t
+    total = weighted(_rectangle(integral, at, corners, first), weights[t, 0])
     if weights[t, 1] != 0:
-        total = float_sum(total, weighted(_rectangle(integral, at, corners, t, 4), weights[t, 1]))
+        second = _rectangle(integral, at, corners, first + _u(1))
+        total = float_sum(total, weighted(second, weights[t, 1]))
         if weights[t, 2] != 0:
-            third = _rectangle(integral, at, corners, t, 8)
+            third = _rectangle(integral, at, corners, first + _u(2))
             total = float_sum(total, weighted(third, weights[t, 2]))
     return float_product(total, norms)
 
@@ -118,8 +120,8 @@ def _normalise(planes: Any, at: int, count: int, least_contrast: float, norms: n
     """One over the area times the contrast of each window in a row, or zero if that is too low."""
     first, second, area = planes.sums[0], planes.sums[1], planes.area
     for i in range(0, count, LANES):
-        store_at(first, i, _rectangle(planes.integral, at + i, planes.interior, 0, 0))
-        store_at(second, i, _rectangle(planes.integral, at + i, planes.interior, 1, 0))
+        store_at(first, i, _rectangle(planes.integral, at + i, planes.interior, _u(0)))
+        store_at(second, i, _rectangle(planes.integral, at + i, planes.interior, _u(3)))
     is_haar = len(planes.gradients) == 0
     for i in range(count):
         total, other = np.float64(first[i]), np.float64(np.uint32(second[i]))
@@ -156,9 +158,10 @@ def fill_features(
 ) -> None:
     """Write columns end to end. Each may spill a few cells into the next, so last rows go first."""
     for tile in range((count - 1) // _ROW_TILE * _ROW_TILE, -1, -_ROW_TILE):
-        for j in range(len(corners)):
+        for j in range(len(weights)):
             for i in range(tile, min(tile + _ROW_TILE, count), LANES):
-                values = _feature(table, first + i, corners, weights, j, load_at(norms, first + i))
+                scales = load_at(norms, first + i)
+                values = _feature(table, first + i, corners, weights, _u(j), scales)
                 store_at(out, j * count + i, values)
 
 

@@ -61,12 +61,12 @@ def merge_and_count(boxes: np.ndarray, overlap: float = OVERLAP) -> tuple[np.nda
     while True:
         order = best_first(boxes)
         boxes, counts = boxes[order], counts[order]
-        leaders, groups = np.unique(_owners(boxes, overlap, of_both=True), return_inverse=True)
-        if len(leaders) == len(boxes):
+        owners = _owners(boxes, overlap, of_both=True)
+        if (leads := owners == np.arange(len(boxes))).all():
             return boxes, counts
         boxes[:, :4] *= counts[:, None]
-        boxes = np.column_stack([np.bincount(groups, column) for column in boxes.T])
-        counts = np.bincount(groups, counts)
+        boxes = np.array([np.bincount(owners, column, len(leads)) for column in boxes.T]).T[leads]
+        counts = np.bincount(owners, counts, len(leads))[leads]
         boxes[:, :4] /= counts[:, None]
 
 
@@ -78,8 +78,10 @@ def drop_nested(boxes: np.ndarray) -> np.ndarray:
 def _owners(boxes: np.ndarray, overlap: float, *, of_both: bool) -> np.ndarray:
     from distsel.vision._loops import claim_boxes
 
+    if len(boxes) < 2:
+        return np.arange(len(boxes))
     x, width = boxes[:, 0], boxes[:, 2]
-    by_left, reach = np.argsort(x), np.full(len(x), width.max(initial=0))
+    by_left, reach = np.argsort(x), np.full(len(x), width.max())
     if of_both and overlap > 0:
         reach = np.minimum(reach, width / overlap)
     firsts, lasts = x[by_left].searchsorted([x - reach, x + width])

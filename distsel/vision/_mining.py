@@ -60,7 +60,8 @@ def _mine(slots: Iterable[Slot], request: _Request) -> _Found:
         picture, rng = slot.data, np.random.default_rng([*request.seed, slot.index])
         # Each stage sees other scales. A picture of the window's own size has only one.
         room = min(np.divide(picture.shape[::-1], cascade.window))
-        bands = grid.bands(cascade, picture.shape, np.clip(room, 1, _SCALE_FACTOR) ** rng.random())
+        first = min(max(room, 1), _SCALE_FACTOR) ** rng.random()
+        bands = grid.bands(cascade.kind, cascade.window, picture.shape, first)
         lots = rng.random(len(bands))
         bands = bands[(request.low <= lots) & (lots < request.high)]
         if len(bands) == 0:

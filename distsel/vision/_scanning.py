@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 from math import inf
 
 import numpy as np
 
 from distsel.vision._cascade import Cascade
+from distsel.vision._features import Size
 from distsel.vision._planes import SPARE, Planes, by_octave, read_only, resizing_room
 
 OVERHANG = 0.15
@@ -19,7 +21,7 @@ SCALE, STEP = 6, 7
 
 _BAND_PIXELS = 2**16
 # Less work than this is done sooner than a thread is started.
-_THREAD_PIXELS = 2**15
+_THREAD_PIXELS = 2**16
 _FIRST_HITS = 2**14
 
 
@@ -34,7 +36,7 @@ class Grid:
     max_size: tuple[float, float] = (inf, inf)
     skips: bool = False
 
-    def scales(self, window: tuple[int, int], shape: tuple[int, ...], first: float) -> np.ndarray:
+    def scales(self, window: Size, shape: tuple[int, ...], first: float) -> np.ndarray:
         """The powers of the factor within the limits, or else the one scale that meets them."""
         room = min(shape[1] / window[0], shape[0] / window[1])
         count = max(int(np.log(room / first) / np.log(self.scale_factor)) + 2, 1)
@@ -46,11 +48,12 @@ class Grid:
                 break
         return scales
 
-    def bands(self, cascade: Cascade, shape: tuple[int, ...], first: float = 1.0) -> np.ndarray:
+    def bands(
+        self, kind: str, window: Size, shape: tuple[int, ...], first: float = 1
+    ) -> np.ndarray:
         """Views of the shrunk pictures that together hold every window once."""
-        window = cascade.window
         scales = self.scales(window, shape, first)
-        usual = np.where((scales < 2) | (cascade.kind == "channels"), 2, 1)
+        usual = np.where((scales < 2) | (kind == "channels"), 2, 1)
         steps = usual if self.step is None else np.full(len(scales), self.step)
         sizes = np.maximum(np.rint(np.array(shape[::-1], "f4") / scales[:, None]), window)
         margins = np.rint(self.overhang * np.array(window) / steps[:, None]) * steps[:, None]
@@ -67,6 +70,10 @@ class Grid:
         bands[:, 1] += top * steps[level]
         bands[:, 5] = (bottom - top - 1) * steps[level] + window[1]
         return bands
+
+
+# The frames of a video have one shape, and a small one is scanned about as fast as it is cut.
+_remembered_bands = lru_cache(maxsize=16)(Grid.bands)
 
 
 def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: bool) -> np.ndarray:
@@ -99,15 +106,17 @@ def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: 
 
 def find_windows(cascade: Cascade, picture: np.ndarray, grid: Grid, n_threads: int) -> np.ndarray:
     """The x, y, width, height and score of each window that passes, in no particular order."""
-    bands = grid.bands(cascade, picture.shape)
+    bands = _remembered_bands(grid, cascade.kind, cascade.window, picture.shape)
 
     def scan(part: np.ndarray) -> np.ndarray:
         hits = scan_bands(cascade, picture, part, grid.skips)
         where = part[hits[:, 0].astype(int)]
-        boxes = np.hstack([where[:, :2] + hits[:, 1:3], np.tile(cascade.window, (len(hits), 1))])
+        boxes = np.empty((len(hits), 5))
+        boxes[:, :2], boxes[:, 2:4] = where[:, :2] + hits[:, 1:3], cascade.window
         # In float32, to round as OpenCV does.
-        boxes = np.rint(boxes.astype(np.float32) * where[:, [SCALE]].astype(np.float32))
-        return np.column_stack([boxes, hits[:, 3]])
+        boxes[:, :4] = np.rint(np.multiply(boxes[:, :4], where[:, SCALE, None], dtype=np.float32))
+        boxes[:, 4] = hits[:, 3]
+        return boxes
 
     pixels = bands[:, 4] * bands[:, 5]
     n_threads = min(n_threads, int(pixels.sum() / _THREAD_PIXELS), len(bands))

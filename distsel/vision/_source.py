@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from distsel.data import ALL, ColumnSource, FeatureMatrix, Index
-from distsel.vision._features import N_PLANES, Rectangles, Size, all_features, check_window, feature_names
+from distsel.vision._features import (
+    N_PLANES,
+    Rectangles,
+    Size,
+    all_features,
+    check_window,
+    feature_names,
+)
 from distsel.vision._pictures import list_pictures, read_picture
 from distsel.vision._planes import LEAST_CONTRAST, SPARE, Planes
 
@@ -74,15 +81,17 @@ class RectangleSource(ColumnSource):
         return corners, *_integrate(self.patches, self.kind, used, 0.0)
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
+        from distsel._lanes import aligned_empty
         from distsel.vision._loops import fill_features
 
         if not isinstance(rows, slice):
             return RectangleSource(self.patches[rows], self.kind, self._chosen).read(ALL, columns)
         span, (corners, table, norms) = range(self.shape[0])[rows], self._integrals
-        corners, weights = corners[columns] * np.int64(table.shape[1]), self.features.weights[columns]
-        out = np.empty(len(corners) * len(span) + SPARE, np.float32)
-        fill_features(table.reshape(-1), norms, span.start, len(span), corners, weights, out)
-        return out[:-SPARE].reshape(len(corners), len(span)).T
+        places = corners[columns].reshape(-1, 4) * np.int64(table.shape[1])
+        weights = self.features.weights[columns]
+        out = aligned_empty(len(weights) * len(span) + SPARE, np.float32)
+        fill_features(table.reshape(-1), norms, span.start, len(span), places, weights, out)
+        return out[:-SPARE].reshape(len(weights), len(span)).T
 
 
 def has_contrast(patches: np.ndarray, kind: str) -> np.ndarray:
@@ -95,18 +104,20 @@ def _corners(kind: str, window: Size, features: Rectangles) -> tuple[np.ndarray,
     """The corners that any feature uses, and each feature's as positions among those."""
     planes = Planes.empty(kind, window, *window)
     corners = features.corners(N_PLANES[kind], planes.stride, planes.places)
-    is_used = np.bincount(corners.ravel()) > 0
+    is_used, corners = np.bincount(corners.ravel()) > 0, corners.reshape(-1, 3, 4)
     return np.flatnonzero(is_used).astype(np.uint32), (is_used.cumsum(dtype=np.int32) - 1)[corners]
 
 
 def _integrate(
     patches: np.ndarray, kind: str, used: np.ndarray, least_contrast: float
 ) -> tuple[np.ndarray, np.ndarray]:
+    from distsel._lanes import aligned_empty
     from distsel.vision._loops import integrate_patches
 
     count, height, width = patches.shape
     # An odd number of cache lines, so that the rows do not crowd into a few cache sets.
-    table = np.zeros((len(used), ((count + SPARE) // 16 + 1 | 1) * 16), np.int32)
+    stride = ((count + SPARE) // 16 + 1 | 1) * 16
+    table = aligned_empty(len(used) * stride, np.int32).reshape(-1, stride)
     norms = np.zeros(count + SPARE, np.float32)
     planes = Planes.empty(kind, (width, height), width, height)
     integrate_patches(patches.copy(), planes, least_contrast, used, table, norms)
