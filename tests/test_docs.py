@@ -16,6 +16,7 @@ from bed_reader import to_bed
 import distsel
 from distsel.cli import main
 from tests.any_estimator import counts
+from tests.vision import pictures
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,10 +53,20 @@ def given(tmp_path, monkeypatch):
     }
 
 
+def draw_pictures():
+    """Rings stand in for cars."""
+    pictures.save(Path("cars"), pictures.positives())
+    pictures.save(Path("scenes"), pictures.backgrounds(2))
+    pictures.save(Path("photos"), [pictures.scene([(60, 30, 40, 40)]), pictures.scene()])
+    Path("truth.csv").write_text("image,x,y,w,h\n000.png,60,30,40,40\n")
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_a_pages_examples_run(page, given, monkeypatch):
     if not re.search(r"(convert genes.csv |write_matrix\(.)genes.zarr", page.read_text("utf-8")):
         distsel.write_matrix("genes.zarr", given["X"], labels=given["y"])
+    if any("train-detector" in code for _, code in examples(page)):
+        draw_pictures()
     for language, code in examples(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), given)

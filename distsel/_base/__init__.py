@@ -1,6 +1,5 @@
 """What the estimators share: their inputs, the columns that they use, and the round loop."""
 
-from distsel._base._archive import read_archive, write_archive
 from distsel._base._estimator import MatrixEstimator
 from distsel._base._rounds import RoundState, draw_seed, run_rounds
 from distsel._base._selector import ColumnSelectorMixin
@@ -12,7 +11,5 @@ __all__ = [
     "RoundState",
     "Training",
     "draw_seed",
-    "read_archive",
     "run_rounds",
-    "write_archive",
 ]

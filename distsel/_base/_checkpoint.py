@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from distsel._base._archive import read_archive, write_archive
+from distsel._archive import read_archive, write_archive
 from distsel._base._training import Training
 from distsel.data import ColumnSource
 from distsel.engine import Job, Slot

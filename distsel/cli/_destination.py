@@ -23,11 +23,12 @@ def spare_inputs(out: str, inputs: Iterable[str], storage_options: Any) -> None:
         return PurePosixPath(Path(location.path).resolve() if location.local else str(location))
 
     target = Location(out, storage_options)
+    written = place(target)
     for location in (Location(url, storage_options) for url in inputs):
         given = place(location)
         trio = (".bed", ".bim", ".fam")
         for path in map(given.with_suffix, trio) if location.suffix in trio else [given]:
-            if path.is_relative_to(place(target)) or place(target).is_relative_to(path):
+            if path.is_relative_to(written) or written.is_relative_to(path):
                 raise ValueError(
                     f"Writing to {target} would change the input {location}. Choose another path."
                 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,8 +18,10 @@ from distsel.cli.train_detector import is_opencv_file, parse_size
 _COLUMNS = ("image", "x", "y", "w", "h", "score")
 
 
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="What to find")
+def _option(metavar: str, text: str, default: str | bool = False) -> Any:
+    return typer.Option(
+        metavar=metavar, help=text, show_default=default, rich_help_panel="What to find"
+    )
 
 
 def detect(
@@ -41,10 +43,10 @@ def detect(
     ] = 0.5,
     min_size: Annotated[str | None, _option("WxH", "The smallest object.")] = None,
     max_size: Annotated[str | None, _option("WxH", "The largest object.")] = None,
-    scale_factor: Annotated[float | None, _option("X", "From one size to the next.")] = None,
+    scale_factor: Annotated[float | None, _option("X", "From one size to the next.", "1.1")] = None,
     step: Annotated[int | None, _option("N", "Pixels between windows, at their scale.")] = None,
     min_score: Annotated[float | None, _option("X", "Drop boxes with a lower score.")] = None,
-    min_neighbors: Annotated[int | None, _option("N", "Other windows that a box needs.")] = None,
+    min_neighbors: Annotated[int | None, _option("N", "More windows a box needs.", "3")] = None,
     merge: Annotated[bool, typer.Option(help="Merge the windows on one object.")] = True,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
@@ -58,7 +60,8 @@ def detect(
     Example: distsel detect cars.xml test/ --truth test_boxes.csv
     """
     from distsel.io import staged
-    from distsel.vision import list_pictures, read_boxes, score_detections
+    from distsel.vision import list_pictures, score_detections
+    from distsel.vision._detection import Detection
 
     limits = {
         "min_size": parse_size(min_size, "--min-size"),
@@ -68,7 +71,9 @@ def detect(
         "min_score": min_score,
         "min_neighbors": min_neighbors,
     }
-    detector, names = _load(model), list(list_pictures(pictures))
+    options: dict[str, Any] = {name: value for name, value in limits.items() if value is not None}
+    detection, named = Detection(_load(model), merge=merge, **options), list_pictures(pictures)
+    names = list(named)
     drawings = {} if draw is None else _drawing_paths(draw, names)
     if out is not None:
         check_file(out, filter(None, [model, truth, *names]), overwrite, None)
@@ -77,24 +82,23 @@ def detect(
         spare_inputs(draw, pictures, None)
     for path in drawings.values():
         check_file(str(path), [], overwrite, None)
-    true_boxes = None if truth is None else _match(read_boxes(truth), names, truth)
+    true_boxes = None if truth is None else _read_truth(truth, names)
     with cluster(workers, scheduler), working("Detecting"):
-        options = {name: value for name, value in limits.items() if value is not None}
-        found = detector.detect_all(pictures, merge=merge, **options)
+        found = detection.run_all(named)
 
     rows = [
         (name, *map(int, box), round(score, 4))
         for name, boxes in found.items()
         for *box, score in boxes.tolist()
     ]
-    say(f"Found {len(rows):,} objects in {len(found):,} pictures.")
+    say(f"Found {_counted(len(rows), 'object')} in {_counted(len(found), 'picture')}.")
     result: dict[str, Any] = {"boxes": [dict(zip(_COLUMNS, row, strict=True)) for row in rows]}
     if true_boxes is not None:
         scores = score_detections(found, true_boxes, iou)
         result |= scores._asdict()
         say(
-            f"Of {scores.n_objects:,} true objects: precision {scores.precision:.3f}, recall"
-            f" {scores.recall:.3f}, average precision {scores.average_precision:.3f}."
+            f"Of {_counted(scores.n_objects, 'true object')}: precision {scores.precision:.3f},"
+            f" recall {scores.recall:.3f}, average precision {scores.average_precision:.3f}."
         )
     _draw(found, drawings)
     if out is not None:
@@ -109,14 +113,21 @@ def detect(
         print_csv(_COLUMNS, rows)
 
 
-def _load(path: str) -> Any:
-    from distsel.model_files import load_model
-    from distsel.vision import CascadeDetector
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
-    model = CascadeDetector.from_opencv(path) if is_opencv_file(path) else load_model(path)
-    if not isinstance(model, CascadeDetector):
-        raise ValueError(f"{path} holds a {type(model).__name__}, not a detector.")
-    return model
+
+def _load(path: str) -> Any:
+    """The cascade alone. Its estimator would bring scikit-learn, and treble a short run's time."""
+    from distsel.model_files import load_attributes
+    from distsel.vision._opencv import read_opencv
+
+    if is_opencv_file(path):
+        return read_opencv(path)
+    name, attributes = load_attributes(path)
+    if name != "CascadeDetector":
+        raise ValueError(f"{path} holds a {name}, not a detector.")
+    return attributes["cascade_"]
 
 
 def _drawing_paths(folder: str, names: list[str]) -> dict[str, Path]:
@@ -131,25 +142,23 @@ def _drawing_paths(folder: str, names: list[str]) -> dict[str, Path]:
 
 
 def _draw(found: dict[str, Any], drawings: dict[str, Path]) -> None:
+    from distsel.engine import local_threads
     from distsel.io import staged
     from distsel.vision import draw_boxes
 
-    for name, path in drawings.items():
-        with staged(path, overwrite=True) as draft:
+    def draw(name: str) -> None:
+        with staged(drawings[name], overwrite=True) as draft:
             draw_boxes(name, found[name]).save(draft, "PNG", compress_level=1)
 
+    with ThreadPoolExecutor(local_threads()) as pool:
+        list(pool.map(draw, drawings))
 
-def _match(boxes: dict[str, Any], names: Iterable[str], table: str) -> dict[str, Any]:
-    """Give each picture the boxes of the longest entry with which its path ends."""
-    entries = {Path(entry).parts: entry for entry in boxes}
-    taken: dict[str, str] = {}
-    for name in names:
-        parts = Path(name).absolute().parts
-        endings = [Path(name).parts, *(parts[start:] for start in range(len(parts)))]
-        if entry := next((entries[ending] for ending in endings if ending in entries), None):
-            if entry in taken:
-                raise ValueError(f"{entry} in {table} could be {taken[entry]} or {name}.")
-            taken[entry] = name
-    if boxes and not taken:
+
+def _read_truth(table: str, names: list[str]) -> dict[str, Any]:
+    from distsel.vision import read_boxes
+    from distsel.vision._evaluation import match_truth
+
+    boxes = read_boxes(table)
+    if not (matched := match_truth(boxes, names)) and boxes:
         raise ValueError(f"{table} names none of these pictures, but such as {next(iter(boxes))}.")
-    return {name: boxes[entry] for entry, name in taken.items()}
+    return matched

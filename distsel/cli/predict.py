@@ -43,6 +43,8 @@ def predict(
             out, [model, *reader.inputs(data), *filter(None, [covariates])], overwrite, storage
         )
     estimator = load_model(model, storage_options=storage)
+    if hasattr(estimator, "detect"):
+        raise ValueError("The model finds objects in pictures. Run it with `distsel detect`.")
     if not hasattr(estimator, "predict"):
         raise ValueError(f"The model is a {type(estimator).__name__}, which classifies no samples.")
     needed = used_feature_names(estimator)

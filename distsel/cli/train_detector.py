@@ -36,7 +36,7 @@ def train_detector(
     positives: Annotated[
         str, typer.Argument(help="A folder of crops of the object, or of pictures with --boxes.")
     ],
-    backgrounds: Annotated[str, typer.Argument(help="A folder of pictures without the object.")],
+    backgrounds: Annotated[list[str], typer.Argument(help="Folders of pictures without it.")],
     out: Annotated[
         str, typer.Option(metavar="MODEL", help="The file to write. A .xml is in OpenCV's format.")
     ],
@@ -44,7 +44,7 @@ def train_detector(
         str | None, typer.Option(metavar="FILE", help="A CSV of image, x, y, w and h.")
     ] = None,
     features: Annotated[
-        Features, typer.Option(help="haar for faces and the like, channels for outlines.")
+        Features, typer.Option(help="haar for faces and OpenCV, channels for people and cars.")
     ] = Features.haar,
     window: Annotated[
         str | None, typer.Option(metavar="WxH", help="The size of the smallest object to find.")
@@ -54,7 +54,10 @@ def train_detector(
         bool | None, typer.Option(help="Add mirror images. By default, for a symmetric object.")
     ] = None,
     checkpoint: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Save each stage here, and resume from here.")
+        str | None,
+        typer.Option(
+            "--checkpoint", "--checkpoint-dir", metavar="DIR", help="Save each stage, and resume."
+        ),
     ] = None,
     settings: Settings = None,
     overwrite: Overwrite = False,
@@ -71,7 +74,7 @@ def train_detector(
     from distsel.model_files import save_model
     from distsel.vision import CascadeDetector
 
-    check_file(out, filter(None, [positives, backgrounds, boxes]), overwrite, None)
+    check_file(out, filter(None, [positives, *backgrounds, boxes]), overwrite, None)
     detector = CascadeDetector(parse_size(window, "--window"), features.value)
     chosen = {"n_stages": stages, "mirror": mirror, "checkpoint_dir": checkpoint}
     detector.set_params(**{name: value for name, value in chosen.items() if value is not None})

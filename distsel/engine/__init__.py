@@ -11,28 +11,7 @@ or on the current `distributed.Client`. Its answer must not depend on which bloc
 together, and it must be safe to run twice.
 """
 
-from distsel.engine._fetch import fetch_columns
-from distsel.engine._job import Job, Placement
-from distsel.engine._launch import connect, local_cluster
-from distsel.engine._plan import MemoryPlanError, Region
-from distsel.engine._progress import Progress, ProgressBar
-from distsel.engine._settings import local_threads
-from distsel.engine._shelf import Slot
-from distsel.engine._staging import scratch_file
-from distsel.engine._threads import single_threaded_blas
+import lazy_loader
 
-__all__ = [
-    "Job",
-    "MemoryPlanError",
-    "Placement",
-    "Progress",
-    "ProgressBar",
-    "Region",
-    "Slot",
-    "connect",
-    "fetch_columns",
-    "local_cluster",
-    "local_threads",
-    "scratch_file",
-    "single_threaded_blas",
-]
+# The names in __init__.pyi load on first use, so that a command imports only what it runs.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,13 +7,14 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from typing import IO, Any
 
 import numpy as np
 
 import distsel
-from distsel._base import read_archive, write_archive
+from distsel._archive import read_archive, write_archive
 from distsel.io import Location, hiding_credentials, staged
 from distsel.model_files._registry import KINDS, kind_of, used_columns
 
@@ -90,11 +91,24 @@ def load_model(path: str | PathLike[str], *, storage_options: dict[str, Any] | N
     storage_options : dict, optional
         Passed to fsspec, for a URL.
     """
+    with _opened(path, storage_options) as file:
+        return _build(*_read(file))
+
+
+def load_attributes(path: str | PathLike[str]) -> tuple[str, dict[str, Any]]:
+    """A model file's estimator, by name, and its fitted attributes. Spares importing the class."""
+    with _opened(path, None) as file:
+        name, contents = _read(file)
+        return name, contents["attributes"]
+
+
+@contextmanager
+def _opened(path: str | PathLike[str], storage_options: Any) -> Iterator[IO[bytes]]:
     with hiding_credentials(path, storage_options):
         location = Location(path, storage_options)
         with location.fs.open(location.path, "rb") as file:
             try:
-                return _read(file)
+                yield file
             except _RefusedError as error:
                 raise ValueError(f"{location}: {error}") from None
             except _DAMAGE as error:
@@ -173,7 +187,7 @@ def _check_size(archive: zipfile.ZipFile) -> None:
         )
 
 
-def _read(file: IO[bytes]) -> Any:
+def _read(file: IO[bytes]) -> tuple[str, dict[str, Any]]:
     with zipfile.ZipFile(file) as archive:
         _check_size(archive)
         header = json.loads(archive.read(_HEADER))
@@ -185,9 +199,11 @@ def _read(file: IO[bytes]) -> Any:
         )
     kind = KINDS[name]
     file.seek(0)
-    contents = read_archive(file, [kind.find(kind.record)] if kind.record else [])
+    return name, read_archive(file, [kind.find(kind.record)] if kind.record else [])
 
-    model = kind.find(name)()
+
+def _build(name: str, contents: dict[str, Any]) -> Any:
+    model = KINDS[name].find(name)()
     # A parameter or attribute that one of the two releases lacks does not affect prediction.
     known = model.get_params(deep=False)
     model.set_params(**{key: v for key, v in contents["parameters"].items() if key in known})

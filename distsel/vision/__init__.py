@@ -1,19 +1,6 @@
 """Train and run object detectors: cascades of boosted stumps over rectangle features."""
 
-from distsel.vision._detector import CascadeDetector
-from distsel.vision._evaluation import DetectionScores, score_detections
-from distsel.vision._merging import merge_windows
-from distsel.vision._pictures import draw_boxes, list_pictures, read_boxes, read_picture
-from distsel.vision._source import rectangle_features
+import lazy_loader
 
-__all__ = [
-    "CascadeDetector",
-    "DetectionScores",
-    "draw_boxes",
-    "list_pictures",
-    "merge_windows",
-    "read_boxes",
-    "read_picture",
-    "rectangle_features",
-    "score_detections",
-]
+# The names in __init__.pyi load on first use, so that detecting imports nothing that trains.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

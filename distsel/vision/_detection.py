@@ -2,30 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, validate_parameter_constraints
 
-from distsel.engine import Job, Slot
+from distsel.engine import local_threads
 from distsel.vision._cascade import Cascade
 from distsel.vision._merging import best_first, drop_nested, merge_and_count
 from distsel.vision._pictures import count_pixels, read_picture
 from distsel.vision._scanning import OVERHANG, Grid, find_windows
 
-_SIZE = [Interval(Real, 0, None, closed="left"), "array-like", None]
-_CONSTRAINTS = {
-    "scale_factor": [Interval(Real, 1.001, None, closed="left")],
-    "merge": ["boolean"],
-    "min_size": _SIZE,
-    "max_size": _SIZE,
-    "step": [Interval(Integral, 1, 256, closed="both"), None],
-    "min_score": [Interval(Real, None, None, closed="both")],
-    "min_neighbors": [Interval(Integral, 0, None, closed="left")],
-    "overhang": [Interval(Real, 0, 0.5, closed="both"), None],
+if TYPE_CHECKING:
+    from distsel.engine import Slot
+
+
+def _between(kind: Any, low: float, high: float = np.inf) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, kind) and bool(low <= value <= high)
+
+
+def _is_size(size: Any) -> bool:
+    return all(map(_between(Real, 0), size if np.shape(size) == (2,) else [size]))
+
+
+# scikit-learn checks options too, but importing it takes longer than a whole `distsel detect`.
+_RULES = {
+    "scale_factor": (_between(Real, 1.001, 1e9), "a number of at least 1.001"),
+    "merge": (lambda merge: isinstance(merge, bool | np.bool_), "True or False"),
+    "min_size": (_is_size, "a width, or a width and a height"),
+    "max_size": (_is_size, "a width, or a width and a height"),
+    "step": (_between(Integral, 1, 256), "a whole number from 1 to 256"),
+    "min_score": (_between(Real, -np.inf), "a number"),
+    "min_neighbors": (_between(Integral, 0), "a whole number of at least 0"),
+    "overhang": (_between(Real, 0, 0.5), "from 0 to 0.5"),
 }
 
 
@@ -44,26 +55,23 @@ class Detection:
     overhang: float | None = None
 
     def __post_init__(self) -> None:
-        validate_parameter_constraints(_CONSTRAINTS, vars(self), "detect")
-        if np.greater(self._size("min_size", 0), self._size("max_size", np.inf)).any():
+        for name, (is_valid, wanted) in _RULES.items():
+            value, default = getattr(self, name), getattr(Detection, name)
+            if value is not default and not is_valid(value):
+                raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+        if np.greater(*self._sizes).any():
             raise ValueError(f"min_size={self.min_size} is above max_size={self.max_size}.")
 
-    def _size(self, name: str, default: float) -> tuple[float, float]:
-        """One number limits the width, and so the height as well."""
-        size = getattr(self, name)
-        if size is None or np.ndim(size) == 0:
-            return default if size is None else size, default
-        if np.shape(size) != (2,):
-            raise ValueError(f"{name} must be a width, or a width and a height, not {size!r}.")
-        return size[0], size[1]
+    @property
+    def _sizes(self) -> tuple[tuple[float, float], tuple[float, float]]:
+        return _limits(self.min_size, 0), _limits(self.max_size, np.inf)
 
-    def run(self, picture: np.ndarray, n_threads: int = 1) -> np.ndarray:
+    def run(self, picture: np.ndarray, n_threads: int) -> np.ndarray:
         if len(self.cascade.stage_sizes) == 0:
             return np.zeros((0, 5))
         overhang = OVERHANG * self.merge if self.overhang is None else self.overhang
-        sizes = self._size("min_size", 0), self._size("max_size", np.inf)
         skips = not self.merge and self.step is None and self.cascade.kind == "haar"
-        grid = Grid(float(self.scale_factor), self.step, overhang, *sizes, skips)
+        grid = Grid(float(self.scale_factor), self.step, overhang, *self._sizes, skips)
         boxes = find_windows(self.cascade, picture, grid, n_threads)
         if self.merge:
             boxes, counts = merge_and_count(boxes)
@@ -76,7 +84,13 @@ class Detection:
         return boxes[boxes[:, 4] >= self.min_score]
 
     def run_all(self, pictures: dict[Any, Any]) -> dict[Any, np.ndarray]:
+        """Pictures go to the workers whole, but this process's threads share a lone one."""
         items = list(pictures.values())
+        if len(items) == 1:
+            return dict.fromkeys(pictures, self.run(read_picture(items[0]), local_threads()))
+
+        from distsel.engine import Job
+
         with Job("detect") as job:
             sizes = [count_pixels(item) for item in items]
             placement = job.place_items(items, read_picture, sizes, keep=False)
@@ -85,5 +99,10 @@ class Detection:
         return {name: found[index] for index, name in enumerate(pictures)}
 
 
+def _limits(size: Any, default: float) -> tuple[float, float]:
+    """One number limits the width, and so the height as well."""
+    return tuple(size) if np.ndim(size) else (default if size is None else size, default)
+
+
 def _detect(slots: Iterable[Slot], detection: Detection) -> list[tuple[int, np.ndarray]]:
-    return [(slot.index, detection.run(slot.data)) for slot in slots]
+    return [(slot.index, detection.run(slot.data, 1)) for slot in slots]

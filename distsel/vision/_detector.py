@@ -19,6 +19,7 @@ from distsel._base import Training, draw_seed, run_rounds
 from distsel.boost import CascadeClassifier, CascadeSettings, CascadeState, solve_cascade
 from distsel.data import as_matrix
 from distsel.engine import Job, local_threads
+from distsel.io import staged
 from distsel.vision._cascade import Cascade
 from distsel.vision._detection import Detection
 from distsel.vision._features import N_PLANES, Size
@@ -41,8 +42,8 @@ class CascadeDetector(BaseEstimator):
         The smallest object that is found. By default the positives' median size, shrunk to at
         most about 200,000 Haar features, or to 2,048 pixels for channels.
     features : {"haar", "channels"}, default="haar"
-        See `rectangle_features`. Haar suits faces and other rigid objects, and runs in OpenCV.
-        Channels suit objects that are known by their outline, such as pedestrians.
+        See `rectangle_features`. Haar suits faces, and runs in OpenCV. Channels suit objects that
+        are known by their outline, such as pedestrians and cars.
     n_stages : int, default=12
         The most stages.
     min_detection_rate : float, default=0.999
@@ -55,6 +56,7 @@ class CascadeDetector(BaseEstimator):
         How many negatives a stage trains on. By default as many as positives, and at least 1,000.
     max_features : int or None, default=5000
         Each stage searches its own random sample of so many features. None searches all.
+        For channels it also tries each of them less a rectangle beside or around it.
     mirror : bool or "auto", default="auto"
         Whether to add the positives' mirror images. "auto" does if their mean is about symmetric.
     jitter : bool, default=True
@@ -242,15 +244,10 @@ class CascadeDetector(BaseEstimator):
         Returns the boxes of each file by its path, and those of each array by its position.
         """
         check_is_fitted(self)
-        named = list_pictures(pictures)
-        if len(named) == 1:
-            return {name: self.detect(picture, **options) for name, picture in named.items()}
-        return Detection(self.cascade_, **options).run_all(named)
+        return Detection(self.cascade_, **options).run_all(list_pictures(pictures))
 
     def to_opencv(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a Haar cascade as XML that `cv2.CascadeClassifier` loads."""
-        from distsel.io import staged
-
         check_is_fitted(self)
         text = opencv_xml(self.cascade_)
         with staged(path, overwrite=overwrite) as draft:
@@ -259,7 +256,7 @@ class CascadeDetector(BaseEstimator):
     @classmethod
     def from_opencv(cls, path: str | PathLike[str]) -> Self:
         """Read a cascade of stumps over upright Haar features from OpenCV's XML."""
-        cascade = read_opencv(Path(path).expanduser())
+        cascade = read_opencv(path)
         detector = cls(cascade.window, n_stages=len(cascade.stage_sizes))
         detector.cascade_, detector.stop_reason_ = cascade, None
         return detector

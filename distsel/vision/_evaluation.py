@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from distsel.vision._merging import as_boxes
+from distsel.vision._pictures import is_path
 
 
 class DetectionScores(NamedTuple):
@@ -32,6 +34,7 @@ def score_detections(
     ----------
     found : each picture's rows of x, y, width, height and score.
     truth : each picture's rows of x, y, width and height. A picture that it lacks has no object.
+        A file may be named by the end of its path, as in a table from `read_boxes`.
 
     Examples
     --------
@@ -41,7 +44,7 @@ def score_detections(
     """
     if not 0 < iou <= 1:
         raise ValueError(f"iou must be above 0 and at most 1, not {iou}.")
-    outcomes, n_objects = [], 0
+    outcomes, n_objects, truth = [], 0, match_truth(truth, found)
     for name, detections in found.items():
         free = as_boxes(truth.get(name, []))
         n_objects += len(free)
@@ -61,6 +64,20 @@ def score_detections(
         n_detections=len(hits),
         n_objects=n_objects,
     )
+
+
+def match_truth(truth: Mapping[Any, Any], names: Iterable[Any]) -> dict[Any, Any]:
+    """Give each picture its own entry, or else the longest free one with which its path ends."""
+    names = list(names)
+    owners = {name: name for name in names if name in truth}
+    free = {Path(entry).parts: entry for entry in truth if is_path(entry) and entry not in owners}
+    for name in [name for name in names if is_path(name) and name not in owners]:
+        parts = Path(name).absolute().parts
+        endings = [Path(name).parts, *(parts[start:] for start in range(len(parts)))]
+        entry = next((free[ending] for ending in endings if ending in free), None)
+        if entry is not None and owners.setdefault(entry, name) != name:
+            raise ValueError(f"The true boxes of {entry} could be for {owners[entry]} or {name}.")
+    return {name: truth[entry] for entry, name in owners.items()}
 
 
 def _intersection_over_union(box: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from os import PathLike
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -17,9 +18,9 @@ class _UnsupportedError(ValueError):
     """A sound file, of a kind that is not run."""
 
 
-def read_opencv(path: Path) -> Cascade:
+def read_opencv(path: str | PathLike[str]) -> Cascade:
     try:
-        return _read(ElementTree.parse(path).getroot()[0])
+        return _read(ElementTree.parse(Path(path).expanduser()).getroot()[0])
     except _UnsupportedError as error:
         raise ValueError(
             f"{path} is a cascade {error}. distsel runs stumps over upright Haar features only."

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import csv
+import struct
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from numbers import Number
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,13 +17,20 @@ import numpy as np
 from distsel.vision._merging import as_boxes
 
 try:
-    from PIL import Image, ImageDraw, ImageOps
+    from PIL import ExifTags, Image
 except ImportError as error:
     raise ImportError("Pictures need Pillow: pip install 'distsel[vision]'.") from error
 
-_SUFFIXES = {
-    f".{suffix}"
-    for suffix in "avif bmp gif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp".split()  # noqa: SIM905
+_SUFFIXES = ".avif .bmp .gif .jfif .jp2 .jpe .jpeg .jpg .pbm .pgm .png .pnm .ppm .tif .tiff .webp"
+# What puts a picture upright, for each EXIF orientation.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
 }
 _BOX_COLUMNS = (("image",), ("x",), ("y",), ("w", "width"), ("h", "height"))
 
@@ -32,22 +41,29 @@ def list_pictures(pictures: Any) -> dict[Any, Any]:
     A file is named by its path, and an array by its position. Folders are searched in depth, and
     their hidden files and files that are not pictures by their suffix are skipped.
     """
-    if isinstance(pictures, np.ndarray) and pictures.ndim == 2:
+    # No window is as narrow as three pixels, so those are colours.
+    is_one = isinstance(pictures, np.ndarray) and pictures.shape[2:] in ((), (3,))
+    if isinstance(pictures, Image.Image) or (is_one and pictures.ndim > 1):
         raise ValueError("Expected several pictures, but got one. Put it in a list.")
     named: dict[Any, Any] = {}
     for position, item in enumerate([pictures] if is_path(pictures) else pictures):
+        if isinstance(item, Number | np.bool_):
+            raise ValueError(
+                f"Expected pictures, but got the number {item}. A detector takes no labels: it"
+                " learns from pictures of the object, and from pictures without it."
+            )
         if not is_path(item):
             named[position] = item
         elif (path := Path(item).expanduser()).is_dir():
             files = [
                 file
                 for file in sorted(path.rglob("*"))
-                if file.suffix.lower() in _SUFFIXES
+                if file.suffix.lower() in _SUFFIXES.split()
                 and not any(part.startswith(".") for part in file.relative_to(path).parts)
                 and file.is_file()
             ]
             if not files:
-                raise ValueError(f"The folder {path} holds no pictures.")
+                raise ValueError(f"The folder {path} holds no pictures ({_SUFFIXES}).")
             named |= {str(file): file.absolute() for file in files}
         elif path.exists():
             named[str(path)] = path.absolute()
@@ -66,7 +82,14 @@ def is_path(value: Any) -> bool:
 def _opened(path: Any) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
+            # Pillow goes by content, not by suffix, and would hand this to Ghostscript to run.
+            if image.format == "EPS":
+                raise ValueError("it is a PostScript program")
             yield image
+    except Image.UnidentifiedImageError:
+        raise ValueError(f"{path} is not a picture, or is damaged.") from None
+    except IsADirectoryError:
+        raise ValueError(f"{path} is a folder, not one picture. Use detect_all.") from None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         if isinstance(error, FileNotFoundError | PermissionError):
             raise
@@ -86,19 +109,36 @@ def read_picture(picture: Any) -> np.ndarray:
 
     Arrays are grey, RGB or RGBA, and alpha is ignored. Floats run from 0 to 1, and uint16 to 65535.
     """
-    pixels = _eight_bits(picture)
-    return pixels if pixels.ndim == 2 else np.asarray(Image.fromarray(pixels).convert("L"))
+    return _eight_bits(picture, "L")
 
 
-def _eight_bits(picture: Any) -> np.ndarray:
-    """Grey or RGB."""
+def _eight_bits(picture: Any, mode: str) -> np.ndarray:
+    """Upright pixels in Pillow's mode "L" or "RGB". Grey arrays stay grey."""
     if is_path(picture):
         with _opened(picture) as image:
-            return _eight_bits(image)
+            return _eight_bits(image, mode)
     if isinstance(picture, Image.Image):
-        picture = ImageOps.exif_transpose(picture)
-        if picture.mode not in ("L", "RGB", "F") and not picture.mode.startswith("I"):
-            picture = picture.convert("RGBA")
+        picture = _upright(picture)
+        if picture.mode != "F" and not picture.mode.startswith("I"):
+            # Straight from other modes, Pillow warns of transparency, or has no conversion.
+            picture = picture if picture.mode in ("L", "RGB") else picture.convert("RGBA")
+            return np.asarray(picture if picture.mode == mode else picture.convert(mode))
+    pixels = _scaled(picture)
+    return pixels if pixels.ndim == 2 else _eight_bits(Image.fromarray(pixels), mode)
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Pillow's `exif_transpose` also rewrites the other tags, and fails on some cameras' own."""
+    # A TIFF turns itself as it loads, and then has no orientation.
+    image.load()
+    with suppress(SyntaxError, struct.error):
+        if (turn := _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
+            return image.transpose(turn)
+    return image
+
+
+def _scaled(picture: Any) -> np.ndarray:
+    """An array of any range as 8-bit grey or RGB."""
     pixels = np.asarray(picture)
     if pixels.ndim == 3 and 1 <= pixels.shape[2] <= 4:
         pixels = pixels[:, :, :3] if pixels.shape[2] >= 3 else pixels[:, :, 0]
@@ -123,7 +163,9 @@ def _eight_bits(picture: Any) -> np.ndarray:
 
 def draw_boxes(picture: Any, boxes: Any) -> Image.Image:
     """An upright colour copy of a picture, with the boxes and any scores drawn on it."""
-    image = Image.fromarray(_eight_bits(picture)).convert("RGB")
+    from PIL import ImageDraw
+
+    image = Image.fromarray(_eight_bits(picture, "RGB")).convert("RGB")
     pen, line = ImageDraw.Draw(image), max(image.size) // 500 + 1
     for x, y, width, height, *score in as_boxes(boxes).tolist():
         pen.rectangle((x, y, x + width, y + height), outline="lime", width=line)

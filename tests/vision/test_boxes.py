@@ -41,6 +41,15 @@ def test_a_second_hit_on_an_object_is_false():
     assert score_detections(found, truth) == pytest.approx((2 / 3, 2 / 3, (1 + 2 / 3) / 3, 3, 3))
 
 
+def test_a_table_may_name_pictures_by_the_ends_of_their_paths():
+    box, truth = [[0, 0, 10, 10, 1]], {"a.png": [[0, 0, 10, 10]], "y/b.png": [[0, 0, 10, 10]]}
+    found = {"/x/a.png": box, "/x/y/b.png": box, "/x/b.png": box, "/x/aa.png": box}
+    assert score_detections(found, truth)[:2] == (0.5, 1)
+    assert score_detections({"x/a.png": [], "a.png": box}, truth)[:2] == (1, 1)
+    with pytest.raises(ValueError, match=r"could be for x/a\.png or z/a\.png"):
+        score_detections({"x/a.png": box, "z/a.png": box}, truth)
+
+
 def test_a_bad_table_of_boxes_names_its_fault(tmp_path):
     (path := tmp_path / "boxes.csv").write_text("image,x,y,w,h\na.png,1,2,3,4\na.png,1,2,,4\n")
     with pytest.raises(ValueError, match="Line 3"):

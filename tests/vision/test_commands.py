@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +23,9 @@ def run(command, tmp_path, haar):
 
 @pytest.mark.parametrize("model", ["rings.distsel", "rings.xml"])
 def test_a_trained_detector_is_scored_against_the_truth(run, model):
-    about = run(f"train-detector rings scenes --out {model} --set max_features=600 --json")
+    about = run(
+        f"train-detector rings scenes photos/001.png --out {model} --set max_features=600 --json"
+    )
     assert json.loads(about)["window"] == [16, 16]
     Path("truth.csv").write_text("image,x,y,w,h\n000.png,60,30,40,40\n001.png,0,0,40,40\n")
     result = json.loads(run(f"detect {model} photos --truth truth.csv --json"))
@@ -39,6 +43,24 @@ def test_boxes_are_written_and_drawn(run):
     assert json.loads(Path("boxes.json").read_text()) == {"boxes": []}
 
 
+def test_detecting_imports_nothing_that_trains(run):
+    line = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "distsel",
+        "detect",
+        "given.distsel",
+        "photos",
+    ]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    assert done.stdout == run("detect given.distsel photos")
+    imported = {entry.split()[-1] for entry in done.stderr.splitlines()}
+    assert "distsel.vision._loops" in imported
+    assert not imported & {"sklearn.base", "pandas", "distributed", "distsel.boost"}
+
+
 @pytest.mark.parametrize(
     ("line", "code", "message"),
     [
@@ -48,6 +70,8 @@ def test_boxes_are_written_and_drawn(run):
         ("train-detector rings scenes --out new --window wide", 2, "WIDTHxHEIGHT"),
         ("detect given.distsel photos --draw photos --overwrite", 1, "would change the input"),
         ("detect given.distsel photos --out new --step 0", 1, "step"),
+        ("detect rings/000.png photos", 1, "not a model file"),
+        ("predict given.distsel photos", 1, "distsel detect"),
     ],
 )
 def test_bad_input_writes_nothing(run, line, code, message):

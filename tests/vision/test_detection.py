@@ -1,10 +1,11 @@
+import struct
 from pathlib import Path
 
 import dask
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageOps
 
 import distsel
 from distsel.vision import read_picture, score_detections
@@ -51,7 +52,19 @@ def test_a_step_takes_every_so_many_windows(detector):
 
 
 @pytest.mark.parametrize(
-    "option", [{"scale_factor": 1}, {"step": 0}, {"min_size": 9, "max_size": 8}, {"max_size": [1]}]
+    "option",
+    [
+        {"scale_factor": 1},
+        {"step": 0},
+        {"step": 1.5},
+        {"min_size": 9, "max_size": 8},
+        {"min_size": "9"},
+        {"max_size": [1]},
+        {"min_score": np.nan},
+        {"min_neighbors": None},
+        {"overhang": 0.6},
+        {"merge": "no"},
+    ],
 )
 def test_a_bad_option_is_named(haar, option):
     with pytest.raises(ValueError, match=next(iter(option))):
@@ -94,6 +107,39 @@ def test_every_form_of_a_picture_reads_as_upright_grey(tmp_path):
     forms += [tmp_path / "turned.png", grey / 255, rgb.astype("f4"), grey.astype(int), rgb[..., :1]]
     for form in forms:
         assert_array_equal(read_picture(form), grey)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "jpg", "webp"])
+def test_every_orientation_is_undone_as_pillow_does(tmp_path, suffix):
+    exif, path = Image.Exif(), tmp_path / f"turned.{suffix}"
+    for exif[0x0112] in range(1, 9):
+        Image.fromarray(np.dstack([scene(RINGS)] * 3)).save(path, exif=exif)
+        with Image.open(path) as image:
+            assert_array_equal(read_picture(path), ImageOps.exif_transpose(image).convert("L"))
+
+
+def test_faulty_exif_does_not_stop_a_picture(tmp_path):
+    grey, path = scene(RINGS), tmp_path / "photo.png"
+    # Orientation 6, and a resolution that is text where a fraction belongs.
+    tags = struct.pack("<IH" + "HHI4s" * 2 + "I", 8, 2, 274, 3, 1, b"\6", 282, 2, 4, b"abc", 0)
+    Image.fromarray(np.rot90(grey)).save(path, exif=b"Exif\0\0II*\0" + tags)
+    assert_array_equal(read_picture(path), grey)
+    Image.fromarray(grey).save(path, exif=b"Exif\0\0nonsense")
+    assert_array_equal(read_picture(path), grey)
+
+
+def test_postscript_is_refused_whatever_its_suffix(tmp_path):
+    Image.fromarray(scene()).save(tmp_path / "photo.jpg", "EPS")
+    with pytest.raises(ValueError, match=r"photo\.jpg: it is a PostScript"):
+        read_picture(tmp_path / "photo.jpg")
+
+
+def test_one_picture_and_many_are_not_confused(haar, tmp_path):
+    for one in scene(), np.dstack([scene()] * 3), Image.fromarray(scene()):
+        with pytest.raises(ValueError, match="but got one"):
+            haar.detect_all(one)
+    with pytest.raises(ValueError, match="Use detect_all"):
+        haar.detect(tmp_path)
 
 
 @pytest.mark.parametrize("pixels", [np.full((9, 9), np.nan), np.zeros((3, 9, 9)), np.zeros((0, 9))])

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import distsel
 from distsel.vision import rectangle_features
-from distsel.vision._features import default_window
+from distsel.vision._features import all_features, contrasts, default_window
 from tests.vision.pictures import clutter, scene
 
 SIGNS = {
@@ -68,6 +68,15 @@ def test_channel_values_are_what_their_names_say():
         planes[title][part].sum(axis=(1, 2)) for title, part in map(named_part, X.feature_names)
     ]
     assert_allclose(X.to_numpy(), (sums / strength[:, 1:-1, 1:-1].sum(axis=(1, 2))).T, atol=1e-3)
+
+
+@given(st.tuples(st.integers(4, 20), st.integers(4, 20)))
+def test_a_contrast_lies_within_the_border_and_is_zero_on_an_even_plane(window):
+    found = contrasts(all_features("channels", window), window, np.random.default_rng(0))
+    corners, sizes = found.boxes[:, :2, :2], found.boxes[:, :2, 2:]
+    assert (corners >= 1).all()
+    assert (corners + sizes < window).all()
+    assert_allclose((sizes.prod(axis=2) * found.weights[:, :2]).sum(axis=1), 0, atol=1e-4)
 
 
 @given(st.integers(0, 1100), st.integers(0, 1100), st.lists(st.integers(0, 99), min_size=1))

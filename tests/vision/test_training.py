@@ -1,4 +1,5 @@
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -65,6 +66,21 @@ def test_a_resumed_fit_gives_the_same_detector(tmp_path, monkeypatch):
     for changed in (positives(59), backgrounds()), (positives(), backgrounds(7)):
         with pytest.raises(ValueError, match="from a fit with different"):
             resumed.fit(*changed)
+
+
+def test_a_checkpoint_of_the_first_release_resumes_with_its_features(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("checkpoint-0.1.0"), tmp_path / "copy")
+    detector = CascadeDetector(features="channels", checkpoint_dir=folder, **QUICK)
+    saved = detector.fit(positives(), backgrounds()).cascade_.features[np.arange(6)]
+    assert len(detector.stages_) > 2
+    assert saved.planes.tolist() == [3, 7, 2, 2, 2, 3]
+    assert saved.boxes[[0, 5], 0].tolist() == [[11, 9, 2, 4], [1, 5, 6, 2]]
+    assert not saved.weights[:, 1:].any()
+
+
+def test_labels_are_not_taken_for_backgrounds():
+    with pytest.raises(ValueError, match="takes no labels"):
+        CascadeDetector().fit(positives(4), np.array([0, 1, 0, 1]))
 
 
 def test_few_positives_and_backgrounds_end_with_the_stages_so_far():
