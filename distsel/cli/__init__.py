@@ -49,7 +49,7 @@ def main() -> None:
     import warnings
 
     # Searching the libraries' own objects for garbage, on import and at exit, slows short commands.
-    gc.set_threshold(50_000)
+    gc.set_threshold(50_000, 50)
     atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *_: say(f"Warning: {message}")  # type: ignore[assignment]
     try:

@@ -141,7 +141,10 @@ def check_label_count(labels: np.ndarray, shape: tuple[int, int]) -> None:
 
 def _read_dense(source: ColumnSource, rows: Index, columns: Index) -> np.ndarray:
     values = source.read(rows, columns)
-    return values.toarray() if source.sparse else values
+    if source.sparse:
+        return values.toarray()
+    # What is read from a store may be a map of its file.
+    return np.require(values, requirements="W") if source.portable else values
 
 
 def _read_chunk(matrix: FeatureMatrix, key: tuple[slice, slice]) -> np.ndarray:

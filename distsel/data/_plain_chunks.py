@@ -1,11 +1,12 @@
-"""Read uncompressed local zarr chunks straight into place.
+"""Map uncompressed local zarr chunks into memory.
 
-zarr copies each chunk three times on its way, which makes a pass over such a store four times
-slower than the disk cache allows. Anything unusual is left to zarr, errors included.
+zarr copies each chunk three times on its way, and even one copy takes longer than scanning it.
+Anything unusual is left to zarr, errors included.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,19 +70,27 @@ class PlainChunks:
         return pieces[0] if len(pieces) == 1 else np.hstack(pieces)
 
     def _panel(self, tiles: range, column: int) -> np.ndarray | None:
+        chunks = [self._chunk(tile, column) for tile in tiles]
+        sound = [chunk for chunk in chunks if chunk is not None]
+        if len(sound) < len(chunks):
+            return None
+        return sound[0] if len(sound) == 1 else np.concatenate(sound)
+
+    def _chunk(self, row: int, column: int) -> np.ndarray | None:
+        import pyarrow as pa
         from google_crc32c import value as crc32c
 
-        panel = np.empty((len(tiles), *self.metadata.chunks), self.dtype)
-        for tile, chunk in zip(tiles, panel, strict=True):
-            cells = chunk.reshape(-1).view(np.uint8)
-            try:
-                with open(
-                    self.folder / self.metadata.encode_chunk_key((tile, column)), "rb", 0
-                ) as file:
-                    size, rest = file.readinto(cells.data), file.read(5)
-            except FileNotFoundError:
-                return None
-            expected = crc32c(cells).to_bytes(4, "little") if self.checked else b""
-            if size != cells.size or rest != expected:
-                return None
-        return panel.reshape(-1, panel.shape[2])
+        try:
+            # Python's own map would hold a file descriptor for each chunk that a fit keeps.
+            with pa.memory_map(
+                str(self.folder / self.metadata.encode_chunk_key((row, column)))
+            ) as file:
+                stored = np.frombuffer(file.read_buffer(), np.uint8)
+        except OSError:
+            return None
+        size = math.prod(self.metadata.chunks) * self.dtype.itemsize
+        cells = stored[:size]
+        expected = crc32c(cells).to_bytes(4, "little") if self.checked else b""
+        if len(cells) != size or stored[size : size + 5].tobytes() != expected:
+            return None
+        return cells.view(self.dtype).reshape(self.metadata.chunks)

@@ -239,7 +239,7 @@ def take_columns(values: np.ndarray, columns: Index) -> np.ndarray:
         return values[:, columns]
     taken = np.empty((len(values), len(columns)), values.dtype, order="F")
     for top in range(0, len(values), step):
-        taken[top : top + step] = values[top : top + step].take(columns, axis=1)
+        taken[top : top + step] = values[top : top + step, columns]
     return taken
 
 

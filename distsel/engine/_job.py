@@ -33,6 +33,7 @@ _SMALLEST_BLOCK_BYTES = 2 * 2**20
 _BLOCKS_PER_CLUSTER_THREAD = 4
 # A thread that streams holds the block in use, the next one, and the reader's buffers.
 _BLOCKS_IN_FLIGHT = 3
+_ROUND_TRIP_BYTES = 2 * 2**20
 
 
 def _read_region(source: ColumnSource, region: Region) -> Block:
@@ -60,6 +61,7 @@ class Job:
     n_threads : the threads of all workers together.
     thread_budget : the bytes that one worker thread may use.
     driver_budget : the bytes that this process may use.
+    round_trip_bytes : how much is better sent on the off chance than asked for in another scan.
     """
 
     def __init__(self, name: str, *, verbose: bool = False) -> None:
@@ -78,6 +80,7 @@ class Job:
             self.n_threads = self._workers.n_threads
             self.thread_budget = self._workers.budget // self._workers.threads_per_worker
             self.driver_budget = _settings.memory_budget()
+            self.round_trip_bytes = _ROUND_TRIP_BYTES * self._workers.remote
             self._bar = ProgressBar(self.name) if self._verbose else None
             if self._bar:
                 stack.callback(self._bar.close)

@@ -17,19 +17,29 @@ if TYPE_CHECKING:
 
 # Sends a near-copy of a chosen column behind all others.
 _LAST = np.float32(1e-20)
+# Qualities wait until there are this many, since each shortlist has a fixed cost.
+_MOST_PENDING = 2**17
 
 
 @dataclass(frozen=True)
 class Spares:
-    """Which columns of blocks that are not kept a thread returns with its answer.
+    """Which columns a thread returns with its answer, to save the driver asking for them.
 
-    That `share` of each shortlist and the columns `also`, up to `most` in all. Any others that
-    the driver wants cost another read.
+    That `share` of each shortlist and the columns `also`, up to `most` in all. They come from
+    blocks that would have to be read again, or from `every_block`.
     """
 
     share: float
     also: np.ndarray
     most: int
+    every_block: bool
+
+    def wanted(self, queries: Sequence[Query], rankings: Sequence[Ranking]) -> np.ndarray:
+        shortlists = [
+            ranking.shortlist(int(query.count * self.share) + 1).indices
+            for query, ranking in zip(queries, rankings, strict=True)
+        ]
+        return np.unique(np.concatenate([self.also, *shortlists])[: self.most])
 
 
 @dataclass
@@ -40,7 +50,7 @@ class Answer:
     ----------
     rankings : a shortlist for each query.
     quality : for the first query, each block's first column and all of its qualities.
-    spare : the values of shortlisted columns whose blocks would have to be read again.
+    spare : the values of the columns that `Spares` asks for.
     """
 
     rankings: list[Ranking]
@@ -54,8 +64,8 @@ def rank_columns(
     scalings: Sequence[np.ndarray | None],
     spares: Spares,
 ) -> Answer:
-    nothing = Ranking(np.empty(0, np.int64), np.empty(0, np.float32))
-    answer = Answer([nothing] * len(queries))
+    answer, kept, n_pending = Answer([]), [], 0
+    pending: list[list[Ranking]] = [[] for _ in queries]
     for slot in slots:
         first = slot.first_column
         for position, quality in _qualities(slot, queries, scalings):
@@ -65,13 +75,24 @@ def rank_columns(
             quality[_within(query.copies, first, len(quality))] *= _LAST
             quality[_within(query.chosen, first, len(quality))] = -1
             usable = np.flatnonzero(quality >= 0)
-            ranking = Ranking(usable + first, quality[usable])
-            if len(answer.rankings[position].indices):
-                ranking = join([answer.rankings[position], ranking])
-            answer.rankings[position] = ranking.shortlist(query.depth)
-        if not slot.kept:
-            answer.spare = _spare_columns(slot, queries, answer, spares)
+            pending[position].append(Ranking(usable + first, quality[usable]))
+        n_pending += slot.source.shape[1] * len(queries)
+        if not slot.kept or n_pending > _MOST_PENDING:
+            answer.rankings, n_pending = _shortlists(pending, queries), 0
+            pending = [[ranking] for ranking in answer.rankings]
+        if slot.kept:
+            kept.append(slot)
+        else:
+            wanted = spares.wanted(queries, answer.rankings)
+            answer.spare = _spare_columns(slot, wanted, answer.spare)
+    answer.rankings = _shortlists(pending, queries)
+    if spares.every_block:
+        answer.spare |= take_columns(kept, spares.wanted(queries, answer.rankings))
     return answer
+
+
+def _shortlists(pending: list[list[Ranking]], queries: Sequence[Query]) -> list[Ranking]:
+    return [join(parts).shortlist(q.depth) for parts, q in zip(pending, queries, strict=True)]
 
 
 def take_columns(slots: Iterable[Slot], columns: np.ndarray) -> dict[int, Column]:
@@ -108,22 +129,16 @@ def _qualities(
             yield position, quality.astype(np.float32)
 
 
-def _spare_columns(
-    slot: Slot, queries: Sequence[Query], answer: Answer, spares: Spares
-) -> dict[int, Column]:
-    shortlists = [
-        ranking.shortlist(int(query.count * spares.share) + 1).indices
-        for query, ranking in zip(queries, answer.rankings, strict=True)
-    ]
-    wanted = np.unique(np.concatenate([spares.also, *shortlists])[: spares.most])
-    spare = {index: answer.spare[index] for index in wanted.tolist() if index in answer.spare}
+def _spare_columns(slot: Slot, wanted: np.ndarray, held: dict[int, Column]) -> dict[int, Column]:
+    spare = {index: held[index] for index in wanted.tolist() if index in held}
     # Copied one by one, so that a column that stays does not pin those that came with it.
     fresh = _take(slot.data, slot.first_column, wanted)
     return spare | {index: values.copy() for index, values in fresh.items()}
 
 
 def _take(block: Block, first: int, columns: np.ndarray) -> dict[int, Column]:
-    inside = _within(columns, first, block.shape[1])
+    if len(inside := _within(columns, first, block.shape[1])) == 0:
+        return {}
     return dict(zip((inside + first).tolist(), block.columns(inside), strict=True))
 
 

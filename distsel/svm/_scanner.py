@@ -41,6 +41,7 @@ class Scanner:
         # The threads' spare columns add up to a few shortlists, however many threads there are.
         self._spare_share = min(4 / job.n_threads, 1.0)
         column_bytes = source.shape[0] * np.result_type(source.dtype, np.float32).itemsize
+        self._columns_in_a_round_trip = job.round_trip_bytes // column_bytes
         self._room = max(job.driver_budget // 3 // column_bytes, 1)
         self._most_spare = max(
             min(self._room // job.n_threads, job.thread_budget // 3 // column_bytes), 1
@@ -60,8 +61,11 @@ class Scanner:
 
         Fetching the shortlists, or the sorted columns `also`, then takes no second read.
         """
-        state = (queries, self._scalings, Spares(self._spare_share, also, self._most_spare))
-        answers = self._placement.scan("rank features", rank_columns, *state)
+        cheap = sum(query.count for query in queries) <= self._columns_in_a_round_trip
+        spares = Spares(self._spare_share, also, self._most_spare, cheap)
+        answers = self._placement.scan(
+            "rank features", rank_columns, queries, self._scalings, spares
+        )
         self._older, self._recent = self._recent, {}
         quality = np.empty(self.n_features, dtype=np.float32)
         for answer in answers:

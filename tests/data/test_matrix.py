@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from distsel import open_matrix
+from distsel import open_matrix, write_matrix
 from tests.any_estimator import FORMS, counts
 
 
@@ -73,3 +74,14 @@ def test_bad_matrices_are_refused(source, options, message):
 def test_an_index_past_the_end_is_refused():
     with pytest.raises(IndexError, match="no feature 3"):
         open_matrix(np.eye(3))[:, [3]]
+
+
+def test_what_is_read_from_a_store_can_be_changed_and_holds_no_file_open(tmp_path):
+    X = np.arange(12.0).reshape(4, 3)
+    store = write_matrix(tmp_path / "X", X)
+    before = len(psutil.Process().open_files())
+    maps = [store.source.read() for _ in range(20)]
+    store.to_numpy()[:] = 0
+    assert len(psutil.Process().open_files()) == before
+    assert_array_equal(maps, [X] * 20)
+    assert_array_equal(store.to_numpy(), X)
