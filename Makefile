@@ -19,12 +19,13 @@ lint: $(VENV)/.installed-test
 
 bench: $(VENV)/.installed .venv-adelie/.installed
 	$(INSTALL) --editable ".[bench]"
-	$(BIN)/python benchmarks/doors.py . --adelie .venv-adelie/bin/python
+	$(BIN)/python benchmarks/doors.py --adelie .venv-adelie/bin/python
+	$(BIN)/python benchmarks/commands.py --adelie .venv-adelie/bin/python
 
 # adelie needs NumPy 1, so it gets an environment of its own.
 .venv-adelie/.installed:
 	$(PYTHON) -m venv .venv-adelie
-	.venv-adelie/bin/pip install --quiet adelie "numpy<2"
+	.venv-adelie/bin/pip install --quiet adelie zarr "numpy<2"
 	touch $@
 
 $(BIN)/uv:

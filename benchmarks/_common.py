@@ -46,6 +46,16 @@ def load(data, name):
     return (sparse.csc_array(X) if np.count_nonzero(X) < 0.1 * X.size else X), y
 
 
+def simulate(n, d, n_classes, density=1.0):
+    """Correlated, skewed columns, of which thirty depend on the class."""
+    rng = np.random.default_rng(7)
+    y, X = np.arange(n) % n_classes, rng.standard_normal((n, d), dtype=np.float32)
+    X[:, 1:] += 0.6 * X[:, :-1]
+    X[:, rng.choice(d, 30, replace=False)] += 0.5 * rng.normal(size=(n_classes, 30))[y]
+    X = np.exp(X / 2)
+    return (X if density == 1 else sparse.csr_matrix(X * (np.quantile(X[:9], 1 - density) < X))), y
+
+
 def splits(y, count, seed=0):
     """Stratified splits with 70% of the rows for training."""
     return StratifiedShuffleSplit(count, test_size=0.3, random_state=seed).split(y, y)
@@ -66,6 +76,13 @@ def best_time(function, repeats=3):
         result = function()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def ratio(value):
+    """The peer's time over ours, with a loss in bold."""
+    return (
+        f"**{value:.2f}**" if value < 0.995 else f"{value:.1f}" if value < 9.95 else f"{value:.0f}"
+    )
 
 
 def print_row(*cells, header=False):

@@ -12,16 +12,22 @@ import numpy as np
 from scipy import sparse
 
 
+def laid_out(X, y):
+    """The matrix as adelie reads it fastest."""
+    # Its group solver, which many classes need, does not converge in float32.
+    dtype = np.float32 if len(set(y)) == 2 else np.float64
+    return sparse.csc_matrix(X, dtype=dtype) if sparse.issparse(X) else np.asfortranarray(X, dtype)
+
+
 def prepare(path):
-    """The matrix in the layout that adelie reads fastest. This is not timed."""
+    """A request's matrix and labels. This is not timed."""
     with np.load(path) as stored:
-        y = stored["y"]
-        # Its group solver, which many classes need, does not converge in float32.
-        dtype = np.float32 if len(set(y)) == 2 else np.float64
-        if "X" in stored:
-            return np.asfortranarray(stored["X"], dtype), y
-        arrays = stored["data"].astype(dtype), stored["indices"], stored["indptr"]
-        return sparse.csc_matrix(arrays, shape=stored["shape"]), y
+        X, y = stored.get("X"), stored["y"]
+        if X is None:
+            X = sparse.csc_matrix(
+                (stored["data"], stored["indices"], stored["indptr"]), stored["shape"]
+            )
+    return laid_out(X, y), y
 
 
 def model(X, y, family, balanced):
@@ -73,19 +79,18 @@ def cross_validate(X, y, k, family, balanced):
     return time.perf_counter() - start
 
 
-for line in sys.stdin:
-    request = json.loads(line)
-    data, repeats, folds = (
-        prepare(request.pop("path")),
-        request.pop("repeats"),
-        request.pop("folds"),
-    )
-    times, picks = [], []
+def answer(path, repeats, folds, **options):
+    data, times, picks = prepare(path), [], []
     for _ in range(repeats):
         if folds:
-            times.append(cross_validate(*data, **request))
+            times.append(cross_validate(*data, **options))
             continue
         start = time.perf_counter()
-        picks = select(*data, **request)
+        picks = select(*data, **options)
         times.append(time.perf_counter() - start)
-    print(json.dumps([min(times), picks]), flush=True)
+    return min(times), picks
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        print(json.dumps(answer(**json.loads(line))), flush=True)
