@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from io import StringIO
 from pathlib import Path
 
@@ -13,11 +14,13 @@ import numpy as np
 import pandas as pd
 from _common import best_time, load, print_row, run_parts
 from scipy import io, sparse
-from sklearn.datasets import load_svmlight_file
+from scipy.io.arff import loadarff
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import distsel
 
 SHAPES = {"tall": (100_000, 1000), "wide": (500, 200_000)}
+FORMAT_SHAPES = [(150, 600), (250_000, 12), (60, 40_000)]
 DISTSEL = [sys.executable, "-m", "distsel"]
 SELECT_K_BEST = """
 import sys, pandas as pd
@@ -95,10 +98,74 @@ def write(_):
         print_row("zarr.create_array, same layout", seconds)
 
 
+def saved_forms(X):
+    """X in each format: the file's name, how it is written, and how it is usually read."""
+    import h5py
+
+    frame = pd.DataFrame(X).add_prefix("g")
+    few = sparse.csr_matrix(X * (X > 1.6))
+    counts, holes = (frame.abs() * 20).astype(int), frame.mask(frame > 1)
+    y = np.arange(len(X)) % 2
+
+    def write_arff(path):
+        attributes = "".join(f"@attribute {name} numeric\n" for name in frame)
+        rows = frame.to_csv(index=False, header=False)
+        path.write_text(f"@relation x\n{attributes}@data\n{rows}")
+
+    def write_h5ad(path):
+        with h5py.File(path, "w") as file:
+            for name, length in zip(("obs", "var"), X.shape, strict=True):
+                file[f"{name}/_index"] = np.arange(length).astype("S")
+                file[name].attrs["_index"] = "_index"
+            for part in ("data", "indices", "indptr"):
+                file[f"X/{part}"] = getattr(few, part)
+            file["X"].attrs.update({"encoding-type": "csr_matrix", "shape": X.shape})
+
+    def read_h5ad(path):
+        with h5py.File(path) as file:
+            parts = tuple(file[f"X/{part}"][:] for part in ("data", "indices", "indptr"))
+            return sparse.csr_array(parts, X.shape).tocsc(), file["obs/_index"].asstr()[:]
+
+    read_csv = partial(pd.read_csv, low_memory=len(X) > X.shape[1])
+    yield "csv", partial(frame.to_csv, index=False), read_csv
+    yield "counts.csv", partial(counts.to_csv, index=False), read_csv
+    yield "holes.csv", partial(holes.to_csv, index=False, na_rep="NA"), read_csv
+    yield "savetxt.txt", partial(np.savetxt, X=X), np.loadtxt
+    yield "parquet", frame.to_parquet, lambda path: pd.read_parquet(path).to_numpy()
+    yield "counts.parquet", counts.to_parquet, lambda path: pd.read_parquet(path).to_numpy()
+    yield "npz", partial(np.savez, X=X), lambda path: np.load(path)["X"]
+    yield "mat", partial(io.savemat, mdict={"X": X}), io.loadmat
+    yield "svm", lambda path: dump_svmlight_file(few, y, str(path)), load_svmlight_file
+    yield "h5ad", write_h5ad, read_h5ad
+    if X.size <= 10**5:
+        yield "arff", write_arff, loadarff
+        yield "xlsx", partial(frame.to_excel, index=False), partial(pd.read_excel, engine="calamine")
+
+
+def formats(arguments):
+    """The usual reader's time over that of opening a file and reading all of its values."""
+
+    def read(path):
+        return distsel.open_matrix(path, id=False).source.read()
+
+    rows = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = arguments.keep or Path(scratch)
+        for shape in FORMAT_SHAPES:
+            X = np.random.default_rng(0).normal(size=shape).round(5)
+            for name, write, peer in saved_forms(X):
+                if not (path := folder / f"{len(X)}.{name}").exists():
+                    write(path)
+                if name in (arguments.formats or [name]):
+                    ours, theirs = (best_time(partial(f, path), 2)[0] for f in (read, peer))
+                    rows.setdefault(name, []).append(f"{theirs / ours:.2g} ({1e3 * ours:,.1f} ms)")
+    print_row("file", *("{:,} x {:,}".format(*shape) for shape in FORMAT_SHAPES), header=True)
+    for name, cells in rows.items():
+        print_row(name, *cells, *[""] * (len(FORMAT_SHAPES) - len(cells)))
+
+
 def references(folder):
     """Each public file, the options that read it, and its values and labels by another route."""
-    from scipy.io.arff import loadarff
-
     exactly = {"float_precision": "round_trip"}
     golub = pd.read_csv(folder / "golub.csv", index_col=0, **exactly)
     yield "golub.csv", {"features_in_rows": True}, golub.T, None
@@ -146,12 +213,19 @@ def public(arguments):
         print_row(name, "{:,} x {:,}".format(*matrix.shape), matrix.dtype, same, labels)
 
 
+def configure(parser):
+    parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--formats", nargs="+", help="only these rows of the part `formats`")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps its files between runs")
+
+
 if __name__ == "__main__":
     parts = {
         "public": public,
         "tall": lambda arguments: convert(arguments, "tall"),
         "wide": lambda arguments: convert(arguments, "wide"),
+        "formats": formats,
         "start": start,
         "write": write,
     }
-    run_parts(__doc__, parts, lambda p: p.add_argument("--no-peer", action="store_true"))
+    run_parts(__doc__, parts, configure)
