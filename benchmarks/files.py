@@ -124,7 +124,8 @@ def saved_forms(X):
     def read_h5ad(path):
         with h5py.File(path) as file:
             parts = tuple(file[f"X/{part}"][:] for part in ("data", "indices", "indptr"))
-            return sparse.csr_array(parts, X.shape).tocsc(), file["obs/_index"].asstr()[:]
+            names = [file[f"{name}/_index"].asstr()[:] for name in ("obs", "var")]
+            return sparse.csr_array(parts, X.shape).tocsc(), names
 
     read_csv = partial(pd.read_csv, low_memory=len(X) > X.shape[1])
     yield "csv", partial(frame.to_csv, index=False), read_csv
@@ -139,7 +140,11 @@ def saved_forms(X):
     yield "h5ad", write_h5ad, read_h5ad
     if X.size <= 10**5:
         yield "arff", write_arff, loadarff
-        yield "xlsx", partial(frame.to_excel, index=False), partial(pd.read_excel, engine="calamine")
+        yield (
+            "xlsx",
+            partial(frame.to_excel, index=False),
+            partial(pd.read_excel, engine="calamine"),
+        )
 
 
 def formats(arguments):

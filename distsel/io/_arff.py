@@ -9,7 +9,6 @@ from itertools import chain, islice
 from typing import IO, Any
 
 import numpy as np
-from scipy import sparse
 
 from distsel.io._contents import Contents, Options, require
 from distsel.io._location import parsing, read_line
@@ -105,6 +104,8 @@ def _piece(rows: list[Any], kinds: list[Any], roles: Roles, outputs: list[Any]) 
     sources, codes = np.array(outputs).T
     values: Any
     if is_sparse:
+        from scipy import sparse
+
         cells = [(i, j, v) for i, row in enumerate(rows) for j, v in row.items()]
         i, j, v = np.array([c for c in cells if kinds[c[1]] != "STRING"], float).reshape(-1, 3).T
         shape = (len(rows), len(kinds))

@@ -18,7 +18,7 @@ _MATRIX_NAMES = ("x", "data", "fea")
 
 def read_npy(location: Location, options: Options) -> Contents:
     with parsing("NumPy"):
-        if location.local and not location.compression:
+        if location.in_place:
             values = np.load(location.path, mmap_mode="r")
         else:
             with location.open() as file:

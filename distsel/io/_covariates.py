@@ -8,10 +8,10 @@ from os import PathLike
 import numpy as np
 
 from distsel.data import ArraySource, FeatureMatrix
-from distsel.io._cells import MISSING, find_decimal_mark, to_number
 from distsel.io._contents import Options, some
 from distsel.io._formats import read_label_file
 from distsel.io._labels import is_missing, match_ids
+from distsel.io._numbers import MISSING, find_decimal_mark, to_number
 from distsel.io._open import reading
 from distsel.io._roles import id_like
 

@@ -7,27 +7,27 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import IO, Any
+from functools import cache, partial
+from typing import IO
 
 import numpy as np
-import pyarrow as pa
 
-from distsel.io._cells import Cells, is_number
+from distsel.io._cells import Cells
 from distsel.io._location import LONGEST_LINE, read_line
+from distsel.io._numbers import is_number
 
 _BLOCK_CHARACTERS = 2**21
 # A shorter file is read sooner than the compiled scan is loaded.
-_SHORT_CHARACTERS = 2**23
+_SHORT_BYTES = 2**25
 _HEAD_LINES, _HEAD_CHARACTERS, _HEAD_LONG_LINES = 100, 2**17, 4
-_NEWLINE, _QUOTE = b'\n"'
+_NEWLINE, _QUOTE, _SPACE = b'\n" '
 
 
 class DelimitedText:
     """A table in a text file. `head` is its first rows, and `blocks()` the rest."""
 
-    def __init__(self, file: IO[str], separator: str | None) -> None:
-        self._file, self._line = file, 1
+    def __init__(self, file: IO[str], separator: str | None, size: float) -> None:
+        self._file, self._line, self._is_short = file, 1, size < _SHORT_BYTES
         self._quotes_text = self._quotes_na = False
         text = _first_lines(file)
         if "\0" in text:
@@ -41,7 +41,7 @@ class DelimitedText:
                 f"The separator must be a tab, a space or a punctuation mark, not {separator!r}."
             )
         self._quotes_text = f'"{self.separator}"' in text
-        self.head = _split(self._whole_rows(text), self.separator, 1)
+        self.head = _cut(self._whole_rows(text), self.separator, 1)
 
     @property
     def na_is_missing(self) -> bool:
@@ -50,24 +50,20 @@ class DelimitedText:
 
     def blocks(self, decimal: str = ".") -> Iterator[Callable[[], Cells]]:
         """Functions that each give the next rows, and may run on any thread."""
-        split: Any = None
-        size = _SHORT_CHARACTERS
-        while text := self._file.read(size):
-            split = split or (_split if len(text) < size else partial(_scan, decimal=decimal))
-            line, size = self._line, _BLOCK_CHARACTERS
+        split = _cut if self._is_short else partial(_scan, decimal=decimal)
+        while text := self._file.read(_BLOCK_CHARACTERS):
+            line = self._line
             data = self._whole_rows(text + read_line(self._file))
             yield partial(split, data, self.separator, line)
 
     def _whole_rows(self, text: str) -> bytes:
-        # NumPy searches several times faster than str does, and lets other threads run.
         data = _encoded(text)
-        raw = np.frombuffer(data, np.uint8)
-        quotes = np.flatnonzero(raw == _QUOTE) if b'"' in data else np.empty(0, np.intp)
-        pairs = quotes[:-1][np.diff(quotes) == 3]
-        self._quotes_na |= bool(((raw[pairs + 1] == ord("N")) & (raw[pairs + 2] == ord("A"))).any())
-        if len(quotes) % 2 and (rest := self._rest_of_quoted_cell()):
-            data += _encoded(rest)
-        self._line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == _NEWLINE))
+        if b'"' in data:
+            if self.na_is_missing and b"N" in data:
+                self._quotes_na = b'"NA"' in data
+            if _count(data, _QUOTE) % 2 and (rest := self._rest_of_quoted_cell()):
+                data += _encoded(rest)
+        self._line += _count(data, _NEWLINE)
         return data
 
     def _rest_of_quoted_cell(self) -> str:
@@ -81,6 +77,11 @@ class DelimitedText:
 
 def _encoded(lines: str) -> bytes:
     return (lines if lines.endswith("\n") else lines + "\n").encode()
+
+
+def _count(data: bytes, byte: int) -> int:
+    # NumPy counts several times faster than `bytes` does, and lets other threads run.
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte))
 
 
 def _first_lines(file: IO[str]) -> str:
@@ -100,6 +101,7 @@ def _sniff(text: str) -> str:
     """The separator that cuts most lines, and sets off the most numbers."""
     lines = [line[:500] for line in text.split("\n") if line.strip() and line[0] != "#"][-20:]
 
+    @cache
     def merit(separator: str) -> tuple[bool, int, int]:
         rows = [next(csv.reader([line], delimiter=separator)) for line in lines]
         lengths = Counter(len(row) for row in rows if len(row) > 1)
@@ -111,6 +113,7 @@ def _sniff(text: str) -> str:
 
 
 def _split(data: bytes, separator: str, line: int) -> Cells:
+    """The rows of `data`, which begins on this line. It is slow, but takes any use of quotes."""
     text = data.decode()
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -123,23 +126,50 @@ def _split(data: bytes, separator: str, line: int) -> Cells:
     return Cells.of(rows, lines[:-1])
 
 
-def _scan(data: bytes, separator: str, line: int, decimal: str) -> Cells:
-    """What `_split` gives, and the plain numbers too, ten times as fast once it is loaded."""
-    from distsel.io._scan import scan
-
-    if separator == " " and (b"  " in data or b"\n " in data or data.startswith(b" ")):
+def _cut(data: bytes, separator: str, line: int) -> Cells:
+    """What `_split` gives, by NumPy where quotes only wrap plain cells."""
+    if _is_aligned(data, separator):
         return _split(data, separator, line)
     raw = np.frombuffer(data, np.uint8)
-    n_lines = np.count_nonzero(raw == _NEWLINE)
-    most = n_lines + np.count_nonzero(raw == ord(separator))
+    stops = np.flatnonzero((raw == ord(separator)) | (raw == _NEWLINE))
+    if has_quotes := b'"' in data:
+        # A separator between two quotes is part of a cell.
+        inside = np.searchsorted(stops, np.flatnonzero(raw == _QUOTE))
+        if len(inside) % 2 == 0 and (inside[::2] < inside[1::2]).any():
+            stops = stops[np.bincount(inside, minlength=len(stops)).cumsum() % 2 == 0]
+    starts = np.append(0, stops[:-1] + 1)
+    counts = np.diff(np.flatnonzero(raw[stops] == _NEWLINE), prepend=-1)
+    if has_quotes:
+        quoted = np.flatnonzero(raw[starts] == _QUOTE)
+        quoted = quoted[(raw[stops[quoted] - 1] == _QUOTE) & (stops[quoted] > starts[quoted] + 1)]
+        if 2 * len(quoted) != len(inside) or len(counts) != _count(data, _NEWLINE):
+            return _split(data, separator, line)
+        starts[quoted] += 1
+        stops[quoted] -= 1
+    return Cells.between(data, starts, stops, counts, line + np.arange(len(counts)))
+
+
+def _scan(data: bytes, separator: str, line: int, decimal: str) -> Cells:
+    """What `_split` gives, and the plain numbers too, by a compiled loop."""
+    from distsel.io._scan import scan
+
+    if _is_aligned(data, separator):
+        return _split(data, separator, line)
+    n_lines = _count(data, _NEWLINE)
+    most = n_lines + _count(data, ord(separator))
     bounds, values = np.empty(2 * most, np.int32), np.empty(most)
     rows = np.empty((n_lines, 3), np.intp)
-    mark = -1 if decimal == separator else ord(decimal)
+    raw, mark = np.frombuffer(data, np.uint8), -1 if decimal == separator else ord(decimal)
     if (n_rows := scan(raw, ord(separator), mark, bounds, values, rows)) < 0:
         return _split(data, separator, line)
     counts, filled, lines = rows[:n_rows].T
-    # Arrow's strings have no gaps, so every second one is what lies between two cells.
-    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
-    text = pa.Array.from_buffers(pa.string(), 2 * counts.sum() - 1, buffers)
     first, lines = counts.cumsum() - counts, line + lines.cumsum() - lines
-    return Cells(text, 2, first, counts, filled, lines, values)
+    return Cells(data, bounds[: 2 * counts.sum()], first, counts, filled, lines, values)
+
+
+def _is_aligned(data: bytes, separator: str) -> bool:
+    """Whether runs of spaces stand for one separator."""
+    if separator != " ":
+        return False
+    raw = np.frombuffer(data, np.uint8)
+    return data.startswith(b" ") or bool(((raw[1:] == _SPACE) & (raw[:-1] <= _SPACE)).any())

@@ -102,7 +102,7 @@ def _open_table(location: Location, options: Options, of_numbers: bool = True) -
             yield Sheet(binary, options.array, of_numbers=of_numbers)
     else:
         with location.text(options.encoding) as file:
-            yield DelimitedText(file, options.separator)
+            yield DelimitedText(file, options.separator, location.unpacked_size())
 
 
 def _text_reader(location: Location, options: Options) -> Callable[..., Contents] | None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from distsel.data import compact, holds_numbers
 from distsel.io._contents import Contents, Options
 from distsel.io._location import Location, parsing
 from distsel.io._roles import assign_roles
@@ -18,21 +19,27 @@ from distsel.io._table import assemble, parse, text_columns_error
 _BATCH_CELLS = 2**22
 # Each column of a batch has a fixed cost, so a wide table is read in larger ones.
 _FEWEST_BATCH_ROWS = 256
+_UNBUFFERED_BYTES = 2**28
 
 
 def read_parquet(location: Location, options: Options) -> Contents:
+    from pyarrow import OSFile
     from pyarrow.parquet import ParquetFile
 
     def frames(parquet: Any) -> Iterator[pd.DataFrame]:
-        rows = max(_BATCH_CELLS // len(parquet.schema_arrow), _FEWEST_BATCH_ROWS)
+        rows = max(_BATCH_CELLS // len(schema), _FEWEST_BATCH_ROWS)
         with parsing("Parquet"):
             for batch in parquet.iter_batches(rows):
-                yield batch.to_pandas(ignore_metadata=True)
+                yield batch.replace_schema_metadata().to_pandas()
 
-    with location.open() as file:
+    # Arrow's threads would take turns at a Python file.
+    with OSFile(location.path) if location.in_place else location.open() as file:
         with parsing("Parquet"):
-            parquet = ParquetFile(file, buffer_size=2**16, pre_buffer=False)
-        index = (parquet.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+            # Each column has its own buffer. With none, a whole row group is read at once.
+            buffer = 2**16 if location.unpacked_size() > _UNBUFFERED_BYTES else 0
+            parquet = ParquetFile(file, buffer_size=buffer, pre_buffer=False)
+            schema = parquet.schema_arrow
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
         stored = [name for name in index if isinstance(name, str)]
         if stored and options.id is None:
             options = replace(options, id=stored[0])
@@ -57,7 +64,7 @@ def _read_frames(frames: Iterator[pd.DataFrame], options: Options) -> Contents:
             options.features_in_rows or column.is_unique
         )
 
-    names = [str(name) for name in first.columns]
+    names = list(map(str, first.columns.tolist()))
     roles = assign_roles(names, len(names), options, holds_names)
     pieces = (parse(_FrameRows(frame), roles, options) for frame in chain([first], frames))
     return assemble(pieces, names, roles, options)
@@ -77,8 +84,11 @@ class _FrameRows:
         return self.frame.iloc[row].tolist()
 
     def numbers(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        part = self.frame.iloc[:, columns]
+        part = self.frame.iloc[:, compact(columns)]
         part = part if len(rows) == len(part) else part.iloc[rows]
+        dtypes = set(part.dtypes.tolist())
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return part.to_numpy(np.result_type(*dtypes))
         others = (j for j, dtype in enumerate(part.dtypes) if dtype.kind not in "biuf")
         if text := [j for j in others if not _holds_numbers(part.iloc[:, j])]:
             titles = [str(part.columns[j]) for j in text]
@@ -87,6 +97,4 @@ class _FrameRows:
 
 
 def _holds_numbers(column: pd.Series) -> bool:
-    from distsel.data import holds_numbers as converts
-
-    return column.dtype.kind not in "mMc" and converts(column)
+    return column.dtype.kind not in "mMc" and holds_numbers(column)

@@ -52,7 +52,7 @@ class CallsSource(ColumnSource):
 
 
 def read_plink(location: Location, options: Options) -> Contents:
-    if not location.local or location.compression:
+    if not location.in_place:
         raise ValueError("PLINK files are read in place, so they must be local and uncompressed.")
     path = Path(location.path).with_suffix(".bed")
     for part in map(path.with_suffix, (".bed", ".bim", ".fam")):

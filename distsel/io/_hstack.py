@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from distsel.data import (
     ALL,
@@ -119,6 +118,8 @@ class Joined(ColumnSource):
         )
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        from scipy import sparse
+
         wanted = positions(columns, self.shape[1])
         owners = np.searchsorted(self._lefts, wanted, "right") - 1
         pieces = []
@@ -130,6 +131,8 @@ class Joined(ColumnSource):
         if not pieces:
             empty = np.empty((extent(rows, self.shape[0]), 0), self.dtype)
             return sparse.csc_array(empty) if self.sparse else empty
+        if self.sparse:
+            pieces = list(map(sparse.csc_array, pieces))
         if len(pieces) == 1:
             return pieces[0]
         values = sparse.hstack(pieces, format="csc") if self.sparse else np.hstack(pieces)
@@ -147,13 +150,13 @@ class Joined(ColumnSource):
         return _Part(self.parts[owners[0]], rows, inner, left)
 
     def _converted(self, part: ColumnSource, values: Any) -> Any:
-        values = (values.toarray() if part.sparse and not self.sparse else values).astype(
-            self.dtype
-        )
+        if part.sparse and not self.sparse:
+            values = values.toarray()
+        values = values.astype(self.dtype)
         if part.missing != self.missing:
-            cells = values.data if sparse.issparse(values) else values
+            cells = values if isinstance(values, np.ndarray) else values.data
             cells[cells == part.missing] = np.nan
-        return sparse.csc_array(values) if self.sparse else values
+        return values
 
     def edges(self, axis: int) -> np.ndarray | None:
         edges = [part.edges(axis) for part in self.parts]

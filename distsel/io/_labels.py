@@ -8,6 +8,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,8 @@ def tidy_labels(labels: np.ndarray, na_is_missing: bool = False) -> np.ndarray:
     if labels.dtype.kind in "biu":
         return labels
     if labels.dtype.kind != "f":
-        cells = [_text(label) for label in labels.tolist()]
-        counts = Counter(cell for cell in cells if cell.casefold() not in _NO_LABEL)
+        cells = list(map(lru_cache(typed=True)(_text), labels.tolist()))
+        counts = Counter({c: n for c, n in Counter(cells).items() if c.casefold() not in _NO_LABEL})
         if na_is_missing:
             del counts["NA"]
         words = [cell for cell in counts if not _NUMBER.fullmatch(cell)]

@@ -37,10 +37,15 @@ class Location:
         self.local = isinstance(self.fs, LocalFileSystem)
         name = PurePosixPath(str(self).lower())
         self.compression = infer_compression(name.name)
+        self.in_place = self.local and not self.compression
         self.suffix = PurePosixPath(name.stem).suffix if self.compression else name.suffix
 
     def __str__(self) -> str:
         return without_credentials(self.url)
+
+    def unpacked_size(self) -> float:
+        """Roughly, in bytes. A server may not tell."""
+        return (self.fs.size(self.path) or float("inf")) * (3 if self.compression else 1)
 
     def open(self) -> IO[bytes]:
         return self.fs.open(self.path, "rb", compression=self.compression)

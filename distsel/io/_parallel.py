@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
-
-from distsel.engine import local_threads
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -16,11 +15,19 @@ _Result = TypeVar("_Result")
 def in_order(
     function: Callable[[_Item], _Result], items: Iterable[_Item], most_threads: int = 8
 ) -> Iterator[_Result]:
+    items = iter(items)
+    if len(first := list(islice(items, 3))) < 3:
+        # So little work is done sooner than Dask, which has the number of threads, is imported.
+        yield from map(function, first)
+        return
+
+    from distsel.engine import local_threads
+
     threads = min(local_threads(), most_threads)
     pending: deque[Future[_Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         try:
-            for item in items:
+            for item in chain(first, items):
                 pending.append(pool.submit(function, item))
                 if len(pending) > 2 * threads:
                     yield pending.popleft().result()

@@ -9,18 +9,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from distsel._jit import helper, kernel
 
 _POWERS = np.array([float(10**k) for k in range(23)])
 _NEWLINE, _QUOTE, _SPACE, _MINUS, _PLUS, _ZERO, _E = b'\n" -+0e'
 _LOWER_CASE = 32
 _MOST_DIGITS = 18
 
-# Nothing is allocated here, and counting references to `raw` would cost as much as the parsing.
-_inlined = njit(forceinline=True, error_model="numpy", _nrt=False)
 
-
-@njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+@kernel()
 def scan(
     raw: np.ndarray,
     separator: int,
@@ -62,7 +60,7 @@ def scan(
     return row
 
 
-@_inlined
+@helper()
 def _digits(raw: np.ndarray, at: Any, number: Any) -> tuple[Any, Any]:
     while True:
         digit = np.int64(raw[np.uint64(at)]) - _ZERO
@@ -71,7 +69,7 @@ def _digits(raw: np.ndarray, at: Any, number: Any) -> tuple[Any, Any]:
         number, at = 10 * number + digit, at + 1
 
 
-@_inlined
+@helper()
 def _number(raw: np.ndarray, at: Any, decimal: int) -> tuple[float, int]:
     """The number that begins here, and where it stops."""
     negative = np.int64(raw[np.uint64(at)] == _MINUS)
@@ -102,7 +100,7 @@ def _number(raw: np.ndarray, at: Any, decimal: int) -> tuple[float, int]:
     return value * (1 - 2 * negative), at
 
 
-@_inlined
+@helper()
 def _corrected(quotient: float, whole: int, scale: float) -> float:
     """`whole / scale` for more bits than a double has, by Dekker's exact product."""
     q, s = quotient * (2**27 + 1), scale * (2**27 + 1)

@@ -7,9 +7,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from distsel.data import ALL, ColumnSource, Index, extent, positions, sparse_cell_bytes
+from distsel.data import ALL, ColumnSource, Index, compact, extent, positions, sparse_cell_bytes
 
 _HELD_BYTES = 128 * 2**20
 _INTEGERS = tuple(map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")))
@@ -31,11 +30,12 @@ class Range:
             for part in (values.flat[:64], values):
                 if self.whole and values.dtype.kind == "f":
                     self.whole = bool((np.rint(part) == part).all())
-                if self.single and not np.can_cast(values.dtype, np.float32):
+                if self.whole:
+                    self.low = min(self.low, part.min().item())
+                    self.high = max(self.high, part.max().item())
+                small = self.whole and max(-self.low, self.high) <= 2**24
+                if self.single and not small and not np.can_cast(values.dtype, np.float32):
                     self.single = not ((part.astype(np.float32) != part) & (part == part)).any()
-        if self.whole:
-            self.low = min(self.low, values.min().item())
-            self.high = max(self.high, values.max().item())
         return self
 
     def merge(self, other: Range) -> None:
@@ -55,9 +55,9 @@ class Band:
     """Some rows, dense or sparse, in their smallest lossless dtype."""
 
     def __init__(self, values: Any) -> None:
-        self.shape, self.sparse = values.shape, sparse.issparse(values)
+        self.shape, self.sparse = values.shape, not isinstance(values, np.ndarray)
         if self.sparse:
-            values = sparse.csc_array(values)
+            values = values.tocsc()
             values.sum_duplicates()
         cells = values.data if self.sparse else values
         self.range, self.n_stored = Range().add(cells), cells.size
@@ -78,10 +78,12 @@ class Band:
     def read(self, rows: Index, columns: Index, width: int) -> Any:
         arrays = [array() if callable(array) else array for array in self.arrays]
         if self.sparse:
+            from scipy.sparse import csc_array
+
             data, indices, indptr = arrays
             indptr = np.pad(indptr, (0, max(width - self.shape[1], 0)), "edge")
             shape = (self.shape[0], len(indptr) - 1)
-            return sparse.csc_array((data, indices, indptr), shape)[:, columns][rows]
+            return csc_array((data, indices, indptr), shape)[:, columns][rows]
         return arrays[0][:, columns][rows]
 
 
@@ -94,14 +96,14 @@ class Spool(ColumnSource):
     portable = False
 
     def __init__(self, bands: Iterable[Band]) -> None:
-        from distsel.engine import scratch_file
-
         self._bands: list[Band] = []
         needs, held, file = Range(), 0, None
         for band in bands:
             needs.merge(band.range)
             held += sum(array.nbytes for array in band.arrays)
             if held > _HELD_BYTES:
+                from distsel.engine import scratch_file
+
                 band.move_to(file := file or scratch_file(self))
             self._bands.append(band)
         self._tops = np.cumsum([0, *(band.shape[0] for band in self._bands)])
@@ -112,25 +114,27 @@ class Spool(ColumnSource):
         self.n_missing = sum(band.n_missing for band in self._bands)
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
-        wanted, order = np.unique(positions(rows, self.shape[0]), return_inverse=True)
+        wanted, order = positions(rows, self.shape[0]), ALL
+        if (wanted[1:] <= wanted[:-1]).any():
+            wanted, order = np.unique(wanted, return_inverse=True)
         if isinstance(columns, slice):
             columns = slice(*columns.indices(self.shape[1]))
         shape = (len(wanted), extent(columns, self.shape[1]))
-        values: Any = (sparse.csc_array if self.sparse else np.empty)(shape, dtype=self.dtype)
-        cuts, parts = np.searchsorted(wanted, self._tops), []
-        for number in np.flatnonzero(np.diff(cuts)):
-            span = slice(cuts[number], cuts[number + 1])
-            inner = wanted[span] - self._tops[number]
-            if inner[-1] - inner[0] + 1 == len(inner):
-                inner = slice(inner[0], inner[-1] + 1)
-            part = self._bands[number].read(inner, columns, self.shape[1])
-            if self.sparse:
-                parts.append(part)
-            else:
+        cuts = np.searchsorted(wanted, self._tops)
+        spans = {i: slice(cuts[i], cuts[i + 1]) for i in np.flatnonzero(np.diff(cuts))}
+        parts = (
+            self._bands[i].read(compact(wanted[span] - self._tops[i]), columns, self.shape[1])
+            for i, span in spans.items()
+        )
+        if self.sparse:
+            from scipy.sparse import csc_array, vstack
+
+            values = vstack(list(parts) or [csc_array(shape)], format="csc", dtype=self.dtype)
+        else:
+            values = np.empty(shape, self.dtype)
+            for span, part in zip(spans.values(), parts, strict=True):
                 values[span] = part
-        if parts:
-            values = sparse.vstack(parts, format="csc", dtype=self.dtype)
-        return values if isinstance(rows, slice) or np.array_equal(wanted, rows) else values[order]
+        return values if order is ALL else values[order]
 
     @property
     def cell_bytes(self) -> float:

@@ -9,10 +9,11 @@ from itertools import chain
 
 import numpy as np
 
-from distsel.io._cells import MISSING, Cells, find_decimal_mark, is_number, to_number
+from distsel.io._cells import Cells
 from distsel.io._contents import Contents, Options
 from distsel.io._delimited import DelimitedText
 from distsel.io._header import Layout, filled, find_layout, is_comment
+from distsel.io._numbers import MISSING, find_decimal_mark, is_number, to_number
 from distsel.io._parallel import in_order
 from distsel.io._roles import assign_roles
 from distsel.io._table import Piece, assemble, parse, text_columns_error
@@ -44,8 +45,10 @@ def read_table(table: DelimitedText | Sheet, options: Options) -> Contents:
     def read(block: Callable[[], Cells]) -> Piece:
         return parse(_TextRows(_data_rows(block(), layout, void), layout, *mark), roles, options)
 
-    blocks = chain([lambda: table.head[layout.start :]], table.blocks(mark[0]))
-    contents = assemble(in_order(read, blocks), layout.names, roles, options)
+    pieces = chain(
+        [read(lambda: table.head[layout.start :])], in_order(read, table.blocks(mark[0]))
+    )
+    contents = assemble(pieces, layout.names, roles, options)
     contents.na_is_missing = table.na_is_missing
     if layout.names is None:
         contents.notes.append("The table has no header.")
@@ -139,7 +142,7 @@ def _data_rows(cells: Cells, layout: Layout, void: list[int]) -> Cells:
     keep = cells.filled > 0
     odd = (cells.counts != layout.width) | (cells.filled == 1)
     if 0 not in void:
-        odd |= np.array([not cell for cell in cells.column(0)], dtype=bool)
+        odd |= cells.is_empty(0)
     for i in np.flatnonzero(keep & odd).tolist():
         row, line = cells.row(i), cells.lines[i]
         alone = filled(row) == 1 and needed > 1

@@ -229,7 +229,7 @@ def test_any_table_reads_back_across_blocks_and_the_temporary_file(data, tmp_pat
         csv.writer(file, delimiter=separator, quoting=quoting).writerows(rows)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_delimited, "_BLOCK_CHARACTERS", 150)
-        patch.setattr(_delimited, "_SHORT_CHARACTERS", data.draw(st.sampled_from([1, 10**4])))
+        patch.setattr(_delimited, "_SHORT_BYTES", data.draw(st.sampled_from([1, 10**6])))
         patch.setattr(_delimited, "_HEAD_LINES", 3)
         patch.setattr(_spool, "_HELD_BYTES", 50)
         matrix = open_matrix(path, id="id", separator=separator, decimal=".")
@@ -240,7 +240,7 @@ def test_any_table_reads_back_across_blocks_and_the_temporary_file(data, tmp_pat
 
 @given(st.text('1.,-e" \na', max_size=25), st.sampled_from(", "))
 @settings(max_examples=500)
-def test_the_compiled_scan_cuts_text_as_the_csv_module_does(text, separator):
+def test_the_quick_ways_cut_text_as_the_csv_module_does(text, separator):
     def cut(split):
         try:
             cells = split(f"{text}\n".encode(), separator, 1)
@@ -250,6 +250,7 @@ def test_the_compiled_scan_cuts_text_as_the_csv_module_does(text, separator):
         return [cells.row(i) for i in range(len(cells))], cells.lines.tolist(), str(values)
 
     assert cut(partial(_delimited._scan, decimal=".")) == cut(_delimited._split)
+    assert cut(_delimited._cut) == cut(_delimited._split)
 
 
 def test_the_compiled_scan_rounds_as_python_does():

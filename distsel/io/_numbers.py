@@ -1,0 +1,52 @@
+"""How tables spell numbers and missing values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from math import nan
+
+_NO_VALUE = ("", "NA", "N/A", "NaN", "?", "#N/A", "#NA", "<NA>", "NULL", "None", ".", "-")
+MISSING = frozenset(spelt for word in _NO_VALUE for spelt in (word, word.lower(), word.upper()))
+
+PLAIN = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,'’ \xa0\u202f]\d{3})+(\.\d*)?")
+_SWAP_MARKS = str.maketrans(",.", ".,")
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+
+def to_number(cell: str, decimal: str) -> float | None:
+    """The value of one trimmed cell, NaN if it is missing, or None if it is text."""
+    if cell in MISSING:
+        return nan
+    cell = (cell.translate(_SWAP_MARKS) if decimal == "," else cell).replace("−", "-")
+    if _GROUPED.fullmatch(cell):
+        cell = re.sub(r"[^-+.\d]", "", cell)
+    return float(cell) if PLAIN.fullmatch(cell) else _TRUTH.get(cell.lower())
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number with either decimal mark."""
+    return cell not in MISSING and (
+        to_number(cell, ".") is not None or to_number(cell, ",") is not None
+    )
+
+
+def find_decimal_mark(cells: Iterable[tuple[int, str]], separator: str) -> tuple[str, bool]:
+    """The mark that these cells (each with its line) use, and whether they prove it."""
+    doubtful, plain = None, False
+    for line, cell in cells:
+        if "." not in cell and "," not in cell:
+            plain = plain or is_number(cell)
+        elif cell not in MISSING:
+            point, comma = to_number(cell, "."), to_number(cell, ",")
+            if (point is None) != (comma is None):
+                return "," if point is None else ".", True
+            if point != comma:
+                doubtful = doubtful or (line, cell)
+    if doubtful and ("," in doubtful[1] or (separator == ";" and plain)):
+        raise ValueError(
+            f"Line {doubtful[0]} has {doubtful[1]!r}, whose mark may set off decimals or thousands."
+            " Name the decimal mark with --decimal (decimal=)."
+        )
+    return ".", False
