@@ -91,9 +91,10 @@ def _first_lines(file: IO[str]) -> str:
         lines.append(line)
         if line.strip() and not line.startswith(("#", "!")):
             lengths.append(len(line))
-            long = sum(length > max(lengths) / 20 for length in lengths)
-            if sum(lengths) > _HEAD_CHARACTERS and long >= _HEAD_LONG_LINES:
-                break
+            if sum(lengths) > _HEAD_CHARACTERS:
+                longest = max(lengths)
+                if sum(length > longest / 20 for length in lengths) >= _HEAD_LONG_LINES:
+                    break
     return "".join(lines)
 
 

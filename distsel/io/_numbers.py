@@ -27,9 +27,9 @@ def to_number(cell: str, decimal: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number with either decimal mark."""
-    return cell not in MISSING and (
-        to_number(cell, ".") is not None or to_number(cell, ",") is not None
-    )
+    if PLAIN.fullmatch(cell):
+        return True
+    return cell not in MISSING and any(to_number(cell, mark) is not None for mark in ".,")
 
 
 def find_decimal_mark(cells: Iterable[tuple[int, str]], separator: str) -> tuple[str, bool]:

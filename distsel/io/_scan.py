@@ -13,9 +13,10 @@ import numpy as np
 from distsel._jit import helper, kernel
 
 _POWERS = np.array([float(10**k) for k in range(23)])
+_SIGNED_POWERS = np.outer(_POWERS, [1, -1]).ravel()
 _NEWLINE, _QUOTE, _SPACE, _MINUS, _PLUS, _ZERO, _E = b'\n" -+0e'
 _LOWER_CASE = 32
-_MOST_DIGITS = 18
+_EXACT_DIGITS, _MOST_DIGITS = 15, 18
 
 
 @kernel()
@@ -34,9 +35,23 @@ def scan(
     at = cell = row = count = filled = 0
     lines = 1
     while at < raw.size:
+        # Most cells are short numbers before a separator, and take half the time in this loop.
+        before = cell
+        while True:
+            negative, whole, n_digits, places, stop = _mantissa(raw, at, decimal)
+            if raw[np.uint64(stop)] != separator or not 0 < n_digits <= _EXACT_DIGITS:
+                break
+            values[np.uint64(cell)] = whole / _SIGNED_POWERS[np.uint64(2 * places + negative)]
+            bounds[np.uint64(2 * cell)], bounds[np.uint64(2 * cell + 1)] = at, stop
+            at, cell = stop + 1, cell + 1
+        count, filled = count + cell - before, filled + cell - before
+
         quoted = raw[np.uint64(at)] == _QUOTE
         start = at + quoted
-        value, at = _number(raw, start, decimal)
+        if quoted:
+            negative, whole, n_digits, places, stop = _mantissa(raw, start, decimal)
+        value, at = _magnitude(raw, start + negative, stop, whole, n_digits, -places)
+        value *= 1 - 2 * (negative & (value < np.inf))
         stop = at
         if quoted:
             while at < raw.size - 1 and raw[at] != _QUOTE:
@@ -70,26 +85,33 @@ def _digits(raw: np.ndarray, at: Any, number: Any) -> tuple[Any, Any]:
 
 
 @helper()
-def _number(raw: np.ndarray, at: Any, decimal: int) -> tuple[float, int]:
-    """The number that begins here, and where it stops."""
+def _mantissa(raw: np.ndarray, at: Any, decimal: int) -> tuple[Any, Any, Any, Any, Any]:
+    """Whether it is negative, its digits as a whole number, their count, the decimals, its stop."""
     negative = np.int64(raw[np.uint64(at)] == _MINUS)
-    first = at + negative
-    whole, at = _digits(raw, first, np.int64(0))
-    n_digits, power = at - first, 0
-    if raw[np.uint64(at)] == decimal:
-        whole, stop = _digits(raw, at + 1, whole)
-        n_digits, power, at = n_digits + stop - at - 1, at + 1 - stop, stop
+    whole, point = _digits(raw, at + negative, np.int64(0))
+    stop, places = point, 0
+    if raw[np.uint64(point)] == decimal:
+        whole, stop = _digits(raw, point + 1, whole)
+        places = stop - point - 1
+    return negative, whole, point - at - negative + places, places, stop
+
+
+@helper()
+def _magnitude(
+    raw: np.ndarray, first: Any, at: Any, whole: Any, n_digits: Any, power: Any
+) -> tuple[float, int]:
+    """The number whose digits are from `first` to `at`, with any exponent, and where it stops."""
     if n_digits == 0:
         return np.inf, at
     if raw[np.uint64(at)] | _LOWER_CASE == _E:
         sign = raw[at + 1]
-        begin = at + 1 + (sign in (_MINUS, _PLUS))
+        begin = at + 1 + ((sign == _MINUS) | (sign == _PLUS))
         exponent, at = _digits(raw, begin, np.int64(0))
         if not 0 < at - begin < 4:
             return np.inf, at
         power += -exponent if sign == _MINUS else exponent
-    while n_digits > _MOST_DIGITS and (raw[first] == _ZERO or raw[first] == decimal):
-        n_digits, first = n_digits - (raw[first] == _ZERO), first + 1
+    while n_digits > _MOST_DIGITS and raw[np.uint64(first)] <= _ZERO:
+        n_digits, first = n_digits - (raw[np.uint64(first)] == _ZERO), first + 1
     if n_digits > _MOST_DIGITS or abs(power) >= _POWERS.size or (power > 0 and whole > 2**53):
         return np.inf, at
     scale = _POWERS[np.uint64(abs(power))]
@@ -97,7 +119,7 @@ def _number(raw: np.ndarray, at: Any, decimal: int) -> tuple[float, int]:
     value = whole * scale if power > 0 else whole / scale
     if whole > 2**53:
         value = _corrected(value, whole, scale)
-    return value * (1 - 2 * negative), at
+    return value, at
 
 
 @helper()
