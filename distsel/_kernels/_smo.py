@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from distsel._jit import helper, kernel
 
 # A position rides in the last bits of its score, so that argmax is an integer max and vectorises.
 _POSITION = 2**20 - 1
@@ -13,13 +14,13 @@ _MAGNITUDE = 2**63 - 1
 _BARRED = -(2**63)
 
 
-@njit(inline="always")
+@helper()
 def _key(score: Any, position: int) -> Any:
     bits = np.float64(score).view(np.int64)
     return ((bits ^ ((bits >> 63) & _MAGNITUDE)) | _POSITION) - position
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@kernel("contract")
 def descend(
     matrix: np.ndarray,
     diagonal: np.ndarray,

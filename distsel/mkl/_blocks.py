@@ -105,12 +105,13 @@ def evaluate_stack(
 
     The stack is read-only like one from disk, so that the loops over it compile once.
     """
-    from distsel.mkl._loops import evaluate
+    from distsel.mkl._loops import RUN, evaluate
 
     left, right = factors if isinstance(factors, tuple) else (factors, np.empty((0, 0)))
     length = len(left) * len(column_norms) if first < 0 else area(first, len(column_norms))
     stack = (buffer or _Buffer()).take((len(table), length))
-    evaluate(left, right, row_norms, column_norms, table.copy(), first, stack)
+    scratch = np.empty((3, RUN + len(column_norms)))
+    evaluate(left, right, row_norms, column_norms, table.copy(), first, scratch, stack)
     stack.flags.writeable = False
     return stack
 
@@ -158,10 +159,10 @@ def multiply_bands(
     """
     from distsel.mkl._loops import multiply
 
-    places = np.cumsum(duals != 0).reshape(duals.shape) - 1
+    offsets = [0, *np.cumsum(np.count_nonzero(duals, axis=1)).tolist()]
     support = np.flatnonzero(duals.any(axis=0))
-    products, traces = np.zeros((n_kernels, places[-1, -1] + 1)), np.zeros(n_kernels)
-    buffer, cut = _Buffer(), None
+    products, traces = np.zeros((n_kernels, offsets[-1])), np.zeros(n_kernels)
+    buffer, cut, sums = _Buffer(), None, np.empty(duals.shape[1])
     for slot in slots:
         band: Band = slot.region.tag
         if held := stored or slot.kept:
@@ -174,11 +175,13 @@ def multiply_bands(
             stack = make_stack(slot.source, slot.region, rows, ALL, buffer)
         if cut != (band.stop, held):
             cut = (band.stop, held)
-            own, own_places = duals[:, rows].copy(), places[:, rows].copy()
-        multiply(stack, first, own, own_places, band.members.copy(), products)
+            problems = [(dual, np.flatnonzero(dual)) for dual in duals[:, rows].copy()]
+        for problem, offset in zip(problems, offsets, strict=False):
+            multiply(stack, first, *problem, band.members.copy(), sums, offset, products)
         if traced:
-            ends = area(first, np.arange(first, own.shape[1]) + 1) - 1
-            traces[band.members] += stack[:, ends] @ own[0, first:]
+            dual = problems[0][0]
+            ends = area(first, np.arange(first, len(dual)) + 1) - 1
+            traces[band.members] += stack[:, ends] @ dual[first:]
     return products, traces
 
 

@@ -10,7 +10,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from distsel._jit import helper, kernel
 
 _LOG2_E = 1.4426950408889634
 # Taylor's series of 2^x, highest power first.
@@ -20,12 +21,11 @@ _EXPONENT_BITS = np.float32(2**23 + 127)
 # Smaller powers of two would be subnormal, and slow.
 _LEAST_POWER = np.float32(-120)
 _MIRROR_TILE = 16
+# Rows are evaluated together, up to so many entries, since a short loop is mostly its remainder.
+RUN = 1024
 
-_exact = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
-_reordered = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
-
-@njit(inline="always")
+@helper("contract")
 def _power_of_two(power: Any) -> Any:
     """In float32, for a power of at most 0. Unlike a call of `exp`, this vectorises."""
     power = power if power > _LEAST_POWER else _LEAST_POWER
@@ -40,7 +40,7 @@ def _power_of_two(power: Any) -> Any:
     return series * np.int32(bits << 23).view(np.float32)
 
 
-@_exact
+@kernel("contract")
 def evaluate(
     left: np.ndarray,
     right: np.ndarray,
@@ -48,103 +48,125 @@ def evaluate(
     column_norms: np.ndarray,
     table: np.ndarray,
     first: int,
+    scratch: np.ndarray,
     stack: np.ndarray,
 ) -> None:
     """Fill a stack from inner products and squared norms. If `first` < 0, rows are kept whole.
 
     The inner products are `left @ right`, or just `left` if `right` has no rows.
     `table` has each kernel's degree, γ and constant. Degree 0 stands for the Gaussian.
+    `scratch` has three rows, each `RUN` longer than `column_norms`.
     """
-    width = column_norms.size
-    sums, distances, powers = np.empty(width), np.empty(width), np.empty(width)
-    start = 0
+    done = held = 0
     for i in range(left.shape[0]):
-        length = width if first < 0 else first + i + 1
+        length = column_norms.size if first < 0 else first + i + 1
         for k in range(right.shape[0]):
-            factor, column = left[i, k], right[k]
+            factor = left[i, k]
             for j in range(length):
-                sums[j] = factor * column[j] + (sums[j] if k else 0.0)
-        products, own = sums if right.shape[0] else left[i], row_norms[i]
+                scratch[2, j] = factor * right[k, j] + (scratch[2, j] if k else 0.0)
+        products, own = scratch[2] if right.shape[0] else left[i], row_norms[i]
         for j in range(length):
             distance = own + column_norms[j] - 2.0 * products[j]
-            distances[j] = distance if distance > 0.0 else 0.0
+            scratch[0, np.uint64(held + j)] = products[j]
+            scratch[1, np.uint64(held + j)] = distance if distance > 0.0 else 0.0
+        held += length
+        if held < RUN and i < left.shape[0] - 1:
+            continue
         for m in range(table.shape[0]):
-            degree, gamma, constant = int(table[m, 0]), table[m, 1], table[m, 2]
-            out = stack[m, start : start + length]
+            degree, gamma, constant = np.int64(table[m, 0]), table[m, 1], table[m, 2]
             if degree == 0:
                 # Two loops, since a single float64 would halve the width of the second.
-                for j in range(length):
-                    out[j] = -gamma * _LOG2_E * distances[j]
-                for j in range(length):
-                    out[j] = _power_of_two(out[j])
-                continue
-            for j in range(length):
-                powers[j] = 1.0
-            for _ in range(degree - 1):
-                for j in range(length):
-                    powers[j] *= gamma * products[j] + constant
-            for j in range(length):
-                out[j] = powers[j] * (gamma * products[j] + constant)
-        start += length
+                for j in range(held):
+                    stack[m, np.uint64(done + j)] = -gamma * _LOG2_E * scratch[1, j]
+                for j in range(held):
+                    stack[m, np.uint64(done + j)] = _power_of_two(stack[m, np.uint64(done + j)])
+            for power in range(degree):
+                for j in range(held):
+                    value = (gamma * scratch[0, j] + constant) * (scratch[2, j] if power else 1.0)
+                    scratch[2, j] = stack[m, np.uint64(done + j)] = value
+        done, held = done + held, 0
 
 
-@_exact
+@kernel("contract")
 def accumulate(stack: np.ndarray, weights: np.ndarray, total: np.ndarray) -> None:
     """Add the weighted sum of a stack's kernels to `total`."""
     for start in range(0, total.size, 2048):
-        out = total[start : start + 2048]
+        stop = start + 2048 if start + 2048 < total.size else total.size
         for m in range(weights.size):
-            weight, values = weights[m], stack[m, start : start + 2048]
+            weight = weights[m]
             if weight != 0.0:
-                for j in range(out.size):
-                    out[j] += weight * values[j]
+                for j in range(np.uint64(start), np.uint64(stop)):
+                    total[j] += weight * stack[m, j]
 
 
-@_reordered
+@kernel("reassoc", "contract")
 def multiply(
     stack: np.ndarray,
     first: int,
-    duals: np.ndarray,
-    places: np.ndarray,
+    dual: np.ndarray,
+    support: np.ndarray,
     members: np.ndarray,
+    sums: np.ndarray,
+    offset: int,
     out: np.ndarray,
 ) -> None:
-    """Add the band's share of Kβ, for each kernel and each row β of `duals`, where β is not 0.
+    """Add the band's share of Kβ at the row `support[k]` to `out[member, offset + k]`.
 
-    `duals` ends with the band's last row. The entry for `duals[p, i]` is `out[:, places[p, i]]`.
+    β is `dual`, which ends with the band's last row and is 0 outside `support`. `sums` is scratch.
     """
-    stop = duals.shape[1]
-    sums = np.empty(stop)
+    last, begin = support.size - 1, 0
+    while begin <= last and support[begin] < first:
+        begin += 1
     for m in range(members.size):
-        for p in range(duals.shape[0]):
-            dual = duals[p]
-            for j in range(stop):
-                sums[j] = 0.0
-            for i in range(first, stop):
-                own = dual[i]
-                if own != 0.0:
-                    row = stack[m, (i * (i + 1) - first * (first + 1)) // 2 :]
-                    total = own * row[i]
-                    for j in range(i):
-                        total += row[j] * dual[j]
-                        sums[j] += row[j] * own
-                    sums[i] += total
-            for j in range(stop):
-                if dual[j] != 0.0:
-                    out[members[m], places[p, j]] += sums[j]
+        for j in range(dual.size):
+            sums[j] = 0.0
+        # Four rows share the loads of β and of the sums. Beyond the last, it stands in with β = 0.
+        for k in range(begin, last + 1, 4):
+            a, at_a, own_a, _ = _row(support, k, first, dual)
+            b, at_b, own_b, has_b = _row(support, k + 1, first, dual)
+            c, at_c, own_c, has_c = _row(support, k + 2, first, dual)
+            d, at_d, own_d, has_d = _row(support, k + 3, first, dual)
+            sum_a = sum_b = sum_c = sum_d = 0.0
+            for j in range(a):
+                w, x = stack[m, at_a + j], stack[m, at_b + j]
+                y, z = stack[m, at_c + j], stack[m, at_d + j]
+                sum_a, sum_b = sum_a + w * dual[j], sum_b + x * dual[j]
+                sum_c, sum_d = sum_c + y * dual[j], sum_d + z * dual[j]
+                sums[j] += w * own_a + x * own_b + y * own_c + z * own_d
+            # The four among themselves.
+            ba, ca, da = stack[m, at_b + a], stack[m, at_c + a], stack[m, at_d + a]
+            cb, db, dc = stack[m, at_c + b], stack[m, at_d + b], stack[m, at_d + c]
+            sum_a += stack[m, at_a + a] * own_a + ba * own_b + ca * own_c + da * own_d
+            sum_b += ba * own_a + stack[m, at_b + b] * own_b + cb * own_c + db * own_d
+            sum_c += ca * own_a + cb * own_b + stack[m, at_c + c] * own_c + dc * own_d
+            sum_d += da * own_a + db * own_b + dc * own_c + stack[m, at_d + d] * own_d
+            sums[a] += sum_a
+            sums[b] += has_b * sum_b
+            sums[c] += has_c * sum_c
+            sums[d] += has_d * sum_d
+        for k in range(support.size):
+            out[members[m], np.uint64(offset + k)] += sums[np.uint64(support[k])]
 
 
-@_exact
+@helper()
+def _row(support: np.ndarray, k: Any, first: Any, dual: np.ndarray) -> tuple[Any, Any, Any, Any]:
+    """The k-th row of the support, where it starts in a stack, its β, and 1 if there is one."""
+    row = support[np.uint64(k if k < support.size else support.size - 1)]
+    start = (row * (row + 1) - first * (first + 1)) >> 1
+    exists = 1.0 if k < support.size else 0.0
+    return np.uint64(row), np.uint64(start), exists * dual[np.uint64(row)], exists
+
+
+@kernel()
 def unpack(band: np.ndarray, first: int, stop: int, matrix: np.ndarray) -> None:
     """Write a packed band, and its mirror image, into a square matrix."""
     start = 0
     for top in range(first, stop, _MIRROR_TILE):
-        bottom = min(top + _MIRROR_TILE, stop)
+        bottom = top + _MIRROR_TILE if top + _MIRROR_TILE < stop else stop
         for i in range(top, bottom):
-            source, target = band[start:], matrix[i]
             for j in range(i + 1):
-                target[j] = source[j]
+                matrix[i, j] = band[np.uint64(start + j)]
             start += i + 1
         for j in range(bottom):
-            for i in range(np.uint64(max(top, j)), np.uint64(bottom)):
+            for i in range(np.uint64(top if top > j else j), np.uint64(bottom)):
                 matrix[j, i] = matrix[i, j]
