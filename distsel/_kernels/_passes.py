@@ -7,11 +7,11 @@ from math import isqrt
 from typing import Any
 
 import numpy as np
-from dask.utils import format_bytes
 
 from distsel._kernels._tiles import PRODUCT_DEPTH, TILE_CELLS, Scaling, tiles
 from distsel.data import Block, ColumnSource, ColumnStatistics, read_block
-from distsel.engine import Job, MemoryPlanError, Placement, Region, Slot
+from distsel.engine import Job, Placement, Region, Slot
+from distsel.engine._plan import require_memory
 
 _COSTLY_ROWS = 512
 # Below this, starting a job takes longer than the work.
@@ -27,13 +27,9 @@ def require_squares(
         (job.thread_budget, 8 * per_thread, "for each worker thread"),
     ]
     budget, cell_bytes, where = max(limits, key=lambda limit: limit[1] / max(limit[0], 1))
-    if size > (largest := isqrt(int(budget / cell_bytes))):
-        raise MemoryPlanError(
-            f"{what} on {size:,} {unit} needs {format_bytes(int(cell_bytes * size**2))} {where}"
-            f" for its {size:,} x {size:,} matrices, but may use only {format_bytes(budget)}."
-            f" At most {largest:,} {unit} would fit. Use fewer, or give it more memory (distsel"
-            " uses half of a process's limit, or the Dask setting distsel.memory-limit)."
-        )
+    what = f"{what}, for its {size:,} x {size:,} matrices,"
+    advice = f"use at most {isqrt(int(budget / cell_bytes)):,} {unit}"
+    require_memory(cell_bytes * size**2, budget, what, where, advice)
 
 
 def place_for_products(

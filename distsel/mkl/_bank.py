@@ -112,8 +112,11 @@ def build_bank(kernels: Sequence[Any] | None, groups: Mapping[Any, Any] | None) 
     ] + [kernel for kernel in bank if kernel.columns is not None]
 
 
-def group_by_columns(bank: list[Kernel], matrix: FeatureMatrix) -> list[tuple[np.ndarray, list]]:
-    """Each distinct set of columns, and the positions of the kernels on it."""
+def group_by_columns(
+    bank: list[Kernel], matrix: FeatureMatrix
+) -> tuple[np.ndarray, list[tuple[np.ndarray, list[int]]]]:
+    """The columns in use; and each distinct set, as places among those, with the kernels on it."""
+    used = np.zeros(matrix.shape[1], dtype=bool)
     keys: dict[int, bytes] = {}
     views: dict[bytes, tuple[np.ndarray, list[int]]] = {}
     for position, kernel in enumerate(bank):
@@ -122,8 +125,10 @@ def group_by_columns(bank: list[Kernel], matrix: FeatureMatrix) -> list[tuple[np
             columns = _positions(kernel.columns, matrix, owner)
             keys[id(kernel.columns)] = key = columns.tobytes()
             views.setdefault(key, (columns, []))
+            used[columns] = True
         views[keys[id(kernel.columns)]][1].append(position)
-    return list(views.values())
+    places = np.cumsum(used) - 1
+    return np.flatnonzero(used), [(places[columns], members) for columns, members in views.values()]
 
 
 def _positions(given: Any, matrix: FeatureMatrix, owner: str) -> np.ndarray:

@@ -151,10 +151,11 @@ class _Buffer:
 
 
 def multiply_bands(
-    slots: Iterable[Slot], duals: np.ndarray, n_kernels: int, stored: bool, traced: bool
+    slots: Iterable[Slot], duals: np.ndarray, n_kernels: int, stored: bool, *, traced: bool = False, squared: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Kβ at the nonzero entries of `duals`, a row for each kernel. If `traced`, Σ βᵢ Kᵢᵢ too.
 
+    If `squared`, each entry of K is squared first.
     Unless all bands are `stored`, one that is not kept is made again, for the support vectors only.
     """
     from distsel.mkl._loops import multiply
@@ -173,6 +174,9 @@ def multiply_bands(
             if (first := int(np.searchsorted(rows, band.first))) == len(rows):
                 continue
             stack = make_stack(slot.source, slot.region, rows, ALL, buffer)
+        if squared:
+            stack = np.square(stack)
+            stack.flags.writeable = False
         if cut != (band.stop, held):
             cut = (band.stop, held)
             problems = [(dual, np.flatnonzero(dual)) for dual in duals[:, rows].copy()]

@@ -17,13 +17,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import MatrixEstimator, Training, run_rounds
 from distsel._kernels import Scaling, column_statistics
-from distsel.data import compact
+from distsel.data import ColumnSource, compact
 from distsel.engine import Job, single_threaded_blas
 from distsel.mkl._bank import Kernel, build_bank, group_by_columns
 from distsel.mkl._blocks import View
 from distsel.mkl._grams import Grams, require_room
-from distsel.mkl._model import Model, build_model, require_support_memory
-from distsel.mkl._solver import Solver, State, WithIdentity
+from distsel.mkl._model import Model, build_model, read_once, require_support_memory
+from distsel.mkl._solver import Solver, State
+from distsel.mkl._sources import Sources
 
 
 class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
@@ -144,20 +145,27 @@ class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
 
         with Job("learn kernels", verbose=self.verbose) as job:
             require_room(job, len(costs))
-            views = self._views(job, training, bank)
-            grams = Grams(job, training.source, views, training.weigh(), self.normalize, len(signs))
-            compares_sources = self.kernels is None and len(self.feature_groups or ()) > 1
-            extended = None
-            if compares_sources and self.normalize == "variance":
-                extended = WithIdentity(grams, training.weigh())
-            solver = Solver(extended or grams, signs, costs, self.tol, self.max_iter)
+            used, sets = group_by_columns(bank, training.matrix)
+            source = training.source.subset(columns=compact(used))
+            curved = (len(c) for c, members in sets for m in members if bank[m].kind != "linear")
+            require_support_memory(job, source, len(costs), max(curved, default=0))
+            source = read_once(source, min(job.driver_budget, job.thread_budget) // 8)
+            views = self._views(job, source, training.weights, bank, sets)
+            grams = Grams(job, source, views, training.weigh(), self.normalize, len(signs))
+            compares = self.kernels is None and len(self.feature_groups or ()) > 1
+            sources = None
+            if compares and self.normalize == "variance":
+                groups = [kernel.group for kernel in bank]
+                sources = Sources(grams, groups, training.weigh(), bool(self.standardize))
+            solver = Solver(sources or grams, signs, costs, self.tol, self.max_iter, sources)
             with single_threaded_blas():
                 state = run_rounds(self, job, training, solver.rounds, State)
-            if extended:
-                state = replace(state, weights=extended.without_identity(state))
+            if sources:
+                state = replace(state, weights=sources.without_identity(state))
             grams.release()
             solution = (state.weights * grams.scales, state.duals, state.intercepts)
-            self._model = build_model(job, training.source, views, *solution, training.weights)
+            model = build_model(job, source, views, *solution, training.weights)
+        self._model = replace(model, columns=used[model.columns])
         self._describe(state, bank, training)
         return self
 
@@ -175,27 +183,25 @@ class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
             (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         ]
 
-    def _views(self, job: Job, training: Training, bank: list[Kernel]) -> list[View]:
-        """Learn the scaling of the columns in use, and gather the kernels that share columns."""
-        source, sets = training.source, group_by_columns(bank, training.matrix)
-        used, widest = np.zeros(source.shape[1], dtype=bool), 0
-        for columns, members in sets:
-            used[columns] = True
-            if any(bank[m].kind != "linear" for m in members):
-                widest = max(widest, len(columns))
-        require_support_memory(job, source, source.shape[0], widest)
-
-        part = source.subset(columns=compact(np.flatnonzero(used)))
-        statistics = column_statistics(job, part, training.weights)
-        std, scale = statistics.std, np.ones(part.shape[1])
+    def _views(
+        self,
+        job: Job,
+        source: ColumnSource,
+        weights: np.ndarray | None,
+        bank: list[Kernel],
+        sets: list[tuple[np.ndarray, list[int]]],
+    ) -> list[View]:
+        """Learn the scaling of the columns, and gather the kernels that share columns."""
+        statistics = column_statistics(job, source, weights)
+        std, scale = statistics.std, np.ones(source.shape[1])
         if self.standardize:
             scale = np.divide(1.0, std, out=np.zeros_like(std), where=std > 0)
         scaling = Scaling(statistics.mean, scale, bool(self.standardize))
-        variances, positions = (std * scale) ** 2, np.cumsum(used) - 1
+        variances = (std * scale) ** 2
 
         views = []
         for columns, members in sets:
-            at = compact(positions[columns])
+            at = compact(columns)
             variance = variances[at].sum()
             alike = [([m], bank[m].kind) for m in members if callable(bank[m].kind)]
             alike.append(([m for m in members if not callable(bank[m].kind)], None))  # type: ignore[arg-type]

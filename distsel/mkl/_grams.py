@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -116,7 +116,16 @@ class Grams:
 
     def multiply(self, duals: np.ndarray) -> np.ndarray:
         """K_m β at the nonzero entries of `duals`, whose rows are the β: a row for each kernel."""
-        return self._multiply("score kernels", duals, False)[0] * self.scales[:, None]
+        return self._multiply("score kernels", duals)[0] * self.scales[:, None]
+
+    def mean_squares(self, weights: np.ndarray) -> np.ndarray:
+        """The mean square of each kernel's entries, once it is centred in its feature space."""
+        shares = weights / weights.sum()
+        means, squares = (
+            self._multiply("measure kernels", shares[None], squared=squared)[0]
+            for squared in (False, True)
+        )
+        return ((squares - 2 * means**2) @ shares + (means @ shares) ** 2) * self.scales**2
 
     def release(self) -> None:
         """Free the matrices, here and on the workers."""
@@ -125,13 +134,14 @@ class Grams:
             group.placement.release()
 
     def _multiply(
-        self, name: str, duals: np.ndarray, traced: bool
+        self, name: str, duals: np.ndarray, **options: bool
     ) -> tuple[np.ndarray, np.ndarray]:
+        multiply = partial(multiply_bands, **options)
         lanes = [
             lane
             for group in self._groups
             for lane in group.placement.scan(
-                name, multiply_bands, duals, self._n_kernels, group.stored, traced, read_ahead=False
+                name, multiply, duals, self._n_kernels, group.stored, read_ahead=False
             )
         ]
         products, traces = (reduce(np.add, parts) for parts in zip(*lanes, strict=True))
@@ -139,7 +149,7 @@ class Grams:
 
     def _normalize(self, weights: np.ndarray, normalize: str | None) -> np.ndarray:
         shares = weights / weights.sum()
-        products, diagonals = self._multiply("make Gram matrices", shares[None], True)
+        products, diagonals = self._multiply("make Gram matrices", shares[None], traced=True)
         if not (finite := np.isfinite(products).all(axis=1)).all():
             raise ValueError(
                 f"Kernel {finite.argmin()} has values that are not finite or are beyond 1e38."

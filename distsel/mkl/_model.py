@@ -25,8 +25,7 @@ from distsel.mkl._blocks import View, call_kernel, evaluate_stack
 _LINEAR = (1, 1, 0)
 # Support vectors larger than this stay on the driver, and new rows come to them piece by piece.
 _SHIPPED_BYTES = 64 * 2**20
-# New rows up to this size are read once, and not once for each set of columns.
-_READ_ONCE_BYTES = 32 * 2**20
+_READ_ONCE_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -144,9 +143,7 @@ def build_model(
 
 
 def _score_terms(source: ColumnSource, _: Any, terms: list[Term], duals: np.ndarray) -> np.ndarray:
-    n_rows, width = source.shape
-    if not source.resident and n_rows * width * source.cell_bytes <= _READ_ONCE_BYTES:
-        source = _Held(source)
+    n_rows, source = source.shape[0], read_once(source)
     scores = np.zeros((n_rows, duals.shape[1]))
     for term in terms:
         support, columns = term.support_source(len(duals)), compact(term.view.columns)
@@ -158,17 +155,30 @@ def _score_terms(source: ColumnSource, _: Any, terms: list[Term], duals: np.ndar
     return scores
 
 
+def read_once(source: ColumnSource, room: int = _READ_ONCE_BYTES) -> ColumnSource:
+    """A small source in memory, so that it is not read again for each pass and set of columns."""
+    size = source.shape[0] * source.shape[1] * source.cell_bytes
+    return source if source.resident or size > min(room, _READ_ONCE_BYTES) else _Held(source)
+
+
 class _Held(ColumnSource):
     """A source that has been read into memory, and still knows where its cells came from."""
+
+    portable = False
 
     def __init__(self, source: ColumnSource) -> None:
         self.shape, self.dtype = source.shape, source.dtype
         self.sparse, self.missing = source.sparse, source.missing
         self._origin = source
         self._held = (SparseSource if source.sparse else ArraySource)(source.read())
+        self.resident = self._held.resident
 
     def read(self, *index: Any) -> Any:  # type: ignore[override]
         return self._held.read(*index)
+
+    @property
+    def cell_bytes(self) -> float:
+        return self._held.cell_bytes
 
     def origins(self, axis: int, index: np.ndarray) -> np.ndarray:
         return self._origin.origins(axis, index)

@@ -30,32 +30,12 @@ class Kernels(Protocol):
     def multiply(self, duals: np.ndarray) -> np.ndarray: ...
 
 
-class WithIdentity:
-    """Some kernels, and after them the identity, which only memorises the training rows.
+class Screen(Protocol):
+    """Says which kernels may have weight: at first, and then given β and each βᵀKβ."""
 
-    A kernel on many columns of noise is nearly the identity, and would win weight by memorising.
-    The identity itself does that better, and adds nothing to a prediction.
-    """
+    def first_admitted(self, signs: np.ndarray) -> np.ndarray: ...
 
-    def __init__(self, kernels: Kernels, sample_weights: np.ndarray) -> None:
-        self._kernels, self._diagonal = kernels, 1 / sample_weights
-        self.scales = np.append(kernels.scales, 1.0)
-
-    def combine(self, weights: np.ndarray) -> np.ndarray:
-        gram = self._kernels.combine(weights[:-1])
-        gram[np.diag_indices(len(gram))] += weights[-1] * self._diagonal
-        return gram
-
-    def multiply(self, duals: np.ndarray) -> np.ndarray:
-        return np.vstack([self._kernels.multiply(duals), (duals * self._diagonal)[duals != 0]])
-
-    def without_identity(self, state: State) -> np.ndarray:
-        """The other kernels' weights. If none has any, the closest gets a trace."""
-        weights = state.weights[:-1].copy()
-        if not weights.any():
-            norms = self._kernels.multiply(state.duals) @ state.duals[state.duals != 0]
-            weights[norms.argmax()] = 1e-6
-        return weights
+    def admitted(self, duals: np.ndarray, norms: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -71,6 +51,7 @@ class State:
     gap: float = np.inf
     share_done: float = 0.0
     finished: bool = False
+    admitted: np.ndarray | bool = True
 
     def progress(self) -> Progress:
         return Progress(self.share_done, 1.0, "duality gap", self.gap)
@@ -85,12 +66,15 @@ class Solver:
     costs: np.ndarray
     tol: float
     max_iter: int
+    screen: Screen | None = None
 
     def rounds(self, start: State | None) -> Iterator[State]:
         if start is None:
-            usable = self.kernels.scales > 0
+            admitted = self.screen.first_admitted(self.signs) if self.screen else True
+            usable = (self.kernels.scales > 0) & admitted
             usable = usable if usable.any() else ~usable
             state, gram = self._fit(usable / usable.sum(), None, _FIRST_DAMPING)
+            state = replace(state, admitted=admitted)
         elif start.finished:
             return
         else:
@@ -98,6 +82,9 @@ class Solver:
         while True:
             products = self.kernels.multiply(state.duals)
             norms = products @ state.duals[state.duals != 0]
+            if self.screen:
+                admitted = state.admitted | self.screen.admitted(state.duals, norms)
+                state, norms = replace(state, admitted=admitted), norms * admitted
             yield (state := self._judged(state, norms))
             if state.finished:
                 return
@@ -119,8 +106,9 @@ class Solver:
         ]
         duals, intercepts = map(np.array, zip(*fits, strict=True))
         objective = float(np.vdot(duals, self.signs - duals @ gram / 2))
-        n_solves = 1 if before is None else before.n_solves + 1
-        return State(weights, duals, intercepts, objective, n_solves, damping), gram
+        n_solves, admitted = (1, True) if before is None else (before.n_solves + 1, before.admitted)
+        state = State(weights, duals, intercepts, objective, n_solves, damping, admitted=admitted)
+        return state, gram
 
     def _judged(self, state: State, norms: np.ndarray) -> State:
         excess = norms[self.kernels.scales > 0].max(initial=0.0) - state.weights @ norms
@@ -135,7 +123,7 @@ class Solver:
         """A state with a lower objective; or, if none is found, this one marked as finished."""
         working = state.weights > 0
         working[np.argsort(-norms, kind="stable")[:_ENTRANTS]] = True
-        working &= self.kernels.scales > 0
+        working &= (self.kernels.scales > 0) & state.admitted
         # In units of the absolute gap, the damping fades as the optimum nears.
         unit = state.gap * state.objective
         hessian = self._hessian(state.duals, gram, products[working]) / unit

@@ -193,7 +193,7 @@ def test_a_store_larger_than_the_budget_is_streamed(tmp_path):
 def test_too_many_rows_are_refused_with_a_number_that_fits():
     X, y = classes(400, 500, 2)
     with dask.config.set({"distsel.memory-limit": 24 * 300**2, "num_workers": 1}):
-        with pytest.raises(MemoryPlanError, match=r"needs 3\.66 MiB.*At most 300 rows"):
+        with pytest.raises(MemoryPlanError, match=r"needs 3\.66 MiB.*at most 300 rows"):
             FisherDiscriminant().fit(X, y)
         assert FisherDiscriminant().fit(X[:300], y[:300]).score(X, y) == 1
 

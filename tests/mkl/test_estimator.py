@@ -232,7 +232,7 @@ def test_stopping_early_warns():
 def test_too_many_rows_are_refused_with_a_number_that_fits():
     X, y = problem(500)
     with dask.config.set({"distsel.memory-limit": 16 * 300**2}):
-        with pytest.raises(MemoryPlanError, match=r"needs 3\.81 MiB.*At most 300 rows"):
+        with pytest.raises(MemoryPlanError, match=r"needs 3\.81 MiB.*at most 300 rows"):
             MultipleKernelSVC().fit(X, y)
         assert MultipleKernelSVC().fit(X[:300], y[:300]).score(X, y) > 0.7
 
