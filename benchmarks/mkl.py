@@ -113,6 +113,20 @@ def views(arguments):
         print_row(name, ours, theirs, weights.get(name, 1.0), seconds)
 
 
+def noise(arguments):
+    """Ten columns that matter beside a group of noise, on 100 rows."""
+    print_row("noise columns", "its mean weight", "draws of 100 in which it has any", header=True)
+    for width in (10, 100, 1000):
+        groups, weights = {"signal": range(10), "noise": range(10, 10 + width)}, []
+        for rng in map(np.random.default_rng, range(1000, 1100)):
+            X = rng.normal(size=(100, 10 + width))
+            y = X[:, :10].sum(axis=1) / np.sqrt(10) + rng.normal(0, 0.5, 100) > 0
+            weights.append(
+                MultipleKernelSVC(feature_groups=groups).fit(X, y).group_weights_["noise"]
+            )
+        print_row(width, np.mean(weights), np.count_nonzero(weights))
+
+
 def planted(n, d):
     """Two classes that depend on four columns, two of them in a curved way."""
     rng = np.random.default_rng(0)
@@ -175,6 +189,7 @@ PARTS = {
     "closed-form": lambda arguments: compare(arguments, closed_form, 2),
     "reduced-gradient": lambda arguments: compare(arguments, reduced_gradient, 2),
     "views": views,
+    "noise": noise,
     "memory": memory,
     "many-kernels": many_kernels,
     "wide-kernel": wide_kernel,

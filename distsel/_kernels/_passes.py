@@ -10,8 +10,7 @@ import numpy as np
 
 from distsel._kernels._tiles import PRODUCT_DEPTH, TILE_CELLS, Scaling, tiles
 from distsel.data import Block, ColumnSource, ColumnStatistics, read_block
-from distsel.engine import Job, Placement, Region, Slot
-from distsel.engine._plan import require_memory
+from distsel.engine import Job, Placement, Region, Slot, require_memory
 
 _COSTLY_ROWS = 512
 # Below this, starting a job takes longer than the work.

@@ -1,7 +1,7 @@
 from ._fetch import fetch_columns
 from ._job import Job, Placement
 from ._launch import connect, local_cluster
-from ._plan import MemoryPlanError, Region
+from ._plan import MemoryPlanError, Region, require_memory
 from ._progress import Progress, ProgressBar
 from ._settings import local_threads
 from ._shelf import Slot
@@ -20,6 +20,7 @@ __all__ = [
     "fetch_columns",
     "local_cluster",
     "local_threads",
+    "require_memory",
     "scratch_file",
     "single_threaded_blas",
 ]

@@ -8,8 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
-import numpy as np
-
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -25,8 +23,6 @@ def in_order(
 
     from distsel.engine import local_threads
 
-    # Once glibc has freed so large a block, it reuses smaller ones and asks for no fresh pages.
-    np.empty(30 * 2**20, np.uint8)
     threads = min(local_threads(), most_threads)
     pending: deque[Future[_Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:

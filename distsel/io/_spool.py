@@ -114,7 +114,7 @@ class Spool(ColumnSource):
         self.n_missing = sum(band.n_missing for band in self._bands)
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
-        wanted, order = positions(rows, self.shape[0]), ALL
+        wanted, order = positions(rows, self.shape[0]), None
         if (wanted[1:] <= wanted[:-1]).any():
             wanted, order = np.unique(wanted, return_inverse=True)
         if isinstance(columns, slice):
@@ -134,7 +134,7 @@ class Spool(ColumnSource):
             values = np.empty(shape, self.dtype)
             for span, part in zip(spans.values(), parts, strict=True):
                 values[span] = part
-        return values if order is ALL else values[order]
+        return values if order is None else values[order]
 
     @property
     def cell_bytes(self) -> float:

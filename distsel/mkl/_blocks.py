@@ -151,7 +151,13 @@ class _Buffer:
 
 
 def multiply_bands(
-    slots: Iterable[Slot], duals: np.ndarray, n_kernels: int, stored: bool, *, traced: bool = False, squared: bool = False
+    slots: Iterable[Slot],
+    duals: np.ndarray,
+    n_kernels: int,
+    stored: bool,
+    *,
+    traced: bool = False,
+    squared: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Kβ at the nonzero entries of `duals`, a row for each kernel. If `traced`, Σ βᵢ Kᵢᵢ too.
 

@@ -22,7 +22,8 @@ from distsel.engine import Job, single_threaded_blas
 from distsel.mkl._bank import Kernel, build_bank, group_by_columns
 from distsel.mkl._blocks import View
 from distsel.mkl._grams import Grams, require_room
-from distsel.mkl._model import Model, build_model, read_once, require_support_memory
+from distsel.mkl._held import columns_for_fit
+from distsel.mkl._model import Model, build_model, require_support_memory
 from distsel.mkl._solver import Solver, State
 from distsel.mkl._sources import Sources
 
@@ -146,10 +147,9 @@ class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
         with Job("learn kernels", verbose=self.verbose) as job:
             require_room(job, len(costs))
             used, sets = group_by_columns(bank, training.matrix)
-            source = training.source.subset(columns=compact(used))
             curved = (len(c) for c, members in sets for m in members if bank[m].kind != "linear")
-            require_support_memory(job, source, len(costs), max(curved, default=0))
-            source = read_once(source, min(job.driver_budget, job.thread_budget) // 8)
+            require_support_memory(job, training.source, len(costs), max(curved, default=0))
+            source = columns_for_fit(job, training.source, used)
             views = self._views(job, source, training.weights, bank, sets)
             grams = Grams(job, source, views, training.weigh(), self.normalize, len(signs))
             compares = self.kernels is None and len(self.feature_groups or ()) > 1

@@ -134,7 +134,7 @@ class Grams:
             group.placement.release()
 
     def _multiply(
-        self, name: str, duals: np.ndarray, **options: bool
+        self, name: str, duals: np.ndarray, **options: Any
     ) -> tuple[np.ndarray, np.ndarray]:
         multiply = partial(multiply_bands, **options)
         lanes = [

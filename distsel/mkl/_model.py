@@ -21,11 +21,11 @@ from distsel._kernels import (
 from distsel.data import ArraySource, ColumnSource, SparseSource, compact, read_block
 from distsel.engine import Job, fetch_columns
 from distsel.mkl._blocks import View, call_kernel, evaluate_stack
+from distsel.mkl._held import held_if_small
 
 _LINEAR = (1, 1, 0)
 # Support vectors larger than this stay on the driver, and new rows come to them piece by piece.
 _SHIPPED_BYTES = 64 * 2**20
-_READ_ONCE_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def build_model(
 
 
 def _score_terms(source: ColumnSource, _: Any, terms: list[Term], duals: np.ndarray) -> np.ndarray:
-    n_rows, source = source.shape[0], read_once(source)
+    n_rows, source = source.shape[0], held_if_small(source)
     scores = np.zeros((n_rows, duals.shape[1]))
     for term in terms:
         support, columns = term.support_source(len(duals)), compact(term.view.columns)
@@ -153,35 +153,6 @@ def _score_terms(source: ColumnSource, _: Any, terms: list[Term], duals: np.ndar
             rows = slice(start, start + height)
             scores[rows] += _cross_kernel(source.subset(rows, columns), support, term) @ duals
     return scores
-
-
-def read_once(source: ColumnSource, room: int = _READ_ONCE_BYTES) -> ColumnSource:
-    """A small source in memory, so that it is not read again for each pass and set of columns."""
-    size = source.shape[0] * source.shape[1] * source.cell_bytes
-    return source if source.resident or size > min(room, _READ_ONCE_BYTES) else _Held(source)
-
-
-class _Held(ColumnSource):
-    """A source that has been read into memory, and still knows where its cells came from."""
-
-    portable = False
-
-    def __init__(self, source: ColumnSource) -> None:
-        self.shape, self.dtype = source.shape, source.dtype
-        self.sparse, self.missing = source.sparse, source.missing
-        self._origin = source
-        self._held = (SparseSource if source.sparse else ArraySource)(source.read())
-        self.resident = self._held.resident
-
-    def read(self, *index: Any) -> Any:  # type: ignore[override]
-        return self._held.read(*index)
-
-    @property
-    def cell_bytes(self) -> float:
-        return self._held.cell_bytes
-
-    def origins(self, axis: int, index: np.ndarray) -> np.ndarray:
-        return self._origin.origins(axis, index)
 
 
 def _cross_kernel(source: ColumnSource, support: ColumnSource, term: Term) -> np.ndarray:

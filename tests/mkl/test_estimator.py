@@ -3,6 +3,7 @@ import tracemalloc
 
 import cvxpy as cp
 import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_wine, make_circles
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import laplacian_kernel, polynomial_kernel, rbf_kernel
@@ -22,7 +24,7 @@ import distsel
 from distsel import MultipleKernelSVC
 from distsel._base._checkpoint import Checkpoint
 from distsel.engine import MemoryPlanError
-from distsel.mkl import Kernel, simplemkl_bank
+from distsel.mkl import Kernel, _held, _model, simplemkl_bank
 from tests.any_estimator import AnyEstimatorCases
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -163,7 +165,10 @@ def test_kernels_beyond_the_budget_give_the_same_model_within_it():
 
 
 @pytest.mark.parametrize("form", ["array", "sparse", "store", "cluster", "tight"])
-def test_kernels_on_very_many_columns_are_summed_block_by_block(form, tmp_path, request):
+def test_kernels_on_very_many_columns_are_summed_block_by_block(
+    form, tmp_path, request, monkeypatch
+):
+    monkeypatch.setattr(_held, "_HELD_BYTES", 0)
     rng = np.random.default_rng(0)
     y = np.arange(90) % 2
     X = (rng.random((90, 30_000)) < 0.03 + 0.01 * y[:, None] * (np.arange(30_000) < 9000)) * 1.0
@@ -187,6 +192,39 @@ def test_kernels_on_very_many_columns_are_summed_block_by_block(form, tmp_path, 
     gram = np.tensordot(model.kernel_weights_ / sizes, grams, 1)
     peer = SVC(kernel="precomputed", C=model.C, tol=1e-9).fit(gram[:80], y[:80])
     assert_allclose(model.decision_function(given), peer.decision_function(gram), atol=1e-5)
+
+
+@pytest.mark.parametrize("form", ["array", "sparse", "store", "cluster"])
+def test_a_model_too_large_to_ship_scores_new_rows_on_the_driver(
+    form, tmp_path, request, monkeypatch
+):
+    X, y = problem(400, 6)
+    X[np.abs(X) < 0.5] = 0
+    options = {"normalize": None, "standardize": False}
+    model = MultipleKernelSVC([Kernel("rbf", slice(4), gamma=0.3)], **options).fit(X[:70], y[:70])
+    peer = SVC(C=model.C, gamma=0.3, tol=1e-9).fit(X[:70, :4], y[:70])
+    given = sparse.csr_array(X) if form == "sparse" else X
+    if form in ("store", "cluster"):
+        given = distsel.write_matrix(tmp_path / "X.zarr", X)
+    if form == "cluster":
+        request.getfixturevalue("client")
+    monkeypatch.setattr(_model, "_SHIPPED_BYTES", 0)
+    monkeypatch.setattr(_model, "TILE_CELLS", 0)
+    monkeypatch.setattr(_held, "_HELD_BYTES", 0)
+    monkeypatch.delattr(_model, "sum_over_blocks")
+    assert_allclose(model.decision_function(given), peer.decision_function(X[:, :4]), atol=2e-4)
+
+
+@pytest.mark.parametrize("held_bytes", [2**20, 1000])
+def test_few_columns_of_a_dask_array_are_computed_once(held_bytes, monkeypatch):
+    monkeypatch.setattr(_held, "_HELD_BYTES", held_bytes)
+    (X, y), calls = problem(), []
+    lazy = da.from_array(X).map_blocks(lambda block: calls.append(1) or block, meta=X[:0])
+    bank = [Kernel("linear", [1]), Kernel("rbf", [1, 3])]
+    model = MultipleKernelSVC(bank).fit(lazy, y)
+    assert len(calls) == 1
+    expected = MultipleKernelSVC(bank).fit(X, y).decision_function(X)
+    assert_allclose(model.decision_function(X), expected)
 
 
 def test_a_users_function_runs_on_the_workers(client):
@@ -264,15 +302,26 @@ def test_bad_kernel_parameters_are_refused(bad):
         Kernel("poly", **bad)
 
 
-@pytest.mark.parametrize(("n", "signal", "noise"), [(100, 10, 100), (300, 30, 500), (300, 5, 5)])
+@pytest.mark.parametrize(("n", "signal", "noise"), [(100, 10, 100), (100, 10, 1000), (300, 5, 5)])
 def test_a_source_of_noise_wins_no_weight_by_memorising(n, signal, noise):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(n, signal + noise))
-    y = X[:, :signal].sum(axis=1) / np.sqrt(signal) + 0.5 * rng.normal(size=n) > 0
     groups = {"signal": range(signal), "noise": range(signal, signal + noise)}
-    model = MultipleKernelSVC(feature_groups=groups).fit(X, y)
-    assert model.group_weights_["signal"] > 0.8
-    assert model.kernel_weights_.sum() == pytest.approx(1)
+    for rng in map(np.random.default_rng, range(10)):
+        X = rng.normal(size=(n, signal + noise))
+        y = X[:, :signal].sum(axis=1) / np.sqrt(signal) + 0.5 * rng.normal(size=n) > 0
+        model = MultipleKernelSVC(feature_groups=groups).fit(X, y)
+        assert model.group_weights_["noise"] <= (0 if noise > 5 else 0.3)
+        assert model.kernel_weights_.sum() == pytest.approx(1)
+
+
+def test_a_source_that_helps_only_beside_another_is_admitted_and_a_resumed_fit_keeps_it(tmp_path):
+    rng = np.random.default_rng(0)
+    y, drift = np.arange(200) % 2, np.repeat(rng.normal(size=(100, 1)), 2, axis=0)
+    X = np.c_[y + drift[:, 0], drift + rng.normal(size=(200, 60))]
+    groups = {"measured": [0], "drift": range(1, 61)}
+    model = MultipleKernelSVC(feature_groups=groups, checkpoint_dir=tmp_path).fit(X, y)
+    assert model.group_weights_["drift"] > 0.1
+    assert model.score(X, y) > 0.97
+    assert_array_equal(clone(model).fit(X, y).kernel_weights_, model.kernel_weights_)
 
 
 def test_sources_with_no_signal_still_get_weights_that_add_up():
