@@ -45,18 +45,20 @@ def training(arguments):
     data, count, n_stages = arguments.data, arguments.samples, arguments.stages
     faces, folder = cbcl_faces(data), data.absolute() / "images/nonface_scenes"
     compile_kernels(data)
-    same = {"max_features": None, "mirror": False, "jitter": False, "n_negatives": count}
+    same = {"mirror": False, "jitter": False, "n_negatives": count}
     rates = {"min_detection_rate": 0.995, "max_false_positive_rate": 0.5}
-    ours = CascadeDetector(n_stages=n_stages, **same, **rates)
-    with threads(1):
-        seconds, _ = best_time(lambda: ours.fit(faces[:count], folder), 1)
+    trained = []
+    for name, searched in ("distsel", None), ("distsel, 5,000 features a stage", 5000):
+        ours = CascadeDetector(n_stages=n_stages, max_features=searched, **same, **rates)
+        with threads(1):
+            trained.append((name, *best_time(partial(ours.fit, faces[:count], folder), 2)))
     work = arguments.keep or Path(tempfile.mkdtemp())
     theirs = peers.train_cascade(
         arguments.traincascade, work, faces, list_pictures(folder), count, n_stages
     )
     print_row("trainer", "seconds", "stumps", "boxes", "recall", "average precision", header=True)
     peer = CascadeDetector.from_opencv(work / "cascade.xml")
-    for name, time, detector in ("distsel", seconds, ours), ("OpenCV", theirs, peer):
+    for name, time, detector in *trained, ("OpenCV", theirs, peer):
         scores, stumps = judge_faces(data, detector, CBCL_GROWTH), len(detector.cascade_.thresholds)
         print_row(name, time, stumps, scores.n_detections, *scores[1:3])
 
@@ -88,8 +90,8 @@ def scanning(arguments):
     photos = list(scenes.pictures(arguments.data, "mit_cmu_faces").values())
     sets = {
         "22 photographs": photos[::3],
-        "160 x 120, 20 times": [cv2.resize(photos[0], (160, 120))] * 20,
-        "3840 x 2160": [cv2.resize(photos[0], (3840, 2160))],
+        "100 x 100, 65 of them": [cv2.resize(photo, (100, 100)) for photo in photos],
+        "4,000 x 3,000": [cv2.resize(photos[0], (4000, 3000))],
     }
     print_row("cascade", "pictures", "threads", "distsel", "OpenCV", "lead", header=True)
     for path, names in zip(STOCK, (sets, list(sets)[:1]), strict=True):
@@ -221,7 +223,7 @@ def configure(parser):
     parser.add_argument("--traincascade", default="opencv_traincascade", help="from OpenCV 3.4")
     parser.add_argument("--keep", type=Path, help="an empty folder for that program's files")
     parser.add_argument("--samples", type=int, default=1000, help="per class, in training")
-    parser.add_argument("--stages", type=int, default=8, help="in training")
+    parser.add_argument("--stages", type=int, default=7, help="in training")
     parser.add_argument("--features", nargs="+", default=["haar", "channels"], help="for cars")
 
 

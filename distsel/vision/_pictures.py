@@ -81,7 +81,8 @@ def is_path(value: Any) -> bool:
 @contextmanager
 def _opened(path: Any) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as image:
+        # Given a name, Pillow maps a plain TIFF into memory, and garbles it if it is rotated.
+        with open(path, "rb") as file, Image.open(file) as image:
             # Pillow goes by content, not by suffix, and would hand this to Ghostscript to run.
             if image.format == "EPS":
                 raise ValueError("it is a PostScript program")

@@ -103,8 +103,10 @@ def test_every_form_of_a_picture_reads_as_upright_grey(tmp_path):
         image.save(forms[-1])
     exif = Image.Exif()
     exif[0x0112] = 6
-    Image.fromarray(np.rot90(grey)).save(tmp_path / "turned.png", exif=exif)
-    forms += [tmp_path / "turned.png", grey / 255, rgb.astype("f4"), grey.astype(int), rgb[..., :1]]
+    for name in "turned.png", "turned.tif":
+        forms.append(tmp_path / name)
+        Image.fromarray(np.rot90(grey)).save(forms[-1], exif=exif)
+    forms += [grey / 255, rgb.astype("f4"), grey.astype(int), rgb[..., :1]]
     for form in forms:
         assert_array_equal(read_picture(form), grey)
 
