@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -83,7 +84,10 @@ def detect(
     for path in drawings.values():
         check_file(str(path), [], overwrite, None)
     true_boxes = None if truth is None else _read_truth(truth, names)
-    with cluster(workers, scheduler), working("Detecting"):
+    with (
+        cluster(workers, scheduler) if workers or scheduler else nullcontext(),
+        working("Detecting"),
+    ):
         found = detection.run_all(named)
 
     rows = [
@@ -100,7 +104,8 @@ def detect(
             f"Of {_counted(scores.n_objects, 'true object')}: precision {scores.precision:.3f},"
             f" recall {scores.recall:.3f}, average precision {scores.average_precision:.3f}."
         )
-    _draw(found, drawings)
+    if drawings:
+        _draw(found, drawings)
     if out is not None:
         with staged(out, overwrite=overwrite) as draft:
             if as_json or out.lower().endswith(".json"):

@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from distsel.engine import local_threads
+from distsel import engine
 from distsel.vision._cascade import Cascade
 from distsel.vision._merging import best_first, drop_nested, merge_and_count
 from distsel.vision._pictures import count_pixels, read_picture
 from distsel.vision._scanning import OVERHANG, Grid, find_windows
-
-if TYPE_CHECKING:
-    from distsel.engine import Slot
 
 
 def _between(kind: Any, low: float, high: float = np.inf) -> Callable[[Any], bool]:
@@ -66,13 +63,13 @@ class Detection:
     def _sizes(self) -> tuple[tuple[float, float], tuple[float, float]]:
         return _limits(self.min_size, 0), _limits(self.max_size, np.inf)
 
-    def run(self, picture: np.ndarray, n_threads: int) -> np.ndarray:
+    def run(self, picture: np.ndarray, threaded: bool = True) -> np.ndarray:
         if len(self.cascade.stage_sizes) == 0:
             return np.zeros((0, 5))
         overhang = OVERHANG * self.merge if self.overhang is None else self.overhang
         skips = not self.merge and self.step is None and self.cascade.kind == "haar"
         grid = Grid(float(self.scale_factor), self.step, overhang, *self._sizes, skips)
-        boxes = find_windows(self.cascade, picture, grid, n_threads)
+        boxes = find_windows(self.cascade, picture, grid, threaded)
         if self.merge:
             boxes, counts = merge_and_count(boxes)
             boxes = drop_nested(boxes[counts > self.min_neighbors])
@@ -87,11 +84,8 @@ class Detection:
         """Pictures go to the workers whole, but this process's threads share a lone one."""
         items = list(pictures.values())
         if len(items) == 1:
-            return dict.fromkeys(pictures, self.run(read_picture(items[0]), local_threads()))
-
-        from distsel.engine import Job
-
-        with Job("detect") as job:
+            return dict.fromkeys(pictures, self.run(read_picture(items[0])))
+        with engine.Job("detect") as job:
             sizes = [count_pixels(item) for item in items]
             placement = job.place_items(items, read_picture, sizes, keep=False)
             lanes = placement.scan("detect objects", _detect, self, read_ahead=False)
@@ -104,5 +98,5 @@ def _limits(size: Any, default: float) -> tuple[float, float]:
     return tuple(size) if np.ndim(size) else (default if size is None else size, default)
 
 
-def _detect(slots: Iterable[Slot], detection: Detection) -> list[tuple[int, np.ndarray]]:
-    return [(slot.index, detection.run(slot.data, 1)) for slot in slots]
+def _detect(slots: Iterable[engine.Slot], detection: Detection) -> list[tuple[int, np.ndarray]]:
+    return [(slot.index, detection.run(slot.data, threaded=False)) for slot in slots]

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from distsel._base import Training, draw_seed, run_rounds
 from distsel.boost import CascadeClassifier, CascadeSettings, CascadeState, solve_cascade
 from distsel.data import as_matrix
-from distsel.engine import Job, local_threads
+from distsel.engine import Job
 from distsel.io import staged
 from distsel.vision._cascade import Cascade
 from distsel.vision._detection import Detection
@@ -236,7 +236,7 @@ class CascadeDetector(BaseEstimator):
         check_is_fitted(self)
         options = (min_size, max_size, step, min_score, min_neighbors, overhang)
         detection = Detection(self.cascade_, scale_factor, merge, *options)
-        return detection.run(read_picture(image), local_threads())
+        return detection.run(read_picture(image))
 
     def detect_all(self, pictures: Any, **options: Any) -> dict[Any, np.ndarray]:
         """`detect` on a folder or a sequence of pictures, spread over the current workers.

@@ -9,6 +9,7 @@ from math import inf
 
 import numpy as np
 
+from distsel import engine
 from distsel.vision._cascade import Cascade
 from distsel.vision._features import Size
 from distsel.vision._planes import SPARE, Planes, by_octave, read_only, resizing_room
@@ -104,7 +105,7 @@ def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: 
     return np.concatenate(found)
 
 
-def find_windows(cascade: Cascade, picture: np.ndarray, grid: Grid, n_threads: int) -> np.ndarray:
+def find_windows(cascade: Cascade, picture: np.ndarray, grid: Grid, threaded: bool) -> np.ndarray:
     """The x, y, width, height and score of each window that passes, in no particular order."""
     bands = _remembered_bands(grid, cascade.kind, cascade.window, picture.shape)
 
@@ -119,8 +120,8 @@ def find_windows(cascade: Cascade, picture: np.ndarray, grid: Grid, n_threads: i
         return boxes
 
     pixels = bands[:, 4] * bands[:, 5]
-    n_threads = min(n_threads, int(pixels.sum() / _THREAD_PIXELS), len(bands))
-    if n_threads <= 1:
+    useful = min(int(pixels.sum() / _THREAD_PIXELS), len(bands)) if threaded else 1
+    if useful <= 1 or (n_threads := min(useful, engine.local_threads())) == 1:
         return scan(bands)
     # Dealt to and fro, from the costliest down, the threads' shares come out even.
     bands = bands[np.argsort(-pixels / bands[:, STEP] ** 2)]
