@@ -22,6 +22,7 @@ import zarr
 from _common import best_time, print_row, ratio, simulate, threads
 from _selectors import Adelie
 from distributed import Client, wait
+from scipy.sparse import issparse
 
 import distsel
 from distsel.engine import local_cluster
@@ -47,9 +48,9 @@ ESTIMATORS = {
 
 
 def quickly(work):
-    """The least time of up to ten runs, or fewer if they are slow; and the result."""
+    """The least time of up to thirty runs, or fewer if they are slow; and the result."""
     first, result = best_time(work, 1)
-    again = 0 if first > 2 else int(np.clip(0.2 / first, 1, 9))
+    again = 0 if first > 2 else int(np.clip(0.2 / first, 1, 29))
     return min(first, best_time(work, again)[0]) if again else first, result
 
 
@@ -65,15 +66,22 @@ def peer_times(name, X, y, steps, adelie):
             peers.discriminant if name == "lda" else peers.closed_form_mkl, X, y, steps
         )
     times = dict(zip(steps, step_times(peers.filter_and_svm, X, y, steps), strict=True))
+    repeats = 30 if len(y) < 100 else 3
     if name in ("boost", "cascade"):
         count = peers.ROUNDS if name == "boost" else peers.count_stumps(ESTIMATORS[name].fit(X, y))
         stumps = partial(peers.lightgbm_stumps, count=count)
         times["fit"], times["predict"] = step_times(stumps, X, y, steps[:2])
     elif name == "stability":
         half = np.arange(len(y)) // (y.max() + 1) % 2 == 0
-        times["fit"] = RESAMPLES * adelie.timed(X[half], y[half], 5, "gaussian", repeats=3)[0]
+        drawing, rows = quickly(
+            lambda: X[half].tocsc() if issparse(X) else np.asfortranarray(X[half])
+        )
+        fitting = adelie.timed(rows, y[half], 5, "gaussian", repeats=repeats)[0]
+        times["fit"] = RESAMPLES * (drawing + fitting)
     else:
-        times["fit"] = adelie.timed(X, y, peers.K, "gaussian", repeats=3, folds=name == "cv")[0]
+        times["fit"] = adelie.timed(X, y, peers.K, "gaussian", repeats=repeats, folds=name == "cv")[
+            0
+        ]
     return np.array(list(times.values()))
 
 

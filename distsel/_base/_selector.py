@@ -29,6 +29,8 @@ class ColumnSelectorMixin(SelectorMixin, MatrixEstimator):
         wants_frame = _get_output_config("transform", self)["dense"] != "default"
         if wants_frame and is_instance(X, "pandas", "DataFrame"):
             return X.iloc[:, found]
+        if sparse.issparse(X) and X.format == "csr" and not wants_frame:
+            return X[:, found]
         source = matrix.source.subset(columns=found)
         values = fetch_columns(matrix.source, found)
         if source.missing is not None:

@@ -14,7 +14,8 @@ from distsel.engine import Job, Placement, Region, Slot, require_memory
 
 _COSTLY_ROWS = 512
 # Below this, starting a job takes longer than the work.
-_DIRECT_CELLS = 2**19
+_DIRECT_CELLS = 2**21
+_SENDING_SWEEPS = 8
 
 
 def require_squares(
@@ -106,7 +107,8 @@ def sum_over_blocks(
     n_rows, width = source.shape
     if not source.portable and n_rows * width * cost <= _DIRECT_CELLS:
         return function(source, slice(None), *model)
-    with Job(name) as job:
+    # Sending a cell to a worker takes as long as many sweeps.
+    with Job(name, local=not source.portable and cost < _SENDING_SWEEPS) as job:
         weighed = None if cost == 1 else source.cell_bytes * cost
         # Costly work goes over the whole model for each block, which only many rows repay.
         size = max(int(_COSTLY_ROWS * width * weighed), 2**25) if weighed else None

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from distsel.data import ALL, ColumnSource
+from distsel.data import ALL, ColumnSource, compact
 from distsel.engine._job import Job
 from distsel.engine._plan import Region
 from distsel.engine._shelf import Slot
@@ -19,26 +19,32 @@ def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
     if not source.portable or len(columns) == 0:
         return source.pick(columns)
     wanted, order = np.unique(columns, return_inverse=True)
-    part = source.subset(ALL, wanted)
+    part = source.subset(ALL, compact(wanted))
     with Job("read columns") as job:
-        regions = job.split(part, block_bytes=2**20)
-        placement = job.place(part, regions, _read, keep=False)
-        # A worker holds several copies of what it sends, so much data comes in instalments.
-        size = part.shape[0] * part.shape[1] * part.cell_bytes
-        count = min(int(8 * size / (job.thread_budget * job.n_threads)) + 1, len(regions))
-        values = None if source.sparse else np.empty(part.shape, part.dtype, order="F")
-        pieces = {}
-        for first in range(count):
-            only = np.arange(first, len(regions), count)
-            for lane in placement.scan("read columns", _collect, only=only, read_ahead=False):
-                for index, block in lane:
-                    if values is None:
-                        pieces[index] = block
-                    else:
-                        values[:, regions[index].columns] = block
-    if values is None:
-        values = sparse.hstack([pieces[index] for index in sorted(pieces)], format="csc")
+        pieces = _pieces(job, part)
+        values: Any = None
+        if source.sparse:
+            in_order = sorted(pieces, key=lambda piece: piece[0].start)
+            values = sparse.hstack([cells for _, cells in in_order], format="csc")
+        else:
+            for span, cells in pieces:
+                if values is None:
+                    values = np.empty_like(cells, part.dtype, shape=part.shape)
+                values[:, span] = cells
     return values if np.array_equal(wanted, columns) else values[:, order]
+
+
+def _pieces(job: Job, source: ColumnSource) -> Iterator[tuple[Any, Any]]:
+    """Spans of columns and their cells, in any order."""
+    regions = job.split(source, block_bytes=2**20)
+    placement = job.place(source, regions, _read, keep=False)
+    # A worker holds several copies of what it sends, so much data comes in instalments.
+    size = source.shape[0] * source.shape[1] * source.cell_bytes
+    count = min(int(8 * size / (job.thread_budget * job.n_threads)) + 1, len(regions))
+    for first in range(count):
+        only = np.arange(first, len(regions), count)
+        for lane in placement.scan("read columns", _collect, only=only, read_ahead=False):
+            yield from ((regions[index].columns, cells) for index, cells in lane)
 
 
 def _read(source: ColumnSource, region: Region) -> Any:

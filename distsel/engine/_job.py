@@ -55,6 +55,7 @@ class Job:
     ----------
     name : what the progress bar and the dashboard call this job.
     verbose : whether to show a progress bar.
+    local : whether to keep to this process's threads even if there is a client.
 
     Attributes
     ----------
@@ -64,8 +65,8 @@ class Job:
     round_trip_bytes : how much is better sent on the off chance than asked for in another scan.
     """
 
-    def __init__(self, name: str, *, verbose: bool = False) -> None:
-        self.name, self._verbose = name, verbose
+    def __init__(self, name: str, *, verbose: bool = False, local: bool = False) -> None:
+        self.name, self._verbose, self._local = name, verbose, local
         self.bytes_scanned = 0.0
         self._id = uuid.uuid4().hex
         self._rounds = self._reserved = 0
@@ -95,7 +96,7 @@ class Job:
 
     def _find_workers(self, stack: ExitStack) -> Threads | Cluster:
         # Nobody can have a client unless distributed is loaded, and loading it is slow.
-        if "distributed" in sys.modules:
+        if "distributed" in sys.modules and not self._local:
             from distsel.engine._cluster import Cluster, current_client
 
             if client := stack.enter_context(current_client()):

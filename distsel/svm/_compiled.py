@@ -39,14 +39,14 @@ def standardize(
         total = present = mass = squares = 0.0
         for i in range(x.size):
             known, weight = x[i] == x[i], weights[i]
-            total += weight * (x[i] - shift if known else 0.0)
+            shifted = x[i] - shift if known else 0.0
+            total += weight * shifted
+            squares += weight * shifted * shifted
             present += weight if known else 0.0
-        mean = shift + (total / present if present > 0 else 0.0)
-        for i in range(x.size):
-            centred = x[i] - mean if x[i] == x[i] else 0.0
-            squares += weights[i] * centred * centred
-            mass += weights[i]
-        std = np.sqrt(squares / mass)
+            mass += weight
+        drift = total / present if present > 0 else 0.0
+        mean, spread = shift + drift, squares - total * drift
+        std = np.sqrt(spread / mass) if spread > 0 else 0.0
         scale, limit = 1 / std if std > 0 else 0.0, limits[j]
         for i in range(x.size):
             score = (x[i] - mean if x[i] == x[i] else 0.0) * scale

@@ -124,9 +124,11 @@ def make_design(
     step = max(_TILE_CELLS // len(targets), 1)
     for start in range(0, len(columns), step):
         part = slice(start, start + step)
-        values = np.array(columns[part])
-        if samples is not None:
-            values = values.take(samples, axis=1)
+        values = np.array(
+            columns[part]
+            if samples is None
+            else [np.asarray(c).take(samples) for c in columns[part]]
+        )
         standardize(values, weights, targets, limits[part], rows[1:][part], moments[part])
     return Design(rows), moments.T
 

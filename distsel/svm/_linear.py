@@ -55,9 +55,8 @@ class Problem:
         """Values for this problem's rows, along the last axis, as values for the matrix's."""
         if self.rows is None:
             return values
-        spread = np.zeros((*values.shape[:-1], self.n_rows))
-        np.add.at(spread.T, self.rows, values.T)
-        return spread
+        spread = [np.bincount(self.rows, row, self.n_rows) for row in np.atleast_2d(values)]
+        return np.reshape(spread, (*values.shape[:-1], self.n_rows))
 
     def design(
         self, columns: Sequence[Column], dtype: type = np.float64, limit: float = np.inf
@@ -70,12 +69,10 @@ class Problem:
         limits[: len(self.forced)] = np.inf
         return make_design(columns, self.rows, self.weights, self.targets, limits, dtype)
 
-    def z_scores(
-        self, columns: Sequence[Column], dtype: type = np.float64
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def z_scores(self, columns: Sequence[Column]) -> tuple[np.ndarray, np.ndarray]:
         """The columns' z-scores, with a row for each; and their means and σ."""
         limits, ones = np.full(len(columns), np.inf), np.ones(len(self.costs))
-        design, moments = make_design(columns, self.rows, self.weights, ones, limits, dtype)
+        design, moments = make_design(columns, self.rows, self.weights, ones, limits, np.float64)
         return design.dense()[1:], moments
 
 

@@ -96,10 +96,16 @@ def half_samples(
     rarity = np.argsort(np.argsort(np.bincount(codes), kind="stable"))
     strata = np.full(groups.max() + 1, rarity.max())
     np.minimum.at(strata, groups, rarity[codes])
+    # Small integers sort in linear time.
+    strata, alternate = (
+        strata.astype(np.min_scalar_type(rarity.max())),
+        np.arange(len(strata)) % 2 == 0,
+    )
     halves: list[np.ndarray] = []
     while len(halves) < count:
         side = np.empty(len(strata), dtype=bool)
-        side[np.lexsort((rng.random(len(strata)), strata))] = np.arange(len(strata)) % 2 == 0
+        order = rng.random(len(strata)).argsort()
+        side[order[strata[order].argsort(kind="stable")]] = alternate
         halves += [np.flatnonzero(side[groups]), np.flatnonzero(~side[groups])]
     return halves[:count]
 

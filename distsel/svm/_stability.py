@@ -13,6 +13,7 @@ from distsel._base import draw_seed
 from distsel.data import Column
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMSelector
+from distsel.svm._design import Design, make_design
 from distsel.svm._linear import Problem
 from distsel.svm._queries import linear_query
 from distsel.svm._scanner import Scanner
@@ -124,7 +125,8 @@ class StabilitySelector(BaseSVMSelector):
         require_members(training, codes, 2, "each half of the samples needs one")
         rng, whole = np.random.default_rng(seed), self._problem(training)
         halves = half_samples(training.codes, codes, self.n_resamples, rng)
-        if any(len(np.unique(training.codes[rows])) < len(self.classes_) for rows in halves):
+        sizes = (np.bincount(training.codes[rows], minlength=len(self.classes_)) for rows in halves)
+        if not all(map(np.all, sizes)):
             raise ValueError("The groups cannot be halved so that each half has every class.")
         passes = _MOST_PASSES[self.kernel]
         with Job("stability", verbose=bool(self.verbose)) as job, single_threaded_blas():
@@ -159,11 +161,10 @@ class StabilitySelector(BaseSVMSelector):
         self.p_value_ = float(np.mean(best >= best[0]))
 
         # 1 / p is the chance that two features drawn at random are alike.
-        z = _z_scores(problem, scanner.fetch(sample))
-        z = z[z.any(axis=1)]
-        alike = (np.count_nonzero(np.abs(z @ z.T) > _ALIKE) - len(z)) / max(
-            len(z) * (len(z) - 1), 1
-        )
+        correlations = _unit_design(problem, scanner.fetch(sample)).gram()[1:, 1:]
+        varying = int(np.count_nonzero(correlations.diagonal()))
+        pairs = np.count_nonzero(np.abs(correlations) > _ALIKE) - varying
+        alike = pairs / max(varying * (varying - 1), 1)
         itself = 1 / max(int(np.count_nonzero(quality)), 1)
         return 1 / (itself + (1 - itself) * alike)
 
@@ -184,7 +185,7 @@ class StabilitySelector(BaseSVMSelector):
     def _count_votes(self, picks: list[np.ndarray], problem: Problem, scanner: Scanner) -> None:
         columns = np.unique(np.concatenate(picks))
         votes = np.array([np.isin(columns, each) for each in picks])
-        shares, z = votes.mean(axis=0), _z_scores(problem, scanner.fetch(columns))
+        shares, z = votes.mean(axis=0), _unit_design(problem, scanner.fetch(columns))
         credit = shares.copy()
         self.represented_by_: dict[int, int] = {}
         # A feature that is stable on its own gives its votes to no other.
@@ -193,7 +194,8 @@ class StabilitySelector(BaseSVMSelector):
             if int(columns[leader]) in self.represented_by_:
                 continue
             unclaimed[leader] = False
-            followers = unclaimed & (np.abs(z @ z[leader]) > _ALIKE)
+            correlations = z.correlate(z.take([0, 1 + leader]).dense()[1:])[0, 1:]
+            followers = unclaimed & (np.abs(correlations) > _ALIKE)
             credit[leader] = (votes[:, leader] | votes[:, followers].any(axis=1)).mean()
             unclaimed &= ~followers
             self.represented_by_ |= dict.fromkeys(columns[followers].tolist(), int(columns[leader]))
@@ -205,8 +207,7 @@ class StabilitySelector(BaseSVMSelector):
         self.selected_ = np.concatenate([problem.forced, stable])
 
 
-def _z_scores(problem: Problem, columns: list[Column]) -> np.ndarray:
-    """The columns as rows whose inner products are their correlations."""
-    z, _ = problem.z_scores(columns, np.float32)
-    z *= np.sqrt(problem.weights / problem.weights.sum())
-    return z
+def _unit_design(problem: Problem, columns: list[Column]) -> Design:
+    """After the bias, the columns as rows whose inner products are their correlations."""
+    roots, limits = np.sqrt(problem.weights / problem.weights.sum()), np.full(len(columns), np.inf)
+    return make_design(columns, problem.rows, problem.weights, roots, limits, np.float32)[0]
