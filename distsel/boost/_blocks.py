@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -10,13 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distsel.boost import _bounds
-from distsel.boost._index import BlockIndex, Lanes, Rows, index_block, least_bound, read_columns
-from distsel.boost._pool import Columns, Pool, column_bytes, pool_of
-from distsel.boost._stumps import CHANCE_MARGIN, FEATURE, GRADE, GRADES
+from distsel.boost._index import BinnedIndex, Lanes, SortedIndex, index_block, least_bound
+from distsel.boost._ladders import Ladders
+from distsel.boost._pool import CELL_BYTES, challenge, screened_features
+from distsel.boost._rows import Rows
+from distsel.boost._stumps import GRADES
 from distsel.data import ColumnSource, read_block
 from distsel.engine import Region, Slot
 
 BATCH_BYTES = 2**23
+
+
+class Indexed(NamedTuple):
+    """A block's index, and how many of its features are searched."""
+
+    rows: Rows
+    index: BinnedIndex | SortedIndex  # type: ignore[assignment]
+    n_features: int
 
 
 @dataclass(frozen=True)
@@ -25,41 +35,56 @@ class Indexer:
 
     rows: Rows
     screen_error: float | None
+    binned: bool
     keep_values: bool
 
-    def __call__(self, source: ColumnSource, region: Region) -> tuple[Rows, BlockIndex]:
+    def __call__(self, source: ColumnSource, region: Region) -> Indexed:
+        assert isinstance(region.columns, slice)
         block = read_block(source)
-        index = index_block(block, self.rows, region.tag)
-        if self.screen_error is not None:
-            index.columns = self._screen(index, source, block.values, self.screen_error)
-        if self.keep_values:
+        index = index_block(block, region.columns.start or 0, self.rows, region.tag, self.binned)
+        if isinstance(index, BinnedIndex):
             index.values = block.values
-        return self.rows, index
+        if self.screen_error is not None:
+            index.keep(np.isin(index.keys >> 1, self._screen(index, source, self.screen_error)))
+        if isinstance(index, BinnedIndex) and not self.keep_values:
+            index.values = None
+        searched = np.bincount((index.keys >> 1) - (region.columns.start or 0))
+        return Indexed(self.rows, index, int(np.count_nonzero(searched)))
 
-    def _screen(self, index: BlockIndex, source: ColumnSource, values: Any, limit: float) -> Any:
-        weights = self.rows.first_weights()
-        lanes = Lanes(weights[None], np.array([1 - limit]), self.rows)
-        hopeful, bounds = index.bound(lanes)
-        hopeful = hopeful[bounds[:, 0] >= least_bound(1 - limit)]
-        step, passes = _batch_size(self.rows), np.zeros(len(hopeful), bool)
-        for first in range(0, len(hopeful), step):
-            batch = hopeful[first : first + step]
-            columns = Columns(batch, *read_columns(source, values, index.means, batch, self.rows))
-            errors = pool_of(self.rows, columns).least_errors(weights)[: len(batch)]
-            passes[first : first + step] = errors < limit - CHANCE_MARGIN
-        return hopeful[passes]
+    def _screen(self, index: BinnedIndex | SortedIndex, source: ColumnSource, error: float) -> Any:
+        rows = self.rows
+        if isinstance(index, SortedIndex):
+            return screened_features(index.ladders, rows, error)
+        bounds = index.bound(Lanes(rows.first_weights()[None], rows, sparse=False))
+        hopeful, step = np.flatnonzero(bounds[:, 0] >= least_bound(1 - error)), _batch_size(rows)
+        batches = (hopeful[first : first + step] for first in range(0, len(hopeful), step))
+        passed = [
+            screened_features(index.read(source, each, rows), rows, error) for each in batches
+        ]
+        return np.concatenate([hopeful[:0], *passed])
 
 
 def _batch_size(rows: Rows) -> int:
-    return max(BATCH_BYTES // column_bytes(rows), 4)
+    return max(BATCH_BYTES // (CELL_BYTES * rows.size), 4)
+
+
+def collect_ladders(slots: Iterable[Slot]) -> list[tuple[Ladders, int]]:
+    return [(slot.data.index.ladders, slot.data.n_features) for slot in slots]
 
 
 class Claim(NamedTuple):
-    """Rounds that the driver ran on the `pooled` features: their weights, and the stumps found."""
+    """Rounds that the driver ran on the `pooled` keys.
 
+    Attributes
+    ----------
+    positive : the class that stands against the rest, if one does.
+    weights, best : each round's weights, and the grade and key of its stump.
+    """
+
+    positive: int | None
     weights: np.ndarray
-    table: np.ndarray
-    pooled: np.ndarray
+    best: list[list[int]]
+    pooled: list[int]
 
 
 class Verdict(NamedTuple):
@@ -68,117 +93,112 @@ class Verdict(NamedTuple):
     Attributes
     ----------
     confirmed : how many of the first rounds none of its columns wins.
-    shortlist : its likeliest winners. If it wins the round after those, that winner is among them.
-    columns : those of the shortlist that the pool lacks.
-    n_columns : how many columns it searches.
+    shortlist : the keys of its likeliest winners, and of its winner of the next round, if any.
+    newcomers : the ladders of the shortlist that the pool lacks.
+    n_features : how many features it searches.
     """
 
     confirmed: int
     shortlist: list[int]
-    columns: Columns
-    n_columns: int
+    newcomers: list[Ladders]
+    n_features: int
 
 
 class _Search:
-    """A thread's columns under the weights of a claim: their bounds, and the highest of those."""
+    """A thread's keys, with their bounds under a claim's weights. Each is known by its place."""
 
     def __init__(self, slots: Iterable[Slot], claim: Claim, n_wanted: int) -> None:
-        self._firsts: list[int] = []
-        self._blocks: list[tuple[ColumnSource, Any, np.ndarray | None]] = []
-        parts: list[Any] = []
-        self.n_columns = 0
+        self._slots: list[Slot] = []
+        self._claim, self._pooled, self.n_features = claim, set(claim.pooled), 0
+        parts: list[tuple[np.ndarray, np.ndarray]] = []
         for slot in slots:
-            self._rows, index = slot.data
+            rows, index, n_features = slot.data
             if not parts:
-                scores = claim.table[:, GRADE] / GRADES
-                lanes = Lanes(claim.weights, scores, self._rows)
-            columns, bounds = index.bound(lanes)
-            parts.append((columns + np.int64(slot.first_column), bounds))
-            self.n_columns += len(index.columns)
-            self._firsts.append(slot.first_column)
-            self._blocks.append((slot.source, index.values, index.means))
-        self.features, self._bounds = _joined(parts)
-        self._claim, self._pooled = claim, set(claim.pooled.tolist())
-        shape = (len(claim.table), min(n_wanted, len(self.features)))
-        places, tops = np.empty(shape, np.int64), np.empty(shape, np.int32)
-        if len(self.features) > n_wanted:
-            _bounds.rank(self._bounds, places, tops)
-        else:
-            places = np.argsort(-self._bounds.T[: shape[0]])
-            tops = np.take_along_axis(self._bounds.T[: shape[0]], places, axis=1)
-        self._leaders, self._tops = self.features[places], tops
-        # The best column of each round, then each one's second best, and so on.
-        likeliest = self._leaders.T.ravel().tolist()
-        self.shortlist = list(dict.fromkeys(likeliest))[:n_wanted]
-        self.newcomers = self.read([j for j in self.shortlist if j not in self._pooled])
-        self._trials: list[tuple[set[int], Pool]] = []
+                self._rows = rows.against_rest(claim.positive)
+                lanes = Lanes(claim.weights, self._rows, slot.source.sparse)
+            parts.append((index.keys, index.bound(lanes)))
+            self._slots.append(slot)
+            self.n_features += n_features
+        self._edges = np.cumsum([0, *(len(keys) for keys, _ in parts)])
+        joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        self.keys, self._bounds = joined
+        shape = (len(claim.best), min(n_wanted, len(self.keys)))
+        self._leaders, tops = np.empty(shape, np.int64), np.full(shape, -1, np.int32)
+        if len(self.keys):
+            _bounds.rank(self._bounds, self._leaders, tops)
+        self._tops = tops.tolist()
+        # The best key of each round, then each one's second best, and so on.
+        self.shortlist = list(dict.fromkeys(self._leaders.T.ravel().tolist()))[:n_wanted]
+        self.newcomers = self.read(self._unpooled(self.shortlist))
+        self._at_hand = list(self.newcomers)
 
-    def read(self, features: list[int]) -> Columns:
-        wanted = np.array(sorted(features), np.int64)
-        edges = pairwise([*wanted.searchsorted(self._firsts).tolist(), len(wanted)])
-        parts = [
-            read_columns(*block, wanted[start:stop] - first, self._rows)
-            for block, first, (start, stop) in zip(self._blocks, self._firsts, edges, strict=True)
+    def _unpooled(self, places: Any) -> list[int]:
+        pairs = zip(places, self.keys[places].tolist(), strict=True)
+        return [place for place, key in pairs if key not in self._pooled]
+
+    def read(self, places: list[int]) -> list[Ladders]:
+        wanted = np.array(sorted(places), np.int64)
+        spans = pairwise(wanted.searchsorted(self._edges).tolist())
+        return [
+            slot.data.index.read(slot.source, wanted[start:stop] - first, self._rows)
+            for slot, first, (start, stop) in zip(self._slots, self._edges, spans, strict=False)
             if stop > start
         ]
-        return Columns(wanted, *_joined(parts or [(np.empty((0, len(self._rows))), np.empty(0))]))
 
     def upset(self, t: int) -> int | None:
-        """The column that wins round t, if not the pool's. Searches the highest bounds first."""
-        best = claimed = self._claim.table[t]
-        seen, needed = self._pooled, least_bound(best[GRADE] / GRADES)
-        for features, tops in self._batches(t, needed):
-            for pool in self._pools_with(set(features[tops >= needed].tolist()) - seen):
-                found = pool.boost(self._claim.weights[t], 1, rebalance=False).table[0]
-                best = max(best, found, key=lambda stump: (stump[GRADE], -stump[FEATURE]))
-                seen, needed = seen.union(pool.features.tolist()), least_bound(best[GRADE] / GRADES)
-            if len(tops) and tops[-1] < needed:
-                break
-        return None if best is claimed else int(best[FEATURE])
+        """The key that wins round t, if not the pool's. Searches the highest bounds first."""
+        best = claimed = self._claim.best[t]
+        tops, bounds, needed = self._tops[t], self._bounds[:, t], least_bound(best[0] / GRADES)
+        if not tops or tops[0] < needed:
+            return None
+        leaders = self._leaders[t][bounds[self._leaders[t]] >= needed]
+        best = self._challenge(t, leaders, best)
+        if tops[-1] >= (needed := least_bound(best[0] / GRADES)):
+            places, step = np.flatnonzero(bounds >= needed), 4
+            places = places[np.argsort(-bounds[places], kind="stable")][len(leaders) :]
+            while len(places):
+                best, places = self._challenge(t, places[:step], best), places[step:]
+                places = places[bounds[places] >= least_bound(best[0] / GRADES)]
+                step = min(4 * step, _batch_size(self._rows))
+        return None if best == claimed else best[1]
 
-    def _batches(self, t: int, needed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Features by falling bound in round t: the leaders, then all that reach `needed`."""
-        yield self._leaders[t], self._tops[t]
-        places = np.flatnonzero(self._bounds[:, t] >= needed)
-        places = places[np.argsort(-self._bounds[places, t], kind="stable")]
-        first, step = len(self._tops[t]), 4
-        while first < len(places):
-            batch = places[first : first + step]
-            yield self.features[batch], self._bounds[batch, t]
-            first, step = first + step, min(4 * step, _batch_size(self._rows))
+    def _challenge(self, t: int, places: np.ndarray, best: list[int]) -> list[int]:
+        for ladders in self._ladders_of(self._unpooled(places.tolist())):
+            best = challenge(ladders, self._rows, self._claim.weights[t], best)
+        return best
 
-    def _pools_with(self, rivals: set[int]) -> list[Pool]:
-        """Pools that hold these columns. The first few are kept, since rivals recur."""
-        if not rivals:
+    def _ladders_of(self, places: list[int]) -> list[Ladders]:
+        """The first few that are read are kept, since rivals recur."""
+        if not places:
             return []
-        pools = [pool for held, pool in self._trials if not held.isdisjoint(rivals)]
-        if rivals := rivals.difference(*(held for held, _ in self._trials)):
-            at_hand = [j in rivals for j in self.newcomers.features.tolist()]
-            unread = rivals.difference(self.newcomers.features.tolist())
-            parts = [[part[at_hand] for part in self.newcomers], self.read(list(unread))]
-            pools.append(pool_of(self._rows, Columns(*_joined(parts))))
-            if sum(len(held) for held, _ in self._trials) < _batch_size(self._rows):
-                self._trials.append((rivals, pools[-1]))
-        return pools
-
-
-def _joined(parts: list[Any]) -> Iterable[np.ndarray]:
-    return parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        unread, found = dict(zip(self.keys[places].tolist(), places, strict=True)), []
+        for ladders in self._at_hand:
+            keys = ladders.keys.tolist()
+            if chosen := [at for at, key in enumerate(keys) if unread.pop(key, None) is not None]:
+                found.append(ladders.select(chosen))
+        fresh = self.read(list(unread.values())) if unread else []
+        held = sum(len(ladders.keys) for ladders in self._at_hand[len(self.newcomers) :])
+        if held < _batch_size(self._rows):
+            self._at_hand += fresh
+        return found + fresh
 
 
 def check_claim(slots: Iterable[Slot], claim: Claim, n_wanted: int) -> Verdict:
     """Find the first round, if any, in which one of these blocks' columns beats the claim."""
     search = _Search(slots, claim, n_wanted)
-    shortlist, columns, confirmed = search.shortlist, search.newcomers, 0
-    while confirmed < len(claim.table):
-        if (winner := search.upset(confirmed)) is not None:
+    shortlist, newcomers = search.keys[search.shortlist].tolist(), search.newcomers
+    for t in range(len(claim.best)):
+        if (winner := search.upset(t)) is not None:
             if winner not in shortlist:
                 shortlist.append(winner)
-                columns = Columns(*_joined([columns, search.read([winner])]))
-            break
-        confirmed += 1
-    return Verdict(confirmed, shortlist, columns, search.n_columns)
+                newcomers += search.read(np.flatnonzero(search.keys == winner).tolist())
+            return Verdict(t, shortlist, newcomers, search.n_features)
+    return Verdict(len(claim.best), shortlist, newcomers, search.n_features)
 
 
-def column_means(slots: Iterable[Slot], weights: np.ndarray | None) -> list[tuple[int, Any]]:
-    return [(slot.index, slot.data.summarize(weights)[0].mean) for slot in slots]
+def average_columns(slots: Iterable[Slot], weights: np.ndarray | None, load: bool) -> list[Any]:
+    """Each block's number and means, and its values too if they are to be loaded."""
+    return [
+        (slot.index, slot.data.summarize(weights)[0].mean, slot.data.values if load else None)
+        for slot in slots
+    ]

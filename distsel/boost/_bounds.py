@@ -1,4 +1,4 @@
-"""Compiled loops that bound every column's best stump from its bins, for eight rounds at once.
+"""Compiled loops that bound every column's best stump, for eight rounds at once.
 
 A stump's *score* is the weight that it classifies correctly. Here weights are integers, rounded
 up, one lane per round. `histogram` holds, per class and bin, the weight of a column's cells. A
@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from distsel._lanes import four_bytes, larger, load, minus, plus, store, zeros
-from distsel.boost._compiler import helper, kernel
+from distsel._jit import helper, kernel
+from distsel._lanes import filled, four_bytes, larger, load, minus, plus, store, zeros
 
 GROUP = 4
 """Dense columns are swept this many at a time, to share the loads of the weights."""
@@ -24,34 +24,25 @@ STRIDE = 260
 """The rows of `histogram` per class: a little over 256, so that they share no cache sets."""
 
 
-@kernel
+@kernel()
 def round_up(
-    weights: np.ndarray, starts: np.ndarray, lanes: np.ndarray, totals: np.ndarray
+    weights: np.ndarray, order: np.ndarray, codes: np.ndarray, signed: bool, lanes: Any, totals: Any
 ) -> None:
-    """Put each round's weights into its lane, and add them up by class."""
-    for first in range(0, lanes.shape[0], 512):
+    """Put each round's weights into its lane, in this order of rows, and add them up by class."""
+    for i in range(order.size):
         for t in range(weights.shape[0]):
-            source, target = weights[t, first : first + 512], lanes[first:, t]
-            for i in range(source.size):
-                target[i] = np.int32(source[i] * UNIT) + 1
-    for k in range(starts.size - 1):
-        total = zeros()
-        for i in range(starts[k], starts[k + 1]):
-            total = plus(total, load(lanes, i))
-        store(totals, k, total)
+            lanes[i, t] = np.int32(weights[t, order[i]] * UNIT) + 1
+    for i in range(order.size):
+        store(totals, codes[i], plus(load(totals, codes[i]), load(lanes, i)))
+        if signed and codes[i]:
+            store(lanes, i, minus(zeros(), load(lanes, i)))
 
 
-@helper
-def _add(histogram: np.ndarray, b: int, weight: Any) -> None:
-    store(histogram, b, plus(load(histogram, b), weight))
-
-
-@helper
-def _bound_two_classes(
-    histogram: np.ndarray, mixed: np.ndarray, totals: np.ndarray, out: np.ndarray
-) -> None:
+@helper()
+def _bound_two_classes(histogram: np.ndarray, mixed: np.ndarray, count: int, totals: Any) -> Any:
+    """A column's bound. This leaves its histogram empty."""
     first_left, second_left, best = load(totals, 1), load(totals, 0), zeros()
-    for b in range(mixed.size):
+    for b in range(count):
         first, second = load(histogram, b), load(histogram, STRIDE + b)
         store(histogram, b, zeros())
         store(histogram, STRIDE + b, zeros())
@@ -60,49 +51,42 @@ def _bound_two_classes(
         first_left, second_left = plus(first_left, change), minus(second_left, change)
         if mixed[b]:
             best = larger(best, inside)
-        elif b + 1 < mixed.size:
+        elif b + 1 < count:
             best = larger(best, larger(first_left, second_left))
-    store(out, 0, best)
+    return best
 
 
-@helper
+@helper()
 def _bound_many_classes(
-    histogram: np.ndarray, mixed: np.ndarray, totals: np.ndarray, out: np.ndarray
-) -> None:
-    n_classes, best = totals.shape[0], zeros()
-    lefts, rights = histogram[n_classes * STRIDE :], histogram[(n_classes + 1) * STRIDE :]
-    for b in range(mixed.size + 1):
+    histogram: np.ndarray, mixed: np.ndarray, count: int, totals: np.ndarray, sides: np.ndarray
+) -> Any:
+    best, lefts, rights = zeros(), sides, sides[STRIDE:]
+    for b in range(count + 1):
         store(lefts, b, zeros())
         store(rights, b, zeros())
-    for k in range(n_classes):
+    for k in range(totals.shape[0]):
         left, total = zeros(), load(totals, k)
-        for b in range(mixed.size):
+        for b in range(count):
             store(rights, b, larger(load(rights, b), minus(total, left)))
             left = plus(left, load(histogram, k * STRIDE + b))
             store(histogram, k * STRIDE + b, zeros())
             store(lefts, b, larger(load(lefts, b), left))
-    for b in range(mixed.size):
+    for b in range(count):
         best = larger(best, plus(load(lefts, b), load(rights, b if mixed[b] else b + 1)))
-    store(out, 0, best)
+    return best
 
 
-@helper
-def _bound(histogram: np.ndarray, mixed: np.ndarray, totals: np.ndarray, out: np.ndarray) -> None:
-    """Write the bound to the first row of `out`, and leave the histogram empty."""
-    if totals.shape[0] == 2:
-        _bound_two_classes(histogram, mixed, totals, out)
-    else:
-        _bound_many_classes(histogram, mixed, totals, out)
+@helper()
+def _add(histogram: np.ndarray, b: int, weight: Any) -> None:
+    store(histogram, b, plus(load(histogram, b), weight))
 
 
-@helper
+@helper()
 def _sweep(
     bins: np.ndarray, group: np.ndarray, first: int, last: int, lanes: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Add some rows to the histograms of four columns. Too few columns are padded with the last."""
-    end = group.size - 1
-    x0, x1 = bins[group[0]], bins[group[min(1, end)]]
-    x2, x3 = bins[group[min(2, end)]], bins[group[min(3, end)]]
+    """Add some rows to the histograms of four columns."""
+    x0, x1, x2, x3 = bins[group[0]], bins[group[1]], bins[group[2]], bins[group[3]]
     h0, h1, h2, h3 = sums[0], sums[1], sums[2], sums[3]
     rest = last - (last - first) % 4
     # Loads are what limits this loop, so one brings the bins of four rows.
@@ -115,102 +99,97 @@ def _sweep(
             _add(h2, b2 >> shift & 255, weight)
             _add(h3, b3 >> shift & 255, weight)
     for i in range(rest, last):
-        _add(h0, x0[i], load(lanes, i))
-        _add(h1, x1[i], load(lanes, i))
-        _add(h2, x2[i], load(lanes, i))
-        _add(h3, x3[i], load(lanes, i))
+        for at in range(GROUP):
+            _add(sums[at], np.int64(bins[group[at], i]), load(lanes, i))
 
 
-@kernel
+@kernel()
 def bound_dense(
     bins: np.ndarray,
     columns: np.ndarray,
     mixed: np.ndarray,
-    bin_starts: np.ndarray,
     n_bins: np.ndarray,
     lanes: np.ndarray,
-    starts: np.ndarray,
+    tiles: np.ndarray,
     totals: np.ndarray,
+    sides: np.ndarray | None,
     histograms: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`bins` has a row per column. Each tile of rows serves all `histograms` while it is cached."""
+    """`bins` has a row per column, and `columns` comes in whole groups.
+
+    Each of the `tiles` (a first row, a last row and their class) serves all `histograms` while it
+    is cached. `sides` is None for two classes.
+    """
     for j in range(0, columns.size, len(histograms)):
         batch = columns[j : j + len(histograms)]
-        for k in range(totals.shape[0]):
-            for first in range(starts[k], starts[k + 1], ROW_TILE):
-                last = min(first + ROW_TILE, starts[k + 1])
-                for at in range(0, batch.size, GROUP):
-                    _sweep(bins, batch[at:], first, last, lanes, histograms[at:, k * STRIDE :])
-        for at in range(batch.size + -batch.size % GROUP):
-            place = min(at, batch.size - 1)
-            first, count = bin_starts[batch[place]], n_bins[batch[place]]
-            _bound(histograms[at], mixed[first : first + count], totals, out[j + place :])
+        for tile in range(tiles.shape[0]):
+            first, last, offset = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2] * STRIDE
+            for at in range(0, batch.size, GROUP):
+                _sweep(bins, batch[at:], first, last, lanes, histograms[at:, offset:])
+        for at in range(batch.size):
+            column = batch[at]
+            if sides is None:
+                best = _bound_two_classes(histograms[at], mixed[column], n_bins[column], totals)
+            else:
+                histogram, count = histograms[at], n_bins[column]
+                best = _bound_many_classes(histogram, mixed[column], count, totals, sides)
+            store(out, j + at, best)
 
 
-@kernel
-def keep_heavy(
-    columns: np.ndarray,
-    cell_starts: np.ndarray,
-    cell_rows: np.ndarray,
-    shares: np.ndarray,
-    out: np.ndarray,
-) -> int:
-    """List and count the sparse columns whose rows' shares add up to one."""
-    count = 0
-    for j in columns:
-        total = 0.0
-        for cell in range(np.uint64(cell_starts[j]), np.uint64(cell_starts[j + 1] - 1)):
-            total += shares[cell_rows[cell]]
-        out[count] = j
-        count += total >= 1
-    return count
-
-
-@kernel
-def bound_sparse(
-    bins: np.ndarray,
-    columns: np.ndarray,
-    mixed: np.ndarray,
-    bin_starts: np.ndarray,
-    n_bins: np.ndarray,
+@kernel()
+def bound_ladders(
+    firsts: np.ndarray,
+    stops: np.ndarray,
+    rows: np.ndarray,
+    gaps: np.ndarray,
     lanes: np.ndarray,
-    cell_starts: np.ndarray,
-    cell_rows: np.ndarray,
     codes: np.ndarray,
     totals: np.ndarray,
-    histogram: np.ndarray,
+    sides: np.ndarray | None,
     out: np.ndarray,
 ) -> None:
-    """A column's last cell stands for all of its zeros, which get the weight that is left."""
-    for place in range(columns.size):
-        j = columns[place]
-        end, count = np.uint64(cell_starts[j + 1] - 1), np.int64(n_bins[j])
-        for cell in range(np.uint64(cell_starts[j]), end):
-            i = cell_rows[cell]
-            _add(histogram, codes[i] * STRIDE + bins[cell], load(lanes, i))
-        for k in range(totals.shape[0]):
-            rest = load(totals, k)
-            for b in range(count):
-                rest = minus(rest, load(histogram, k * STRIDE + b))
-            _add(histogram, k * STRIDE + bins[end], rest)
-        _bound(histogram, mixed[bin_starts[j] : bin_starts[j] + count], totals, out[place:])
+    """With two classes, `sides` is None and the second one's lanes are negative."""
+    for j in range(firsts.size):
+        cells = range(np.uint64(firsts[j]), np.uint64(stops[j]))
+        if sides is None:
+            lead, most, least = zeros(), filled(-UNIT), filled(-UNIT)
+            for cell in cells:
+                lead = plus(lead, load(lanes, rows[cell]))
+                if gaps[cell]:
+                    most, least = larger(most, lead), larger(least, minus(zeros(), lead))
+            best = larger(plus(load(totals, 1), most), plus(load(totals, 0), least))
+        else:
+            best = before = zeros()
+            for k in range(totals.shape[0]):
+                store(sides, k, zeros())
+            for cell in cells:
+                row = rows[cell]
+                passed = plus(load(sides, codes[row]), load(lanes, row))
+                store(sides, codes[row], passed)
+                before, after = larger(before, passed), zeros()
+                if gaps[cell]:
+                    for k in range(totals.shape[0]):
+                        after = larger(after, minus(load(totals, k), load(sides, k)))
+                    best = larger(best, plus(before, after))
+        store(out, j, best)
 
 
-@kernel
+@kernel()
 def rank(bounds: np.ndarray, places: np.ndarray, tops: np.ndarray) -> None:
-    """Row t of `places` gets the columns with the highest bounds in round t, and `tops` those."""
+    """Row t of `places` gets the columns with the highest bounds in round t, and `tops` those.
+
+    `tops` must be -1 to begin with.
+    """
     last = places.shape[1] - 1
     for t in range(places.shape[0]):
-        lane, place, top = bounds[:, t], places[t], tops[t]
-        for at in range(last + 1):
-            top[at] = -1
         least = -1
-        for j in range(lane.size):
-            if lane[j] > least:
+        for j in range(bounds.shape[0]):
+            bound = bounds[j, t]
+            if bound > least:
                 at = last
-                while at > 0 and top[at - 1] < lane[j]:
-                    top[at], place[at] = top[at - 1], place[at - 1]
+                while at > 0 and tops[t, at - 1] < bound:
+                    tops[t, at], places[t, at] = tops[t, at - 1], places[t, at - 1]
                     at -= 1
-                top[at], place[at] = lane[j], j
-                least = top[last]
+                tops[t, at], places[t, at] = bound, j
+                least = tops[t, last]

@@ -12,9 +12,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import ColumnSelectorMixin, Training, draw_seed, run_rounds
+from distsel._base import ColumnSelectorMixin, draw_seed, run_rounds
 from distsel.boost._estimator import SHARED_CONSTRAINTS
-from distsel.boost._negatives import MatrixSupplier, run_stages
+from distsel.boost._negatives import MatrixSupplier, read_once, run_stages
 from distsel.boost._stages import CascadeSettings, CascadeState, Stage, solve_cascade
 from distsel.engine import Job
 
@@ -144,34 +144,20 @@ class CascadeClassifier(ClassifierMixin, ColumnSelectorMixin):
         if negatives is not None and not callable(negatives):
             raise TypeError(f"negatives must be a function, not {type(negatives).__name__}.")
         with Job("cascade", verbose=self.verbose) as job:
-            state = run_rounds(
-                self,
-                job,
-                training,
-                lambda start: self._solve(job, training, negatives, start),
-                CascadeState,
-            )
+            source, means = read_once(job, training)
+            count = self.n_negatives or max(2 * int(training.codes.sum()), _FEWEST_NEGATIVES)
+
+            def solve(start: CascadeState | None) -> Iterator[CascadeState]:
+                start = start or CascadeState(self.n_stages, draw_seed(self.random_state))
+                supplier = MatrixSupplier(source, training, means, count, negatives, start.seed)
+                return solve_cascade(job, supplier, CascadeSettings.of(self), start)
+
+            state = run_rounds(self, job, training, solve, CascadeState)
         self.stages_, self.stop_reason_ = state.stages, state.stop_reason
         positives = np.flatnonzero(training.codes)
-        passes = run_stages(self.stages_, training.source.subset(positives)) > 0
+        passes = run_stages(self.stages_, source.subset(positives)) > 0
         self.detection_rate_ = float(np.average(passes, weights=training.weigh()[positives]))
         return self
-
-    def _solve(
-        self, job: Job, training: Training, negatives: Any, start: CascadeState | None
-    ) -> Iterator[CascadeState]:
-        from distsel.boost._blocks import column_means
-
-        start = start or CascadeState(self.n_stages, draw_seed(self.random_state))
-        placement = job.place(training.source, job.split(training.source), keep=False)
-        lanes = placement.scan("average columns", column_means, training.weights)
-        placement.release()
-        means = np.concatenate(
-            [part for _, part in sorted(item for lane in lanes for item in lane)]
-        )
-        count = self.n_negatives or max(2 * int(training.codes.sum()), _FEWEST_NEGATIVES)
-        supplier = MatrixSupplier(training, means, count, negatives, start.seed)
-        return solve_cascade(job, supplier, CascadeSettings.of(self), start)
 
     @property
     def features_(self) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -15,7 +14,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import ColumnSelectorMixin, Training, draw_seed, run_rounds
-from distsel.boost._solver import BoostState, Validation, first_state, solve_boosting
+from distsel.boost._solver import BoostState, Turn, Validation, solve_boosting
 from distsel.boost._stumps import Stumps
 from distsel.engine import Job
 
@@ -170,19 +169,15 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
             kept, validation = self._hold_out(training, seed, self.n_iter_no_change)
             source, codes = source.subset(kept), codes[kept]
             weights = None if weights is None else weights[kept]
-        together, finished = self._boosts_together(), start.finished if start else []
-        turns = 1 if together else min(len(training.classes), self.n_estimators)
-        rounds = [len(share) for share in np.array_split(np.arange(self.n_estimators), turns)]
-        for turn in range(len(finished), turns):
-            labels = codes if together else (codes == turn).astype(np.intp)
-            held = validation.against_rest(turn) if validation and not together else validation
-            with StumpSearch(job, source, labels, weights, self.screen_error) as search:
-                if start is None or start.stop_reason:
-                    start = first_state(search, rounds[turn], seed, held)
-                    start = replace(start, finished=finished, n_later=sum(rounds[turn + 1 :]))
-                for start in solve_boosting(search, start, bool(self.rebalance), held):  # noqa: B020
-                    yield start
-            finished = start.finished
+        turns, total = [Turn(self.n_estimators, None)], self.n_estimators
+        if not self._boosts_together():
+            count = min(len(training.classes), total)
+            turns = [Turn(len(range(code, total, count)), code) for code in range(count)]
+        if start and len(start.finished) == len(turns):
+            return
+        options = (weights, self.screen_error)
+        with StumpSearch(job, source, codes, *options, n_turns=len(turns)) as search:
+            yield from solve_boosting(search, turns, seed, start, bool(self.rebalance), validation)
 
     def _boosts_together(self) -> bool:
         most = {"auto": _MOST_CLASSES_FOR_SAMME, "samme": np.inf, "ovr": 2}[self.multi_class]
@@ -229,6 +224,9 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
         check_is_fitted(self)
         shares = self.stumps_.weights / self.stumps_.weights.sum()
         return np.bincount(self.features_, shares, self.n_features_in_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "stumps_")
 
     def _get_support_mask(self) -> np.ndarray:
         return self.feature_importances_ > 0

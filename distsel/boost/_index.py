@@ -1,86 +1,52 @@
-"""A block's bins: one byte a cell, made once on its worker."""
+"""What a worker keeps of a block: a byte a cell if it is dense, and else its ladders."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from distsel._lanes import LANES
+from distsel._lanes import LANES, aligned_empty
 from distsel.boost import _binning, _bounds
-from distsel.data import ALL, Block, ColumnSource, as_block
+from distsel.boost._ladders import Ladders, dense_ladders, sparse_ladders
+from distsel.boost._rows import Rows
+from distsel.data import ALL, ArraySource, Block, ColumnSource
 
 _TILE_CELLS = 2**19
 
 
-@dataclass(frozen=True)
-class Rows:
-    """The training rows in order of class, which is the order of all weights and bins.
-
-    Attributes
-    ----------
-    order : where each is in the source.
-    codes, starts : each one's class, and where each class begins.
-    weights : their sample weights, or None.
-    """
-
-    order: np.ndarray
-    codes: np.ndarray
-    starts: np.ndarray
-    weights: np.ndarray | None
-
-    @classmethod
-    def by_class(cls, codes: np.ndarray, weights: np.ndarray | None) -> Rows:
-        order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
-        starts = np.append(0, np.cumsum(np.bincount(codes)))
-        weights = None if weights is None else weights[order]
-        return cls(order.astype(np.uint32), codes[order].astype(np.uint32), starts, weights)
-
-    def __len__(self) -> int:
-        return len(self.order)
-
-    @property
-    def n_classes(self) -> int:
-        return len(self.starts) - 1
-
-    @cached_property
-    def most_bins(self) -> int:
-        return int(most_bins(len(self)))
-
-    def first_weights(self) -> np.ndarray:
-        """Weights that sum to one, and give every class the same total."""
-        weights = np.ones(len(self)) if self.weights is None else self.weights
-        return weights / (self.n_classes * np.bincount(self.codes, weights))[self.codes]
-
-    def restore(self, values: np.ndarray) -> np.ndarray:
-        """Put one value per row back into the order of the source."""
-        restored = np.empty_like(values)
-        restored[self.order] = values
-        return restored
-
-
 class Lanes:
-    """The weights of up to eight rounds, as the bounds take them, and the scores to reach."""
+    """The weights of up to eight rounds, as the bounds take them, and room to work in."""
 
-    def __init__(self, weights: np.ndarray, scores: np.ndarray, rows: Rows) -> None:
-        self.rows, self._exact, self._scores = rows, weights, scores
-        self.weights, self.totals = _aligned(len(rows)), _aligned(rows.n_classes)
-        _bounds.round_up(weights, rows.starts, self.weights, self.totals)
-        count = _bounds.GROUP * min(len(rows) // (rows.n_classes * _bounds.ROW_TILE) + 1, 8)
-        histograms = _aligned(count * (rows.n_classes + 2) * _bounds.STRIDE)
-        self.histograms = histograms.reshape(count, -1, LANES)
+    def __init__(self, weights: np.ndarray, rows: Rows, sparse: bool) -> None:
+        order, many = np.arange(rows.size) if sparse else rows.order, rows.n_classes > 2
+        self.codes, self.weights = rows.codes[order], _zeroed(rows.size)
+        self.totals = _zeroed(rows.n_classes)
+        self.sides = _zeroed(2 * _bounds.STRIDE + rows.n_classes) if many else None
+        given = (np.require(weights, None, "W"), order.astype(np.uint32), self.codes)
+        _bounds.round_up(*given, sparse and not many, self.weights, self.totals)
+        self._count = _bounds.GROUP * min(rows.size // (rows.n_classes * _bounds.ROW_TILE) + 1, 8)
 
     @cached_property
-    def shares(self) -> np.ndarray | None:
-        """Each row's largest share of the weight that a sparse column's cells need, if they do.
+    def tiles(self) -> np.ndarray:
+        """Short runs of rows of one class: the first row, the row after the last, and the class."""
+        changes = np.flatnonzero(self.codes[1:] != self.codes[:-1]) + 1
+        return np.array(
+            [
+                (first, min(first + _bounds.ROW_TILE, stop), int(self.codes[first]))
+                for start, stop in pairwise([0, *changes.tolist(), len(self.codes)])
+                for first in range(start, stop, _bounds.ROW_TILE)
+            ]
+        )
 
-        The side with its zeros gets one class right at best, and the other side its own cells.
-        """
-        lacking = self._scores - (self.totals.max(axis=0)[: len(self._scores)] + 1) / _bounds.UNIT
-        return (self._exact / lacking[:, None]).max(axis=0) if lacking.min() > 0 else None
+    @cached_property
+    def histograms(self) -> np.ndarray:
+        cells = _zeroed(self._count * len(self.totals) * _bounds.STRIDE)
+        return cells.reshape(self._count, -1, LANES)
 
 
 def least_bound(score: float) -> int:
@@ -88,182 +54,195 @@ def least_bound(score: float) -> int:
     return int(score * _bounds.UNIT) - 1
 
 
-def _aligned(length: int) -> np.ndarray:
-    """Zeroed lanes, none of which straddles two cache lines."""
-    cells = np.zeros((length + 1) * LANES, np.int32)
-    skip = -cells.ctypes.data // cells.itemsize % LANES
-    return cells[skip : skip + length * LANES].reshape(length, LANES)
-
-
-def most_bins(n_cells: Any) -> Any:
-    """A bin must weigh well below the noise in an error, which falls as 1/√n."""
-    return np.clip(4 * np.sqrt(n_cells), 8, 256).astype(np.int64)
-
-
-class Bins(NamedTuple):
-    """Columns end to end: their cells' bins, which bins are mixed, and how many each one uses."""
-
-    cells: np.ndarray
-    cell_starts: np.ndarray
-    mixed: np.ndarray
-    bin_starts: np.ndarray
-    counts: np.ndarray
-
-    @classmethod
-    def empty(cls, cell_starts: np.ndarray, bin_starts: np.ndarray) -> Bins:
-        cells, mixed = np.zeros(cell_starts[-1], np.uint8), np.zeros(bin_starts[-1], bool)
-        return cls(cells, cell_starts, mixed, bin_starts, np.zeros(len(bin_starts) - 1, np.uint16))
-
-    @classmethod
-    def dense(cls, width: int, rows: Rows) -> Bins:
-        steps = np.arange(width + 1)
-        return cls.empty(steps * len(rows), steps * rows.most_bins)
-
-    def fill(
-        self, columns: np.ndarray, values: np.ndarray, first: int = 0, sparse: bool = False
-    ) -> bool:
-        """Bin these columns, whose `values` begin with column `first`. False unless finite."""
-        work = np.empty(_binning.SAMPLE_SIZE, values.dtype)
-        spare = np.empty(_binning.SAMPLE_SIZE, np.uint32)
-        return _binning.bin_columns(values.reshape(-1), columns, first, sparse, work, spare, *self)
+def _zeroed(length: int) -> np.ndarray:
+    lanes = aligned_empty(length * LANES, np.int32).reshape(length, LANES)
+    lanes[:] = 0
+    return lanes
 
 
 @dataclass
-class BlockIndex:
-    """What a worker keeps of a block.
+class SortedIndex:
+    """All of a block's ladders."""
+
+    ladders: Ladders
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self.ladders.keys
+
+    def keep(self, chosen: np.ndarray) -> None:
+        self.ladders = self.ladders.select(chosen)
+
+    def bound(self, lanes: Lanes) -> np.ndarray:
+        """For each key and round, a score that none of its stumps exceeds."""
+        ladders, out = self.ladders, np.empty((len(self.keys), LANES), np.int32)
+        cells = (ladders.firsts, ladders.stops, ladders.rows, ladders.gaps)
+        _bounds.bound_ladders(*cells, lanes.weights, lanes.codes, lanes.totals, lanes.sides, out)
+        return out
+
+    def read(self, source: ColumnSource, places: np.ndarray, rows: Rows) -> Ladders:
+        """The ladders of the keys in these ascending places."""
+        return self.ladders.select(places).packed()
+
+
+@dataclass
+class BinnedIndex:
+    """A dense block's bins, with a row for each column.
 
     Attributes
     ----------
-    columns : those worth searching: not constant, and not screened out.
-    cell_rows : for a sparse block, the row of each cell.
-    means : what missing cells count as, if that is known or needed.
+    keys : those of the columns worth searching: not constant, and not screened out.
+    mixed, n_bins : which bins may hold several values, and how many each column uses.
+    means : the columns' means, if known.
+    has_missing : whether there may be cells that count as those.
     values : the block itself, where it is kept.
     """
 
-    bins: Bins
-    columns: np.ndarray
-    cell_rows: np.ndarray | None
+    first_feature: int
+    keys: np.ndarray
+    bins: np.ndarray
+    mixed: np.ndarray
+    n_bins: np.ndarray
     means: np.ndarray | None
+    has_missing: bool
     values: Any = None
 
-    def bound(self, lanes: Lanes) -> tuple[np.ndarray, np.ndarray]:
-        """The columns that may matter, and for each round a score that none's stumps exceed."""
-        bins, columns = self.bins, self.columns
-        if self.cell_rows is not None and lanes.shares is not None:
-            heavy = np.empty_like(columns)
-            count = _bounds.keep_heavy(
-                columns, bins.cell_starts, self.cell_rows, lanes.shares, heavy
-            )
-            columns = heavy[:count]
+    def keep(self, chosen: np.ndarray) -> None:
+        self.keys = self.keys[chosen]
+
+    def bound(self, lanes: Lanes) -> np.ndarray:
+        padding = np.zeros(-len(self.keys) % _bounds.GROUP, np.int64)
+        columns = np.concatenate([(self.keys >> 1) - self.first_feature, padding])
         out = np.empty((len(columns), LANES), np.int32)
-        shared = (columns, bins.mixed, bins.bin_starts, bins.counts, lanes.weights)
-        if self.cell_rows is None:
-            cells = bins.cells.reshape(len(bins.counts), -1)
-            _bounds.bound_dense(
-                cells, *shared, lanes.rows.starts, lanes.totals, lanes.histograms, out
-            )
-        else:
-            layout = (bins.cell_starts, self.cell_rows, lanes.rows.codes, lanes.totals)
-            _bounds.bound_sparse(bins.cells, *shared, *layout, lanes.histograms[0], out)
-        return columns, out
+        room = (lanes.weights, lanes.tiles, lanes.totals, lanes.sides, lanes.histograms)
+        _bounds.bound_dense(self.bins, columns, self.mixed, self.n_bins, *room, out)
+        return out[: len(self.keys)]
+
+    def read(self, source: ColumnSource, places: np.ndarray, rows: Rows) -> Ladders:
+        features = self.keys[places] >> 1
+        columns = features - self.first_feature
+        kept = source if self.values is None else ArraySource(self.values)
+        values = _transposed(kept.read(ALL, columns))
+        means = None if self.means is None else self.means[columns]
+        if self.has_missing:
+            _fill(values, source, self.means[columns, None])  # type: ignore[index]
+        return dense_ladders(features, values, means, rows)
+
+
+def _most_bins(n_rows: int) -> int:
+    """A bin must weigh well below the noise in an error, which falls as 1/√n."""
+    return int(min(max(4 * n_rows**0.5, 8), 256))
+
+
+def stored_cells(source: ColumnSource) -> float:
+    """How many cells a column stores, on average."""
+    share = source.cell_bytes / (source.dtype.itemsize + 4) if source.sparse else 1
+    return source.shape[0] * share
 
 
 def index_bytes(source: ColumnSource) -> float:
     """The size of one column's index, on average."""
-    n_cells = source.shape[0]
     if source.sparse:
-        n_cells = int(n_cells * source.cell_bytes / (source.dtype.itemsize + 4)) + 1
-    return float(n_cells * (5 if source.sparse else 1) + most_bins(n_cells) + 22)
+        return stored_cells(source) * (5 + _exact_float(source, False).itemsize) + 32
+    return source.shape[0] + _most_bins(source.shape[0]) + 18
 
 
-def index_block(block: Block, rows: Rows, means: np.ndarray | None) -> BlockIndex:
-    """Bin a block. Missing cells count as `means`, or else as the means over its own rows."""
-    bin_block = _bin_sparse if block.source.sparse else _bin_dense
-    binned = bin_block(block, rows, None) if block.source.missing is None else None
-    if binned is None:
+def index_block(
+    block: Block, first_feature: int, rows: Rows, means: np.ndarray | None, binned: bool
+) -> BinnedIndex | SortedIndex:
+    """Missing cells count as `means`, or else as the means over the block's own rows."""
+    make = _bin_block if binned else _sort_block
+    complete = block.source.missing is None
+    index = make(block, first_feature, rows, means, False) if complete else None
+    if index is None:
         # This is also what refuses infinity.
-        statistics, _ = block.summarize(
-            None if rows.weights is None else rows.restore(rows.weights)
+        statistics, _ = block.summarize(rows.weights)
+        index = make(block, first_feature, rows, statistics.mean if means is None else means, True)
+        assert index is not None
+    return index
+
+
+def _exact_float(source: ColumnSource, has_missing: bool) -> np.dtype:
+    return np.dtype("f4" if not has_missing and np.can_cast(source.dtype, "f4") else "f8")
+
+
+def _transposed(values: np.ndarray) -> np.ndarray:
+    return np.array(values.T, float, order="C")
+
+
+def _fill(values: np.ndarray, source: ColumnSource, means: np.ndarray) -> None:
+    code = np.nan if source.missing is None else float(source.dtype.type(source.missing))
+    np.copyto(values, means, where=np.isnan(values) | (values == code))
+
+
+def _sort_block(
+    block: Block, first_feature: int, rows: Rows, means: Any, has_missing: bool
+) -> SortedIndex | None:
+    source, stored = block.source, block.values
+    values = stored.data.astype(float) if source.sparse else _transposed(stored)
+    if has_missing:
+        _fill(
+            values,
+            source,
+            means.repeat(np.diff(stored.indptr)) if source.sparse else means[:, None],
         )
-        means = statistics.mean if means is None else means
-        binned = bin_block(block, rows, means)
-        assert binned is not None
-    bins, cell_rows = binned
-    columns = np.flatnonzero(bins.counts > 1).astype(np.uint32)
-    # In order of length, the loops over sparse columns' cells are predictable.
-    order = np.argsort(np.diff(bins.cell_starts)[columns].clip(max=255).astype("u1"), kind="stable")
-    return BlockIndex(bins, columns[order], cell_rows, means)
-
-
-def _exact_float(block: Block, means: np.ndarray | None) -> type:
-    return np.float32 if means is None and np.can_cast(block.values.dtype, "f4") else np.float64
-
-
-def _bin_dense(block: Block, rows: Rows, means: np.ndarray | None) -> tuple[Bins, None] | None:
-    width, dtype = block.shape[1], _exact_float(block, means)
-    bins = Bins.dense(width, rows)
-    ready = means is None and block.values.dtype == dtype and block.values.flags.f_contiguous
-    if ready and (rows.order[1:] > rows.order[:-1]).all():
-        return (bins, None) if bins.fill(np.arange(width), block.values.T) else None
-    step = min(max(_TILE_CELLS // len(rows), 16), width)
-    tile: np.ndarray = np.empty((step, len(rows)), dtype)
-    for first in range(0, width, step):
-        last = min(first + step, width)
-        fills = None if means is None else means[first:last]
-        _gather(block.values[:, first:last], ALL, block.source, rows, fills, tile)
-        if not bins.fill(np.arange(first, last), tile, first):
-            return None
-    return bins, None
-
-
-def _bin_sparse(block: Block, rows: Rows, means: np.ndarray | None) -> tuple[Bins, Any] | None:
-    stored, lengths = block.values, np.diff(block.values.indptr)
-    values = stored.data.astype(_exact_float(block, means))
-    if means is not None:
-        absent = np.isnan(values) | (values == block.source.missing)
-        values[absent] = np.repeat(means, lengths)[absent]
-    columns, ends = np.arange(len(lengths) + 1), stored.indptr[1:]
-    bins = Bins.empty(stored.indptr + columns, np.append(0, np.cumsum(most_bins(lengths + 1))))
-    if not bins.fill(columns[:-1], np.insert(values, ends, 0), sparse=True):
+    elif not np.isfinite(values).all():
         return None
-    places = rows.restore(np.arange(len(rows), dtype=np.uint32))
-    return bins, np.insert(places[stored.indices], ends, 0)
+    if source.sparse:
+        ladders = sparse_ladders(first_feature, stored, values, means, rows)
+    else:
+        ladders = dense_ladders(first_feature + np.arange(len(values)), values, means, rows)
+    narrow = ladders.values.astype(_exact_float(source, has_missing), copy=False)
+    return SortedIndex(ladders._replace(values=narrow))
 
 
-def _gather(
-    values: np.ndarray, columns: Any, source: ColumnSource, rows: Rows, means: Any, out: np.ndarray
-) -> None:
-    """Copy columns of a dense block into the rows of `out`, in order of class, and fill them."""
+def _bin_block(
+    block: Block, first_feature: int, rows: Rows, means: Any, has_missing: bool
+) -> BinnedIndex | None:
+    width, most, dtype = (
+        block.shape[1],
+        _most_bins(rows.size),
+        _exact_float(block.source, has_missing),
+    )
+    bins, mixed = np.empty((width, rows.size), np.uint8), np.ones((width, most), bool)
+    n_bins = np.full(width, most)
+    ready = not has_missing and block.values.dtype == dtype and block.values.flags.f_contiguous
+    ready = ready and bool((rows.order[1:] > rows.order[:-1]).all())
+    step = min(max(_TILE_CELLS // rows.size, 16), width)
+    room = np.empty((step, rows.size), dtype)
+    for first in range(0, width, step):
+        span = slice(first, first + step)
+        stored = block.values[:, span]
+        tile = stored.T if ready else room[: stored.shape[1]]
+        if not ready:
+            _gather(stored, block.source, rows, means[span].copy() if has_missing else None, tile)
+        if stored.dtype.kind == "f" and not np.isfinite(tile).all():
+            return None
+        # A store may give read-only blocks, and one kind of array needs one compilation.
+        _bin_tile(as_strided(tile, writeable=False), bins[span], mixed[span], n_bins[span])
+    keys = 2 * (first_feature + np.flatnonzero((n_bins > 1) | mixed[:, 0]))
+    return BinnedIndex(first_feature, keys, bins, mixed, n_bins, means, has_missing)
+
+
+def _bin_tile(values: np.ndarray, bins: np.ndarray, mixed: np.ndarray, n_bins: np.ndarray) -> None:
+    (width, n_rows), most = values.shape, mixed.shape[1]
+    states, room = np.empty(width, np.uint8), np.empty(256, values.dtype)
+    _binning.bin_by_spread(values, bins, np.zeros(most, np.int32), states)
+    if len(uneven := np.flatnonzero(states == _binning.UNEVEN)):
+        stride = max(n_rows // max(2 * most, min(n_rows // 32, 8 * most)), 1)
+        samples = np.sort(values[uneven, ::stride], axis=1)
+        _binning.bin_by_samples(values, uneven, samples, most, room, bins)
+    if (states != _binning.DONE).any():
+        _binning.trim(values, states, bins, room, mixed, n_bins)
+
+
+def _gather(values: np.ndarray, source: ColumnSource, rows: Rows, means: Any, out: Any) -> None:
+    """Copy columns into the rows of `out`, in order of class, with `means` for missing cells."""
+    code = np.nan if source.missing is None else float(source.dtype.type(source.missing))
     if values.dtype == np.float16:
-        values, columns = values[:, columns].astype(np.float32), ALL
+        values = values.astype(np.float32)
     row_step, column_step = (stride // values.itemsize for stride in values.strides)
     span = (values.shape[0] - 1) * row_step + (values.shape[1] - 1) * column_step + 1
-    _binning.gather(
-        as_strided(values, (span,), (values.itemsize,), writeable=False),
-        rows.order * np.uint64(row_step),
-        np.arange(values.shape[1])[columns] * column_step,
-        len(rows) if row_step == 1 else 64,
-        np.nan if source.missing is None else float(source.missing),
-        np.zeros(0) if means is None else np.array(means),
-        out,
-    )
-
-
-def read_columns(
-    source: ColumnSource, kept: Any, means: np.ndarray | None, columns: np.ndarray, rows: Rows
-) -> tuple[np.ndarray, np.ndarray]:
-    """Some of a block's columns, as rows of float64 with no cell missing, and their means."""
-    if kept is None and source.resident:
-        kept = source.read()
-    block = as_block(source.read(ALL, columns) if kept is None else kept, source)
-    stored, wanted = block.values, ALL if kept is None else columns
-    if source.sparse:
-        stored, wanted = block.take(wanted), ALL
-    values = np.empty((len(columns), len(rows)))
-    if means is not None:
-        _gather(stored, wanted, source, rows, means[columns], values)
-        return values, means[columns]
-    _gather(stored, wanted, source, rows, None, values)
-    if rows.weights is None:
-        return values, np.einsum("ji->j", values) / len(rows)
-    return values, np.einsum("ji,i->j", values, rows.weights) / rows.weights.sum()
+    cells = as_strided(values, (span,), (values.itemsize,), writeable=False)
+    run = rows.size if row_step == 1 else 64
+    _binning.gather(cells, rows.order * np.uint64(row_step), column_step, run, code, means, out)

@@ -11,9 +11,12 @@ from scipy import sparse
 from distsel._base import Training
 from distsel.boost._stages import Stage, StageRows
 from distsel.data import ALL, ArraySource, ColumnSource, Index, SparseSource, as_matrix
+from distsel.engine import Job
 
 MOST_DRAWS = 2000
 """How often a function is asked for negatives, so that a fit ends even if none passes."""
+# Up to this size, a stored or computed matrix is sooner sent to workers than read for each stage.
+_MOST_LOADED_BYTES = 2**27
 
 
 def run_stages(
@@ -55,10 +58,27 @@ class _Stacked(ColumnSource):
         return max(part.cell_bytes for part in self.parts)
 
 
-def _stack(parts: list[Any]) -> ColumnSource:
+def _stack(parts: Sequence[Any], axis: int = 0) -> ColumnSource:
     if sparse.issparse(parts[0]):
-        return SparseSource(sparse.vstack(parts, format="csc"))
-    return ArraySource(np.concatenate(parts))
+        return SparseSource((sparse.hstack if axis else sparse.vstack)(parts, format="csc"))
+    return ArraySource(np.concatenate(parts, axis))
+
+
+def read_once(job: Job, training: Training) -> tuple[ColumnSource, np.ndarray]:
+    """The source for all stages, which is in memory if it is small, and its columns' means."""
+    from distsel.boost._blocks import average_columns
+
+    source = training.source
+    size = source.shape[0] * source.shape[1] * source.cell_bytes
+    load = source.portable and size <= min(_MOST_LOADED_BYTES, job.driver_budget / 16)
+    placement = job.place(source, job.split(source), keep=False)
+    lanes = placement.scan("average columns", average_columns, training.weights, load)
+    placement.release()
+    _, means, blocks = zip(*sorted(block for lane in lanes for block in lane), strict=True)
+    if load:
+        source = _stack(blocks, axis=1)
+        source.missing = training.source.missing
+    return source, np.concatenate(means)
 
 
 class MatrixSupplier:
@@ -69,13 +89,14 @@ class MatrixSupplier:
 
     def __init__(
         self,
+        source: ColumnSource,
         training: Training,
         means: np.ndarray,
         n_negatives: int,
         draw: Callable[[int], Any] | None,
         seed: int,
     ) -> None:
-        self._source, self._weights, self._means = training.source, training.weights, means
+        self._source, self._weights, self._means = source, training.weights, means
         self._n_negatives, self._draw = n_negatives, draw
         self._positives = np.flatnonzero(training.codes)
         self._alive = np.flatnonzero(training.codes == 0)

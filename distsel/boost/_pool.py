@@ -1,130 +1,139 @@
-"""A few columns, held in full, on which stumps are found exactly."""
+"""Exact rounds on some ladders, and the driver's pool of the likeliest ones."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from distsel.boost import _exact
-from distsel.boost._index import Bins, Rows
-from distsel.boost._stumps import GRADES, NO_STUMPS
+from distsel.boost._exact import PICK_KEY
+from distsel.boost._ladders import Ladders
+from distsel.boost._rows import Rows
+from distsel.boost._stumps import (
+    CHANCE_MARGIN,
+    ERROR,
+    FEATURE,
+    GRADES,
+    MISSING_LEFT,
+    NO_STUMPS,
+    THRESHOLD,
+)
 
-
-class Columns(NamedTuple):
-    """Features, their values (a row each, in order of class, none missing) and their means."""
-
-    features: np.ndarray
-    values: np.ndarray
-    means: np.ndarray
+CELL_BYTES = 13
+"""What a ladder takes for each cell."""
+SPARE = 1.5
+_NO_KEY = 2**62
 
 
 class Run(NamedTuple):
-    """Consecutive rounds: their stumps, the rows that each sends left, and the weights.
+    """Consecutive rounds: their stumps, where those lie, the rows sent left, and the weights.
 
     `weights[t]` are those before round t, so there is one row more than there are rounds.
     """
 
     table: np.ndarray
+    picks: np.ndarray
     is_left: np.ndarray
     weights: np.ndarray
 
     def head(self, count: int) -> Run:
-        return Run(self.table[:count], self.is_left[:count], self.weights[: count + 1])
+        return Run(
+            self.table[:count], self.picks[:count], self.is_left[:count], self.weights[: count + 1]
+        )
 
 
-class _Arrays(NamedTuple):
-    """A pool as the kernels see it: its columns, the rows' classes, and room to work in."""
+def _run(
+    ladders: Ladders,
+    rows: Rows,
+    weights: np.ndarray,
+    to_beat: Sequence[int],
+    n_rounds: int = 1,
+    rebalance: bool = False,
+    grades: np.ndarray | None = None,
+) -> Run:
+    run = Run(
+        np.zeros((n_rounds, NO_STUMPS.shape[1])),
+        np.full((n_rounds, 4), (*to_beat, -1, -1)),
+        np.empty((n_rounds, rows.size), bool),
+        np.empty((n_rounds + 1, rows.size)),
+    )
+    run.weights[0] = weights
+    units, totals = np.empty(rows.size, np.int64), np.empty(rows.n_classes, np.int64)
+    passed = None if rows.n_classes == 2 else np.empty_like(totals)
+    cells = (ladders.keys, ladders.firsts, ladders.stops, ladders.rows, ladders.gaps)
+    room = (units, totals, passed, units[:0] if grades is None else grades)
+    # Arrays from a wire may be read-only, and numba would compile again for those.
+    codes = np.require(rows.codes, None, "W")
+    return run.head(_exact.boost(*cells, codes, *room, rebalance, *run))
 
-    features: np.ndarray
-    values: np.ndarray
-    means: np.ndarray
-    bins: np.ndarray
-    mixed: np.ndarray
-    n_bins: np.ndarray
-    codes: np.ndarray
-    starts: np.ndarray
-    sums: np.ndarray
-    bounds: np.ndarray
-    tops: np.ndarray
-    reached: np.ndarray
-    work: np.ndarray
-    by_class: np.ndarray
-    orders: np.ndarray
-    bin_starts: np.ndarray
-    is_grouped: np.ndarray
-    is_sorted: np.ndarray
-    keys: np.ndarray
-    spare: np.ndarray
+
+def boost(ladders: Ladders, rows: Rows, weights: np.ndarray, n_rounds: int, rebalance: bool) -> Run:
+    """Boost on these ladders alone. The last round may have no stump, or a useless one."""
+    run = _run(ladders, rows, weights, (0, _NO_KEY), n_rounds, rebalance)
+    found = run.picks[:, PICK_KEY] != _NO_KEY
+    run.table[~found, ERROR] = 1
+    _, keys, places, cells = run.picks[found].T
+    # After a ladder's last cell come the zeros.
+    inside = cells + 1 < ladders.stops[places]
+    ends = ladders.values[cells], np.where(inside, ladders.values[cells + inside], 0)
+    low, high = np.sort(np.array(ends, float), axis=0)
+    middle = low / 2 + high / 2
+    thresholds = np.where((low <= middle) & (middle < high), middle, low)
+    table = run.table[: len(keys)]
+    table[:, FEATURE], table[:, THRESHOLD] = keys >> 1, thresholds
+    # A mean often lies on the threshold, and then its rounding must not decide.
+    table[:, MISSING_LEFT] = ladders.means[places] <= thresholds + (high / 1e9 - low / 1e9)
+    return run
 
 
-def column_bytes(rows: Rows) -> int:
-    """What a pool takes for each column."""
-    return int(13 * len(rows) + 8 * (rows.n_classes + 2) * rows.most_bins)
+def challenge(ladders: Ladders, rows: Rows, weights: np.ndarray, best: list[int]) -> list[int]:
+    """The grade and key of the best stump: that given, or one on these ladders."""
+    return _run(ladders, rows, weights, best).picks[0, :2].tolist()
+
+
+def screened_features(ladders: Ladders, rows: Rows, error: float) -> np.ndarray:
+    """The features with a stump whose error under the first weights is lower than this."""
+    grades, floor = np.empty_like(ladders.keys), int((1 - error + CHANCE_MARGIN) * GRADES) + 1
+    _run(ladders, rows, rows.first_weights(), (floor, _NO_KEY), grades=grades)
+    return ladders.keys[grades >= 0] >> 1
 
 
 class Pool:
-    """Room for at least `size` columns. An empty place has the feature -1."""
+    """Ladders that come and go. Half as many again as are listed stay, since many come back."""
 
-    def __init__(self, rows: Rows, size: int) -> None:
-        size += -size % 4
-        n_rows, width = len(rows), rows.most_bins
-        self._bins = Bins.dense(size, rows)
-        self.features = np.full(size, -1)
-        self._arrays = _Arrays(
-            features=self.features,
-            values=np.empty((size, n_rows)),
-            means=np.empty(size),
-            bins=self._bins.cells.reshape(size, n_rows),
-            mixed=self._bins.mixed.reshape(size, width),
-            n_bins=self._bins.counts,
-            codes=rows.codes.copy(),
-            starts=rows.starts.copy(),
-            sums=np.zeros((size, rows.n_classes, width + 1)),
-            bounds=np.empty((size, width)),
-            tops=np.empty(size),
-            reached=np.empty(size),
-            work=np.empty((2, width + 1)),
-            by_class=np.empty((2, rows.n_classes)),
-            orders=np.empty((size, n_rows), np.uint32),
-            bin_starts=np.empty((size, width + 1), np.uint32),
-            is_grouped=np.zeros(size, bool),
-            is_sorted=np.empty((size, width), bool),
-            keys=np.empty(n_rows),
-            spare=np.empty((3, n_rows + 1), np.uint32),
-        )
+    def __init__(self, most_listed: int, n_rows: int) -> None:
+        self._room, self._n_rows = Ladders.blank(int(SPARE * most_listed), n_rows), n_rows
+        # Each key's place, from the one that was listed longest ago.
+        self._places: dict[int, int] = {}
 
-    def put(self, places: np.ndarray, columns: Columns) -> None:
-        """Hold these columns in these places."""
-        arrays = self._arrays
-        arrays.features[places], arrays.values[places], arrays.means[places] = columns
-        arrays.is_grouped[places] = False
-        self._bins.fill(places, arrays.values)
+    @property
+    def ladders(self) -> Ladders:
+        # The likeliest winners come first, and raise the floor for the others.
+        return self._room.select(list(self._places.values())[::-1])
 
-    def enlarged(self, rows: Rows, size: int) -> Pool:
-        pool, held = Pool(rows, size), np.flatnonzero(self.features >= 0)
-        arrays = self._arrays
-        pool.put(held, Columns(arrays.features[held], arrays.values[held], arrays.means[held]))
-        return pool
+    def admit(self, listed: Sequence[int], newcomers: list[Ladders]) -> None:
+        """Hold all `listed` keys, of which `newcomers` has those that are not here yet."""
+        size = int(SPARE * len(listed))
+        keys = list(dict.fromkeys([*listed, *reversed(self._places)]))[:size]
+        if len(keys) > len(self._room.keys):
+            # Workers have joined since the pool was sized.
+            staying = self._room.select([self._places[key] for key in keys if key in self._places])
+            self._room, self._places = Ladders.blank(size, self._n_rows), {}
+            newcomers = [staying, *newcomers]
+        taken = {self._places.get(key) for key in keys}
+        free = (place for place in range(len(self._room.keys)) if place not in taken)
+        self._places = {
+            key: self._places[key] if key in self._places else next(free) for key in reversed(keys)
+        }
+        for ladders in newcomers:
+            for each in zip(*(column.tolist() for column in ladders[:4]), strict=True):
+                self._put(ladders, *each)
 
-    def boost(self, weights: np.ndarray, n_rounds: int, rebalance: bool, each: bool = False) -> Run:
-        """Boost on these columns alone. The last round may have no stump, or a useless one."""
-        table = np.zeros((n_rounds, NO_STUMPS.shape[1]))
-        run = Run(
-            table, np.empty((n_rounds, len(weights)), bool), np.empty((n_rounds + 1, len(weights)))
-        )
-        run.weights[0] = weights
-        return run.head(
-            _exact.boost(self._arrays, run.weights, rebalance, each, table, run.is_left)
-        )
-
-    def least_errors(self, weights: np.ndarray) -> np.ndarray:
-        """The error of the best stump on the column in each place."""
-        self.boost(weights, 1, rebalance=False, each=True)
-        return 1 - self._arrays.tops / GRADES
-
-
-def pool_of(rows: Rows, columns: Columns) -> Pool:
-    pool = Pool(rows, len(columns.features))
-    pool.put(np.arange(len(columns.features)), columns)
-    return pool
+    def _put(self, source: Ladders, key: int, mean: float, first: int, stop: int) -> None:
+        room, place = self._room, self._places[key]
+        start, end = place * self._n_rows, place * self._n_rows + stop - first
+        room.keys[place], room.means[place], room.stops[place] = key, mean, end
+        for target, cells in zip(room[4:], source[4:], strict=True):
+            target[start:end] = cells[first:stop]

@@ -14,38 +14,41 @@ from typing import Self
 import numpy as np
 
 from distsel._lanes import LANES
-from distsel.boost._blocks import BATCH_BYTES, Claim, Indexer, check_claim
-from distsel.boost._index import Rows, index_bytes
-from distsel.boost._pool import Pool, Run, column_bytes
+from distsel.boost._blocks import BATCH_BYTES, Claim, Indexer, check_claim, collect_ladders
+from distsel.boost._index import index_bytes, stored_cells
+from distsel.boost._ladders import Ladders
+from distsel.boost._pool import CELL_BYTES, Pool, Run, boost
+from distsel.boost._rows import Rows
 from distsel.boost._stumps import CHANCE_MARGIN, ERROR
 from distsel.data import ColumnSource
 from distsel.engine import Job
 
-# A pool of all columns costs less than passes if it has this many bytes, or columns, at most.
-_SMALL_BYTES = 2**23
+# A pool of all columns costs less than passes if it has this many cells, or columns, at most.
+_FEW_CELLS = 2**19
 _FEW_COLUMNS = 24
+# What a round spends on starting each column, in cells.
+_CELLS_PER_COLUMN = 12
+# Each class against the rest begins with passes that confirm little, so more cells are worth it.
+_MOST_TURNS_COUNTED = 12
 _LARGEST_POOL = 256
 # What a pass costs besides its sweep, in cells.
 _OVERHEAD_CELLS = 2**20
-# With no pass to wait for, runs grow to this many weights.
+# With no pass to wait for, runs begin with this many cells and grow to this many weights.
 _RUN_CELLS = 2**18
 # The weights, lanes and sort buffers of a pass.
 _BYTES_PER_ROW = 200
-# At worst, the bounds of all rounds of a pass and their order. Most columns are pruned first.
+# The bounds of all rounds of a pass, and their order.
 _BYTES_PER_COLUMN = 100
+# What sorting takes for each stored cell of a sparse block, at its peak.
+_SORTING_BYTES = 70
 
 
-def _shortlist_size(source: ColumnSource, rows: Rows, n_lanes: int) -> int:
-    """How many columns each thread adds to the pool.
-
-    Enough that most passes confirm all rounds, and so few that those rounds cost less than a pass.
-    """
+def _shortlist_size(source: ColumnSource, n_lanes: int) -> int:
+    """How many ladders a thread lists at first: so few that their rounds cost less than a pass."""
     n_rows, n_columns = source.shape
-    if n_columns <= _FEW_COLUMNS or n_columns * column_bytes(rows) <= _SMALL_BYTES:
-        return n_columns
     work = index_bytes(source) * n_columns / n_rows
-    cheap = min((work + _OVERHEAD_CELLS / n_rows) / 10, 40 if source.sparse else 96)
-    return int(min(max(np.sqrt(work), cheap, 14), _LARGEST_POOL) / np.sqrt(n_lanes)) + 1
+    cheap = min((work + _OVERHEAD_CELLS / n_rows) / 10, 56)
+    return int(min(max(0.7 * np.sqrt(work), cheap, 14), _LARGEST_POOL) / np.sqrt(n_lanes)) + 1
 
 
 class StumpSearch:
@@ -56,13 +59,13 @@ class StumpSearch:
     codes, weights : each row's class, from 0 with none empty, and its sample weight (or None).
     screen_error : search only the columns whose error under the first weights is lower.
     means : what each column's missing cells count as, if not its mean over these rows.
+    n_turns : how many times `boost` will begin afresh.
 
     Attributes
     ----------
-    rows : the order in which runs list the rows.
-    stop_reason : why `boost` ended early, if it did.
-    screen_error : None once a screen has left no column.
-    n_columns : how many columns are searched, after the first pass.
+    rows : their classes and weights.
+    stop_reason : why the last `boost` ended early, if it did.
+    n_features : how many features are searched, after the first run.
     """
 
     def __init__(
@@ -73,11 +76,16 @@ class StumpSearch:
         weights: np.ndarray | None,
         screen_error: float | None = None,
         means: np.ndarray | None = None,
+        n_turns: int = 1,
     ) -> None:
         self._job, self._source, self._means = job, source, means
-        self.rows, self.screen_error = Rows.by_class(codes, weights), screen_error
+        self.rows, self._screen_error = Rows.of(codes, weights), screen_error
         self.stop_reason: str | None = None
-        self.n_columns = source.shape[1]
+        n_cells = stored_cells(source) * source.shape[1]
+        self._room = min(job.driver_budget, job.thread_budget) / 8 / CELL_BYTES
+        self._round_cells = n_cells + _CELLS_PER_COLUMN * source.shape[1]
+        few_cells = self._round_cells <= _FEW_CELLS * min(n_turns, _MOST_TURNS_COUNTED)
+        self._whole = (few_cells or source.shape[1] <= _FEW_COLUMNS) and n_cells <= self._room
         self._place()
 
     def __enter__(self) -> Self:
@@ -90,11 +98,14 @@ class StumpSearch:
         job, source = self._job, self._source
         n_rows, n_columns = source.shape
         per_column, stored = index_bytes(source), source.cell_bytes * n_rows
-        # Single columns of a store or a sparse matrix are slow to read: keep them if there is room.
+        binned = not (source.sparse or self._whole)
+        # Single columns of a store are slow to read: keep them if there is room.
         roomy = 2 * (per_column + stored) * n_columns < job.thread_budget * job.n_threads
-        keep_values = roomy and (source.sparse or source.edges(1) is not None)
-        views = source.resident and not source.sparse
-        in_making = per_column if views else per_column + (3 if source.sparse else 1) * stored
+        keep_values = binned and roomy and source.edges(1) is not None
+        views = binned and source.resident
+        sorting = (_SORTING_BYTES if source.sparse else 2 * CELL_BYTES) * stored_cells(source)
+        in_making = per_column if binned else per_column + sorting
+        in_making += 0 if views else stored
         # A computed source names a size of block that stays in the cache until it is binned.
         natural = source.block_bytes if source.edges(1) is None else None
         regions = job.split(
@@ -105,16 +116,19 @@ class StumpSearch:
         widths = np.array([source.subset(columns=region.columns).shape[1] for region in regions])
 
         n_lanes = min(job.n_threads, len(regions))
-        room = int(min(job.driver_budget, job.thread_budget) / 8 / column_bytes(self.rows))
-        self._n_wanted = max(min(_shortlist_size(source, self.rows, n_lanes), room // n_lanes), 1)
-        size = min((self._n_wanted + 1) * n_lanes, n_columns)
-        per_pass = _BYTES_PER_ROW * n_rows + 2 * self._n_wanted * column_bytes(self.rows)
+        affordable = max(int(self._room / n_rows / n_lanes), 1)
+        usual = _shortlist_size(source, n_lanes)
+        self._most_wanted, self._n_wanted = (
+            min(2 * usual, affordable),
+            float(min(usual, affordable)),
+        )
+        pooled = stored_cells(source) * n_columns if self._whole else self._most_wanted * n_rows
+        per_pass = _BYTES_PER_ROW * n_rows + 2 * pooled * CELL_BYTES
         job.require_driver_memory(per_pass, f"Boosting on {n_rows:,} rows")
-        self._pool = Pool(self.rows, size)
         self._placement = job.place(
             source,
             regions,
-            Indexer(self.rows, self.screen_error, keep_values),
+            Indexer(self.rows, self._screen_error, binned, keep_values),
             kept_bytes=widths * (per_column + stored * keep_values),
             scratch_bytes=per_pass
             + min(_BYTES_PER_COLUMN * n_columns / n_lanes, job.thread_budget / 4)
@@ -122,25 +136,42 @@ class StumpSearch:
             + min(BATCH_BYTES, stored * widths.max()),
             spill=True,
         )
+        if self._whole:
+            lanes = self._placement.scan("search stumps", collect_ladders)
+            self._placement.release()
+            parts, counts = zip(*(part for lane in lanes for part in lane), strict=True)
+            self._ladders, self.n_features = Ladders.join(parts), sum(counts)
+        else:
+            self._pool = Pool((self._most_wanted + 1) * n_lanes, n_rows)
+            self._ladders, self.n_features = self._pool.ladders, n_columns
 
-    def boost(self, weights: np.ndarray, n_rounds: int, rebalance: bool) -> Iterator[Run]:
-        """Yield up to `n_rounds` rounds, a few at a time, beginning with these weights."""
-        chance, depth, certain = 1 - 1 / self.rows.n_classes, LANES, False
+    def boost(
+        self, weights: np.ndarray, n_rounds: int, rebalance: bool, positive: int | None = None
+    ) -> Iterator[Run]:
+        """Yield up to `n_rounds` rounds, a few at a time, beginning with these weights.
+
+        If a `positive` class is given, it stands against the rest.
+        """
+        rows, self.stop_reason = self.rows.against_rest(positive), None
+        chance, certain = 1 - 1 / rows.n_classes, False
+        depth = max(int(_RUN_CELLS / self._round_cells) if self._whole else 0, LANES)
         while n_rounds and not self.stop_reason:
-            run = self._pool.boost(weights, 1 if certain else min(depth, n_rounds), rebalance)
-            if np.count_nonzero(self._pool.features >= 0) >= self.n_columns:
-                depth, certain = max(min(2 * depth, _RUN_CELLS // len(weights)), LANES), False
+            run = boost(
+                self._ladders, rows, weights, 1 if certain else min(depth, n_rounds), rebalance
+            )
+            if self._whole:
+                depth = max(min(2 * depth, _RUN_CELLS // rows.size), LANES)
             elif certain:
                 certain = False
             else:
-                confirmed = self._check(run)
+                confirmed = self._check(run, positive)
                 certain = confirmed < len(run.table)
-                if self.n_columns == 0 and self.screen_error is not None:
-                    self._drop_screen()
-                    continue
                 if confirmed == 0:
                     continue
                 run = run.head(confirmed)
+            if self.n_features == 0 and self._screen_error is not None:
+                self._drop_screen()
+                continue
             if run.table[-1, ERROR] >= chance - CHANCE_MARGIN:
                 run, self.stop_reason = run.head(len(run.table) - 1), "no stump beats chance"
             elif run.table[-1, ERROR] == 0:
@@ -148,31 +179,30 @@ class StumpSearch:
             weights, n_rounds = run.weights[-1], n_rounds - len(run.table)
             yield run
 
-    def _check(self, run: Run) -> int:
+    def _check(self, run: Run, positive: int | None) -> int:
         """How many of the run's first rounds stand. The pool gains the winner of the next."""
-        pooled = self._pool.features
-        claim = Claim(run.weights[:-1], run.table, pooled)
-        verdicts = self._placement.scan("search stumps", check_claim, claim, self._n_wanted)
-        self.n_columns = sum(verdict.n_columns for verdict in verdicts)
-        # Workers may have joined since the pool was sized.
-        if (needed := sum(len(verdict.shortlist) for verdict in verdicts)) > len(pooled):
-            self._pool = self._pool.enlarged(self.rows, needed)
-        listed = {feature for verdict in verdicts for feature in verdict.shortlist}
-        held = self._pool.features.tolist()
-        free = [place for place, feature in enumerate(held) if feature not in listed]
-        free.sort(key=lambda place: held[place] >= 0)
-        for verdict in verdicts:
-            count = len(verdict.columns.features)
-            self._pool.put(np.array(free[:count], np.int64), verdict.columns)
-            del free[:count]
-        return min(verdict.confirmed for verdict in verdicts)
+        claim = Claim(
+            positive, run.weights[:-1], run.picks[:, :2].tolist(), self._ladders.keys.tolist()
+        )
+        verdicts = self._placement.scan("search stumps", check_claim, claim, round(self._n_wanted))
+        self.n_features = sum(verdict.n_features for verdict in verdicts)
+        listed = [key for verdict in verdicts for key in verdict.shortlist]
+        newcomers = [ladders for verdict in verdicts for ladders in verdict.newcomers]
+        self._pool.admit(listed, newcomers)
+        self._ladders = self._pool.ladders
+        confirmed = min(verdict.confirmed for verdict in verdicts)
+        if claim.pooled:
+            # Just enough that most passes confirm all of their rounds.
+            wanted = self._n_wanted * (0.95 if confirmed == len(run.table) else 1.3)
+            self._n_wanted = min(max(wanted, self._most_wanted / 3, 1), self._most_wanted)
+        return confirmed
 
     def _drop_screen(self) -> None:
         warnings.warn(
-            f"No feature has an error below screen_error={self.screen_error}."
+            f"No feature has an error below screen_error={self._screen_error}."
             " Going on without the screen.",
             stacklevel=2,
         )
-        self.screen_error, self.n_columns = None, self._source.shape[1]
+        self._screen_error = None
         self._placement.release()
         self._place()

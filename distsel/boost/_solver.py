@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
+from distsel.boost._rows import by_class
 from distsel.boost._stumps import ERROR, FEATURE, NO_STUMPS, Stumps
 from distsel.data import ColumnSource
 from distsel.engine import Progress
@@ -54,7 +55,9 @@ class Validation:
     weights: np.ndarray
     patience: int
 
-    def against_rest(self, code: int) -> Validation:
+    def against_rest(self, code: int | None) -> Validation:
+        if code is None:
+            return self
         codes = (self.codes == code).astype(np.intp)
         weights = self.weights / (2 * np.bincount(codes, self.weights))[codes]
         return replace(self, codes=codes, weights=weights)
@@ -75,30 +78,55 @@ class Validation:
         return replace(state, votes=votes, losses=np.array(losses))
 
 
-def first_state(
-    search: StumpSearch, n_rounds: int, seed: int, validation: Validation | None
-) -> BoostState:
-    votes = np.zeros((len(validation.codes) if validation else 0, search.rows.n_classes))
-    return BoostState(n_rounds, seed, NO_STUMPS, search.rows.first_weights(), votes, np.zeros(0))
+class Turn(NamedTuple):
+    """Rounds for all classes together, or for the `positive` one against the rest."""
+
+    n_rounds: int
+    positive: int | None
 
 
 def solve_boosting(
-    search: StumpSearch, state: BoostState, rebalance: bool, validation: Validation | None
+    search: StumpSearch,
+    turns: list[Turn],
+    seed: int,
+    state: BoostState | None,
+    rebalance: bool,
+    validation: Validation | None,
 ) -> Iterator[BoostState]:
-    """Yield a state after every few rounds, until one has a reason to stop."""
-    for run in search.boost(state.weights, state.n_rounds - len(state.table), rebalance):
-        table = np.concatenate([state.table, run.table])
-        state = replace(
-            state,
-            table=table,
-            weights=run.weights[-1],
-            n_searched=search.n_columns,
-            stop_reason=search.stop_reason
-            or ("all rounds" if len(table) == state.n_rounds else None),
+    """Yield a state after every few rounds, until the last turn has a reason to stop."""
+    for number in range(len(state.finished) if state else 0, len(turns)):
+        n_rounds, positive = turns[number]
+        rows, held = (
+            search.rows.against_rest(positive),
+            validation and validation.against_rest(positive),
         )
-        if validation:
-            state = validation.follow(state)
-        if state.stop_reason:
-            yield replace(state, finished=[*state.finished, state.table])
-            return
-        yield state
+        weights, order = rows.first_weights(), by_class(rows.codes)
+        if state and not state.stop_reason:
+            weights[order] = state.weights
+        else:
+            state = BoostState(
+                n_rounds,
+                seed,
+                NO_STUMPS,
+                weights[order],
+                votes=np.zeros((len(held.codes) if held else 0, rows.n_classes)),
+                losses=np.zeros(0),
+                finished=state.finished if state else [],
+                n_later=sum(turn.n_rounds for turn in turns[number + 1 :]),
+            )
+        for run in search.boost(weights, n_rounds - len(state.table), rebalance, positive):
+            table = np.concatenate([state.table, run.table])
+            state = replace(
+                state,
+                table=table,
+                weights=run.weights[-1][order],
+                n_searched=search.n_features,
+                stop_reason=search.stop_reason
+                or ("all rounds" if len(table) == n_rounds else None),
+            )
+            state = held.follow(state) if held else state
+            if state.stop_reason:
+                state = replace(state, finished=[*state.finished, state.table])
+                yield state
+                break
+            yield state

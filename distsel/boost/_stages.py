@@ -118,14 +118,18 @@ def _train_stage(job: Job, rows: StageRows, settings: CascadeSettings) -> Stage 
     options = (rows.weights, settings.screen_error, rows.means)
     table, votes, rates = NO_STUMPS, np.zeros(len(codes)), (0.0, 1.0, 1.0)
     with StumpSearch(job, rows.source, codes, *options) as search:
-        shares, n_negatives = search.rows.first_weights(), int(search.rows.starts[1])
+        shares, n_negatives = search.rows.first_weights(), len(codes) - int(codes.sum())
+        order = search.rows.order
         counts = (len(codes) - n_negatives, n_negatives)
         for run in search.boost(shares, settings.max_stumps, settings.rebalance):
             ballots = Stumps.from_table(run.table).ballots(2)[:, :, 1]
             for stump, is_left, left, right in zip(run.table, run.is_left, *ballots, strict=True):
-                table, votes = np.vstack([table, stump]), votes + np.where(is_left, left, right)
+                table, votes = (
+                    np.vstack([table, stump]),
+                    votes + np.where(is_left[order], left, right),
+                )
                 half = table[:, WEIGHT].sum() / 2
-                rates = _lower_threshold(votes, 2 * shares, n_negatives, half, settings)
+                rates = _lower_threshold(votes, 2 * shares[order], n_negatives, half, settings)
                 if rates[2] <= settings.max_false_positive_rate:
                     return Stage(Stumps.from_table(table), *rates, *counts, "rates met")
     reason = search.stop_reason or "max_stumps reached"

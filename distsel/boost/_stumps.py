@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -68,23 +70,32 @@ class Stumps:
     def __len__(self) -> int:
         return len(self.features)
 
+    @cached_property
+    def _distinct(self) -> Any:
+        return np.unique(self.features, return_inverse=True)
+
     def split(self, source: ColumnSource, columns: np.ndarray | None = None) -> np.ndarray:
         """Whether each row goes left at each stump. `columns` says where the features are now."""
-        wanted, places = np.unique(self.features if columns is None else columns, False, True)
-        is_left = np.empty((source.shape[0], len(self)), dtype=bool)
+        if columns is None or columns is self.features:
+            wanted, places = self._distinct
+        else:
+            wanted, places = np.unique(columns, return_inverse=True)
+        is_left = np.empty((source.shape[0], len(self)), dtype=bool, order="F")
         if is_left.size == 0:
             return is_left
-        # Cells in memory are cheapest to pick out a few rows at a time.
-        stored = None if source.resident and not source.sparse else fetch_columns(source, wanted)
-        tiles = self._tiles(len(is_left))
-        if source.sparse and len(tiles) > 1:
-            stored = stored.tocsr()  # type: ignore[union-attr]
-        for rows in tiles:
+        # Of a dense matrix in memory, only a few rows' cells are copied at a time.
+        piecewise = source.resident and not source.sparse
+        for rows in _tiles(len(is_left), len(wanted) if piecewise else 0):
             part = source.subset(rows, wanted)
-            cells = part.read() if stored is None else stored[rows] if len(tiles) > 1 else stored
-            values = as_block(cells, part).to_float()
-            values = values[:, places]
-            is_left[rows] = (values <= self.thresholds) | (np.isnan(values) & self.missing_left)
+            block = as_block(part.read() if piecewise else fetch_columns(source, wanted), part)
+            for stumps in _tiles(len(self), part.shape[0]):
+                values = block.take(places[stumps])
+                if source.missing is None and np.isfinite(values).all():
+                    is_left[rows, stumps] = values <= self.thresholds[stumps]
+                else:
+                    values = block.to_float(places[stumps])
+                    absent_left = np.isnan(values) & self.missing_left[stumps]
+                    is_left[rows, stumps] = (values <= self.thresholds[stumps]) | absent_left
         return is_left
 
     def ballots(self, n_classes: int) -> np.ndarray:
@@ -98,14 +109,23 @@ class Stumps:
         ballots[:, :, 0] -= self.biases
         return np.round(ballots * 2.0**32) / 2.0**32
 
+    @cached_property
+    def _tallies(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """By the number of classes: the votes if all stumps go right, and each one's change."""
+        return {}
+
     def count_votes(self, is_left: np.ndarray, n_classes: int) -> np.ndarray:
         """(n_rows, n_classes): the votes of all stumps together."""
-        left, right = self.ballots(n_classes)
+        if n_classes not in self._tallies:
+            left, right = self.ballots(n_classes)
+            self._tallies[n_classes] = right.sum(axis=0), left - right
+        all_right, changes = self._tallies[n_classes]
         votes = np.empty((len(is_left), n_classes))
-        for rows in self._tiles(len(is_left)):
-            votes[rows] = is_left[rows] @ (left - right)
-        return votes + right.sum(axis=0)
+        for rows in _tiles(len(is_left), len(self)):
+            votes[rows] = is_left[rows].astype(float) @ changes
+        return votes + all_right
 
-    def _tiles(self, n_rows: int) -> list[slice]:
-        step = _TILE_CELLS // (len(self) + 1) + 1
-        return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+def _tiles(length: int, line_cells: int) -> list[slice]:
+    step = _TILE_CELLS // line_cells + 1 if line_cells else length + 1
+    return [slice(start, start + step) for start in range(0, length, step)]

@@ -1,6 +1,21 @@
 import pytest
 
+from distsel.boost import _search
 from distsel.engine import Job
+
+
+@pytest.fixture
+def in_passes(monkeypatch):
+    """Keep even a test's few columns from all being pooled, so that passes must find them."""
+    monkeypatch.setattr(_search, "_FEW_CELLS", 0)
+    monkeypatch.setattr(_search, "_FEW_COLUMNS", 0)
+    monkeypatch.setattr(_search, "_LARGEST_POOL", 2)
+
+
+@pytest.fixture(params=["in passes", "pooled whole"])
+def either_search(request):
+    if request.param == "in passes":
+        request.getfixturevalue("in_passes")
 
 
 @pytest.fixture

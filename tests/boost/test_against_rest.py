@@ -1,15 +1,22 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.datasets import load_digits
 
 from distsel import StumpBoostClassifier
-from tests.cluster.methods import before_each_scan
+from distsel.boost import _blocks
+from distsel.boost._index import index_block
 
 X, y = (part[:600] for part in load_digits(return_X_y=True))
 
 
-def test_each_class_is_boosted_against_the_rest_on_its_share_of_the_rounds():
-    model = StumpBoostClassifier(43).fit(X, y)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_each_class_is_boosted_against_the_rest_on_its_share_of_the_rounds(either_search, form):
+    model = StumpBoostClassifier(43).fit(form(X), y)
     assert (len(model.features_), model.stop_reason_) == (43, "all rounds")
     for digit, rounds in [(0, 5), (9, 4)]:
         alone = StumpBoostClassifier(rounds).fit(X, y == digit)
@@ -29,15 +36,32 @@ def test_with_ten_classes_it_beats_samme():
     assert scores[0] > scores[1] + 0.05
 
 
-@pytest.mark.parametrize("patience", [None, 2])
-def test_it_resumes_in_the_middle_of_the_turns(patience, tmp_path):
-    def interrupt(scan):
-        if scan == 4:
-            raise InterruptedError
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_all_turns_share_one_index(either_search, form, monkeypatch):
+    indexed = []
 
-    model = StumpBoostClassifier(40, n_iter_no_change=patience)
+    def counting(block, *arguments):
+        indexed.append(block.shape[1])
+        return index_block(block, *arguments)
+
+    monkeypatch.setattr(_blocks, "index_block", counting)
+    StumpBoostClassifier(30).fit(form(X), y)
+    assert sum(indexed) == X.shape[1]
+
+
+@pytest.mark.parametrize("patience", [None, 2])
+def test_it_resumes_in_the_middle_of_the_turns(in_passes, patience, tmp_path, fit_in_steps):
+    model = StumpBoostClassifier(25, n_iter_no_change=patience)
     expected = model.fit(X, y).decision_function(X)
     model.set_params(checkpoint_dir=tmp_path)
-    with before_each_scan(interrupt), pytest.raises(InterruptedError):
-        model.fit(X, y)
-    assert_array_equal(model.fit(X, y).decision_function(X), expected)
+    assert fit_in_steps(lambda: model.fit(X, y)) > 10
+    assert_array_equal(model.decision_function(X), expected)
+
+
+def test_a_checkpoint_of_version_0_1_0_resumes(tmp_path):
+    """It was saved during the second class's turn."""
+    shutil.copy(Path(__file__).with_name("checkpoint-0.1.0.npz"), tmp_path / "checkpoint.npz")
+    model = StumpBoostClassifier(150)
+    expected = model.fit(X, y).decision_function(X)
+    model.set_params(checkpoint_dir=tmp_path)
+    assert_allclose(model.fit(X, y).decision_function(X), expected, atol=1e-8)

@@ -1,8 +1,10 @@
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from distsel import CascadeClassifier, FeatureMatrix
@@ -18,7 +20,13 @@ class TestAnyEstimator(AnyEstimatorCases):
 
 
 @parametrize_with_checks([CascadeClassifier(4)])
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, monkeypatch):
+    if "sample_weight_equivalence" in check.func.__name__:
+        # To make two classes, scikit-learn 1.6 sets each fit's first label against the rest. The
+        # rows of one fit are shuffled, so the two would learn different labels.
+        monkeypatch.setattr(
+            estimator_checks, "_enforce_estimator_tags_y", lambda _, y: y.clip(0, 1)
+        )
     check(estimator)
 
 
@@ -125,6 +133,21 @@ def test_a_fit_resumed_after_every_stage_gives_the_same_model(tmp_path, fit_in_s
     assert fit_in_steps(lambda: resumed.fit(X, y, negatives=background())) == 5
     model.fit(X, y, negatives=background())
     assert_array_equal(resumed.decision_function(X), model.decision_function(X))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+def test_a_small_dask_array_is_not_computed_again_for_each_stage(form):
+    (X, y), computed = rare_cluster(2000), []
+
+    def watched(chunk):
+        computed.append(chunk.shape)
+        return form(chunk)
+
+    lazy = da.from_array(X, chunks=(-1, 10)).map_blocks(watched, meta=form(X[:0, :0]))
+    model = CascadeClassifier(5).fit(lazy, y)
+    assert len(model.stages_) == 5
+    assert len(computed) == 3
+    assert_array_equal(model.features_, CascadeClassifier(5).fit(X, y).features_)
 
 
 def test_the_solver_takes_any_supplier_and_its_reason_to_stop():

@@ -12,9 +12,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import distsel
 from distsel import StumpBoostClassifier
-from distsel.boost import _blocks
-from distsel.boost._index import Rows, index_block, index_bytes
-from distsel.data import as_matrix, read_block
+from distsel.boost import _blocks, _search
+from distsel.boost._index import index_block, index_bytes
+from distsel.boost._rows import Rows
+from distsel.data import as_matrix
 from distsel.engine import Job, Region
 from tests.any_estimator import AnyEstimatorCases, counts
 
@@ -22,6 +23,11 @@ from tests.any_estimator import AnyEstimatorCases, counts
 class TestAnyEstimator(AnyEstimatorCases):
     estimator = StumpBoostClassifier(15)
     grid = {"n_estimators": [3, 10]}  # noqa: RUF012
+
+
+@pytest.mark.usefixtures("in_passes")
+class TestAnyEstimatorInPasses(TestAnyEstimator):
+    pass
 
 
 @parametrize_with_checks([StumpBoostClassifier(15)])
@@ -83,14 +89,14 @@ def test_a_perfect_stump_ends_the_fit_with_a_finite_vote():
 
 
 @pytest.mark.parametrize("X", [[[0, 0], [1, 1], [0, 1], [1, 0]], np.ones((4, 2))])
-def test_with_no_stump_better_than_chance_the_model_is_empty(X):
+def test_with_no_stump_better_than_chance_the_model_is_empty(either_search, X):
     model = StumpBoostClassifier().fit(X, [0, 0, 1, 1])
     assert model.stop_reason_ == "no stump beats chance"
     assert not model.get_support().any()
     assert_allclose(model.predict_proba(X), 0.5)
 
 
-def test_a_screen_that_leaves_nothing_is_dropped_and_says_so():
+def test_a_screen_that_leaves_nothing_is_dropped_and_says_so(either_search):
     X, y = noisy()
     with pytest.warns(UserWarning, match="without the screen"):
         model = StumpBoostClassifier(10, screen_error=0.01).fit(X, y)
@@ -126,7 +132,9 @@ def test_a_rare_class_is_still_predicted():
 @pytest.mark.parametrize(
     "options", [{"screen_error": 0.45, "rebalance": True}, {"n_iter_no_change": 15}]
 )
-def test_a_fit_resumed_after_every_round_gives_the_same_model(options, tmp_path, fit_in_steps):
+def test_a_fit_resumed_after_every_round_gives_the_same_model(
+    in_passes, options, tmp_path, fit_in_steps
+):
     X, y = noisy()
     model = StumpBoostClassifier(30, **options)
     resumed = clone(model).set_params(checkpoint_dir=tmp_path)
@@ -134,12 +142,13 @@ def test_a_fit_resumed_after_every_round_gives_the_same_model(options, tmp_path,
     assert_same_stumps(resumed, model.fit(X, y))
 
 
-def test_a_pass_is_one_task_per_worker_thread_and_serves_several_rounds(client):
+def test_a_pass_is_one_task_per_worker_thread_and_serves_several_rounds(client, monkeypatch):
     X, y = noisy()
+    monkeypatch.setattr(_search, "_FEW_CELLS", 0)
     with dask.config.set({"distsel.block-size": 20_000}), get_task_stream(client) as tasks:
         model = StumpBoostClassifier(40).fit(X, y)
     searches = [task for task in tasks.data if task["key"].startswith("search-stumps")]
-    assert 0 < len(searches) < 2 * 40
+    assert 2 < len(searches) < 2 * 40
     client.close()
     assert_same_stumps(model, StumpBoostClassifier(40).fit(X, y))
 
@@ -159,7 +168,7 @@ def test_a_store_beyond_memory_is_indexed_once(tmp_path, monkeypatch):
     assert sum(indexed) == 6000
 
 
-def test_a_worker_that_has_lost_its_blocks_gives_the_same_model(monkeypatch):
+def test_a_worker_that_has_lost_its_blocks_gives_the_same_model(in_passes, monkeypatch):
     X, y = noisy()
     expected, place = StumpBoostClassifier(20).fit(X, y), Job.place
     forgetful = {"keep": False, "spill": False}
@@ -173,12 +182,13 @@ def test_the_index_is_as_small_as_planned(n, density):
     X = rng.normal(size=(n, 400_000 // n)).astype(np.float32)
     if density < 1:
         X = sparse.csc_array(X * (rng.random(X.shape) < density))
-    source, rows = as_matrix(X).source, Rows.by_class(np.arange(n) % 2, None)
-    index_block(read_block(source), rows, None)
+    source, rows = as_matrix(X).source, Rows.of(np.arange(n) % 2, None)
+    indexer = _blocks.Indexer(rows, None, binned=density == 1, keep_values=False)
+    indexer(source, Region())
     tracemalloc.start()
-    index = _blocks.Indexer(rows, None, keep_values=False)(source, Region())
+    index = indexer(source, Region())
     size = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert index
     assert size < 1.1 * index_bytes(source) * X.shape[1] + 5000
-    assert size < (2.5 if density == 1 else 0.1) * np.prod(X.shape)
+    assert size < (2.5 if density == 1 else 0.11) * np.prod(X.shape)

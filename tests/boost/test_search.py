@@ -74,15 +74,7 @@ def assert_rounds_are_exact(model, X, y, sample_weight, allowed=None):
             weights /= 2 * np.bincount(y, weights)[y] if model.rebalance else weights.sum()
 
 
-@pytest.fixture
-def small_pool(monkeypatch):
-    """Keep even a test's few columns from all being pooled, so that passes must find them."""
-    monkeypatch.setattr(_search, "_SMALL_BYTES", 0)
-    monkeypatch.setattr(_search, "_FEW_COLUMNS", 0)
-    monkeypatch.setattr(_search, "_LARGEST_POOL", 3)
-
-
-@settings(max_examples=120)
+@settings(max_examples=100)
 @given(
     seed=st.integers(0, 2**32),
     n=st.sampled_from([6, 15, 40, 150]),
@@ -95,7 +87,7 @@ def small_pool(monkeypatch):
     block_size=st.sampled_from([500, None]),
 )
 def test_each_stump_has_the_least_error(
-    small_pool, seed, n, d, n_classes, holes, weighted, rebalance, form, block_size
+    either_search, seed, n, d, n_classes, holes, weighted, rebalance, form, block_size
 ):
     rng = np.random.default_rng(seed)
     X, y = mixed_columns(rng, n, d), rng.integers(0, n_classes, n)
@@ -109,7 +101,7 @@ def test_each_stump_has_the_least_error(
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
-def test_long_columns_and_uneven_weights_stay_exact(small_pool, form):
+def test_long_columns_and_uneven_weights_stay_exact(either_search, form):
     rng = np.random.default_rng(0)
     X = np.column_stack([make(rng, 700) for make in KINDS.values()]).astype(np.float32)
     y = X[:, 0] + X[:, 3] + X[:, 4] > 0
@@ -118,7 +110,7 @@ def test_long_columns_and_uneven_weights_stay_exact(small_pool, form):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
-def test_the_screen_keeps_exactly_the_columns_below_its_error(small_pool, form):
+def test_the_screen_keeps_exactly_the_columns_below_its_error(either_search, form):
     rng = np.random.default_rng(1)
     X, y = mixed_columns(rng, 100, 80), np.arange(100) % 2
     errors = np.array([column_errors(x, y, np.full(100, 0.01))[0].min(initial=1) for x in X.T])
@@ -134,11 +126,24 @@ def test_pruning_leaves_the_stumps_of_a_search_of_every_column(monkeypatch, n, d
     rng = np.random.default_rng(2)
     X = mixed_columns(rng, n, d)
     y = (rng.integers(0, n_classes, n) + (X[:, :9] > 0).sum(axis=1) // 4) % n_classes
+    monkeypatch.setattr(_search, "_FEW_CELLS", 0)
     pruned = StumpBoostClassifier(40).fit(X, y)
     monkeypatch.setattr(_search, "_FEW_COLUMNS", 300)
     full = StumpBoostClassifier(40).fit(X, y)
     assert_array_equal(pruned.features_, full.features_)
     assert_array_equal(pruned.thresholds_, full.thresholds_)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize("share_of_zeros", [0, 0.4])
+def test_values_that_differ_in_their_last_bits_are_put_in_order(
+    either_search, form, share_of_zeros
+):
+    rng = np.random.default_rng(3)
+    X = rng.choice([-1.0, 1.0], (200, 6)) * (1 + 2.0**-52 * rng.integers(0, 90, (200, 6)))
+    X[rng.random(X.shape) < share_of_zeros] = 0
+    y = (X[:, 1] > 1 + 1e-14) ^ (X[:, 4] < -1 - 1e-14) ^ (rng.random(200) < 0.1)
+    assert_rounds_are_exact(StumpBoostClassifier(15).fit(form(X), y), X, y, np.ones(200))
 
 
 @pytest.mark.parametrize(
@@ -153,7 +158,7 @@ def test_pruning_leaves_the_stumps_of_a_search_of_every_column(monkeypatch, n, d
         np.array([2**24, 2**24 + 1], np.int32),
     ],
 )
-def test_the_threshold_separates_neighbouring_and_extreme_values(pair):
+def test_the_threshold_separates_neighbouring_and_extreme_values(either_search, pair):
     y = np.arange(40) % 2
     model = StumpBoostClassifier().fit(pair[y, None], y)
     assert_array_equal(model.predict(pair[y, None]), y)

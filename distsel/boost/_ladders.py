@@ -1,0 +1,173 @@
+"""Columns with their cells in order of value, which is how the exact search takes them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from distsel.boost._rows import Rows
+
+_TILE_CELLS = 2**13
+
+
+class Ladders(NamedTuple):
+    """A *ladder* lists a column's cells from one end, so a stump cuts off its first few.
+
+    A dense column is one rising ladder. A sparse one leaves its zeros out: its negative cells rise
+    towards them, and its positive cells, as a second ladder, fall towards them.
+
+    Attributes
+    ----------
+    keys : twice each ladder's feature, plus one if it falls. Ties go to the lowest key.
+    means : the mean of each one's column.
+    firsts, stops : where each one's cells are.
+    rows, values : each cell's row and value.
+    gaps : whether the next value differs, so that a threshold fits after the cell.
+    """
+
+    keys: np.ndarray
+    means: np.ndarray
+    firsts: np.ndarray
+    stops: np.ndarray
+    rows: np.ndarray
+    values: np.ndarray
+    gaps: np.ndarray
+
+    @classmethod
+    def blank(cls, count: int, length: int) -> Ladders:
+        """Room for so many ladders. They have the key -1, and no cells yet."""
+        firsts = np.arange(count) * length
+        cells = (np.empty(count * length, kind) for kind in (np.uint32, float, bool))
+        return cls(np.full(count, -1), np.zeros(count), firsts, firsts.copy(), *cells)
+
+    @classmethod
+    def join(cls, parts: Sequence[Ladders]) -> Ladders:
+        ladders = cls(*map(np.concatenate, zip(*parts or [cls.blank(0, 0)], strict=True)))
+        first = offset = 0
+        for part in parts:
+            ladders.firsts[first : first + len(part.keys)] += offset
+            ladders.stops[first : first + len(part.keys)] += offset
+            first, offset = first + len(part.keys), offset + len(part.rows)
+        return ladders
+
+    def select(self, chosen: Any) -> Ladders:
+        """Some of the ladders. Their cells stay where they are."""
+        return Ladders._make([*(each[chosen] for each in self[:4]), *self[4:]])
+
+    def packed(self) -> Ladders:
+        """A copy of a few ladders, without the cells of any others."""
+        spans = [slice(0), *map(slice, self.firsts.tolist(), self.stops.tolist())]
+        cells = (np.concatenate([each[span] for span in spans]) for each in self[4:])
+        lengths = self.stops - self.firsts
+        stops = lengths.cumsum()
+        return Ladders(self.keys, self.means, stops - lengths, stops, *cells)
+
+
+def dense_ladders(
+    features: np.ndarray, values: np.ndarray, means: np.ndarray | None, rows: Rows
+) -> Ladders:
+    """From finite float64 values, a row per feature, which are sorted in place."""
+    if means is None:
+        weights = np.ones(rows.size) if rows.weights is None else rows.weights
+        means = np.einsum("ji,i->j", values, weights) / np.sum(weights)
+    places, gaps = np.empty(values.shape, np.uint32), np.zeros(values.shape, bool)
+    step = _TILE_CELLS // rows.size + 1
+    for first in range(0, len(values), step):
+        tile = slice(first, first + step)
+        places[tile] = _sort_rows(values[tile])
+    np.less(values[:, :-1], values[:, 1:], out=gaps[:, :-1])
+    firsts = np.arange(len(features)) * rows.size
+    cells = (places.ravel(), values.ravel(), gaps.ravel())
+    ladders = Ladders(2 * features, means, firsts, firsts + rows.size, *cells)
+    return ladders.select(values[:, 0] < values[:, -1])
+
+
+def sparse_ladders(
+    first_feature: int, stored: Any, values: np.ndarray, means: np.ndarray | None, rows: Rows
+) -> Ladders:
+    """From a CSC array, with these finite float64 values in place of its own."""
+    starts, cell_rows = stored.indptr.astype(np.int64), stored.indices.astype(np.uint32)
+    if not values.all():
+        kept = np.flatnonzero(values)
+        starts, cell_rows, values = kept.searchsorted(starts), cell_rows[kept], values[kept]
+    columns = np.flatnonzero(np.diff(starts))
+    if len(columns) == 0:
+        return Ladders.blank(0, 0)
+    firsts, lengths = starts[columns], np.diff(starts)[columns]
+    weights = np.ones(rows.size) if rows.weights is None else rows.weights
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = np.add.reduceat(
+            values if rows.weights is None else values * weights[cell_rows], firsts
+        )
+    means = sums / weights.sum() if means is None else means[columns]
+    has_zeros = lengths < rows.size
+    falls = (values > 0) & has_zeros.repeat(lengths)
+    # Where all cells are alike, as in a matrix of ones, they are in order.
+    if values.min() < values.max():
+        order = _sparse_order(values, falls, firsts, lengths)
+        cell_rows, values = cell_rows.take(order), values.take(order)
+
+    turns = firsts + lengths - np.add.reduceat(falls, firsts, dtype=np.int64)
+    edges = np.append(np.column_stack([firsts, turns]), len(values))
+    halves = np.flatnonzero(np.diff(edges))
+    # In order of length, the loops over short ladders are predictable.
+    short = np.diff(edges)[halves].clip(max=255).astype(np.uint8)
+    halves = halves[np.argsort(short, kind="stable")]
+    firsts, stops, owners = edges[halves], edges[halves + 1], halves >> 1
+    gaps = np.append(values[:-1] != values[1:], False)
+    gaps[stops - 1] = has_zeros[owners]
+    keys = 2 * (columns[owners] + first_feature) + (halves & 1)
+    ladders = Ladders(keys, means[owners], firsts, stops, cell_rows, values, gaps)
+    return ladders.select(has_zeros[owners] | (values[firsts] < values[stops - 1]))
+
+
+def _as_integers(values: np.ndarray) -> np.ndarray:
+    """Integers that are in the order of these float64 values.
+
+    NumPy sorts integers several times as fast as `argsort` sorts anything, so a cell's position
+    takes the place of its last bits. A float32 has none there. Other values may need mending.
+    """
+    bits = values.view(np.int64)
+    integers = bits >> 63
+    integers &= 2**63 - 1
+    integers ^= bits
+    return integers
+
+
+def _sort_rows(values: np.ndarray) -> np.ndarray:
+    """Sort each row in place, and give where its values were."""
+    order, width = _as_integers(values), values.shape[1]
+    low_bits = (1 << width.bit_length()) - 1
+    order &= ~low_bits
+    order |= np.arange(width)
+    order.sort()
+    order &= low_bits
+    values[:] = values.take(order + np.arange(0, values.size, width)[:, None], mode="clip")
+    for row in np.flatnonzero((values[:, 1:] < values[:, :-1]).any(axis=1)):
+        mended = np.argsort(values[row], kind="stable")
+        order[row], values[row] = order[row, mended], values[row, mended]
+    return order
+
+
+def _sparse_order(values: np.ndarray, falls: np.ndarray, firsts: Any, lengths: Any) -> np.ndarray:
+    """The order of cells by column, then by whether they fall, and then along their ladders."""
+    along, starts = np.where(falls, -values, values), firsts.repeat(lengths)
+    ladders = (2 * np.arange(len(firsts), dtype=np.uint64)).repeat(lengths) + falls
+    high, low_bits = (2 * len(firsts)).bit_length(), (1 << int(lengths.max()).bit_length()) - 1
+    order = _as_integers(along)
+    order >>= high
+    order += 1 << 63 - high
+    order &= ~low_bits
+    order |= np.arange(len(values)) - starts
+    order.view(np.uint64)[:] |= ladders << np.uint64(64 - high)
+    order.view(np.uint64).sort()
+    order &= low_bits
+    order += starts
+    along, ladders = along.take(order), ladders.take(order)
+    wrong = ladders[1:][(along[1:] < along[:-1]) & (ladders[1:] == ladders[:-1])]
+    for ladder in np.unique(wrong):
+        span = slice(*ladders.searchsorted([ladder, ladder + np.uint64(1)]))
+        order[span] = order[span][np.argsort(along[span], kind="stable")]
+    return order
