@@ -50,8 +50,10 @@ ESTIMATORS = {
 def quickly(work):
     """The least time of up to thirty runs, or fewer if they are slow; and the result."""
     first, result = best_time(work, 1)
-    again = 0 if first > 2 else int(np.clip(0.2 / first, 1, 29))
-    return min(first, best_time(work, again)[0]) if again else first, result
+    times = []
+    while first < 2 and sum(times) < 0.2 and len(times) < 30:
+        times.append(best_time(work, 1)[0])
+    return min([first, *times]), result
 
 
 def step_times(fit, X, y, steps):
@@ -126,7 +128,9 @@ def compare(name, shape, adelie, cluster):
 
     def through(inputs):
         ours = [step_times(estimator.fit, given, y, steps) for given, _ in inputs]
-        delays = np.array([[seconds] for _, seconds in inputs])
+        delays = np.array([[seconds] * len(steps) for _, seconds in inputs], float)
+        # A fitted peer is at the driver, as is input that is in memory.
+        delays[[DOORS.index(door) for door in ("NumPy", "pandas", "sparse")], 1:] = 0
         return ours[0], (theirs + delays) / ours
 
     with tempfile.TemporaryDirectory() as folder:

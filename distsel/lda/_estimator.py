@@ -129,21 +129,24 @@ class FisherDiscriminant(
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each class's log-probability up to a constant per row; for two classes, the log-odds."""
-        scores = self._scores(X)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        positions = self._project(X)
+        if len(self.classes_) > 2:
+            return self._scores(positions)
+        (first, second), bias = self.centers_, self._bias()
+        return positions.dot(second - first) + (bias[1] - bias[0])
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class: at equal priors, the one with the nearest centre."""
-        nearest = self._scores(X).argmax(axis=1)
-        return self.classes_[nearest]
+        scores = self.decision_function(X)
+        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Class probabilities, for Gaussian classes that share one covariance."""
-        return softmax(self._scores(X), axis=1)
+        return softmax(self._scores(self._project(X)), axis=1)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
-        return log_softmax(self._scores(X), axis=1)
+        return log_softmax(self._scores(self._project(X)), axis=1)
 
     @property
     def _n_features_out(self) -> int:
@@ -162,6 +165,8 @@ class FisherDiscriminant(
         matrix, found = self._find_columns(X, np.arange(getattr(self, "n_features_in_", 0)))
         return project(matrix.source.subset(columns=compact(found)), self.mean_, self.scalings_)
 
-    def _scores(self, X: Any) -> np.ndarray:
-        along = self._project(X) @ self.centers_.T
-        return along + (np.log(self.priors_) - np.vecdot(self.centers_, self.centers_) / 2)
+    def _scores(self, positions: np.ndarray) -> np.ndarray:
+        return positions @ self.centers_.T + self._bias()
+
+    def _bias(self) -> np.ndarray:
+        return np.log(self.priors_) - np.vecdot(self.centers_, self.centers_) / 2
