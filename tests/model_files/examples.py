@@ -23,8 +23,11 @@ def table():
     return frame, np.array(["normal", "tumour"])[y]
 
 
-def fitted(name):
-    return getattr(distsel, name)(**SETTINGS[name]).fit(*table())
+ITERATIVE = [name for name in SETTINGS if name != "FisherDiscriminant"]
+
+
+def fitted(name, **settings):
+    return getattr(distsel, name)(**SETTINGS[name], **settings).fit(*table())
 
 
 def outputs(model, X):

@@ -16,7 +16,7 @@ import distsel
 from distsel import load_model, open_matrix, save_model
 from distsel.data import FeatureMatrix, as_matrix
 from distsel.model_files import _file, used_feature_names
-from tests.model_files.examples import SETTINGS, fitted, outputs, table
+from tests.model_files.examples import ITERATIVE, SETTINGS, fitted, outputs, table
 
 RELEASES = sorted((Path(__file__).parents[1] / "fixtures").glob("release-*.zip"))
 
@@ -147,3 +147,14 @@ def test_the_files_of_every_release_still_open(tmp_path):
             assert_array_equal(matrix.sample_ids, frame.index)
         for name, expected in json.loads((folder / "outputs.json").read_text()).items():
             assert_gives(load_model(folder / f"{name}.distsel"), frame, expected)
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("name", ITERATIVE)
+def test_the_checkpoints_of_every_release_still_resume(release, name, tmp_path):
+    shutil.unpack_archive(release, tmp_path)
+    assert (tmp_path / f"{name}.checkpoint" / "checkpoint.npz").exists()
+    model = fitted(name, checkpoint_dir=tmp_path / f"{name}.checkpoint")
+    expected = json.loads((tmp_path / "outputs.json").read_text())[name]
+    expected.pop("decision_function", None)
+    assert_gives(model, table()[0], expected)
