@@ -11,7 +11,7 @@ import operator
 import pkgutil
 import uuid
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -31,6 +31,7 @@ from distsel.engine._plan import deal, reassign, require_memory
 from distsel.engine._shelf import Layout, RemoteShelf, Scan, Shelf
 
 _MOST_ATTEMPTS = 8
+_MOST_SUMS = 4
 _REPORT_SECONDS = 0.2
 _LOSSES = (WorkersChanged, CancelledError, asyncio.CancelledError, distributed.KilledWorker)
 
@@ -62,6 +63,7 @@ class Cluster:
         self.client, self.members = client, Members(client)
         members = self.members.current().values()
         self.n_threads = sum(member.threads for member in members)
+        self.n_sums = min(self.n_threads, _MOST_SUMS)
         tightest = min(members, key=lambda member: member.budget / member.threads)
         self.budget, self.threads_per_worker = tightest.budget, tightest.threads
         # Elsewhere a client may only be able to reach the scheduler, and its own setting holds.
@@ -105,16 +107,25 @@ class Cluster:
         self._stack.close()
 
     def run(
-        self, name: str, function: Callable[..., Any], tasks: list[tuple[Any, ...]]
+        self,
+        name: str,
+        function: Callable[..., Any],
+        tasks: list[tuple[Any, ...]],
+        summed: bool = False,
     ) -> list[Any]:
-        """Call `function` for each task, which is a worker's address and then the arguments."""
-        workers, *arguments = zip(*tasks, strict=True)
-        keys = [f"{name.replace(' ', '-')}-{uuid.uuid4().hex}" for _ in tasks]
-        # One graph costs the scheduler far less than one for each task.
-        with dask.annotate(workers={key: [w] for key, w in zip(keys, workers, strict=True)}.get):
-            # A fit inside a task must not queue behind other fits that wait for their own scans.
-            futures = self.client.map(function, *arguments, key=keys, priority=1)
+        """Call `function` for each task, which is a worker's address and then the arguments.
+
+        If `summed`, the workers add the results up in pairs, until few are left.
+        """
+        workers = homes = [task[0] for task in tasks]
+        futures = self._submit(name, function, tasks)
         try:
+            while summed and len(futures) > _MOST_SUMS:
+                pairs = list(zip(homes[::2], futures[::2], futures[1::2], strict=False))
+                added, odd = futures[: 2 * len(pairs)], futures[2 * len(pairs) :]
+                futures, homes = self._submit("add up", operator.iadd, pairs) + odd, homes[::2]
+                for future in added:
+                    future.release()
             return self.members.wait_for(
                 lambda: self.client.gather(futures, direct=self.direct, asynchronous=True), workers
             )
@@ -122,6 +133,14 @@ class Cluster:
             # A traceback would keep the futures, and so their tasks, alive.
             for future in futures:
                 future.release()
+
+    def _submit(self, name: str, function: Any, tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
+        workers, *arguments = zip(*tasks, strict=True)
+        keys = [f"{name.replace(' ', '-')}-{uuid.uuid4().hex}" for _ in tasks]
+        # One graph costs the scheduler far less than one for each task.
+        with dask.annotate(workers={key: [w] for key, w in zip(keys, workers, strict=True)}.get):
+            # A fit inside a task must not queue behind other fits that wait for their own scans.
+            return self.client.map(function, *arguments, key=keys, priority=1)
 
     def check_versions(self, workers: Any) -> None:
         """Refuse workers that lack this version of distsel, using only the standard library."""
@@ -163,7 +182,7 @@ class ClusterShelves:
             members = self._cluster.members.current(attempt > 0, self._relieve)
             try:
                 self._follow(members)
-                return self._run(scan.name, payload, blocks)
+                return self._run(scan, payload, blocks)
             except _LOSSES:
                 continue
             except (OSError, KeyError):
@@ -184,7 +203,7 @@ class ClusterShelves:
         for worker in paused & self._shelves.keys():
             self._shelves.pop(worker).release()
 
-    def _run(self, name: str, payload: bytes, blocks: np.ndarray) -> list[Any]:
+    def _run(self, scan: Scan, payload: bytes, blocks: np.ndarray) -> list[Any]:
         wanted = np.zeros(len(self._costs), dtype=bool)
         wanted[blocks] = True
         tasks = [
@@ -195,7 +214,7 @@ class ClusterShelves:
             )
             if len(lane)
         ]
-        return self._cluster.run(name, operator.call, tasks)
+        return self._cluster.run(scan.name, operator.call, tasks, scan.summed)
 
     def _follow(self, members: dict[str, Member]) -> None:
         """Give every member its share of the blocks, and a shelf that can make them."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
@@ -36,10 +37,6 @@ _BLOCKS_IN_FLIGHT = 3
 _ROUND_TRIP_BYTES = 2 * 2**20
 
 
-def _read_region(source: ColumnSource, region: Region) -> Block:
-    return read_block(source)
-
-
 def _read_narrow(source: ColumnSource, region: Region) -> Block:
     return read_block(source.narrowed())
 
@@ -60,6 +57,7 @@ class Job:
     Attributes
     ----------
     n_threads : the threads of all workers together.
+    n_sums : how many results of `Placement.sum` the driver may hold at once.
     thread_budget : the bytes that one worker thread may use.
     driver_budget : the bytes that this process may use.
     round_trip_bytes : how much is better sent on the off chance than asked for in another scan.
@@ -78,7 +76,7 @@ class Job:
         with ExitStack() as stack:
             self._workers = self._find_workers(stack)
             stack.callback(self._workers.close)
-            self.n_threads = self._workers.n_threads
+            self.n_threads, self.n_sums = self._workers.n_threads, self._workers.n_sums
             self.thread_budget = self._workers.budget // self._workers.threads_per_worker
             self.driver_budget = _settings.memory_budget()
             self.round_trip_bytes = _ROUND_TRIP_BYTES * self._workers.remote
@@ -146,7 +144,7 @@ class Job:
         self,
         source: ColumnSource,
         regions: Sequence[Region],
-        prepare: Prepare = _read_region,
+        prepare: Prepare = _read_narrow,
         *,
         kept_bytes: Sequence[float] | np.ndarray | None = None,
         scratch_bytes: float | None = None,
@@ -158,14 +156,18 @@ class Job:
         Parameters
         ----------
         prepare : `prepare(source, region)` makes a block's data, on its worker, from the lazy
-            source of its rectangle. By default it reads a `Block`.
+            source of its rectangle. By default it reads a `Block`, which in a joined
+            matrix has the dtype of its own part.
         kept_bytes : the size of each block's data, if not that of its stored cells.
             Work is dealt out in proportion to it.
         scratch_bytes : what one thread needs besides the kept blocks. By default, three blocks.
         keep : False for blocks that will be used once.
         spill : write blocks that do not fit to the worker's disk, rather than make them again.
         """
-        stored = source.cell_bytes * np.array([_cells(source, region) for region in regions])
+        # A matrix in memory is sent to workers in its common dtype.
+        cut_out = source.narrowed if prepare is _read_narrow and source.portable else source.subset
+        parts = (cut_out(region.rows, region.columns) for region in regions)
+        stored = np.array([part.shape[0] * part.shape[1] * part.cell_bytes for part in parts])
         costs = np.maximum(stored if kept_bytes is None else np.asarray(kept_bytes, float), 1.0)
         free = kept_bytes is None and self._reads_views(source, regions)
         if scratch_bytes is None:
@@ -182,16 +184,6 @@ class Job:
         placement = Placement(self, regions, shelves, costs)
         self._stack.callback(placement.release)
         return placement
-
-    def place_narrow(
-        self, source: ColumnSource, regions: Sequence[Region], *, keep: bool = True
-    ) -> Placement:
-        """`place`, for scans that let each `Block` have its own dtype, as in joined matrices."""
-        parts = [source.narrowed(region.rows, region.columns) for region in regions]
-        if not source.portable or all(part.dtype == source.dtype for part in parts):
-            return self.place(source, regions, _read_narrow, keep=keep)
-        sizes = [part.shape[0] * part.shape[1] * part.cell_bytes for part in parts]
-        return self.place(source, regions, _read_narrow, kept_bytes=sizes, keep=keep)
 
     def place_items(
         self, items: Sequence[Any], load: Callable[[Any], Any], sizes: Any, *, keep: bool = True
@@ -264,6 +256,7 @@ class Placement:
         *state: Any,
         only: Sequence[int] | np.ndarray | None = None,
         read_ahead: bool = True,
+        summed: bool = False,
     ) -> list[_Result]:
         """Call `function(slots, *state)` once per thread, and return the results in any order.
 
@@ -274,23 +267,23 @@ class Placement:
             A streamed slot's data is dropped when the next slot is asked for.
         only : the indices of the blocks to scan, if not all.
         read_ahead : False if the function may skip a slot's data.
+        summed : whether workers may merge results with `+=` before they come back.
         """
         blocks = np.arange(len(self.regions)) if only is None else np.unique(only)
         if len(blocks) == 0:
             return []
         self._job.bytes_scanned += float(self._costs[blocks].sum())
-        return self._shelves.scan(Scan(name, function, state, read_ahead), blocks)
+        return self._shelves.scan(Scan(name, function, state, read_ahead, summed), blocks)
+
+    def sum(self, name: str, function: Callable[..., _Result], *state: Any) -> _Result:
+        """A `scan`'s results, merged with `+=`. On a cluster the workers do most of that."""
+        return reduce(operator.iadd, self.scan(name, function, *state, summed=True))
 
     def release(self) -> None:
         """Free the blocks before the job ends."""
         if self._shelves is not None:
             self._shelves.release()
             self._shelves = None
-
-
-def _cells(source: ColumnSource, region: Region) -> int:
-    n_rows, n_columns = source.subset(region.rows, region.columns).shape
-    return n_rows * n_columns
 
 
 def _shared_chunks(source: ColumnSource, regions: Sequence[Region]) -> np.ndarray | None:

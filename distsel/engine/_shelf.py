@@ -147,6 +147,7 @@ class Scan:
     function: Callable[..., Any]
     state: tuple[Any, ...]
     read_ahead: bool
+    summed: bool
 
 
 class Shelf:

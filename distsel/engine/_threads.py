@@ -58,7 +58,7 @@ class Threads:
     remote = False
 
     def __init__(self) -> None:
-        self.n_threads = self.threads_per_worker = _settings.local_threads()
+        self.n_threads = self.threads_per_worker = self.n_sums = _settings.local_threads()
         self.budget = _settings.memory_budget()
         self.pool = ThreadPoolExecutor(self.n_threads, "distsel-scan")
 

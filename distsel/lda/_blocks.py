@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -59,8 +59,20 @@ def within_class_scale(variance: np.ndarray, centres: np.ndarray, shares: np.nda
     return np.divide(1.0, np.sqrt(within), out=np.zeros_like(within), where=within > 0)
 
 
-def sum_gram(slots: Iterable[Slot], labels: Labels) -> tuple[Any, dict[int, Scaling]]:
-    """The inner products of the scaled rows over these columns, and each block's scaling."""
+@dataclass
+class Gram:
+    """The inner products of the scaled rows over some blocks, and each block's scaling."""
+
+    products: Any
+    scalings: dict[int, Scaling]
+
+    def __iadd__(self, other: Gram) -> Self:
+        self.products += other.products
+        self.scalings |= other.scalings
+        return self
+
+
+def sum_gram(slots: Iterable[Slot], labels: Labels) -> Gram:
     gram, scalings = None, {}
     averages = labels.averages()
     for slot in slots:
@@ -72,7 +84,7 @@ def sum_gram(slots: Iterable[Slot], labels: Labels) -> tuple[Any, dict[int, Scal
         scaling = scalings[slot.index] = Scaling(statistics.mean, scale)
         for _, tile in tiles(slot.data, scaling, 1, PRODUCT_DEPTH):
             gram = add_to(gram, tile.inner(tile))
-    return gram, scalings
+    return Gram(gram, scalings)
 
 
 @dataclass
@@ -85,7 +97,8 @@ class Moments:
     absent: np.ndarray
     scatter: Any = None
 
-    def add(self, other: Moments) -> None:
+    @np.errstate(over="ignore", invalid="ignore")
+    def __iadd__(self, other: Moments) -> Self:
         """Take in other rows. With missing cells, the means are right but not the scatter."""
         step, mass = other.shift - self.shift, other.class_masses.sum()
         half = np.outer(other.class_sums.sum(axis=0) + mass / 2 * step, step)
@@ -95,6 +108,7 @@ class Moments:
         self.class_sums[0] -= other.absent * step
         self.class_masses += other.class_masses
         self.absent += other.absent
+        return self
 
     @property
     def drift(self) -> np.ndarray:

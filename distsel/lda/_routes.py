@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
-from distsel._kernels import Scaling, add_to, column_products, place_for_products, require_squares
+from distsel._kernels import Scaling, column_products, place_for_products, require_squares
 from distsel.data import ColumnSource
 from distsel.engine import Job, Placement
 from distsel.lda._blocks import (
@@ -37,7 +36,7 @@ class Outcome:
 def solve(job: Job, source: ColumnSource, labels: Labels, shrinkage: float | None) -> Outcome:
     """Take the route with the smaller matrix. A `shrinkage` of None is Ledoit and Wolf's."""
     wide = source.shape[1] > source.shape[0]
-    lanes = min(job.n_threads, len(job.split(source, axis=int(wide))))
+    lanes = min(job.n_sums, len(job.split(source, axis=int(wide))))
     require_squares(
         job,
         min(source.shape),
@@ -51,11 +50,11 @@ def solve(job: Job, source: ColumnSource, labels: Labels, shrinkage: float | Non
 
 
 def _through_gram(placement: Placement, labels: Labels, shrinkage: float | None) -> Outcome:
-    grams, lanes = zip(*placement.scan("sum Gram matrix", sum_gram, labels), strict=True)
-    scalings = [scaling for _, scaling in sorted(item for lane in lanes for item in lane.items())]
+    gram = placement.sum("sum Gram matrix", sum_gram, labels)
+    scalings = [gram.scalings[index] for index in sorted(gram.scalings)]
     mean = np.concatenate([scaling.mean for scaling in scalings])
     scale = np.concatenate([scaling.scale for scaling in scalings])
-    solution = solve_wide(reduce(add_to, grams), labels, int(np.count_nonzero(scale)), shrinkage)
+    solution = solve_wide(gram.products, labels, int(np.count_nonzero(scale)), shrinkage)
 
     def directions(mixing: np.ndarray) -> np.ndarray:
         vectors = np.ascontiguousarray((solution.coefficients @ mixing).T)
@@ -97,12 +96,7 @@ def _through_scatter(placement: Placement, labels: Labels, shrinkage: float | No
 
 
 def _moments(placement: Placement, labels: Labels, shift: np.ndarray | None) -> Moments:
-    total, *others = placement.scan("sum scatter matrix", sum_moments, labels, shift)
-    for moments in (total, *others):
-        if not (finite := np.isfinite(moments.scatter.diagonal())).all():
-            raise ValueError(
-                f"Column {finite.argmin()} has values too large to square: rescale it."
-            )
-    for moments in others:
-        total.add(moments)
-    return total
+    moments = placement.sum("sum scatter matrix", sum_moments, labels, shift)
+    if not (finite := np.isfinite(moments.scatter.diagonal())).all():
+        raise ValueError(f"Column {finite.argmin()} has values too large to square: rescale it.")
+    return moments

@@ -37,7 +37,7 @@ class Scanner:
         many = n_searches > 10 and not source.resident
         regions = job.split(source, block_bytes=_BLOCK_BYTES_FOR_MANY if many else None)
         self._starts = np.array([region.columns.start for region in regions])  # type: ignore[union-attr]
-        self._placement = job.place_narrow(source, regions)
+        self._placement = job.place(source, regions)
         # The threads' spare columns add up to a few shortlists, however many threads there are.
         self._spare_share = min(4 / job.n_threads, 1.0)
         column_bytes = source.shape[0] * np.result_type(source.dtype, np.float32).itemsize

@@ -26,7 +26,7 @@ def find_neighbours(source: ColumnSource, picks: np.ndarray, count: int) -> list
     vectors = np.ascontiguousarray(np.nan_to_num(z).T) / len(z)
     most = max(count, _MOST_NEAR_COPIES)
     with Job("stand-ins") as job:
-        placement = job.place_narrow(source, job.split(source), keep=False)
+        placement = job.place(source, job.split(source), keep=False)
         parts = placement.scan("correlate features", _correlate, vectors, picks, most)
     found = []
     for columns, correlations in zip(*_strongest(parts, most), strict=True):

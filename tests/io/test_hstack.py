@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+import distsel
 from distsel import ForwardSVMSelector, hstack, open_matrix, write_matrix
 from distsel.data import as_block
 from tests.any_estimator import counts
@@ -48,3 +49,19 @@ def test_rows_that_cannot_be_matched_are_refused():
             hstack([wide, other])
     with pytest.raises(ValueError, match="disagree on the label of row 1"):
         hstack([open_matrix(wide, labels=[0, 1]), open_matrix(wide, labels=[0, 0])])
+
+
+@pytest.mark.parametrize("n_columns", [30, 400])
+@pytest.mark.parametrize("name", ["FisherDiscriminant", "MultipleKernelSVC", "CascadeClassifier"])
+def test_parts_in_their_own_dtypes_give_the_model_of_the_joined_values(
+    name, n_columns, small_blocks
+):
+    rng, y = np.random.default_rng(0), np.arange(120) % 2
+    ages = rng.normal(size=(120, 2)) + y[:, None]
+    calls = rng.integers(-1, 3, (120, n_columns), np.int8)
+    words = rng.poisson(0.03, (120, n_columns)).astype(np.uint16)
+    joined = hstack([ages, open_matrix(calls, missing=-1), sparse.csr_array(words)])
+    X = np.c_[ages, np.where(calls < 0, np.nan, calls), words]
+    make = getattr(distsel, name)
+    expected = make().fit(X, y).decision_function(X)
+    assert_allclose(make().fit(joined, y).decision_function(joined), expected, atol=1e-5)
