@@ -57,11 +57,11 @@ class Rectangles:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def corners(self, n_planes: int, stride: int, places: np.ndarray) -> np.ndarray:
-        """(3n, 4): where the corners are in an integral image whose column x is at `places[x]`."""
+        """Twelve for each: where they are in an integral image whose column x is at `places[x]`."""
         x, y, width, height = np.moveaxis(self.boxes.astype(np.int64), 2, 0)
         top, bottom = ((row * n_planes + self.planes[:, None]) * stride for row in (y, y + height))
         left, right = places[x], places[x + width]
-        return np.dstack([top + left, bottom + right, top + right, bottom + left]).reshape(-1, 4)
+        return np.dstack([top + left, bottom + right, top + right, bottom + left]).ravel()
 
 
 def interior(window: Size) -> Rectangles:

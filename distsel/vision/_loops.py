@@ -97,20 +97,20 @@ def _integrate(pixels: np.ndarray, width: int, height: int, planes: Any) -> None
 
 @helper()
 def _rectangle(integral: np.ndarray, at: int, corners: np.ndarray, k: Any) -> Any:
-    a, b = load_at(integral, at + corners[k, 0]), load_at(integral, at + corners[k, 1])
-    c, d = load_at(integral, at + corners[k, 2]), load_at(integral, at + corners[k, 3])
+    a, b = load_at(integral, at + corners[k]), load_at(integral, at + corners[k + _u(1)])
+    c, d = load_at(integral, at + corners[k + _u(2)]), load_at(integral, at + corners[k + _u(3)])
     return minus(plus(a, b), plus(c, d))
 
 
 @helper()
 def _feature(integral: np.ndarray, at: int, corners: Any, weights: Any, t: Any, norms: Any) -> Any:
-    first = _u(3) * t
+    first = _u(12) * t
     total = weighted(_rectangle(integral, at, corners, first), weights[t, 0])
     if weights[t, 1] != 0:
-        second = _rectangle(integral, at, corners, first + _u(1))
+        second = _rectangle(integral, at, corners, first + _u(4))
         total = float_sum(total, weighted(second, weights[t, 1]))
         if weights[t, 2] != 0:
-            third = _rectangle(integral, at, corners, first + _u(2))
+            third = _rectangle(integral, at, corners, first + _u(8))
             total = float_sum(total, weighted(third, weights[t, 2]))
     return float_product(total, norms)
 
@@ -121,7 +121,7 @@ def _normalise(planes: Any, at: int, count: int, least_contrast: float, norms: n
     first, second, area = planes.sums[0], planes.sums[1], planes.area
     for i in range(0, count, LANES):
         store_at(first, i, _rectangle(planes.integral, at + i, planes.interior, _u(0)))
-        store_at(second, i, _rectangle(planes.integral, at + i, planes.interior, _u(3)))
+        store_at(second, i, _rectangle(planes.integral, at + i, planes.interior, _u(12)))
     is_haar = len(planes.gradients) == 0
     for i in range(count):
         total, other = np.float64(first[i]), np.float64(np.uint32(second[i]))

@@ -87,7 +87,7 @@ class RectangleSource(ColumnSource):
         if not isinstance(rows, slice):
             return RectangleSource(self.patches[rows], self.kind, self._chosen).read(ALL, columns)
         span, (corners, table, norms) = range(self.shape[0])[rows], self._integrals
-        places = corners[columns].reshape(-1, 4) * np.int64(table.shape[1])
+        places = corners[columns].ravel() * np.int64(table.shape[1])
         weights = self.features.weights[columns]
         out = aligned_empty(len(weights) * len(span) + SPARE, np.float32)
         fill_features(table.reshape(-1), norms, span.start, len(span), places, weights, out)
@@ -104,7 +104,7 @@ def _corners(kind: str, window: Size, features: Rectangles) -> tuple[np.ndarray,
     """The corners that any feature uses, and each feature's as positions among those."""
     planes = Planes.empty(kind, window, *window)
     corners = features.corners(N_PLANES[kind], planes.stride, planes.places)
-    is_used, corners = np.bincount(corners.ravel()) > 0, corners.reshape(-1, 3, 4)
+    is_used, corners = np.bincount(corners) > 0, corners.reshape(-1, 12)
     return np.flatnonzero(is_used).astype(np.uint32), (is_used.cumsum(dtype=np.int32) - 1)[corners]
 
 
