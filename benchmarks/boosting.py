@@ -1,5 +1,8 @@
 """StumpBoostClassifier against LightGBM, XGBoost and scikit-learn's AdaBoost."""
 
+import os
+import subprocess
+import sys
 import tempfile
 import tracemalloc
 from functools import partial
@@ -12,6 +15,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import distsel
 from distsel import CascadeClassifier, StumpBoostClassifier
@@ -19,6 +23,23 @@ from distsel.engine import Placement, connect
 
 ROUNDS = 200
 NARROW_SETS = ("ionosphere", "liver", "madelon", "pima", "sonar", "wpbc")
+MANY_CLASSES = ("srbct_khan", "mfeat", "isolet", "orl")
+FIRST_FIT = """
+import time, numpy as np, scipy.sparse as sparse, distsel
+X, y = np.random.default_rng(0).standard_normal((400, 5000), "f4"), np.arange(400) % 2
+X, model = {}, distsel.StumpBoostClassifier(30)
+start = time.perf_counter()
+model.fit(X, y)
+print(time.perf_counter() - start)
+"""
+FIRST_INPUTS = {
+    "small: 400 x 1,000": "X[:, :1000]",
+    "large and sparse": "sparse.csr_array(X * (X > 0.5))",
+    "large, float32": "X",
+    "large, skewed": "np.exp(2 * X)",
+    "large, int8": "(X > 0).astype('i1')",
+    "large, with missing cells": "np.where(X > 2, np.nan, X)",
+}
 
 
 def planted(n, d, seed=0):
@@ -39,11 +60,32 @@ def skewed(n, d):
     return np.where(X > -0.5, np.exp(2 * X), 0), y
 
 
+def words(n, d):
+    X, y = planted(n, d)
+    return sparse.csr_array(X > 2, dtype="f4"), y
+
+
+def holed(n, d):
+    X, y = planted(n, d)
+    X[np.random.default_rng(1).random(X.shape) < 0.05] = np.nan
+    return X, y
+
+
+def classes(n, d, n_classes):
+    X, y = planted(n, d)[0], np.arange(n) % n_classes
+    X[:, :30] += np.random.default_rng(1).normal(size=(n_classes, 30))[y]
+    return X, y
+
+
 MADE = {
     "wide": partial(planted, 5000, 8000),
     "tall": partial(planted, 500_000, 200),
     "genotypes": partial(genotypes, 2000, 10_000),
     "skewed": partial(skewed, 3000, 2000),
+    "binary": partial(words, 5000, 3000),
+    "missing": partial(holed, 2000, 1500),
+    "flat": partial(planted, 50, 100_000),
+    "50 classes": partial(classes, 2500, 400, 50),
 }
 
 
@@ -52,19 +94,24 @@ def data_set(arguments, name):
     return X, np.unique(y, return_inverse=True)[1]
 
 
+def peer_rounds(y):
+    """As many stumps in all: with many classes, a peer's round grows one for each."""
+    return ROUNDS // (y.max() + 1) if y.max() > 1 else ROUNDS
+
+
 def fit_lightgbm(X, y):
     import lightgbm
 
     n_classes = y.max() + 1
     many = {"objective": "multiclass", "num_class": n_classes} if n_classes > 2 else {}
     options = {"objective": "binary", "num_leaves": 2, "num_threads": 1, "verbose": -1}
-    return lightgbm.train(options | many, lightgbm.Dataset(X, y), ROUNDS)
+    return lightgbm.train(options | many, lightgbm.Dataset(X, y), peer_rounds(y))
 
 
 def fit_xgboost(X, y):
     import xgboost
 
-    return xgboost.XGBClassifier(n_estimators=ROUNDS, max_depth=1, n_jobs=1).fit(X, y)
+    return xgboost.XGBClassifier(n_estimators=peer_rounds(y), max_depth=1, n_jobs=1).fit(X, y)
 
 
 def least_time(function):
@@ -83,8 +130,8 @@ def speed(arguments, names):
             sparse.csr_matrix(X, dtype="f4") if sparse.issparse(X) else X.astype("f4", copy=False)
         )
         with threads(1):
-            model = StumpBoostClassifier(ROUNDS, multi_class="samme")
-            clone(model).fit(X[:, :30], y)
+            model = StumpBoostClassifier(ROUNDS)
+            clone(model).set_params(n_estimators=2).fit(X, y)
             ours = least_time(partial(model.fit, X, y))
             times = [least_time(partial(fit, floats, y)) for fit in peers.values()]
             few, adaboost = 1 if X.size > 10**7 else 5, float("nan")
@@ -121,9 +168,8 @@ def accuracy(arguments):
 
 
 def defaults(arguments):
-    many_classes = ("isolet", "mfeat", "orl", "srbct_khan")
-    names = [name for name in (*WIDE_SETS, *NARROW_SETS) if name not in many_classes]
-    for model in StumpBoostClassifier(ROUNDS, multi_class="samme"), CascadeClassifier():
+    names = [name for name in (*WIDE_SETS, *NARROW_SETS) if name not in MANY_CLASSES]
+    for model in StumpBoostClassifier(ROUNDS), CascadeClassifier():
         models = {
             label: clone(model).set_params(screen_error=screen, rebalance=rebalance)
             for label, screen, rebalance in [
@@ -135,12 +181,41 @@ def defaults(arguments):
         compare(arguments, names, models, 5)
 
 
+def classes_apart(arguments):
+    """SAMME and one against the rest, cross-validated within training rows of a few classes."""
+    print_row("classes", "samme", "ovr", header=True)
+    rng, folds = np.random.default_rng(0), StratifiedKFold(3, shuffle=True, random_state=0)
+    models = [StumpBoostClassifier(ROUNDS, multi_class=way) for way in ("samme", "ovr")]
+    for count in 3, 4:
+        table = []
+        for name in MANY_CLASSES:
+            X, y = data_set(arguments, name)
+            for seed in range(3):
+                rows = np.flatnonzero(np.isin(y, rng.choice(y.max() + 1, count, replace=False)))
+                rows = rows[next(splits(y[rows], 1, seed))[0]]
+                score = partial(cross_val_score, cv=folds, scoring="balanced_accuracy")
+                table.append([score(model, X[rows], y[rows]).mean() for model in models])
+        print_row(count, *(100 * np.mean(table, axis=0)))
+
+
+def first_fit(_):
+    """In a new process, with an empty cache of compiled loops and then with a full one."""
+    print_row("input", "first fit ever, s", "first in a process, s", header=True)
+    for name, change in FIRST_INPUTS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            command = [sys.executable, "-c", FIRST_FIT.format(change)]
+            environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+            print_row(
+                name, *(float(subprocess.check_output(command, env=environment)) for _ in "12")
+            )
+
+
 def memory(_):
     print_row("shape", "peak bytes a cell, whole fit", header=True)
     for name in "wide", "tall":
         X, y = MADE[name]()
         with threads(1):
-            StumpBoostClassifier(2).fit(X[:, :30], y)
+            StumpBoostClassifier(2).fit(X, y)
             tracemalloc.start()
             StumpBoostClassifier(30).fit(X, y)
         print_row(name, tracemalloc.get_traced_memory()[1] / X.size)
@@ -189,6 +264,8 @@ PARTS = {
     "real": partial(speed, names=(*WIDE_SETS, *NARROW_SETS)),
     "accuracy": accuracy,
     "defaults": defaults,
+    "classes": classes_apart,
+    "first": first_fit,
     "memory": memory,
     "cluster": cluster,
 }

@@ -58,7 +58,7 @@ def _bin_by_formula(x: np.ndarray, bins: np.ndarray, centre: Any, scale: Any, co
         bins[i] = np.int32(tail if z < 0 else half + half - tail)
     stride = x.size // 512 + 1 if x.size < 8192 else 16
     usual = x.size / stride / counts.size
-    crowded, even = np.int32(2.5 * usual + 5 * np.sqrt(usual) + 2), True
+    crowded, even = np.int32(2.5 * usual + 7 * np.sqrt(usual) + 2), True
     for i in range(0, x.size, stride):
         counts[bins[i]] += 1
     for b in range(counts.size):

@@ -40,6 +40,7 @@ class Indexer:
 
     def __call__(self, source: ColumnSource, region: Region) -> Indexed:
         assert isinstance(region.columns, slice)
+        source = _narrow(source)
         block = read_block(source)
         index = index_block(block, region.columns.start or 0, self.rows, region.tag, self.binned)
         if isinstance(index, BinnedIndex):
@@ -62,6 +63,12 @@ class Indexer:
             screened_features(index.read(source, each, rows), rows, error) for each in batches
         ]
         return np.concatenate([hopeful[:0], *passed])
+
+
+def _narrow(source: ColumnSource) -> ColumnSource:
+    """A block of joined matrices in its own dtype, unless that would mix dense with sparse."""
+    narrow = source.narrowed()
+    return narrow if narrow.sparse == source.sparse else source
 
 
 def _batch_size(rows: Rows) -> int:
@@ -140,7 +147,7 @@ class _Search:
         wanted = np.array(sorted(places), np.int64)
         spans = pairwise(wanted.searchsorted(self._edges).tolist())
         return [
-            slot.data.index.read(slot.source, wanted[start:stop] - first, self._rows)
+            slot.data.index.read(_narrow(slot.source), wanted[start:stop] - first, self._rows)
             for slot, first, (start, stop) in zip(self._slots, self._edges, spans, strict=False)
             if stop > start
         ]

@@ -182,14 +182,12 @@ def rank(bounds: np.ndarray, places: np.ndarray, tops: np.ndarray) -> None:
     `tops` must be -1 to begin with.
     """
     last = places.shape[1] - 1
-    for t in range(places.shape[0]):
-        least = -1
-        for j in range(bounds.shape[0]):
+    for j in range(bounds.shape[0]):
+        for t in range(places.shape[0]):
             bound = bounds[j, t]
-            if bound > least:
+            if bound > tops[t, last]:
                 at = last
                 while at > 0 and tops[t, at - 1] < bound:
                     tops[t, at], places[t, at] = tops[t, at - 1], places[t, at - 1]
                     at -= 1
                 tops[t, at], places[t, at] = bound, j
-                least = tops[t, last]

@@ -28,14 +28,14 @@ SHARED_CONSTRAINTS: dict[str, list[Any]] = {
 
 # A tied vote goes to the second class, whose decision values must be positive.
 _TIE = 2.0**-40
-_MOST_CLASSES_FOR_SAMME = 4
+_MOST_CLASSES_FOR_SAMME = 3
 
 
 class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
     """Discrete AdaBoost over one-feature stumps, each the exact best of all columns.
 
-    Every class starts with the same total weight. The
-    features that the stumps use are the selection: see `get_support` and `transform`.
+    Every class starts with the same total weight. The features that the stumps use are the
+    selection: see `get_support` and `transform`.
 
     Parameters
     ----------
@@ -43,8 +43,8 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
         The most rounds, each of which adds a stump.
     multi_class : {"auto", "samme", "ovr"}, default="auto"
         "samme" boosts all classes together. "ovr" shares the rounds out among the classes, each
-        against the rest. "auto" is SAMME up to four classes: a stump names only two, and with more
-        it hardly beats chance.
+        against the rest. "auto" is SAMME up to three classes: a stump names only two, so with
+        more it is right on half of the weight at best, and SAMME stalls.
     screen_error : float or None, default=None
         Search only the features whose best stump has a lower error than this under the starting
         weights, such as 0.4. If there is none, all are searched. Two classes only.
@@ -148,7 +148,7 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
             state = run_rounds(
                 self, job, training, lambda start: self._solve(job, training, start), BoostState
             )
-        together = self._boosts_together()
+        together = self._boosts_together(state)
         self.stumps_ = (
             Stumps.from_table(state.table) if together else Stumps.against_rest(state.finished)
         )
@@ -170,7 +170,7 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
             source, codes = source.subset(kept), codes[kept]
             weights = None if weights is None else weights[kept]
         turns, total = [Turn(self.n_estimators, None)], self.n_estimators
-        if not self._boosts_together():
+        if not self._boosts_together(start):
             count = min(len(training.classes), total)
             turns = [Turn(len(range(code, total, count)), code) for code in range(count)]
         if start and len(start.finished) == len(turns):
@@ -179,7 +179,10 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
         with StumpSearch(job, source, codes, *options, n_turns=len(turns)) as search:
             yield from solve_boosting(search, turns, seed, start, bool(self.rebalance), validation)
 
-    def _boosts_together(self) -> bool:
+    def _boosts_together(self, state: BoostState | None) -> bool:
+        if state:
+            # A checkpoint goes on as it began, which version 0.1.0 did by SAMME for four classes.
+            return state.votes.shape[1] == len(self.classes_)
         most = {"auto": _MOST_CLASSES_FOR_SAMME, "samme": np.inf, "ovr": 2}[self.multi_class]
         return len(self.classes_) <= most
 
@@ -201,6 +204,8 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
 
     @property
     def features_(self) -> np.ndarray:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         return self.stumps_.features
 
     @property
@@ -262,7 +267,6 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
         return map(_probabilities, self.staged_decision_function(X))
 
     def _split(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
         matrix, columns = self._find_columns(X, self.features_)
         return self.stumps_.split(matrix.source, columns)
 

@@ -143,7 +143,7 @@ def stored_cells(source: ColumnSource) -> float:
 def index_bytes(source: ColumnSource) -> float:
     """The size of one column's index, on average."""
     if source.sparse:
-        return stored_cells(source) * (5 + _exact_float(source, False).itemsize) + 32
+        return stored_cells(source) * (5 + _exact_float(source, False).itemsize) + 64
     return source.shape[0] + _most_bins(source.shape[0]) + 18
 
 

@@ -57,12 +57,12 @@ class Ladders(NamedTuple):
         return Ladders._make([*(each[chosen] for each in self[:4]), *self[4:]])
 
     def packed(self) -> Ladders:
-        """A copy of a few ladders, without the cells of any others."""
-        spans = [slice(0), *map(slice, self.firsts.tolist(), self.stops.tolist())]
-        cells = (np.concatenate([each[span] for span in spans]) for each in self[4:])
+        """A copy with these ladders' cells alone, end to end."""
         lengths = self.stops - self.firsts
         stops = lengths.cumsum()
-        return Ladders(self.keys, self.means, stops - lengths, stops, *cells)
+        cells = (self.stops - stops).repeat(lengths) + np.arange(lengths.sum())
+        taken = (each.take(cells) for each in self[4:])
+        return Ladders(self.keys, self.means, stops - lengths, stops, *taken)
 
 
 def dense_ladders(
@@ -120,7 +120,7 @@ def sparse_ladders(
     gaps[stops - 1] = has_zeros[owners]
     keys = 2 * (columns[owners] + first_feature) + (halves & 1)
     ladders = Ladders(keys, means[owners], firsts, stops, cell_rows, values, gaps)
-    return ladders.select(has_zeros[owners] | (values[firsts] < values[stops - 1]))
+    return ladders.select(has_zeros[owners] | (values[firsts] < values[stops - 1])).packed()
 
 
 def _as_integers(values: np.ndarray) -> np.ndarray:

@@ -118,10 +118,8 @@ class StumpSearch:
         n_lanes = min(job.n_threads, len(regions))
         affordable = max(int(self._room / n_rows / n_lanes), 1)
         usual = _shortlist_size(source, n_lanes)
-        self._most_wanted, self._n_wanted = (
-            min(2 * usual, affordable),
-            float(min(usual, affordable)),
-        )
+        self._most_wanted = min(2 * usual, affordable)
+        self._n_wanted: float = min(usual, affordable)
         pooled = stored_cells(source) * n_columns if self._whole else self._most_wanted * n_rows
         per_pass = _BYTES_PER_ROW * n_rows + 2 * pooled * CELL_BYTES
         job.require_driver_memory(per_pass, f"Boosting on {n_rows:,} rows")
@@ -134,10 +132,11 @@ class StumpSearch:
             + min(_BYTES_PER_COLUMN * n_columns / n_lanes, job.thread_budget / 4)
             + 2 * widths.max() * in_making
             + min(BATCH_BYTES, stored * widths.max()),
-            spill=True,
+            keep=not self._whole,
+            spill=not self._whole,
         )
         if self._whole:
-            lanes = self._placement.scan("search stumps", collect_ladders)
+            lanes = self._placement.scan("search stumps", collect_ladders, read_ahead=False)
             self._placement.release()
             parts, counts = zip(*(part for lane in lanes for part in lane), strict=True)
             self._ladders, self.n_features = Ladders.join(parts), sum(counts)
@@ -154,11 +153,10 @@ class StumpSearch:
         """
         rows, self.stop_reason = self.rows.against_rest(positive), None
         chance, certain = 1 - 1 / rows.n_classes, False
-        depth = max(int(_RUN_CELLS / self._round_cells) if self._whole else 0, LANES)
+        depth = max(int(_RUN_CELLS / (self._round_cells + rows.size)) if self._whole else 0, LANES)
         while n_rounds and not self.stop_reason:
-            run = boost(
-                self._ladders, rows, weights, 1 if certain else min(depth, n_rounds), rebalance
-            )
+            count = 1 if certain else min(depth, n_rounds)
+            run = boost(self._ladders, rows, weights, count, rebalance)
             if self._whole:
                 depth = max(min(2 * depth, _RUN_CELLS // rows.size), LANES)
             elif certain:

@@ -8,8 +8,9 @@ from scipy import sparse
 from sklearn.datasets import load_digits
 
 from distsel import StumpBoostClassifier
-from distsel.boost import _blocks
+from distsel.boost import _blocks, _estimator
 from distsel.boost._index import index_block
+from distsel.engine import Job
 
 X, y = (part[:600] for part in load_digits(return_X_y=True))
 
@@ -28,9 +29,14 @@ def test_each_class_is_boosted_against_the_rest_on_its_share_of_the_rounds(eithe
     assert_array_equal(list(model.staged_predict(X))[-1], model.predict(X))
 
 
-def test_with_ten_classes_it_beats_samme():
+@pytest.mark.parametrize("n_classes", [4, 10])
+def test_from_four_classes_up_the_default_beats_samme(n_classes):
+    rng, labels = np.random.default_rng(0), np.arange(400) // 2 % n_classes
+    markers = rng.normal(size=(400, 30)) + 7 * (labels[:, None] == np.arange(30))
     scores = [
-        StumpBoostClassifier(50, multi_class=way).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
+        StumpBoostClassifier(50, multi_class=way)
+        .fit(markers[::2], labels[::2])
+        .score(markers[1::2], labels[1::2])
         for way in ("auto", "samme")
     ]
     assert scores[0] > scores[1] + 0.05
@@ -56,6 +62,20 @@ def test_it_resumes_in_the_middle_of_the_turns(in_passes, patience, tmp_path, fi
     model.set_params(checkpoint_dir=tmp_path)
     assert fit_in_steps(lambda: model.fit(X, y)) > 10
     assert_array_equal(model.decision_function(X), expected)
+
+
+def test_a_four_class_fit_that_began_by_samme_goes_on_by_samme(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise InterruptedError
+
+    model = StumpBoostClassifier(30, checkpoint_dir=tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(_estimator, "_MOST_CLASSES_FOR_SAMME", 4)
+        patch.setattr(Job, "report", interrupt)
+        with pytest.raises(InterruptedError):
+            model.fit(X, y % 4)
+    expected = StumpBoostClassifier(30, multi_class="samme").fit(X, y % 4)
+    assert_array_equal(model.fit(X, y % 4).decision_function(X), expected.decision_function(X))
 
 
 def test_a_checkpoint_of_version_0_1_0_resumes(tmp_path):

@@ -153,6 +153,21 @@ def test_a_pass_is_one_task_per_worker_thread_and_serves_several_rounds(client, 
     assert_same_stumps(model, StumpBoostClassifier(40).fit(X, y))
 
 
+def test_joined_matrices_of_different_kinds_give_the_model_of_their_values(either_search):
+    rng = np.random.default_rng(0)
+    calls, table = rng.integers(-1, 3, (200, 900)).astype(np.int8), rng.normal(size=(200, 80))
+    words = rng.poisson(0.2, (200, 300)).astype(np.float32)
+    y = (calls[:, 5] == 2) + table[:, 3] + 2 * words[:, 100] > 0.7
+    parts = [distsel.open_matrix(calls, missing=-1), table, sparse.csc_array(words)]
+    with dask.config.set({"distsel.block-size": 20_000}):
+        model = StumpBoostClassifier(20).fit(distsel.hstack(parts), y)
+    values = np.hstack([np.where(calls < 0, np.nan, calls), table, words])
+    expected = StumpBoostClassifier(20).fit(values, y)
+    assert {5, 903, 1080} <= set(model.features_)
+    assert_array_equal(model.features_, expected.features_)
+    assert_allclose(model.thresholds_, expected.thresholds_)
+
+
 def test_a_store_beyond_memory_is_indexed_once(tmp_path, monkeypatch):
     X, y = noisy(n=1000, d=6000)
     store, indexed = distsel.write_matrix(tmp_path / "X.zarr", X), []
@@ -187,8 +202,9 @@ def test_the_index_is_as_small_as_planned(n, density):
     indexer(source, Region())
     tracemalloc.start()
     index = indexer(source, Region())
-    size = tracemalloc.get_traced_memory()[0]
+    arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
+    size = sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([arrays]).traces)
     tracemalloc.stop()
     assert index
-    assert size < 1.1 * index_bytes(source) * X.shape[1] + 5000
+    assert size < 1.1 * index_bytes(source) * X.shape[1]
     assert size < (2.5 if density == 1 else 0.11) * np.prod(X.shape)

@@ -48,6 +48,8 @@ def assert_rounds_are_exact(model, X, y, sample_weight, allowed=None):
     X, y, weights = (a[sample_weight > 0] for a in (X.astype(float), y, sample_weight))
     present = ~np.isnan(X)
     means = (weights @ np.nan_to_num(X)) / np.maximum(weights @ present, 1e-300)
+    # Rounding must not set the missing cells of a constant column apart.
+    means = np.fmin(np.fmax(means, np.fmin.reduce(X)), np.fmax.reduce(X))
     X = np.where(present, X, means)
     y = np.unique(y, return_inverse=True)[1]
     n_classes = y.max() + 1
@@ -127,9 +129,9 @@ def test_pruning_leaves_the_stumps_of_a_search_of_every_column(monkeypatch, n, d
     X = mixed_columns(rng, n, d)
     y = (rng.integers(0, n_classes, n) + (X[:, :9] > 0).sum(axis=1) // 4) % n_classes
     monkeypatch.setattr(_search, "_FEW_CELLS", 0)
-    pruned = StumpBoostClassifier(40).fit(X, y)
+    pruned = StumpBoostClassifier(40, multi_class="samme").fit(X, y)
     monkeypatch.setattr(_search, "_FEW_COLUMNS", 300)
-    full = StumpBoostClassifier(40).fit(X, y)
+    full = StumpBoostClassifier(40, multi_class="samme").fit(X, y)
     assert_array_equal(pruned.features_, full.features_)
     assert_array_equal(pruned.thresholds_, full.thresholds_)
 
