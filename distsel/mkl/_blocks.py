@@ -153,25 +153,26 @@ class _Buffer:
 def multiply_bands(
     slots: Iterable[Slot],
     duals: np.ndarray,
-    n_kernels: int,
+    wanted: np.ndarray,
     stored: bool,
     *,
     traced: bool = False,
     squared: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Kβ at the nonzero entries of `duals`, a row for each kernel. If `traced`, Σ βᵢ Kᵢᵢ too.
+    """Kβ at the nonzero entries of `duals`, a row for each kernel: 0 unless it is `wanted`.
 
-    If `squared`, each entry of K is squared first.
+    If `traced`, Σ βᵢ Kᵢᵢ too. If `squared`, each entry of K is squared first.
     Unless all bands are `stored`, one that is not kept is made again, for the support vectors only.
     """
     from distsel.mkl._loops import multiply
 
     offsets = [0, *np.cumsum(np.count_nonzero(duals, axis=1)).tolist()]
     support = np.flatnonzero(duals.any(axis=0))
-    products, traces = np.zeros((n_kernels, offsets[-1])), np.zeros(n_kernels)
+    products, traces = np.zeros((len(wanted), offsets[-1])), np.zeros(len(wanted))
     buffer, cut, sums = _Buffer(), None, np.empty(duals.shape[1])
     for slot in slots:
         band: Band = slot.region.tag
+        members = np.where(wanted[band.members], band.members, -1)
         if held := stored or slot.kept:
             rows: Any = slice(band.stop)
             first, stack = band.first, slot.data
@@ -179,7 +180,8 @@ def multiply_bands(
             rows = support[support < band.stop]
             if (first := int(np.searchsorted(rows, band.first))) == len(rows):
                 continue
-            stack = make_stack(slot.source, slot.region, rows, ALL, buffer)
+            stack = make_stack(slot.source, slot.region, rows, np.flatnonzero(members >= 0), buffer)
+            members = members[members >= 0]
         if squared:
             stack = np.square(stack)
             stack.flags.writeable = False
@@ -187,7 +189,7 @@ def multiply_bands(
             cut = (band.stop, held)
             problems = [(dual, np.flatnonzero(dual)) for dual in duals[:, rows].copy()]
         for problem, offset in zip(problems, offsets, strict=False):
-            multiply(stack, first, *problem, band.members.copy(), sums, offset, products)
+            multiply(stack, first, *problem, members, sums, offset, products)
         if traced:
             dual = problems[0][0]
             ends = area(first, np.arange(first, len(dual)) + 1) - 1

@@ -114,9 +114,12 @@ class Grams:
             unpack(band, *span, self._matrix)
         return self._matrix
 
-    def multiply(self, duals: np.ndarray) -> np.ndarray:
-        """K_m β at the nonzero entries of `duals`, whose rows are the β: a row for each kernel."""
-        return self._multiply("score kernels", duals)[0] * self.scales[:, None]
+    def multiply(self, duals: np.ndarray, wanted: Any = True) -> np.ndarray:
+        """K_m β at the nonzero entries of `duals`, whose rows are the β: a row for each kernel.
+
+        It is 0 for those that the mask `wanted` leaves out.
+        """
+        return self._multiply("score kernels", duals, wanted)[0] * self.scales[:, None]
 
     def mean_squares(self, weights: np.ndarray) -> np.ndarray:
         """The mean square of each kernel's entries, once it is centred in its feature space."""
@@ -134,16 +137,13 @@ class Grams:
             group.placement.release()
 
     def _multiply(
-        self, name: str, duals: np.ndarray, **options: Any
+        self, name: str, duals: np.ndarray, wanted: Any = True, **options: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        multiply = partial(multiply_bands, **options)
-        lanes = [
-            lane
-            for group in self._groups
-            for lane in group.placement.scan(
-                name, multiply, duals, self._n_kernels, group.stored, read_ahead=False
-            )
-        ]
+        multiply, wanted = partial(multiply_bands, **options), np.full(self._n_kernels, wanted)
+        lanes = []
+        for group in self._groups:
+            only, state = group.owners[wanted[group.members]], (duals, wanted, group.stored)
+            lanes += group.placement.scan(name, multiply, *state, only=only, read_ahead=False)
         products, traces = (reduce(np.add, parts) for parts in zip(*lanes, strict=True))
         return products, traces
 

@@ -113,11 +113,14 @@ def multiply(
     """Add the band's share of Kβ at the row `support[k]` to `out[member, offset + k]`.
 
     β is `dual`, which ends with the band's last row and is 0 outside `support`. `sums` is scratch.
+    A kernel whose entry in `members` is negative is skipped.
     """
     last, begin = support.size - 1, 0
     while begin <= last and support[begin] < first:
         begin += 1
     for m in range(members.size):
+        if members[m] < 0:
+            continue
         for j in range(dual.size):
             sums[j] = 0.0
         # Four rows share the loads of β and of the sums. Beyond the last, it stands in with β = 0.

@@ -131,7 +131,7 @@ def build_model(
 
     columns, fetched = np.flatnonzero(curved | (factors > 0)), np.flatnonzero(curved)
     require_support_memory(job, source, len(support), len(fetched))
-    values = fetch_columns(source.subset(support), fetched)
+    values = fetch_columns(source.subset(compact(support)), fetched)
     terms = []
     for view in chosen:
         own = values[:, compact(np.searchsorted(fetched, view.columns))]

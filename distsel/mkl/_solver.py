@@ -3,13 +3,15 @@
 J(d) is the SVM's optimal value on K = Σ d_m K_m, summed over the two-class problems. With
 q_m = βᵀK_mβ its gradient is −q / 2. Its Hessian is V B Vᵀ, where row m of V is K_m β on the free
 support vectors and B is the inverse of K on them.
+
+Kernels that are far behind are set aside, until the others have converged.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from distsel.engine import Progress
 _ENTRANTS, _LARGEST_STEP = 100, 1000
 _FIRST_DAMPING, _DAMPING_STEP = 1.0, 4.0
 _STALLED = 1e-14
+# A kernel with no weight is set aside if its q is below this share of d·q, and that saves enough.
+_FAR_BEHIND, _FEWEST_ASIDE = 0.5, 20
 
 
 class Kernels(Protocol):
@@ -27,7 +31,7 @@ class Kernels(Protocol):
 
     def combine(self, weights: np.ndarray) -> np.ndarray: ...
 
-    def multiply(self, duals: np.ndarray) -> np.ndarray: ...
+    def multiply(self, duals: np.ndarray, wanted: Any = True) -> np.ndarray: ...
 
 
 class Screen(Protocol):
@@ -52,6 +56,7 @@ class State:
     share_done: float = 0.0
     finished: bool = False
     admitted: np.ndarray | bool = True
+    watched: np.ndarray | bool = True
 
     def progress(self) -> Progress:
         return Progress(self.share_done, 1.0, "duality gap", self.gap)
@@ -80,12 +85,8 @@ class Solver:
         else:
             state, gram = start, self.kernels.combine(start.weights)
         while True:
-            products = self.kernels.multiply(state.duals)
-            norms = products @ state.duals[state.duals != 0]
-            if self.screen:
-                admitted = state.admitted | self.screen.admitted(state.duals, norms)
-                state, norms = replace(state, admitted=admitted), norms * admitted
-            yield (state := self._judged(state, norms))
+            state, products, norms = self._score(state)
+            yield state
             if state.finished:
                 return
             if np.count_nonzero(state.weights) > _LARGEST_STEP:
@@ -106,9 +107,30 @@ class Solver:
         ]
         duals, intercepts = map(np.array, zip(*fits, strict=True))
         objective = float(np.vdot(duals, self.signs - duals @ gram / 2))
-        n_solves, admitted = (1, True) if before is None else (before.n_solves + 1, before.admitted)
-        state = State(weights, duals, intercepts, objective, n_solves, damping, admitted=admitted)
+        state = State(weights, duals, intercepts, objective, 1, damping)
+        if before is not None:
+            state = replace(
+                state, n_solves=before.n_solves + 1, admitted=before.admitted, watched=before.watched
+            )
         return state, gram
+
+    def _score(self, state: State) -> tuple[State, np.ndarray, np.ndarray]:
+        """The state with its gap, each K_m β, and each q_m: 0 for a kernel that is out of play."""
+        for watched in (state.watched, True):
+            products = self.kernels.multiply(state.duals, watched)
+            norms = products @ state.duals[state.duals != 0]
+            if self.screen:
+                admitted = state.admitted | self.screen.admitted(state.duals, norms)
+                state, norms = replace(state, admitted=admitted), norms * admitted
+            if not np.full(len(norms), state.watched)[norms.argmax()]:
+                # A stall among the others is no end.
+                state = replace(state, finished=False)
+            judged = self._judged(state, norms)
+            if not judged.finished or np.all(watched):
+                break
+        near = (state.weights > 0) | (norms >= _FAR_BEHIND * (state.weights @ norms))
+        watched = near if np.count_nonzero(~near) >= _FEWEST_ASIDE else True
+        return replace(judged, watched=watched), products, norms * watched
 
     def _judged(self, state: State, norms: np.ndarray) -> State:
         excess = norms[self.kernels.scales > 0].max(initial=0.0) - state.weights @ norms
@@ -123,7 +145,7 @@ class Solver:
         """A state with a lower objective; or, if none is found, this one marked as finished."""
         working = state.weights > 0
         working[np.argsort(-norms, kind="stable")[:_ENTRANTS]] = True
-        working &= (self.kernels.scales > 0) & state.admitted
+        working &= (self.kernels.scales > 0) & state.admitted & state.watched
         # In units of the absolute gap, the damping fades as the optimum nears.
         unit = state.gap * state.objective
         hessian = self._hessian(state.duals, gram, products[working]) / unit

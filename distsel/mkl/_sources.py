@@ -42,8 +42,10 @@ class Sources:
         gram[np.diag_indices(len(gram))] += weights[-1] * self._diagonal
         return gram
 
-    def multiply(self, duals: np.ndarray) -> np.ndarray:
-        return np.vstack([self._grams.multiply(duals), (duals * self._diagonal)[duals != 0]])
+    def multiply(self, duals: np.ndarray, wanted: Any = True) -> np.ndarray:
+        wanted = np.full(len(self.scales), wanted)[:-1]
+        products = self._grams.multiply(duals, wanted | ~wanted.any())
+        return np.vstack([products, (duals * self._diagonal)[duals != 0]])
 
     def first_admitted(self, signs: np.ndarray) -> np.ndarray:
         """The kernels of the groups that explain the labels; or all, if none clearly does."""
