@@ -152,7 +152,7 @@ def project(source: ColumnSource, mean: np.ndarray, directions: np.ndarray) -> n
 def _project(
     source: ColumnSource, columns: slice, mean: np.ndarray, directions: np.ndarray
 ) -> np.ndarray:
-    return project_block(read_block(source), mean[columns], directions[columns])
+    return project_block(read_block(source.narrowed()), mean[columns], directions[columns])
 
 
 def project_block(block: Block, mean: np.ndarray, directions: np.ndarray) -> np.ndarray:

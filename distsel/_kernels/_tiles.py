@@ -151,7 +151,7 @@ def read_tiles(
     step = max(int(_READ_BYTES / (column_bytes + 8)), 1)
     for start in range(0, width, step):
         part = slice(start, min(start + step, width))
-        block = read_block(source if step >= width else source.subset(columns=part))
+        block = read_block(source.narrowed(columns=part))
         for span, tile in tiles(block, scaling[part], 1, min(PRODUCT_DEPTH, n_rows // 4 + 1)):
             if isinstance(span, slice):
                 within = range(part.start, part.stop)[span]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from os import PathLike
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from distsel.data import ArraySource, FeatureMatrix
 from distsel.io._contents import Options, some
 from distsel.io._formats import read_label_file
-from distsel.io._labels import is_missing, match_ids
+from distsel.io._labels import is_missing, match_ids, plainly_spelt
 from distsel.io._numbers import MISSING, find_decimal_mark, to_number
 from distsel.io._open import reading
 from distsel.io._roles import id_like
@@ -41,7 +40,7 @@ def read_covariates(
             if j != key and name and name not in (options.label, options.groups):
                 if options.features is None:
                     _refuse_labels(name, table[:, j], matrix.labels)
-                columns |= _encode(name, table[:, j], options.features)
+                columns |= _encode(name, table[:, j], options)
         if not columns:
             raise ValueError(f"None of the columns {some(header)} is a covariate to use.")
         if matrix.feature_names is not None and (
@@ -52,20 +51,21 @@ def read_covariates(
     return FeatureMatrix(values, feature_names=list(columns), sample_ids=ids)
 
 
-def _encode(name: str, cells: np.ndarray, wanted: Sequence[str] | None) -> dict[str, np.ndarray]:
-    prefix = f"{name}="
+def _encode(name: str, cells: np.ndarray, options: Options) -> dict[str, np.ndarray]:
+    prefix, wanted = f"{name}=", options.features
     levels = [each.removeprefix(prefix) for each in wanted or () if each.startswith(prefix)]
     if wanted is not None and not levels and name not in wanted:
         return {}
     if not levels:
-        decimal, _ = find_decimal_mark(enumerate(cells, 2), ",")
+        placed = ((f"The column {name!r}", cell) for cell in cells)
+        decimal, _ = find_decimal_mark(placed, ",", options.decimal)
         numbers = [to_number(cell, decimal) for cell in cells]
         words = [cell for cell, number in zip(cells, numbers, strict=True) if number is None]
         if not words:
             return {name: np.array(numbers, dtype=float)}
         if wanted is not None or len(words) < sum(cell not in MISSING for cell in cells) / 2:
             raise ValueError(f"The column {name!r} has text among its numbers: {some(words)}.")
-    kinds = np.array(["" if cell in MISSING else cell.casefold() for cell in cells])
+    kinds = np.array(["" if cell in MISSING else _kind(cell) for cell in cells])
     if not levels:
         # The first level is the reference: it is where all of the others are 0.
         distinct, first = np.unique(kinds, return_index=True)
@@ -73,8 +73,14 @@ def _encode(name: str, cells: np.ndarray, wanted: Sequence[str] | None) -> dict[
         if len(levels) > len(cells) / 2:
             raise ValueError(f"The column {name!r} has too many different values. Remove it.")
     return {
-        prefix + level: np.where(kinds == "", np.nan, kinds == level.casefold()) for level in levels
+        prefix + level: np.where(kinds == "", np.nan, kinds == _kind(level)) for level in levels
     }
+
+
+def _kind(cell: str) -> str:
+    """Genotypes such as Aa and aa differ only in letter case."""
+    plain = plainly_spelt(cell)
+    return cell if plain == 2 * plain[:1] else plain
 
 
 def _refuse_labels(name: str, cells: np.ndarray, labels: np.ndarray | None) -> None:

@@ -39,6 +39,8 @@ _SNIFFED_CHARACTERS = 2**16
 def read_location(location: Location, options: Options) -> Contents:
     if location.suffix in _ELSEWHERE:
         raise ValueError(f"distsel does not read this format. {_ELSEWHERE[location.suffix]}")
+    if location.suffix in (".parquet", ".pq") and location.fs.isdir(location.path):
+        raise ValueError("This is a folder of Parquet files. Save them as one, or name one.")
     if location.suffix in (".zarr", ".vcz") or not location.fs.isfile(location.path):
         from distsel.io._store import open_node, read_store
 

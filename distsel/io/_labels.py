@@ -52,11 +52,16 @@ def _text(label: Any) -> str:
     return " ".join(text.split()).replace("−", "-")
 
 
+def plainly_spelt(name: str) -> str:
+    """What the ways of typing a name have in common."""
+    return unicodedata.normalize("NFKC", _text(name)).casefold().rstrip(".")
+
+
 def _spellings(counts: Counter[str]) -> dict[str, str]:
     """Each label's commonest spelling."""
     alike = defaultdict(list)
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        alike[unicodedata.normalize("NFKC", label).casefold().rstrip(".")].append(label)
+        alike[plainly_spelt(label)].append(label)
     for key, spellings in alike.items():
         if len(spellings) > 1 and len(key) < 3:
             # Genotypes such as Aa and aa differ only so.

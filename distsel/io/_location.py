@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
 import re
@@ -53,12 +52,12 @@ class Location:
     @contextmanager
     def text(self, encoding: str | None) -> Iterator[IO[str]]:
         try:
-            codecs.lookup(encoding or "utf-8")
-        except LookupError:
-            raise ValueError(f"There is no encoding named {encoding!r}.") from None
-        try:
             with self.open() as file:
-                yield io.TextIOWrapper(file, encoding or "utf-8-sig")
+                try:
+                    text = io.TextIOWrapper(file, encoding or "utf-8-sig")
+                except LookupError:
+                    raise ValueError(f"There is no encoding named {encoding!r}.") from None
+                yield text
         except UnicodeError:
             raise ValueError(
                 f"The file is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its"

@@ -32,10 +32,15 @@ def is_number(cell: str) -> bool:
     return cell not in MISSING and any(to_number(cell, mark) is not None for mark in ".,")
 
 
-def find_decimal_mark(cells: Iterable[tuple[int, str]], separator: str) -> tuple[str, bool]:
-    """The mark that these cells (each with its line) use, and whether they prove it."""
+def find_decimal_mark(
+    cells: Iterable[tuple[str, str]], separator: str, named: str | None = None
+) -> tuple[str, bool]:
+    """The mark that these cells (each after its place) use, and whether it is certain.
+
+    The mark that the user has `named` settles what the cells leave in doubt.
+    """
     doubtful, plain = None, False
-    for line, cell in cells:
+    for place, cell in cells:
         if "." not in cell and "," not in cell:
             plain = plain or is_number(cell)
         elif cell not in MISSING:
@@ -43,10 +48,12 @@ def find_decimal_mark(cells: Iterable[tuple[int, str]], separator: str) -> tuple
             if (point is None) != (comma is None):
                 return "," if point is None else ".", True
             if point != comma:
-                doubtful = doubtful or (line, cell)
+                doubtful = doubtful or (place, cell)
+    if named:
+        return named, True
     if doubtful and ("," in doubtful[1] or (separator == ";" and plain)):
         raise ValueError(
-            f"Line {doubtful[0]} has {doubtful[1]!r}, whose mark may set off decimals or thousands."
+            f"{doubtful[0]} has {doubtful[1]!r}, whose mark may set off decimals or thousands."
             " Name the decimal mark with --decimal (decimal=)."
         )
     return ".", False

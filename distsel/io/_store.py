@@ -37,10 +37,17 @@ class _CompleteStore(WrapperStore):
     """We write every chunk, so an absent one has been lost. zarr would read it as zeros."""
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        value = await super().get(key, prototype, byte_range)
-        if value is None and not key.endswith(_METADATA_FILES):
-            raise DamagedStoreError(f"The store is damaged: its chunk {key} is missing.")
-        return value
+        return _present(key, await super().get(key, prototype, byte_range))
+
+    def get_sync(self, key: str, **options: Any) -> Any:
+        """The fused pipeline of later zarr versions reads by this."""
+        return _present(key, self._store.get_sync(key, **options))
+
+
+def _present(key: str, value: Any) -> Any:
+    if value is None and not key.endswith(_METADATA_FILES):
+        raise DamagedStoreError(f"The store is damaged: its chunk {key} is missing.")
+    return value
 
 
 class _Checked(ColumnSource):

@@ -35,8 +35,8 @@ def read_table(table: DelimitedText | Sheet, options: Options) -> Contents:
         raise ValueError(f"The decimal mark is '.' or ',', not {options.decimal!r}.")
     columns = roles.numbers[: _CELLS_FOR_DECIMAL_MARK // len(layout.body) + 1].tolist()
     cells = (
-        (table.head.lines[i], row[j])
-        for i, row in layout.body.items()
+        (place, row[j])
+        for place, row in ((f"Line {table.head.lines[i]}", row) for i, row in layout.body.items())
         for j in columns
         if j < len(row)
     )

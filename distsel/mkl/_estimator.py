@@ -147,8 +147,10 @@ class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
         with Job("learn kernels", verbose=self.verbose) as job:
             require_room(job, len(costs))
             used, sets = group_by_columns(bank, training.matrix)
-            curved = (len(c) for c, members in sets for m in members if bank[m].kind != "linear")
-            require_support_memory(job, training.source, len(costs), max(curved, default=0))
+            for columns, members in sets:
+                if any(bank[m].kind != "linear" for m in members):
+                    part = training.source.narrowed(columns=compact(used[columns]))
+                    require_support_memory(job, part)
             source = columns_for_fit(job, training.source, used)
             views = self._views(job, source, training.weights, bank, sets)
             grams = Grams(job, source, views, training.weigh(), self.normalize, len(signs))
@@ -203,9 +205,9 @@ class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
         for columns, members in sets:
             at = compact(columns)
             variance = variances[at].sum()
-            alike = [([m], bank[m].kind) for m in members if callable(bank[m].kind)]
-            alike.append(([m for m in members if not callable(bank[m].kind)], None))  # type: ignore[arg-type]
-            for some, function in alike:
+            plain = [m for m in members if not callable(bank[m].kind)]
+            functions = [([m], bank[m].kind) for m in members if callable(bank[m].kind)]
+            for some, function in [*functions, (plain, None)]:
                 if some:
                     table = np.array([bank[m].table_row(variance) for m in some], dtype=float)
                     views.append(View(columns, scaling[at], np.array(some), table, function))

@@ -12,8 +12,10 @@ from distsel.engine import Job, fetch_columns
 _HELD_BYTES = 64 * 2**20
 
 
-def held_if_small(source: ColumnSource) -> ColumnSource:
-    return source if source.resident or _size(source) > _HELD_BYTES // 2 else _Held(source)
+def held_if_small(source: ColumnSource, columns: Index = ALL) -> ColumnSource:
+    """These columns, held if the whole source is small and cannot be read where it lies."""
+    part = source.subset(columns=columns)
+    return part if source.resident or _size(source) > _HELD_BYTES else _Held(part)
 
 
 def columns_for_fit(job: Job, source: ColumnSource, columns: np.ndarray) -> ColumnSource:

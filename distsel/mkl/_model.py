@@ -69,12 +69,14 @@ class Model:
     def decide(self, source: ColumnSource, found: np.ndarray) -> np.ndarray:
         """The decision values of a source in which `columns` are at the positions `found`."""
         scores = np.tile(self.intercepts, (source.shape[0], 1))
+        if source.portable and self.terms:
+            part = held_if_small(source, compact(found))
+        else:
+            part = source.subset(columns=compact(found))
         if len(self.linear):
-            part = source.subset(columns=compact(found[self.linear]))
-            scores += project(part, self.mean, self.slopes)
+            scores += project(part.subset(columns=compact(self.linear)), self.mean, self.slopes)
         if not self.terms:
             return scores
-        part = source.subset(columns=compact(found))
         cells = len(self.duals) * sum(len(term.view.columns) for term in self.terms)
         if cells * source.cell_bytes > _SHIPPED_BYTES:
             return scores + _score_terms(part, None, self.terms, self.duals)
@@ -90,9 +92,10 @@ def is_linear(view: View) -> np.ndarray:
     return (view.table == _LINEAR).all(axis=1) & (view.function is None)
 
 
-def require_support_memory(job: Job, source: ColumnSource, n_rows: int, width: int) -> None:
+def require_support_memory(job: Job, part: ColumnSource) -> None:
+    n_rows, width = part.shape
     job.require_driver_memory(
-        n_rows * width * source.cell_bytes,
+        n_rows * width * part.cell_bytes,
         f"A nonlinear kernel on {width:,} columns, with up to {n_rows:,} support vectors,",
         "use linear kernels on so many columns",
     )
@@ -130,14 +133,20 @@ def build_model(
             intercepts += mean[linear] @ slopes
 
     columns, fetched = np.flatnonzero(curved | (factors > 0)), np.flatnonzero(curved)
-    require_support_memory(job, source, len(support), len(fetched))
-    values = fetch_columns(source.subset(compact(support)), fetched)
-    terms = []
-    for view in chosen:
-        own = values[:, compact(np.searchsorted(fetched, view.columns))]
-        stored = (own.data, own.indices, own.indptr) if source.sparse else own
+    terms, rows = [], source.subset(compact(support))
+    # Joined matrices may each have a smaller dtype than the whole.
+    parts = [rows.narrowed(columns=compact(view.columns)) for view in chosen]
+    if all(part.dtype == source.dtype for part in parts):
+        parts = [rows] * len(chosen)
+        require_support_memory(job, rows.subset(columns=fetched))
+        together = fetch_columns(rows, fetched)
+        values = [together[:, compact(np.searchsorted(fetched, view.columns))] for view in chosen]
+    else:
+        values = [fetch_columns(part, np.arange(part.shape[1])) for part in parts]
+    for view, part, own in zip(chosen, parts, values, strict=True):
+        stored = (own.data, own.indices, own.indptr) if part.sparse else own
         moved = replace(view, columns=np.searchsorted(columns, view.columns))
-        terms.append(Term(moved, weights[view.members], stored, source.missing))
+        terms.append(Term(moved, weights[view.members], stored, part.missing))
     at = np.searchsorted(columns, linear)
     return Model(columns, at, mean[linear], slopes, terms, duals[:, support].T.copy(), intercepts)
 

@@ -110,7 +110,10 @@ class Solver:
         state = State(weights, duals, intercepts, objective, 1, damping)
         if before is not None:
             state = replace(
-                state, n_solves=before.n_solves + 1, admitted=before.admitted, watched=before.watched
+                state,
+                n_solves=before.n_solves + 1,
+                admitted=before.admitted,
+                watched=before.watched,
             )
         return state, gram
 

@@ -13,7 +13,7 @@ from scipy import io, sparse
 from sklearn.datasets import dump_svmlight_file
 
 from distsel import open_matrix, write_matrix
-from distsel.io import Options, _libsvm, _spool, open_dataset
+from distsel.io import Options, _frames, _libsvm, _spool, open_dataset
 
 X = np.array([[0, 1.5, 0], [2, 0, 0], [0, 0, 3], [4, 5, 0]])
 Y = [1, 2, 1, 2]
@@ -79,6 +79,18 @@ def test_a_frame_or_parquet_file_keeps_its_index_and_names_its_text_columns(tmp_
         matrix = open_matrix(source, label="kind", drop="site")
         assert_array_equal(matrix.to_numpy(), X)
         assert matrix.sample_ids.tolist() == ["7", "9", "8", "3"]
+
+
+def test_parquet_columns_of_any_numeric_type_keep_their_values(tmp_path, monkeypatch):
+    monkeypatch.setattr(_frames, "_BATCH_CELLS", 1)
+    monkeypatch.setattr(_frames, "_FEWEST_BATCH_ROWS", 2)
+    columns = {"a": [True, False, True, True], "b": np.uint8([255, 0, 1, 1]), "c": [-3, 1, None, 1]}
+    pd.DataFrame(columns).astype({"c": "Int8"}).to_parquet(tmp_path / "a.parquet")
+    expected = [[1, 255, -3], [0, 0, 1], [1, 1, np.nan], [1, 1, 1]]
+    assert_array_equal(open_matrix(tmp_path / "a.parquet").to_numpy(), expected)
+    (tmp_path / "parts.parquet").mkdir()
+    with pytest.raises(ValueError, match="folder of Parquet files"):
+        open_matrix(tmp_path / "parts.parquet")
 
 
 def test_libsvm_text_may_lack_labels_and_its_last_features(tmp_path):

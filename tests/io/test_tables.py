@@ -1,6 +1,8 @@
 import csv
 import gzip
 import io
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -135,6 +137,13 @@ def test_a_bad_table_is_refused_with_its_cause(text, message, read):
 def test_a_bad_container_is_refused(contents, name, message, read):
     with pytest.raises(ValueError, match=message):
         read(contents, name, label="status")
+
+
+def test_a_short_table_loads_no_library_that_it_does_not_need(tmp_path):
+    (tmp_path / "t.csv").write_text(CLEAN)
+    script = "import sys, distsel; distsel.open_matrix(sys.argv[1], label=2); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "t.csv"], text=True)
+    assert not {"pandas", "dask", "numba", "zarr", "sklearn"} & set(loaded.split())
 
 
 def test_input_beyond_a_limit_is_refused(read, monkeypatch):

@@ -227,6 +227,18 @@ def test_few_columns_of_a_dask_array_are_computed_once(held_bytes, monkeypatch):
     assert_allclose(model.decision_function(X), expected)
 
 
+def test_bytes_beside_float_covariates_stay_bytes_in_the_model(monkeypatch):
+    monkeypatch.setattr(_held, "_HELD_BYTES", 0)
+    X, y = problem()
+    calls = np.rint(X[:, 1:]).astype(np.int8)
+    joined = distsel.hstack([X[:, :1], distsel.open_matrix(calls, missing=2)])
+    model = MultipleKernelSVC(["rbf"], feature_groups={"age": [0], "calls": [1, 2, 3]})
+    whole = np.c_[X[:, 0], np.where(calls == 2, np.nan, calls)]
+    expected = model.fit(whole, y).decision_function(whole)
+    assert_allclose(model.fit(joined, y).decision_function(joined), expected, atol=1e-6)
+    assert [term.support.dtype for term in model._model.terms] == [np.float64, np.int8]
+
+
 def test_a_users_function_runs_on_the_workers(client):
     X, y = problem()
     model = MultipleKernelSVC([lambda A, B: (A @ B.T + 1) ** 2]).fit(X, y)
