@@ -20,6 +20,7 @@ class Options:
     groups : a column that says which samples belong together. It is then not a feature.
     features : the only features that are needed, so that a reader may ignore other columns.
     not_features : columns to leave out if they are there, since the labels file has them too.
+    store : the store that the matrix will be written to, and is then good for nothing else.
     """
 
     array: str | None = None
@@ -38,6 +39,7 @@ class Options:
     groups: str | int | None = None
     features: Sequence[str] | None = None
     not_features: Sequence[str] = ()
+    store: str | None = None
 
 
 @dataclass

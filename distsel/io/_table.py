@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from distsel.data import ColumnSource
+from distsel.io._chunks import keep_for_store
 from distsel.io._contents import Contents, Options, oriented, some
+from distsel.io._location import Location
 from distsel.io._roles import Roles, find_column, label_like
 from distsel.io._spool import Band, Spool
 
@@ -64,7 +68,12 @@ def assemble(
                 beside.setdefault(name, []).extend(values)
             yield piece.band
 
-    spool = Spool(bands())
+    store = Location(options.store, options.storage_options) if options.store else None
+    spool: ColumnSource
+    if store and store.local and not options.features_in_rows:
+        spool = keep_for_store(bands(), Path(store.path))
+    else:
+        spool = Spool(bands())
     _refuse_hidden_ids(spool, names, roles, options)
     headers = None if names is None else [names[j] for j in roles.numbers]
     features, samples = headers, ids or None
@@ -92,7 +101,7 @@ def text_columns_error(titles: Sequence[str], example: str) -> ValueError:
 
 
 def _refuse_hidden_ids(
-    spool: Spool, names: Sequence[str] | None, roles: Roles, options: Options
+    spool: ColumnSource, names: Sequence[str] | None, roles: Roles, options: Options
 ) -> None:
     """In a file sorted by class, row numbers or IDs would give away the label."""
     column = int(roles.numbers[0])

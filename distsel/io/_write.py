@@ -7,20 +7,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from itertools import product
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from distsel.data import ColumnSource, FeatureMatrix, as_matrix, as_vector
 from distsel.io._atomic import exists_error, staged
+from distsel.io._chunks import StreamedChunks, chunk_shape, create_array, even_step
 from distsel.io._location import Location, hiding_credentials
 from distsel.io._open import open_matrix
 from distsel.io._panels import Panel, missing_in, panels, smallest_dtype
 from distsel.io._parallel import in_order
 
-# Large enough to hide zarr's cost per chunk, small enough that one column is cheap to read.
-_CHUNK_BYTES = 8 * 2**20
-_NARROWEST_CHUNK = 64
 _VECTOR_CHUNK = 2**20
 
 
@@ -81,6 +80,9 @@ def write_matrix(
         group = zarr.create_group(zarr_store(draft, storage_options, read_only=False))
         if source.sparse:
             written = _write_sparse(group, source, dtype)
+        elif isinstance(source, StreamedChunks) and source.suits(dtype):
+            source.folder.rename(Path(draft, "X"))
+            written = iter([(source.shape[0] * source.shape[1], source.n_missing)])
         else:
             written = _write_dense(group, source, dtype, Location(draft, storage_options))
         done = n_missing = 0
@@ -131,31 +133,14 @@ def _stored_dtype(source: ColumnSource, asked: Any) -> np.dtype:
     return np.dtype(asked)
 
 
-def _create(group: Any, name: str, shape: tuple[int, ...], chunks: Any, dtype: Any) -> Any:
-    from zarr.codecs import Crc32cCodec, ZstdCodec
-
-    text = dtype is str
-    return group.create_array(
-        name,
-        shape=shape,
-        chunks=chunks,
-        dtype=dtype if text else dtype.newbyteorder("="),
-        compressors=[ZstdCodec(), Crc32cCodec()] if text else [Crc32cCodec()],
-        config={"write_empty_chunks": True},
-    )
-
-
 def _write_dense(
     group: Any, source: ColumnSource, dtype: np.dtype, store: Location
 ) -> Iterator[tuple[int, int]]:
     """Yield each panel's cells and missing cells. zarr would copy each chunk three times."""
     from google_crc32c import value as crc32c
 
-    n_rows, n_columns = source.shape
-    cells = _CHUNK_BYTES // dtype.itemsize
-    height = _even_step(n_rows, cells // min(_NARROWEST_CHUNK, n_columns))
-    width = _even_step(n_columns, cells // height)
-    _create(group, "X", source.shape, (height, width), dtype)
+    height, width = chunk_shape(source.shape, dtype)
+    create_array(group, "X", source.shape, (height, width), dtype)
 
     def write(panel: Panel) -> tuple[int, int]:
         values = panel.source.read()
@@ -181,9 +166,9 @@ def _write_sparse(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator
     stored = group.create_group("X", attributes=encoding)
     # A chunk is stored at its full length, however little of it is used.
     expected = n_rows * n_columns * source.cell_bytes / (source.dtype.itemsize + 4)
-    chunks = (_even_step(max(int(expected), 1), _VECTOR_CHUNK),)
-    data = _create(stored, "data", (0,), chunks, dtype)
-    indices = _create(stored, "indices", (0,), chunks, np.dtype(np.int32))
+    chunks = (even_step(max(int(expected), 1), _VECTOR_CHUNK),)
+    data = create_array(stored, "data", (0,), chunks, dtype)
+    indices = create_array(stored, "indices", (0,), chunks, np.dtype(np.int32))
     counts = [np.zeros(1, np.int64)]
     for panel in panels(source, n_rows, 1):
         values = panel.source.read()
@@ -203,9 +188,9 @@ def _convert(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def _write_vector(group: Any, name: str, vector: np.ndarray) -> None:
-    chunks = (_even_step(len(vector), _VECTOR_CHUNK),)
+    chunks = (even_step(len(vector), _VECTOR_CHUNK),)
     dtype = str if vector.dtype == object else vector.dtype
-    _create(group, name, vector.shape, chunks, dtype)[:] = vector
+    create_array(group, name, vector.shape, chunks, dtype)[:] = vector
 
 
 def _storable(vector: np.ndarray) -> np.ndarray:
@@ -221,8 +206,3 @@ def _storable(vector: np.ndarray) -> np.ndarray:
     if series.dtype.kind in "biuf":
         return series.to_numpy()
     return np.where(series.isna(), "", series.map(str).to_numpy(object))
-
-
-def _even_step(length: int, most: int) -> int:
-    """The step of at most `most` that wastes least of the last chunk."""
-    return -(-length // -(-length // most))

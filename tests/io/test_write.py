@@ -1,7 +1,9 @@
+import gc
 import traceback
 
 import fsspec
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 from fsspec.implementations.memory import MemoryFileSystem
@@ -10,7 +12,7 @@ from scipy import sparse
 
 from distsel import open_matrix, write_matrix
 from distsel.data import ALL, ArraySource, FeatureMatrix
-from distsel.io import _panels, _write, count_missing
+from distsel.io import Options, _chunks, _delimited, _panels, count_missing, open_dataset
 
 
 class Chunked(ArraySource):
@@ -32,7 +34,7 @@ class Chunked(ArraySource):
 
 @pytest.mark.parametrize("chunks", [(3, 500), (90, 7), (11, 13)])
 def test_each_chunk_of_a_source_is_read_about_once(chunks, tmp_path, monkeypatch):
-    monkeypatch.setattr(_write, "_CHUNK_BYTES", 2**14)
+    monkeypatch.setattr(_chunks, "_CHUNK_BYTES", 2**14)
     monkeypatch.setattr(_panels, "_PANEL_BYTES", 2**15)
     monkeypatch.setattr(_panels, "_LARGEST_PANEL_BYTES", 2**16)
     X = np.random.default_rng(0).normal(size=(90, 500))
@@ -82,3 +84,44 @@ def test_credentials_reach_no_message(use):
     with pytest.raises(PermissionError, match=r"box/a\.csv") as caught:
         use(url, storage_options=options)
     assert "hunter" not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "options", "dtype", "height"),
+    [
+        (300, {}, "smallest", 32),
+        (320, {}, "float64", 32),
+        (300, {}, "float32", 100),
+        (300, {"missing": 0}, "smallest", 60),
+        (60, {}, "smallest", 60),
+    ],
+)
+def test_a_tall_table_is_written_as_it_is_parsed(
+    n_rows, options, dtype, height, tmp_path, monkeypatch
+):
+    for name, value in {"STREAMED_BYTES": 100, "STREAMED_HEIGHT": 32, "CHUNK_BYTES": 2**15}.items():
+        monkeypatch.setattr(_chunks, f"_{name}", value)
+    monkeypatch.setattr(_delimited, "_BLOCK_CHARACTERS", 5000)
+    values = np.random.default_rng(0).normal(size=(n_rows, 131)).round(2) + 0.001
+    values[7, 130], values[200:250] = np.nan, 1
+    pd.DataFrame(values).add_prefix("g").to_csv(tmp_path / "t.csv")
+    store = str(tmp_path / "out" / "t.zarr")
+    matrix = open_dataset(tmp_path / "t.csv", Options(store=store, **options)).matrix
+    written = write_matrix(store, matrix, dtype=dtype)
+    array = zarr.open_array(store, path="X")
+    assert array.chunks[0] == height
+    assert_array_equal(array[:], values.astype(array.dtype))
+    assert_array_equal(written.to_numpy(), array[:])
+    assert count_missing(written.source) == 1
+    del matrix
+    gc.collect()
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["t.zarr"]
+
+
+def test_a_bad_last_row_leaves_no_chunks_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr(_chunks, "_STREAMED_BYTES", 100)
+    monkeypatch.setattr(_delimited, "_BLOCK_CHARACTERS", 100)
+    (tmp_path / "t.csv").write_text("a,b\n" + "0.1,0.2\n" * 1000 + "0.1\n")
+    with pytest.raises(ValueError, match="Line 1002"):
+        open_dataset(tmp_path / "t.csv", Options(store=str(tmp_path / "t.zarr")))
+    assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
