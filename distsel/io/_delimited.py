@@ -51,7 +51,7 @@ class DelimitedText:
     def blocks(self, decimal: str = ".") -> Iterator[Callable[[], Cells]]:
         """Functions that each give the next rows, and may run on any thread."""
         split = _cut if self._is_short else partial(_scan, decimal=decimal)
-        while text := self._file.read(_BLOCK_CHARACTERS):
+        while text := self._file.read(_BLOCK_CHARACTERS * (1 if self._is_short else 2)):
             line = self._line
             data = self._whole_rows(text + read_line(self._file))
             yield partial(split, data, self.separator, line)
