@@ -42,7 +42,7 @@ _CONSTANT = 1e-6
 
 def require_room(job: Job, n_rows: int, n_summed: int = 0) -> float:
     """Refuse a fit whose n x n matrices cannot fit. Returns the bytes that the driver needs."""
-    squares = max(_DRIVER_SQUARES, job.n_threads * bool(n_summed)) + n_summed
+    squares = max(_DRIVER_SQUARES, job.n_sums * bool(n_summed)) + n_summed
     per_thread = 2 if n_summed else 1 / job.n_threads
     require_squares(job, n_rows, "MultipleKernelSVC", on_driver=squares, per_thread=per_thread)
     return 8.0 * squares * n_rows**2
@@ -186,8 +186,7 @@ class Grams:
         for view, square in zip(views, squares, strict=True):
             part = source.subset(columns=compact(view.columns))
             placement = place_for_products(self._job, part, 1, keep=False, scaling=view.scaling)
-            for lane in placement.scan("sum Gram matrix", sum_inner_products):
-                square += lane
+            square += placement.sum("sum Gram matrix", sum_inner_products)
             placement.release()
         return ArraySource(squares.reshape(-1, self._n_rows))
 
