@@ -8,7 +8,17 @@ from pathlib import Path
 
 import _selectors as peers
 import numpy as np
-from _common import WIDE_SETS, best_time, load, print_row, run_parts, splits, threads
+from _common import (
+    WIDE_SETS,
+    best_time,
+    load,
+    print_row,
+    ratio,
+    run_parts,
+    simulate,
+    splits,
+    threads,
+)
 from scipy import sparse
 from sklearn.metrics import balanced_accuracy_score
 
@@ -101,6 +111,24 @@ def real_speed(arguments):
         print_row(name, *cells)
 
 
+def many_picks(arguments):
+    adelie = peers.Adelie(arguments.adelie)
+    print_row(
+        "set", *(f"{what}, k = {k}" for k in (100, 300) for what in ("ms", "ratio")), header=True
+    )
+    sets = {
+        name: held_out(arguments.data, name)[0][:2] for name in ("basehock", "dorothea", "isolet")
+    }
+    for n, d in (1000, 20_000), (10_000, 1000):
+        sets[f"{n:,} x {d:,}"] = simulate(n, d, 2)
+    for name, (X, y) in sets.items():
+        cells = []
+        for k in (100, 300):
+            mine, _ = best_time(partial(ours, X, y, k), 2)
+            cells += [1e3 * mine, ratio(adelie.timed(X, y, k, "gaussian")[0] / mine)]
+        print_row(name, *cells)
+
+
 def one_pass(arguments):
     X, _, _ = planted()
     r = np.random.default_rng(0).normal(size=(1, len(X)))
@@ -175,7 +203,7 @@ def from_zarr(arguments):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = [accuracy, speed, real_speed, one_pass, growth, from_zarr]
+    parts = [accuracy, speed, real_speed, many_picks, one_pass, growth, from_zarr]
     with threads(1):
         run_parts(
             __doc__,

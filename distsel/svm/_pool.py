@@ -23,8 +23,9 @@ NEAR_COPY = 0.9
 
 _TOLERANCE = 2e-4
 # A swap must gain this share of what the least useful column is worth.
-_SWAP_MARGIN = 0.05
-_SWAP_BATCHES = 3
+_SWAP_MARGIN, _WIDEST_MARGIN = 0.05, 0.5
+_FINE_COUNT = 50
+_SWAP_BATCHES, _BATCH_SWAPS = 3, 60
 
 
 class Pool:
@@ -58,12 +59,12 @@ class Pool:
         # The last term outweighs float32's rounding, which could make H indefinite at a large C.
         diagonal = penalties(self.problem, size) + 2e-6 * self.gram.diagonal() + 1e-12
         hessian.flat[:: size + 1] += diagonal
-        rows = hessian[chosen]
-        inverse = np.linalg.inv(rows[:, chosen])
-        regression = inverse @ rows
-        hessian -= rows.T @ regression
-        regression[:, chosen] = -inverse
-        hessian[chosen], hessian[:, chosen] = regression, regression.T
+        others, rows = np.flatnonzero(~self.inside), hessian[chosen]
+        inverse, across = np.linalg.inv(rows[:, chosen]), rows[:, others]
+        regression = inverse @ across
+        hessian[others[:, None], others] -= across.T @ regression
+        rows[:, chosen], rows[:, others] = -inverse, regression
+        hessian[chosen], hessian[:, chosen] = rows, rows.T
         self._adopt(solution)
 
     def n_chosen(self) -> int:
@@ -84,11 +85,12 @@ class Pool:
         """Exchange columns for better ones. Swaps stand only if J falls, so they cannot cycle."""
         from distsel.svm._compiled import swap_best
 
-        count, n_fixed = int(self.inside.sum()), self.problem.n_fixed
+        count, n_fixed = min(int(self.inside.sum()), _BATCH_SWAPS), self.problem.n_fixed
         scratch = np.empty((5, len(self.near)))
         for _ in range(_SWAP_BATCHES):
             before = self.table.copy(), self.inside.copy()
-            margin = _SWAP_MARGIN * self.least_worth() + 2e-5 * self.solution.objective
+            margin = min(_SWAP_MARGIN * self.coarseness(), _WIDEST_MARGIN) * self.least_worth()
+            margin += 2e-5 * self.solution.objective
             model = (self.table, self.inside, self.near, n_fixed)
             if not (made := swap_best(*model, count, margin, self.promise, scratch)):
                 return
@@ -109,6 +111,10 @@ class Pool:
     def worth(self) -> np.ndarray:
         """What dropping each chosen row would cost, and what adding each other row would gain."""
         return self._pulls() / (2 * np.abs(self.table.diagonal()))
+
+    def coarseness(self) -> float:
+        """Among many picks each matters less, so a gain must be this much larger to count."""
+        return max(self.n_chosen() / _FINE_COUNT, 1.0) ** 2
 
     def least_worth(self) -> float:
         n_fixed = self.problem.n_fixed

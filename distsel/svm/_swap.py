@@ -24,7 +24,7 @@ squared loss would judge such a column by its few largest values."""
 
 def pool_size(count: int) -> int:
     """How many new columns a pass brings, when `count` are to be chosen."""
-    return min(64 + 2 * count, 512 + count // 2)
+    return min(64 + 2 * count, 114 + count, 512 + count // 2)
 
 
 class SwapSearch(Search):
@@ -56,7 +56,9 @@ class SwapSearch(Search):
             pool.swap()
 
         gained = selection.solution.objective - pool.solution.objective
-        settled = not added and (not full or gained <= _SETTLED * pool.least_worth())
+        settled = not added and (
+            not full or gained <= _SETTLED * pool.coarseness() * pool.least_worth()
+        )
         chosen = columns[pool.inside[n_fixed:]]
         selection = replace(
             selection, chosen=chosen, solution=pool.solution, sizes=(*selection.sizes, len(chosen))
