@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,6 +16,9 @@ from distsel._base._training import Training, read_training
 from distsel.data import Block, FeatureMatrix, as_block, as_matrix, is_instance
 from distsel.engine import fetch_columns
 from distsel.io import is_missing
+
+# So small a sparse matrix is made dense sooner than SciPy indexes it.
+_FEW_CELLS = 2**14
 
 
 class MatrixEstimator(BaseEstimator):
@@ -57,6 +62,8 @@ class MatrixEstimator(BaseEstimator):
         A matrix with names needs only those columns, in any order.
         """
         check_is_fitted(self)
+        if sparse.issparse(X) and math.prod(X.shape) <= _FEW_CELLS:
+            X = X.toarray()
         matrix = _non_empty(X)
         names, given = getattr(self, "feature_names_in_", None), matrix.feature_names
         if names is None:

@@ -29,16 +29,14 @@ class ColumnSelectorMixin(SelectorMixin, MatrixEstimator):
         wants_frame = _get_output_config("transform", self)["dense"] != "default"
         if wants_frame and is_instance(X, "pandas", "DataFrame"):
             return X.iloc[:, found]
-        if sparse.issparse(X) and X.format == "csr" and not wants_frame:
-            return X[:, found]
+        if sparse.issparse(X) and not wants_frame:
+            return (X if X.format == "csc" else X.tocsr())[:, found].tocsr()
         source = matrix.source.subset(columns=found)
         values = fetch_columns(matrix.source, found)
         if source.missing is not None:
             return as_block(values, source).to_float(dtype=np.result_type(source.dtype, np.float32))
-        if source.sparse and wants_frame:
-            return values.toarray()
         if source.sparse:
-            return sparse.csr_matrix(values) if sparse.isspmatrix(X) else values.tocsr()
+            return values.toarray() if wants_frame else values.tocsr()
         return values
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

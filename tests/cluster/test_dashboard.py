@@ -17,7 +17,7 @@ def test_the_page_follows_a_running_fit(client, store, tmp_path):
         )
 
     def look(scan):
-        if scan == 2:
+        if scan == 1:
             wait_until(lambda: first_row()[:4] == ["select", "running", "", "1"])
             seen.append(first_row())
             browser.save_screenshot(tmp_path / "dashboard.png")
@@ -50,7 +50,7 @@ def test_tasks_and_spans_have_plain_names(client, store):
     with get_task_stream(client) as tasks:
         fit("select", store)
     names = {task["key"].rsplit("-", 1)[0] for task in tasks.data}
-    assert names == {"check-version", "rank-features", "fetch-features"}
+    assert names == {"check-version", "rank-features"}
     spans = client.run_on_scheduler(
         lambda dask_scheduler: list(dask_scheduler.extensions["spans"].spans_search_by_name)
     )
