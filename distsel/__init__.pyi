@@ -1,0 +1,28 @@
+from . import mkl, plotting, vision
+from .boost import CascadeClassifier, StumpBoostClassifier
+from .data import FeatureMatrix
+from .io import hstack, open_matrix, write_matrix
+from .lda import FisherDiscriminant
+from .mkl import MultipleKernelSVC
+from .model_files import load_model, save_model
+from .svm import ForwardSVMSelector, ForwardSVMSelectorCV, StabilitySelector
+
+__version__: str
+__all__ = [
+    "CascadeClassifier",
+    "FeatureMatrix",
+    "FisherDiscriminant",
+    "ForwardSVMSelector",
+    "ForwardSVMSelectorCV",
+    "MultipleKernelSVC",
+    "StabilitySelector",
+    "StumpBoostClassifier",
+    "hstack",
+    "load_model",
+    "mkl",
+    "open_matrix",
+    "plotting",
+    "save_model",
+    "vision",
+    "write_matrix",
+]
