@@ -21,11 +21,12 @@ from distsel.engine import Region, Slot
 BATCH_BYTES = 2**23
 
 
-class Indexed(NamedTuple):
+@dataclass(frozen=True)
+class Indexed:
     """A block's index, and how many of its features are searched."""
 
     rows: Rows
-    index: BinnedIndex | SortedIndex  # type: ignore[assignment]
+    index: BinnedIndex | SortedIndex
     n_features: int
 
 
@@ -119,13 +120,13 @@ class _Search:
         self._claim, self._pooled, self.n_features = claim, set(claim.pooled), 0
         parts: list[tuple[np.ndarray, np.ndarray]] = []
         for slot in slots:
-            rows, index, n_features = slot.data
+            index = slot.data.index
             if not parts:
-                self._rows = rows.against_rest(claim.positive)
+                self._rows = slot.data.rows.against_rest(claim.positive)
                 lanes = Lanes(claim.weights, self._rows, slot.source.sparse)
             parts.append((index.keys, index.bound(lanes)))
             self._slots.append(slot)
-            self.n_features += n_features
+            self.n_features += slot.data.n_features
         self._edges = np.cumsum([0, *(len(keys) for keys, _ in parts)])
         joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         self.keys, self._bounds = joined

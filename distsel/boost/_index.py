@@ -124,8 +124,8 @@ class BinnedIndex:
         kept = source if self.values is None else ArraySource(self.values)
         values = _transposed(kept.read(ALL, columns))
         means = None if self.means is None else self.means[columns]
-        if self.has_missing:
-            _fill(values, source, self.means[columns, None])  # type: ignore[index]
+        if self.has_missing and means is not None:
+            _fill(values, source, means[:, None])
         return dense_ladders(features, values, means, rows)
 
 
@@ -134,7 +134,7 @@ def _most_bins(n_rows: int) -> int:
     return int(min(max(4 * n_rows**0.5, 8), 256))
 
 
-def stored_cells(source: ColumnSource) -> float:
+def cells_per_column(source: ColumnSource) -> float:
     """How many cells a column stores, on average."""
     share = source.cell_bytes / (source.dtype.itemsize + 4) if source.sparse else 1
     return source.shape[0] * share
@@ -143,7 +143,7 @@ def stored_cells(source: ColumnSource) -> float:
 def index_bytes(source: ColumnSource) -> float:
     """The size of one column's index, on average."""
     if source.sparse:
-        return stored_cells(source) * (5 + _exact_float(source, False).itemsize) + 64
+        return cells_per_column(source) * (5 + _exact_float(source, False).itemsize) + 64
     return source.shape[0] + _most_bins(source.shape[0]) + 18
 
 
@@ -170,9 +170,12 @@ def _transposed(values: np.ndarray) -> np.ndarray:
     return np.array(values.T, float, order="C")
 
 
+def _missing_code(source: ColumnSource) -> float:
+    return np.nan if source.missing is None else float(source.dtype.type(source.missing))
+
+
 def _fill(values: np.ndarray, source: ColumnSource, means: np.ndarray) -> None:
-    code = np.nan if source.missing is None else float(source.dtype.type(source.missing))
-    np.copyto(values, means, where=np.isnan(values) | (values == code))
+    np.copyto(values, means, where=np.isnan(values) | (values == _missing_code(source)))
 
 
 def _sort_block(
@@ -238,7 +241,7 @@ def _bin_tile(values: np.ndarray, bins: np.ndarray, mixed: np.ndarray, n_bins: n
 
 def _gather(values: np.ndarray, source: ColumnSource, rows: Rows, means: Any, out: Any) -> None:
     """Copy columns into the rows of `out`, in order of class, with `means` for missing cells."""
-    code = np.nan if source.missing is None else float(source.dtype.type(source.missing))
+    code = _missing_code(source)
     if values.dtype == np.float16:
         values = values.astype(np.float32)
     row_step, column_step = (stride // values.itemsize for stride in values.strides)

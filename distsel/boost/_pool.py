@@ -23,7 +23,7 @@ from distsel.boost._stumps import (
 
 CELL_BYTES = 13
 """What a ladder takes for each cell."""
-SPARE = 1.5
+_SPARE = 1.5
 _NO_KEY = 2**62
 
 
@@ -104,7 +104,7 @@ class Pool:
     """Ladders that come and go. Half as many again as are listed stay, since many come back."""
 
     def __init__(self, most_listed: int, n_rows: int) -> None:
-        self._room, self._n_rows = Ladders.blank(int(SPARE * most_listed), n_rows), n_rows
+        self._room, self._n_rows = Ladders.blank(int(_SPARE * most_listed), n_rows), n_rows
         # Each key's place, from the one that was listed longest ago.
         self._places: dict[int, int] = {}
 
@@ -115,7 +115,7 @@ class Pool:
 
     def admit(self, listed: Sequence[int], newcomers: list[Ladders]) -> None:
         """Hold all `listed` keys, of which `newcomers` has those that are not here yet."""
-        size = int(SPARE * len(listed))
+        size = int(_SPARE * len(listed))
         keys = list(dict.fromkeys([*listed, *reversed(self._places)]))[:size]
         if len(keys) > len(self._room.keys):
             # Workers have joined since the pool was sized.

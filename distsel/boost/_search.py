@@ -15,7 +15,7 @@ import numpy as np
 
 from distsel._lanes import LANES
 from distsel.boost._blocks import BATCH_BYTES, Claim, Indexer, check_claim, collect_ladders
-from distsel.boost._index import index_bytes, stored_cells
+from distsel.boost._index import cells_per_column, index_bytes
 from distsel.boost._ladders import Ladders
 from distsel.boost._pool import CELL_BYTES, Pool, Run, boost
 from distsel.boost._rows import Rows
@@ -81,7 +81,7 @@ class StumpSearch:
         self._job, self._source, self._means = job, source, means
         self.rows, self._screen_error = Rows.of(codes, weights), screen_error
         self.stop_reason: str | None = None
-        n_cells = stored_cells(source) * source.shape[1]
+        n_cells = cells_per_column(source) * source.shape[1]
         self._room = min(job.driver_budget, job.thread_budget) / 8 / CELL_BYTES
         self._round_cells = n_cells + _CELLS_PER_COLUMN * source.shape[1]
         few_cells = self._round_cells <= _FEW_CELLS * min(n_turns, _MOST_TURNS_COUNTED)
@@ -103,7 +103,7 @@ class StumpSearch:
         roomy = 2 * (per_column + stored) * n_columns < job.thread_budget * job.n_threads
         keep_values = binned and roomy and source.edges(1) is not None
         views = binned and source.resident
-        sorting = (_SORTING_BYTES if source.sparse else 2 * CELL_BYTES) * stored_cells(source)
+        sorting = (_SORTING_BYTES if source.sparse else 2 * CELL_BYTES) * cells_per_column(source)
         in_making = per_column if binned else per_column + sorting
         in_making += 0 if views else stored
         # A computed source names a size of block that stays in the cache until it is binned.
@@ -120,7 +120,7 @@ class StumpSearch:
         usual = _shortlist_size(source, n_lanes)
         self._most_wanted = min(2 * usual, affordable)
         self._n_wanted: float = min(usual, affordable)
-        pooled = stored_cells(source) * n_columns if self._whole else self._most_wanted * n_rows
+        pooled = cells_per_column(source) * n_columns if self._whole else self._most_wanted * n_rows
         per_pass = _BYTES_PER_ROW * n_rows + 2 * pooled * CELL_BYTES
         job.require_driver_memory(per_pass, f"Boosting on {n_rows:,} rows")
         self._placement = job.place(
