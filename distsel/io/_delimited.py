@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -17,7 +18,7 @@ from distsel.io._location import LONGEST_LINE, read_line
 from distsel.io._numbers import is_number
 
 _BLOCK_CHARACTERS = 2**21
-# A shorter file is read sooner than the compiled scan is loaded.
+# A shorter file is read sooner than the compiled scan is loaded, which is mostly numba's import.
 _SHORT_BYTES = 2**25
 _HEAD_LINES, _HEAD_CHARACTERS, _HEAD_LONG_LINES = 100, 2**17, 4
 _NEWLINE, _QUOTE, _SPACE = b'\n" '
@@ -27,7 +28,8 @@ class DelimitedText:
     """A table in a text file. `head` is its first rows, and `blocks()` the rest."""
 
     def __init__(self, file: IO[str], separator: str | None, size: float) -> None:
-        self._file, self._line, self._is_short = file, 1, size < _SHORT_BYTES
+        self._file, self._line = file, 1
+        self._is_short = size < _SHORT_BYTES / (8 if "numba" in sys.modules else 1)
         self._quotes_text = self._quotes_na = False
         text = _first_lines(file)
         if "\0" in text:
@@ -58,13 +60,18 @@ class DelimitedText:
 
     def _whole_rows(self, text: str) -> bytes:
         data = _encoded(text)
-        if b'"' in data:
-            if self.na_is_missing and b"N" in data:
-                self._quotes_na = b'"NA"' in data
-            if _count(data, _QUOTE) % 2 and (rest := self._rest_of_quoted_cell()):
-                data += _encoded(rest)
-        self._line += _count(data, _NEWLINE)
-        return data
+        if self.na_is_missing and b"N" in data:
+            self._quotes_na = b'"NA"' in data
+        if self._is_short:
+            n_lines, n_quotes = _count(data, _NEWLINE), _count(data, _QUOTE)
+        else:
+            from distsel.io._scan import count_two
+
+            n_lines, n_quotes = count_two(np.frombuffer(data, np.uint8), _NEWLINE, _QUOTE)
+        more = self._rest_of_quoted_cell() if n_quotes % 2 else ""
+        rest = _encoded(more) if more else b""
+        self._line += n_lines + rest.count(b"\n")
+        return data + rest
 
     def _rest_of_quoted_cell(self) -> str:
         """Read on to the line that closes it, but not far, since a stray quote has no end."""
@@ -152,15 +159,15 @@ def _cut(data: bytes, separator: str, line: int) -> Cells:
 
 def _scan(data: bytes, separator: str, line: int, decimal: str) -> Cells:
     """What `_split` gives, and the plain numbers too, by a compiled loop."""
-    from distsel.io._scan import scan
+    from distsel.io._scan import count_two, scan
 
     if _is_aligned(data, separator):
         return _split(data, separator, line)
-    n_lines = _count(data, _NEWLINE)
-    most = n_lines + _count(data, ord(separator))
+    raw, mark = np.frombuffer(data, np.uint8), -1 if decimal == separator else ord(decimal)
+    n_lines, n_separators = count_two(raw, _NEWLINE, ord(separator))
+    most = n_lines + n_separators
     bounds, values = np.empty(2 * most, np.int32), np.empty(most)
     rows = np.empty((n_lines, 3), np.intp)
-    raw, mark = np.frombuffer(data, np.uint8), -1 if decimal == separator else ord(decimal)
     if (n_rows := scan(raw, ord(separator), mark, bounds, values, rows)) < 0:
         return _split(data, separator, line)
     counts, filled, lines = rows[:n_rows].T

@@ -20,6 +20,19 @@ _EXACT_DIGITS, _MOST_DIGITS = 15, 18
 
 
 @kernel()
+def count_two(raw: np.ndarray, a: int, b: int) -> tuple[int, int]:
+    """How often each of two bytes occurs. Sums of one byte vectorise best, so they are short."""
+    total_a = total_b = 0
+    for start in range(0, raw.size, 128):
+        part_a = part_b = np.uint8(0)
+        for at in range(start, start + 128 if start + 128 < raw.size else raw.size):
+            part_a = np.uint8(part_a + (raw[np.uint64(at)] == np.uint8(a)))
+            part_b = np.uint8(part_b + (raw[np.uint64(at)] == np.uint8(b)))
+        total_a, total_b = total_a + part_a, total_b + part_b
+    return total_a, total_b
+
+
+@kernel()
 def scan(
     raw: np.ndarray,
     separator: int,
