@@ -22,7 +22,8 @@ _EXACT_DIGITS, _MOST_DIGITS = 15, 18
 @kernel()
 def count_two(raw: np.ndarray, a: int, b: int) -> tuple[int, int]:
     """How often each of two bytes occurs. Sums of one byte vectorise best, so they are short."""
-    total_a = total_b = 0
+    total_a: Any = 0
+    total_b: Any = 0
     for start in range(0, raw.size, 128):
         part_a = part_b = np.uint8(0)
         for at in range(start, start + 128 if start + 128 < raw.size else raw.size):
