@@ -43,3 +43,11 @@ def before_each_scan(action):
         yield names
     finally:
         Placement.scan = scan
+
+
+@contextmanager
+def in_mid_fit(action):
+    """Call `action()` before the second scan, which there must be."""
+    with before_each_scan(lambda scan: scan == 1 and action()) as names:
+        yield
+    assert len(names) > 1

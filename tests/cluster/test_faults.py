@@ -15,7 +15,7 @@ from distributed import Client, get_task_stream
 
 import distsel
 from distsel.engine import Job, local_cluster
-from tests.cluster.methods import METHODS, assert_same_model, before_each_scan, fit
+from tests.cluster.methods import METHODS, assert_same_model, before_each_scan, fit, in_mid_fit
 from tests.engine.test_job import kept_bytes, wait_until
 
 
@@ -31,11 +31,11 @@ def cluster():
 
 @pytest.fixture(scope="module")
 def expected(store):
-    """Each method's model with no cluster, and the number of scans that it took."""
+    """Each method's model with no cluster, and the fewest scans that it takes on one."""
     results = {}
     for method in METHODS:
         with before_each_scan(lambda _: None) as scans:
-            results[method] = fit(method, store), len(scans)
+            results[method] = fit(method, store), len(scans) - scans.count("fetch features")
     return results
 
 
@@ -71,9 +71,7 @@ def test_a_killed_worker_does_not_change_the_model(method, client, store, expect
 
 
 def test_an_in_memory_matrix_is_sent_again_when_every_worker_restarts(client, store, expected):
-    with before_each_scan(
-        lambda scan: scan == 2 and client.restart_workers(list(client.nthreads()))
-    ):
+    with in_mid_fit(lambda: client.restart_workers(list(client.nthreads()))):
         model = distsel.ForwardSVMSelector(30).fit(store.to_numpy(), store.labels)
     assert_same_model(model, expected["select"][0], store)
 
@@ -83,7 +81,7 @@ def test_a_frozen_worker_is_passed_over(client, store, expected):
     try:
         with (
             dask.config.set({"distsel.worker-timeout": "1.5s"}),
-            before_each_scan(lambda scan: scan == 2 and os.kill(pid, signal.SIGSTOP)),
+            in_mid_fit(lambda: os.kill(pid, signal.SIGSTOP)),
         ):
             model = fit("select", store)
     finally:
@@ -102,16 +100,15 @@ def test_workers_that_pause_for_memory_are_relieved_of_their_blocks(client, stor
 
         threading.Thread(target=resume).start()
 
-    def pause(scan):
-        if scan == 2:
-            client.run(pause_until_empty)
-            wait_until(
-                lambda: all(
-                    client.run(lambda dask_worker: dask_worker.status.name == "paused").values()
-                )
+    def pause():
+        client.run(pause_until_empty)
+        wait_until(
+            lambda: all(
+                client.run(lambda dask_worker: dask_worker.status.name == "paused").values()
             )
+        )
 
-    with before_each_scan(pause):
+    with in_mid_fit(pause):
         assert_same_model(fit("select", store), expected["select"][0], store)
 
 
@@ -196,7 +193,7 @@ def test_a_lost_scheduler_is_a_clear_error(store):
     with (
         local_cluster(1, processes=False, protocol="tcp", dashboard_address="127.0.0.1:0") as own,
         Client(own.scheduler_address, timeout=1),
-        before_each_scan(lambda scan: scan == 2 and own.close()),
+        in_mid_fit(lambda: own.close()),
         pytest.raises(ConnectionError, match="Lost the connection to the Dask scheduler"),
     ):
         fit("select", store)
