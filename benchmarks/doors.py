@@ -56,35 +56,46 @@ def quickly(work):
     return min([first, *times]), result
 
 
-def step_times(fit, X, y, steps):
-    seconds, model = quickly(partial(fit, X, y))
-    return np.array([seconds, *(quickly(partial(getattr(model, s), X))[0] for s in steps[1:])])
+def step_times(estimator, X, y, steps):
+    seconds, _ = quickly(partial(estimator.fit, X, y))
+    return [seconds, *(quickly(partial(getattr(estimator, step), X))[0] for step in steps[1:])]
 
 
-def peer_times(name, X, y, steps, adelie):
-    """Selectors are fitted by adelie. scikit-learn's own filter is what predicts and transforms."""
+def fit_peer(name, X, y, adelie):
+    """The seconds for the peer's fit, and what then predicts and transforms."""
     if name in ("mkl", "lda"):
-        return step_times(
-            peers.discriminant if name == "lda" else peers.closed_form_mkl, X, y, steps
+        return quickly(
+            partial(peers.discriminant if name == "lda" else peers.closed_form_mkl, X, y)
         )
-    times = dict(zip(steps, step_times(peers.filter_and_svm, X, y, steps), strict=True))
-    repeats = 30 if len(y) < 100 else 3
+    model, repeats = peers.filter_and_svm(X, y), 30 if len(y) < 100 else 3
     if name in ("boost", "cascade"):
         count = peers.ROUNDS if name == "boost" else peers.count_stumps(ESTIMATORS[name].fit(X, y))
-        stumps = partial(peers.lightgbm_stumps, count=count)
-        times["fit"], times["predict"] = step_times(stumps, X, y, steps[:2])
+        seconds, stumps = quickly(partial(peers.lightgbm_stumps, X, y, count))
+        model.predict = stumps.predict
     elif name == "stability":
         half = np.arange(len(y)) // (y.max() + 1) % 2 == 0
         drawing, rows = quickly(
             lambda: X[half].tocsc() if issparse(X) else np.asfortranarray(X[half])
         )
-        fitting = adelie.timed(rows, y[half], 5, "gaussian", repeats=repeats)[0]
-        times["fit"] = RESAMPLES * (drawing + fitting)
+        fitting, _ = adelie.timed(rows, y[half], 5, "gaussian", repeats=repeats)
+        seconds = RESAMPLES * (drawing + fitting)
     else:
-        times["fit"] = adelie.timed(X, y, peers.K, "gaussian", repeats=repeats, folds=name == "cv")[
-            0
-        ]
-    return np.array(list(times.values()))
+        seconds, _ = adelie.timed(X, y, peers.K, "gaussian", repeats=repeats, folds=name == "cv")
+    return seconds, model
+
+
+def peer_times(name, X, few, y, steps, adelie):
+    """A row for each door. Only to predict and transform does the peer get the DataFrame."""
+    dense, sparse = (fit_peer(name, values, y, adelie) for values in (X, few))
+    array, frame, csr = (
+        [seconds, *(quickly(partial(getattr(model, step), given))[0] for step in steps[1:])]
+        for (seconds, model), given in [(dense, X), (dense, as_frame(X)), (sparse, few)]
+    )
+    return np.array([array, frame, array, array, csr])
+
+
+def as_frame(X):
+    return pd.DataFrame(X).add_prefix("f")
 
 
 def doors(X, few, store, client=None):
@@ -98,14 +109,12 @@ def doors(X, few, store, client=None):
     lazy = da.from_array(X, chunks="16MB") + 0
     if client:
         wait(lazy := lazy.persist())
+    reading, _ = quickly(lambda: zarr.open_array(store, path="X")[:])
     return [
         (X, sending(X)),
-        (pd.DataFrame(X).add_prefix("f"), sending(X)),
+        (as_frame(X), sending(X)),
         (lazy, quickly(lazy.compute)[0]),
-        (
-            distsel.open_matrix(store),
-            quickly(lambda: zarr.open_array(store, path="X")[:])[0] + sending(0),
-        ),
+        (distsel.open_matrix(store), reading + sending(0)),
         (few, sending(few)),
     ]
 
@@ -124,10 +133,10 @@ def compare(name, shape, adelie, cluster):
     n = min(n, MOST_KERNEL_ROWS) if name == "mkl" else n
     X, y = simulate(n, d, n_classes)
     few, _ = simulate(n, d, n_classes, 0.03 if n > 99 else 0.3)
-    theirs = [peer_times(name, X, y, steps, adelie)] * 4 + [peer_times(name, few, y, steps, adelie)]
+    theirs = peer_times(name, X, few, y, steps, adelie)
 
     def through(inputs):
-        ours = [step_times(estimator.fit, given, y, steps) for given, _ in inputs]
+        ours = [step_times(estimator, given, y, steps) for given, _ in inputs]
         delays = np.array([[seconds] * len(steps) for _, seconds in inputs], float)
         # A fitted peer is at the driver, as is input that is in memory.
         delays[[DOORS.index(door) for door in ("NumPy", "pandas", "sparse")], 1:] = 0
