@@ -10,6 +10,7 @@ from scipy import sparse
 
 from distsel._base import Training
 from distsel.boost._stages import Stage, StageRows
+from distsel.boost._stumps import Stumps
 from distsel.data import ALL, ArraySource, ColumnSource, Index, SparseSource, as_matrix
 from distsel.engine import Job
 
@@ -17,6 +18,7 @@ MOST_DRAWS = 2000
 """How often a function is asked for negatives, so that a fit ends even if none passes."""
 # Up to this size, a stored or computed matrix is sooner sent to workers than read for each stage.
 _MOST_LOADED_BYTES = 2**27
+_FEW_CELLS = 2**15
 
 
 def run_stages(
@@ -24,13 +26,24 @@ def run_stages(
 ) -> np.ndarray:
     """Each row's margin at the last stage that it reaches, less one for each stage after that.
 
-    Only survivors are read. `columns` says where the features of all stumps are, if elsewhere.
+    `columns` says where the features of all stumps are, if elsewhere. Only survivors are read,
+    unless a read costs much the same for any number of rows.
     """
     scores, alive, first = np.ones(source.shape[0]), np.arange(source.shape[0]), 0
+    by_columns = source.sparse or source.edges(1) is not None
+    n_cells, sides = len(scores) * sum(len(stage.stumps) for stage in stages), None
+    if len(stages) > 1 and n_cells <= (_MOST_LOADED_BYTES / 8 if by_columns else _FEW_CELLS):
+        sides = Stumps.join([stage.stumps for stage in stages]).split(source, columns)
     for number, stage in enumerate(stages, 1):
         last = first + len(stage.stumps)
-        survivors = source if len(alive) == len(scores) else source.subset(alive)
-        margins = stage.margins(survivors, None if columns is None else columns[first:last])
+        if sides is None:
+            survivors = source if len(alive) == len(scores) else source.subset(alive)
+            is_left = stage.stumps.split(
+                survivors, None if columns is None else columns[first:last]
+            )
+        else:
+            is_left = sides[alive, first:last]
+        margins = stage.margins(is_left)
         scores[alive] = margins - (len(stages) - number) * (margins <= 0)
         alive, first = alive[margins > 0], last
     return scores

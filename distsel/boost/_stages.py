@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distsel.boost._stumps import NO_STUMPS, WEIGHT, Stumps
+from distsel.boost._stumps import WEIGHT, Stumps
 from distsel.data import ColumnSource
 from distsel.engine import Job, Progress
 
@@ -39,9 +39,9 @@ class Stage:
     n_negatives: int
     stop_reason: str
 
-    def margins(self, source: ColumnSource, columns: np.ndarray | None = None) -> np.ndarray:
+    def margins(self, is_left: np.ndarray) -> np.ndarray:
         """Each row's votes above the threshold, as a share of all votes. Positive if it passes."""
-        votes = self.stumps.count_votes(self.stumps.split(source, columns), 2)[:, 1]
+        votes = self.stumps.count_votes(is_left, 2)[:, 1]
         return (votes - self.threshold) / self.stumps.weights.sum()
 
 
@@ -116,38 +116,55 @@ def _train_stage(job: Job, rows: StageRows, settings: CascadeSettings) -> Stage 
 
     codes = rows.is_positive.astype(np.uint8)
     options = (rows.weights, settings.screen_error, rows.means)
-    table, votes, rates = NO_STUMPS, np.zeros(len(codes)), (0.0, 1.0, 1.0)
     with StumpSearch(job, rows.source, codes, *options) as search:
-        shares, n_negatives = search.rows.first_weights(), len(codes) - int(codes.sum())
-        order = search.rows.order
-        counts = (len(codes) - n_negatives, n_negatives)
+        shares, order = search.rows.first_weights(), search.rows.order
+        tally = _Tally(2 * shares[order], len(codes) - int(codes.sum()), settings)
         for run in search.boost(shares, settings.max_stumps, settings.rebalance):
             ballots = Stumps.from_table(run.table).ballots(2)[:, :, 1]
             for stump, is_left, left, right in zip(run.table, run.is_left, *ballots, strict=True):
-                table, votes = (
-                    np.vstack([table, stump]),
-                    votes + np.where(is_left[order], left, right),
-                )
-                half = table[:, WEIGHT].sum() / 2
-                rates = _lower_threshold(votes, 2 * shares[order], n_negatives, half, settings)
-                if rates[2] <= settings.max_false_positive_rate:
-                    return Stage(Stumps.from_table(table), *rates, *counts, "rates met")
-    reason = search.stop_reason or "max_stumps reached"
-    useful = rates[2] <= _USELESS_RATE
-    return Stage(Stumps.from_table(table), *rates, *counts, reason) if useful else None
+                tally.add(stump, np.array([right, left]).take(is_left.take(order)))
+                if tally.false_positive_rate <= settings.max_false_positive_rate:
+                    return tally.stage("rates met")
+    useful = tally.false_positive_rate <= _USELESS_RATE
+    return tally.stage(search.stop_reason or "max_stumps reached") if useful else None
 
 
-def _lower_threshold(
-    votes: np.ndarray, shares: np.ndarray, n_negatives: int, half: float, settings: CascadeSettings
-) -> tuple[float, float, float]:
-    """The threshold, from `half` down, that keeps enough positives, and the two rates there."""
-    order = n_negatives + np.argsort(votes[n_negatives:])
-    lost = np.searchsorted(np.cumsum(shares[order]), 1 - settings.min_detection_rate + 1e-12)
-    passes = votes > min(half, votes[order[min(int(lost), len(order) - 1)]]) - _SAME_VOTE
-    lowest = votes[passes].min()
-    # Halfway to the next vote down, so that no training row lies on the threshold.
-    threshold = (lowest + (lowest - 1 if passes.all() else votes[~passes].max())) / 2
-    negatives, positives = np.split(passes, [n_negatives])
-    kept = np.average(positives, weights=shares[n_negatives:])
-    passed = np.average(negatives, weights=shares[:n_negatives])
-    return float(threshold), round(float(kept), 12), round(float(passed), 12)
+class _Tally:
+    """A growing stage's votes. The negatives come first, and each class's shares sum to 1."""
+
+    def __init__(self, shares: np.ndarray, n_negatives: int, settings: CascadeSettings) -> None:
+        self._shares, self._votes = shares, np.zeros(len(shares))
+        self._negatives, self._positives = slice(n_negatives), slice(n_negatives, None)
+        self._loss = 1 - settings.min_detection_rate + 1e-12
+        positives = shares[self._positives]
+        self._most_lost = int(min(self._loss / positives.min() + 1, len(positives) - 1))
+        self._stumps: list[np.ndarray] = []
+        self._half, self.false_positive_rate = 0.0, 1.0
+
+    def add(self, stump: np.ndarray, votes: np.ndarray) -> None:
+        """Count a stump, and lower the bar from half of all votes until enough positives pass."""
+        self._stumps.append(stump)
+        self._votes += votes
+        self._half += stump[WEIGHT] / 2
+        positives = self._votes[self._positives]
+        weakest = positives.argpartition(self._most_lost)[: self._most_lost + 1]
+        weakest = weakest[positives[weakest].argsort()]
+        lost = self._shares[self._positives][weakest].cumsum().searchsorted(self._loss)
+        self._bar = (
+            min(self._half, positives[weakest[min(int(lost), self._most_lost)]]) - _SAME_VOTE
+        )
+        self.false_positive_rate = self._rate(self._negatives)
+
+    def stage(self, reason: str) -> Stage:
+        passes = self._votes > self._bar
+        lowest = self._votes[passes].min()
+        # Halfway to the next vote down, so that no training row lies on the threshold.
+        threshold = (lowest + (lowest - 1 if passes.all() else self._votes[~passes].max())) / 2
+        rates = self._rate(self._positives), self.false_positive_rate
+        counts = len(passes[self._positives]), len(passes[self._negatives])
+        stumps = Stumps.from_table(np.array(self._stumps))
+        return Stage(stumps, float(threshold), *rates, *counts, reason)
+
+    def _rate(self, rows: slice) -> float:
+        shares = self._shares[rows]
+        return round(float(shares @ (self._votes[rows] > self._bar) / shares.sum()), 12)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -66,6 +67,10 @@ class Stumps:
         table[:, [LEFT, RIGHT]] = np.where(table[:, [LEFT, RIGHT]] == 1, codes, ~codes)
         rounds = np.concatenate([np.arange(len(each)) for each in tables])
         return cls.from_table(table[np.argsort(rounds, kind="stable")])
+
+    @classmethod
+    def join(cls, parts: Sequence[Stumps]) -> Stumps:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.features)
