@@ -25,7 +25,7 @@ bench: $(VENV)/.installed .venv-adelie/.installed
 # adelie needs NumPy 1, so it gets an environment of its own.
 .venv-adelie/.installed:
 	$(PYTHON) -m venv .venv-adelie
-	.venv-adelie/bin/pip install --quiet adelie zarr "numpy<2"
+	.venv-adelie/bin/pip install --quiet adelie pandas scikit-learn zarr "numpy<2"
 	touch $@
 
 $(BIN)/uv:

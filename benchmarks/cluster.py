@@ -94,11 +94,15 @@ def large(arguments):
     print_row("work", "seconds", "notes", header=True)
     with planted_store(5000, 2_000_000, np.int8, 50) as (store, truth, path):
         for count in (1, 2):
-            with workers(count, "2GB", store, [selector]) as client:
+            with workers(
+                count, "2GB", store, [selector, distsel.ForwardSVMSelectorCV(5)]
+            ) as client:
                 seconds, _ = best_time(partial(selector.fit, store), 2)
                 found, peak = np.isin(selector.selected_, truth).sum(), client.run(peak_megabytes)
                 notes = f"{selector.n_passes_} passes, {found} found, {max(peak.values())} MB"
                 print_row(f"fit on {count}", seconds, notes)
+                seconds, _ = best_time(partial(distsel.ForwardSVMSelectorCV(50).fit, store), 1)
+                print_row(f"five-fold cross-validation on {count}", seconds, "")
                 if count == 2:
                     passes_against_reads(store, path)
 
@@ -140,7 +144,6 @@ def small_workers(arguments):
 
 def second_worker(arguments):
     jobs = {
-        "selection, cross-validated": distsel.ForwardSVMSelectorCV(50, cv=10),
         "boosting, 100 rounds": distsel.StumpBoostClassifier(100),
         "MKL": distsel.MultipleKernelSVC(),
     }

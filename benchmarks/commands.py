@@ -93,7 +93,7 @@ def time_matrix_commands(watch, given, adelie):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--adelie", default=sys.executable, help="a Python with adelie and zarr")
+    parser.add_argument("--adelie", default=sys.executable, help="a Python with adelie and readers")
     parser.add_argument("--inputs", nargs="+", default=[*INPUTS, "pictures"])
     arguments = parser.parse_args()
     columns = ("command", "first run, s", "later, s", "MB", "peer, s", "peer, MB", "ratio")

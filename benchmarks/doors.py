@@ -57,7 +57,8 @@ def quickly(work):
 
 
 def step_times(estimator, X, y, steps):
-    seconds, _ = quickly(partial(estimator.fit, X, y))
+    # The first fit may have loops to compile, which commands.py times.
+    seconds, _ = quickly(partial(estimator.fit(X, y).fit, X, y))
     return [seconds, *(quickly(partial(getattr(estimator, step), X))[0] for step in steps[1:])]
 
 

@@ -105,7 +105,7 @@ def sum_over_blocks(
     `cost` is its work per cell, in sweeps. Little work on a matrix in memory is done at once.
     """
     n_rows, width = source.shape
-    if not source.portable and n_rows * width * cost <= _DIRECT_CELLS:
+    if (source.asks_cluster or not source.portable) and n_rows * width * cost <= _DIRECT_CELLS:
         return function(source, slice(None), *model)
     # Sending a cell to a worker takes as long as many sweeps.
     with Job(name, local=not source.portable and cost < _SENDING_SWEEPS) as job:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from distsel.cli._output import say, working
+from distsel.cli._output import counted, say, working
 
 if TYPE_CHECKING:
     from distsel.data import FeatureMatrix
@@ -182,18 +182,14 @@ def in_words(summary: dict[str, Any]) -> str:
     if len(listed) > _MOST_CLASSES_TO_LIST:
         listed[_MOST_CLASSES_TO_LIST:] = ["..."]
     parts = [
-        f"{_count(summary['samples'], 'sample')}, {_count(summary['features'], 'feature')}",
-        f"{_count(len(classes), 'class', 'es')}: {', '.join(listed)}" if classes else "no labels",
+        f"{counted(summary['samples'], 'sample')}, {counted(summary['features'], 'feature')}",
+        f"{counted(len(classes), 'class', 'es')}: {', '.join(listed)}" if classes else "no labels",
         *[f"{summary['unlabelled']:,} without a label"] * bool(classes and summary["unlabelled"]),
         "missing cells not counted (see distsel info)"
         if missing is None
-        else _count(missing, "missing cell"),
+        else counted(missing, "missing cell"),
     ]
     return "; ".join(parts)
-
-
-def _count(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number:,} {noun}{plural * (number != 1)}"
 
 
 def _whole(labels: Any) -> Any:

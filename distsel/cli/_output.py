@@ -25,6 +25,10 @@ def printable(text: object) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
+def counted(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{plural * (number != 1)}"
+
+
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 

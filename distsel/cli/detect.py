@@ -13,7 +13,7 @@ import typer
 
 from distsel.cli._cluster import Scheduler, Workers, cluster
 from distsel.cli._destination import Overwrite, check_file, spare_inputs
-from distsel.cli._output import AsJson, print_csv, print_json, say, working, write_csv
+from distsel.cli._output import AsJson, counted, print_csv, print_json, say, working, write_csv
 from distsel.cli.train_detector import is_opencv_file, parse_size
 
 _COLUMNS = ("image", "x", "y", "w", "h", "score")
@@ -95,13 +95,13 @@ def detect(
         for name, boxes in found.items()
         for *box, score in boxes.tolist()
     ]
-    say(f"Found {_counted(len(rows), 'object')} in {_counted(len(found), 'picture')}.")
+    say(f"Found {counted(len(rows), 'object')} in {counted(len(found), 'picture')}.")
     result: dict[str, Any] = {"boxes": [dict(zip(_COLUMNS, row, strict=True)) for row in rows]}
     if true_boxes is not None:
         scores = score_detections(found, true_boxes, iou)
         result |= scores._asdict()
         say(
-            f"Of {_counted(scores.n_objects, 'true object')}: precision {scores.precision:.3f},"
+            f"Of {counted(scores.n_objects, 'true object')}: precision {scores.precision:.3f},"
             f" recall {scores.recall:.3f}, average precision {scores.average_precision:.3f}."
         )
     if drawings:
@@ -116,10 +116,6 @@ def detect(
         print_json(result)
     else:
         print_csv(_COLUMNS, rows)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _load(path: str) -> Any:

@@ -24,14 +24,14 @@ def info(reader: Reader, data: Data, as_json: AsJson = False) -> None:
         print_json(summary | {"first_sample_ids": samples, "first_feature_names": features})
         return
 
-    def counted(count: int, names: list[str]) -> str:
+    def with_names(count: int, names: list[str]) -> str:
         listed = ", ".join(names + ["..."] * (count > len(names)))
         return f"{count:,} ({listed if names else 'no names'})"
 
     classes = ", ".join(f"{name} ({count:,})" for name, count in summary["classes"].items())
     lines = {
-        "samples": counted(summary["samples"], samples),
-        "features": counted(summary["features"], features),
+        "samples": with_names(summary["samples"], samples),
+        "features": with_names(summary["features"], features),
         "values": "sparse " * summary["sparse"] + summary["dtype"],
         "classes": classes or "no labels",
         "without a label": f"{summary['unlabelled']:,}",

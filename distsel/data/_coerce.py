@@ -7,7 +7,7 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from distsel.data._blocks import Block
 from distsel.data._dense_block import DenseBlock
@@ -56,7 +56,7 @@ def as_vector(values: Any) -> np.ndarray:
 
 def _array_source(X: Any) -> ColumnSource:
     make: Any = ArraySource
-    if sparse.issparse(X):
+    if "scipy.sparse" in sys.modules and scipy.sparse.issparse(X):
         make = SparseSource
     elif is_instance(X, "dask.array", "Array"):
         make = DaskSource

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class SparseColumn:
         values = np.concatenate([part.values for part in parts])
         rows = np.concatenate([part.rows for part in parts])
         starts = np.cumsum([0, *(len(part.rows) for part in parts)])
-        index_type = sparse.get_index_dtype(maxval=max(length, len(rows)))
+        index_type = scipy.sparse.get_index_dtype(maxval=max(length, len(rows)))
         arrays = values, rows.astype(index_type, copy=False), starts.astype(index_type)
-        return sparse.csr_array(arrays, (len(parts), length))
+        return scipy.sparse.csr_array(arrays, (len(parts), length))
 
 
 Column: TypeAlias = np.ndarray | SparseColumn

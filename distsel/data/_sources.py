@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 Index: TypeAlias = slice | np.ndarray
 """A slice of step one, or an array of non-negative positions."""
@@ -192,7 +192,7 @@ class SparseSource(ColumnSource):
         starts = self.values.indptr[start : max(start, stop) + 1]
         stored = slice(starts[0], starts[-1])
         # The constructor would copy a small slice of a large array.
-        part = sparse.csc_array((self.shape[0], len(starts) - 1), dtype=self.dtype)
+        part = scipy.sparse.csc_array((self.shape[0], len(starts) - 1), dtype=self.dtype)
         part.data, part.indices = self.values.data[stored], self.values.indices[stored]
         part.indptr = starts - starts[0]
         return part
@@ -219,7 +219,7 @@ class FrameSource(ColumnSource):
 
 def _canonical(values: Any) -> Any:
     """A CSC array with sorted rows and no cell stored twice. `values` is left as it is."""
-    columns = sparse.csc_array(values)
+    columns = scipy.sparse.csc_array(values)
     if not columns.has_canonical_format:
         columns = columns.copy()
         columns.sum_duplicates()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from distsel.data._plain_chunks import PlainChunks
 from distsel.data._sources import (
@@ -63,10 +63,10 @@ class StoredCscSource(ColumnSource):
         else:
             cells, counts = stored_cells(self.indptr, columns)
         indptr = np.concatenate([[0], np.cumsum(counts)])
-        index_type = sparse.get_index_dtype(maxval=max(self.shape[0], indptr[-1]))
+        index_type = scipy.sparse.get_index_dtype(maxval=max(self.shape[0], indptr[-1]))
         indices = self.indices.oindex[cells].astype(index_type, copy=False)
         arrays = (self.data.oindex[cells], indices, indptr.astype(index_type))
-        values = sparse.csc_array(arrays, shape=(self.shape[0], len(counts)))
+        values = scipy.sparse.csc_array(arrays, shape=(self.shape[0], len(counts)))
         # Compiled loops trust these indices.
         values.check_format()
         values.sum_duplicates()
@@ -101,7 +101,7 @@ class DaskSource(ColumnSource):
         else:
             values = self.array[:, columns][rows].compute(scheduler=scheduler)
         if self.sparse:
-            return sparse.csc_array(values.tocsc())
+            return scipy.sparse.csc_array(values.tocsc())
         return np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values
 
     def edges(self, axis: int) -> np.ndarray:

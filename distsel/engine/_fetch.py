@@ -20,7 +20,8 @@ def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
         return source.pick(columns)
     wanted, order = np.unique(columns, return_inverse=True)
     part = source.subset(ALL, compact(wanted))
-    with Job("read columns") as job:
+    # What a cluster holds already, its workers slice when it is read.
+    with Job("read columns", local=source.asks_cluster) as job:
         pieces = _pieces(job, part)
         values: Any = None
         if source.sparse:

@@ -41,7 +41,7 @@ def read_matlab(location: Location, options: Options) -> Contents:
 
     with location.open() as file, parsing("MATLAB"):
         if matlab.matfile_version(file)[0] < 2:
-            arrays = dict(_fields(matlab.loadmat(file, simplify_cells=True)))
+            arrays = dict(_fields(matlab.loadmat(file, simplify_cells=True, spmatrix=False)))
         else:
             with require("h5py", "hdf5").File(file) as root:
                 arrays = {name: _hdf5_variable(root[name]) for name in root if name[0] != "#"}

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from distsel.io._location import Location
@@ -30,7 +31,7 @@ def staged(
     if fs.exists(path) and not overwrite:
         raise exists_error(location)
     if local:
-        fs.makedirs(fs._parent(path), exist_ok=True)
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
     draft, old = (f"{path}.{state}-{uuid.uuid4().hex[:8]}" for state in ("partial", "old"))
     try:
         yield draft if local else fs.unstrip_protocol(draft)

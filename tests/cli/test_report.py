@@ -1,28 +1,13 @@
 import json
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 from selenium.webdriver.common.by import By
 
-from distsel.cli import main
 from tests.browser import chromium
 
 NAMES = {"g5": "<b>=1+1</b>", "g6": "=SUM(A1)", "g9": "基因$x$"}
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def run(command):
-        monkeypatch.setattr(sys, "argv", ["distsel", *command.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def write(X, y, **more):
@@ -30,14 +15,12 @@ def write(X, y, **more):
     table.rename(index="s{}".format).to_csv("data.csv", index_label="sample")
 
 
-def test_the_report_shows_picks_stand_ins_and_plots_in_a_browser(run, tmp_path):
+def test_the_report_shows_picks_stand_ins_and_plots_in_a_browser(command, tmp_path):
     X = np.random.default_rng(0).normal(size=(150, 300))
     X[:, 6] = X[:, 5] + 0.01 * X[:, 6]
     write(X, np.where(2 * X[:, 5] - X[:, 9] > 0, "<i>ill", "well"))
-    command = "select data.csv --max-features 8 --out results --storage-option secret=hunter22"
-    code, out, _ = run(f"{command} --json")
-    answer = json.loads(out)
-    assert code == 0
+    line = "select data.csv --max-features 8 --out results --storage-option secret=hunter22"
+    answer = json.loads(command(f"{line} --json"))
     assert answer["features"][1] == NAMES["g9"]
     assert {answer["features"][0], answer["stand_ins"][0][0][0]} == {NAMES["g5"], NAMES["g6"]}
     assert answer["accuracy_interval"][0] < answer["accuracy"] > 0.9
@@ -54,27 +37,27 @@ def test_the_report_shows_picks_stand_ins_and_plots_in_a_browser(run, tmp_path):
         assert expected in text
     assert "hunter22" not in text
     assert "No signal" not in text
-    assert run("predict results data.csv --json")[0] == 0
+    assert json.loads(command("predict results data.csv --json"))["accuracy"] > 0.9
 
 
 @pytest.mark.parametrize("count", ["--max-features 10", "-k 5"])
-def test_noise_is_reported_as_no_signal(run, tmp_path, count):
+def test_noise_is_reported_as_no_signal(command, tmp_path, count):
     write(np.random.default_rng(0).normal(size=(100, 1000)), np.arange(100) % 2)
-    _, _, err = run(f"select data.csv {count} --out results")
-    assert "No signal was found" in err
+    command(f"select data.csv {count} --out results")
+    assert "No signal was found" in command.said
     assert "No signal was found" in (tmp_path / "results/report.html").read_text()
 
 
-def test_groups_keep_a_patient_from_inflating_the_accuracy(run):
+def test_groups_keep_a_patient_from_inflating_the_accuracy(command):
     rng, patient = np.random.default_rng(0), np.repeat(np.arange(30), 4)
     X = rng.normal(size=(30, 300))[patient] + 0.1 * rng.normal(size=(120, 300))
     write(X, patient % 2, person=[f"p{number}" for number in patient])
-    assert json.loads(run("select data.csv --drop person --json")[1])["accuracy"] > 0.9
-    assert json.loads(run("select data.csv --groups person --json")[1])["signal"] is False
+    assert json.loads(command("select data.csv --drop person --json"))["accuracy"] > 0.9
+    assert json.loads(command("select data.csv --groups person --json"))["signal"] is False
 
 
 @pytest.fixture
-def clinic(run):
+def clinic(command):
     rng = np.random.default_rng(0)
     X, age, batch = rng.normal(size=(300, 50)), rng.normal(50, 9, 300), rng.integers(0, 3, 300)
     X[:, 0], X[:, 1] = age + 3 * X[:, 0], (batch == 2) + 0.2 * X[:, 1]
@@ -84,20 +67,23 @@ def clinic(run):
     return table.assign(status=y).rename(index="s{}".format)[::-1]
 
 
-def test_covariates_are_matched_by_id_and_keep_their_proxies_out(run, clinic):
+def test_covariates_are_matched_by_id_and_keep_their_proxies_out(command, clinic):
     clinic[["age", "batch"]].to_csv("clinic.csv", sep=";", decimal=",")
-    assert json.loads(run("select data.csv -k 1 --json")[1])["features"] == ["g0"]
-    answer = json.loads(run("select data.csv -k 1 --covariates clinic.csv --out results --json")[1])
+    assert json.loads(command("select data.csv -k 1 --json"))["features"] == ["g0"]
+    answer = json.loads(
+        command("select data.csv -k 1 --covariates clinic.csv --out results --json")
+    )
     assert (answer["features"], answer["covariates"]) == (["g20"], ["age", "batch=B", "batch=C"])
 
     # New samples need not come from every batch.
     table = pd.read_csv("data.csv", index_col=0)
     table.loc[clinic.index[clinic.batch == "C"]].to_csv("new.csv")
     assert (
-        json.loads(run("predict results new.csv --covariates clinic.csv --json")[1])["accuracy"]
+        json.loads(command("predict results new.csv --covariates clinic.csv --json"))["accuracy"]
         > 0.9
     )
-    assert "lacks 3 of the feature names" in run("predict results new.csv")[2]
+    command("predict results new.csv", 1)
+    assert "lacks 3 of the feature names" in command.said
 
 
 @pytest.mark.parametrize(
@@ -108,8 +94,7 @@ def test_covariates_are_matched_by_id_and_keep_their_proxies_out(run, clinic):
         (lambda table: table[["age"]].replace(table.age.iloc[0], "old"), "text among its numbers"),
     ],
 )
-def test_bad_covariates_are_refused(run, clinic, change, message):
+def test_bad_covariates_are_refused(command, clinic, change, message):
     change(clinic).to_csv("clinic.csv")
-    code, _, err = run("select data.csv -k 1 --covariates clinic.csv")
-    assert code == 1
-    assert message in err
+    command("select data.csv -k 1 --covariates clinic.csv", 1)
+    assert message in command.said
