@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import uuid
 from collections.abc import Iterator
@@ -27,6 +28,9 @@ def staged(
     """Yield a path or URL to write a file or folder at, and move it into place on success."""
     location = Location(destination, storage_options)
     fs, path, local = location.fs, location.path.rstrip("/"), location.local
+    if not local and glob.has_magic(path):
+        # fsspec would take the name for a pattern, and delete whatever else it matches.
+        raise ValueError(f"{location} has one of * ? [ in its name. Choose a name without them.")
     fs.invalidate_cache()
     if fs.exists(path) and not overwrite:
         raise exists_error(location)

@@ -125,3 +125,12 @@ def test_a_bad_last_row_leaves_no_chunks_behind(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="Line 1002"):
         open_dataset(tmp_path / "t.csv", Options(store=str(tmp_path / "t.zarr")))
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+
+
+def test_a_remote_name_that_is_a_pattern_is_refused_and_harms_no_other_store(tmp_path):
+    folder, X = f"memory://{tmp_path.name}", np.eye(3)
+    other = write_matrix(f"{folder}/run1.zarr", X)
+    with pytest.raises(ValueError, match="Choose a name without"):
+        write_matrix(f"{folder}/run[1].zarr", X, overwrite=True)
+    assert_array_equal(other.to_numpy(), X)
+    assert_array_equal(write_matrix(tmp_path / "run[1].zarr", X).to_numpy(), X)
