@@ -81,7 +81,8 @@ def time_matrix_commands(watch, given, adelie):
     distsel.save_model(chosen, watch.folder / "chosen", overwrite=True)
     watch.run(sys.executable, script, "save", name)
     for job, command in COMMANDS.items():
-        if job in ("info", "convert") and given != name:
+        # The first two take no workers, and so many rows are too many for kernels.
+        if (job in ("info", "convert") and given != name) or (job, name) == ("mkl", "tall.csv"):
             continue
         ours = watch.ours(line := command.format(given))
         python = adelie if job in ("select", "cross-validate") else sys.executable

@@ -11,6 +11,8 @@ from typing import IO, Any
 import numpy as np
 
 _CONTENTS = "contents"
+# Measured values hardly shrink, and so many bytes of them take a third of a second to compress.
+_MOST_COMPRESSED_FLOATS = 2**23
 
 
 def write_archive(file: IO[bytes], contents: Any, *, compress: bool = False) -> None:
@@ -39,6 +41,8 @@ def write_archive(file: IO[bytes], contents: Any, *, compress: bool = False) -> 
         raise TypeError(f"Cannot store a {type(value).__name__}: {value!r}.")
 
     arrays[_CONTENTS] = np.frombuffer(json.dumps(encode(contents)).encode(), np.uint8)
+    floats = sum(array.nbytes for array in arrays.values() if array.dtype == np.float64)
+    compress = compress and floats <= _MOST_COMPRESSED_FLOATS
     (np.savez_compressed if compress else np.savez)(file, **arrays)
 
 

@@ -33,11 +33,11 @@ class DenseBlock(Block):
         return np.einsum("i,ij->j", factors, cell_bits(self.values))
 
     def product(self, vectors: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
-        large = self.values.size > TILE_CELLS
-        if len(vectors) < _SHARED_SWEEPS.start or (large and self._sums_in_int32(vectors, None)):
+        many_bytes = self.values.size > 8 * TILE_CELLS and self._sums_in_int32(vectors, None)
+        if len(vectors) < _SHARED_SWEEPS.start or many_bytes:
             return super().product(vectors, statistics)
         plain = not statistics.has_missing and self.values.dtype != np.float16
-        if large and plain and len(vectors) in _SHARED_SWEEPS:
+        if plain and len(vectors) in _SHARED_SWEEPS and self.values.size > TILE_CELLS:
             from distsel.data._products import multiply
 
             products = multiply(vectors, *self._cells(), self.shape[1])

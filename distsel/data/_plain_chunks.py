@@ -7,6 +7,7 @@ Anything unusual is left to zarr, errors included.
 from __future__ import annotations
 
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -85,6 +86,8 @@ class PlainChunks:
             with pa.memory_map(
                 str(self.folder / self.metadata.encode_chunk_key((row, column)))
             ) as file:
+                if hasattr(os, "posix_fadvise"):
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
                 stored = np.frombuffer(file.read_buffer(), np.uint8)
         except OSError:
             return None
