@@ -28,7 +28,8 @@ def quick_workers():
     """Fork workers from a process that has done their imports, which take seconds."""
     with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
         get_mp_context()
-        packages = ["svm", "boost", "mkl", "lda", "data._sums", "io._store"]
+        packages = [f"{method}._blocks" for method in ("svm", "boost", "mkl", "lda")]
+        packages += ["_base", "data._sums", "io._store"]
         multiprocessing.set_forkserver_preload(["distributed", *(f"distsel.{p}" for p in packages)])
         yield
 

@@ -3,28 +3,7 @@
 `solve_cascade` trains stages on the rows that any `Supplier` gives it, such as a detector's.
 """
 
-from distsel.boost._cascade import CascadeClassifier
-from distsel.boost._estimator import StumpBoostClassifier
-from distsel.boost._negatives import run_stages
-from distsel.boost._stages import (
-    CascadeSettings,
-    CascadeState,
-    Stage,
-    StageRows,
-    Supplier,
-    solve_cascade,
-)
-from distsel.boost._stumps import Stumps
+import lazy_loader
 
-__all__ = [
-    "CascadeClassifier",
-    "CascadeSettings",
-    "CascadeState",
-    "Stage",
-    "StageRows",
-    "StumpBoostClassifier",
-    "Stumps",
-    "Supplier",
-    "run_stages",
-    "solve_cascade",
-]
+# The names in __init__.pyi load on first use, so that a worker need not import scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,5 +1,6 @@
 """Fisher's linear discriminant, for matrices of any width."""
 
-from distsel.lda._estimator import FisherDiscriminant
+import lazy_loader
 
-__all__ = ["FisherDiscriminant"]
+# The names in __init__.pyi load on first use, so that a worker need not import scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,6 @@
 """Multiple kernel learning: an SVM that also learns how much each kernel counts."""
 
-from distsel.mkl._bank import Kernel, simplemkl_bank
-from distsel.mkl._estimator import MultipleKernelSVC
+import lazy_loader
 
-__all__ = ["Kernel", "MultipleKernelSVC", "simplemkl_bank"]
+# The names in __init__.pyi load on first use, so that a worker need not import scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

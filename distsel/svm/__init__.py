@@ -1,7 +1,6 @@
 """Forward feature selection for support vector machines."""
 
-from distsel.svm._cv import ForwardSVMSelectorCV
-from distsel.svm._estimator import ForwardSVMSelector
-from distsel.svm._stability import StabilitySelector
+import lazy_loader
 
-__all__ = ["ForwardSVMSelector", "ForwardSVMSelectorCV", "StabilitySelector"]
+# The names in __init__.pyi load on first use, so that a worker need not import scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

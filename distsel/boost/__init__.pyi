@@ -1,0 +1,25 @@
+from ._cascade import CascadeClassifier
+from ._estimator import StumpBoostClassifier
+from ._negatives import run_stages
+from ._stages import (
+    CascadeSettings,
+    CascadeState,
+    Stage,
+    StageRows,
+    Supplier,
+    solve_cascade,
+)
+from ._stumps import Stumps
+
+__all__ = [
+    "CascadeClassifier",
+    "CascadeSettings",
+    "CascadeState",
+    "Stage",
+    "StageRows",
+    "StumpBoostClassifier",
+    "Stumps",
+    "Supplier",
+    "run_stages",
+    "solve_cascade",
+]

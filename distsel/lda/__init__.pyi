@@ -1,0 +1,3 @@
+from ._estimator import FisherDiscriminant
+
+__all__ = ["FisherDiscriminant"]
