@@ -8,11 +8,11 @@ import numpy as np
 
 from distsel.data import ArraySource, FeatureMatrix
 from distsel.io._contents import Options, some
-from distsel.io._formats import read_label_file
 from distsel.io._labels import is_missing, match_ids, plainly_spelt
-from distsel.io._numbers import MISSING, find_decimal_mark, to_number
 from distsel.io._open import reading
-from distsel.io._roles import id_like
+from distsel.io.formats._choose import read_label_file
+from distsel.io.tables._numbers import MISSING, find_decimal_mark, to_number
+from distsel.io.tables._roles import id_like
 
 
 def read_covariates(

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from distsel.io._contents import Options, some
-from distsel.io._roles import find_column, id_like, label_like, require_column
+from distsel.io.tables._roles import find_column, id_like, label_like, require_column
 
 _NO_LABEL = {"", "?", "#n/a", "n/a", "nan", "<na>", "null"}
 _NO_NUMBER = {"na", "none", ".", "-"}

@@ -12,10 +12,10 @@ import numpy as np
 
 from distsel.data import ColumnSource, FeatureMatrix, as_block, as_matrix, as_vector, is_instance
 from distsel.io._contents import Contents, Options, oriented, some
-from distsel.io._formats import read_label_file, read_location
 from distsel.io._labels import match_ids, tidy_labels
 from distsel.io._location import Location, hiding_credentials
-from distsel.io._roles import find_column, matching
+from distsel.io.formats._choose import read_label_file, read_location
+from distsel.io.tables._roles import find_column, matching
 
 
 def open_matrix(
@@ -143,14 +143,14 @@ def reading(url: str | PathLike[str], options: Options) -> Iterator[Location]:
 
 def _read_object(source: Any, options: Options) -> Contents:
     if is_instance(source, "zarr", "Group"):
-        from distsel.io._store import read_store
+        from distsel.io.formats._zarr import read_store
 
         return read_store(source, options)
     if options.array is not None:
         raise ValueError(f"array={options.array!r} names an array in a file, which this is not.")
     named = options.label is not None or options.groups is not None or options.id or options.drop
     if named and is_instance(source, "pandas", "DataFrame"):
-        from distsel.io._frames import read_frame
+        from distsel.io.formats._frames import read_frame
 
         return read_frame(source, options)
     matrix = as_matrix(source)

@@ -1,4 +1,4 @@
-"""Read zarr stores, our own and anybody else's. docs/formats.md describes ours."""
+"""Open our own zarr store, and notice any damage. docs/formats.md describes it."""
 
 from __future__ import annotations
 
@@ -15,17 +15,11 @@ from distsel.data import (
     Index,
     StoredCscSource,
     ZarrSource,
-    as_matrix,
     as_vector,
 )
-from distsel.io._anndata import is_anndata, read_anndata
-from distsel.io._contents import Contents, Options, oriented
-from distsel.io._genotypes import read_vcf_zarr
-from distsel.io._location import Location
 
 FORMAT_VERSION = 1
 MARKER = "distsel"
-_BESIDE = ("labels", "feature_names", "sample_ids")
 _METADATA_FILES = ("zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata")
 
 
@@ -80,52 +74,17 @@ def zarr_store(location: str, storage_options: dict[str, Any] | None, *, read_on
     return FsspecStore.from_url(location, storage_options, read_only=read_only)
 
 
-def open_node(location: Location) -> Any:
-    try:
-        store = zarr_store(location.url, location.storage_options, read_only=True)
-        return zarr.open(store, mode="r")
-    except FileNotFoundError:
-        raise FileNotFoundError(
-            f"There is no file or zarr store at {location}, or its writer did not finish."
-        ) from None
-
-
-def read_store(node: Any, options: Options) -> Contents:
-    """The matrix in a zarr array or group, with any labels and names that lie beside it."""
-    array = options.array
-    if isinstance(node, zarr.Array):
-        if array is not None:
-            raise ValueError(f"array={array!r} was given, but the store is a single array.")
-        return Contents(oriented(as_matrix(node).source, options))
-    if MARKER in node.attrs and array in (None, "X"):
-        store = node.store
-        node = zarr.open_group(_CompleteStore(store), path=node.path, mode="r")
-        source = _our_matrix(node, store)
-        names = [name for name in node.attrs[MARKER]["members"] if name != "X"]
-    elif array in (None, "call_genotype") and "call_genotype" in node:
-        return read_vcf_zarr(node)
-    elif is_anndata(node):
-        return read_anndata(node, options)
-    else:
-        source = as_matrix(_only_matrix(node, array)).source
-        names = [*_BESIDE, *(str(name) for name in (options.label, options.groups) if name)]
-    beside = {name: _vector(v) for name in names if isinstance(v := node.get(name), zarr.Array)}
-    features, samples = beside.pop("feature_names", None), beside.pop("sample_ids", None)
-    for vector in beside.values():
-        if vector.dtype == object:
-            vector[vector == ""] = None
-    label = "labels" if "labels" in beside else None
-    return Contents(oriented(source, options), features, samples, beside, label, tidy=True)
-
-
-def _vector(array: Any) -> np.ndarray:
+def read_vector(array: Any) -> np.ndarray:
     try:
         return as_vector(array)
     except ValueError as error:
         raise DamagedStoreError(f"The store is damaged: {error}") from error
 
 
-def _our_matrix(group: Any, store: Any) -> ColumnSource:
+def open_our_store(group: Any) -> tuple[Any, ColumnSource]:
+    """The group, in a form that misses no lost chunk, and its matrix."""
+    store = group.store
+    group = zarr.open_group(_CompleteStore(store), path=group.path, mode="r")
     about = group.attrs[MARKER]
     if about["format"] > FORMAT_VERSION:
         raise ValueError(
@@ -141,21 +100,4 @@ def _our_matrix(group: Any, store: Any) -> ColumnSource:
     else:
         arrays = (stored["data"], stored["indices"], stored["indptr"][:])
         source = StoredCscSource(*arrays, n_rows=stored.attrs["shape"][0])
-    return _Checked(source, about["missing"], about.get("missing_cells"))
-
-
-def _only_matrix(group: Any, array: str | None) -> Any:
-    if array is not None and isinstance(named := group.get(array), zarr.Array):
-        return named
-    found = {
-        name: member
-        for name, member in group.members(max_depth=None)
-        if isinstance(member, zarr.Array) and member.ndim == 2
-    }
-    if array is None and (len(found) == 1 or "X" in found):
-        return found["X" if "X" in found else next(iter(found))]
-    problem = "no single matrix" if array is None else f"no array {array!r}"
-    raise ValueError(
-        f"The zarr group has {problem}. Its two-dimensional arrays are {sorted(found)}:"
-        " name one with array= or --array."
-    )
+    return group, _Checked(source, about["missing"], about.get("missing_cells"))

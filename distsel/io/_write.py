@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from itertools import product
@@ -96,7 +97,7 @@ def write_matrix(
                 _write_vector(group, name, _storable(vector))
                 members.append(name)
         about = {"members": members, "missing": source.missing, "missing_cells": n_missing}
-        group.attrs[MARKER] = {"format": FORMAT_VERSION, **about}
+        group.attrs[MARKER] = {"format": FORMAT_VERSION, "id": uuid.uuid4().hex, **about}
     return open_matrix(path, storage_options=storage_options)
 
 

@@ -13,7 +13,8 @@ from scipy import io, sparse
 from sklearn.datasets import dump_svmlight_file
 
 from distsel import open_matrix, write_matrix
-from distsel.io import Options, _frames, _libsvm, _spool, open_dataset
+from distsel.io import Options, _spool, open_dataset
+from distsel.io.formats import _frames, _libsvm
 
 X = np.array([[0, 1.5, 0], [2, 0, 0], [0, 0, 3], [4, 5, 0]])
 Y = [1, 2, 1, 2]

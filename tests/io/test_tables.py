@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from distsel import open_matrix
-from distsel.io import Options, _delimited, _location, _spool, _workbook, open_dataset
+from distsel.io import Options, _location, _spool, open_dataset
+from distsel.io.tables import _delimited, _workbook
 
 CLEAN = "id,status,g1,g2,g3\ns1,ill,1.5,20,-3\ns2,well,0.25,,6\ns3,ill,7,20,1200.5\n"
 VALUES = [[1.5, 20, -3], [0.25, np.nan, 6], [7, 20, 1200.5]]

@@ -12,7 +12,8 @@ from scipy import sparse
 
 from distsel import open_matrix, write_matrix
 from distsel.data import ALL, ArraySource, FeatureMatrix
-from distsel.io import Options, _chunks, _delimited, _panels, count_missing, open_dataset
+from distsel.io import Options, _chunks, _panels, count_missing, open_dataset
+from distsel.io.tables import _delimited
 
 
 class Chunked(ArraySource):

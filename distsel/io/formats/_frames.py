@@ -13,8 +13,8 @@ import pandas as pd
 from distsel.data import compact, holds_numbers
 from distsel.io._contents import Contents, Options
 from distsel.io._location import Location, parsing
-from distsel.io._roles import assign_roles
-from distsel.io._table import assemble, parse, text_columns_error
+from distsel.io.tables._roles import assign_roles
+from distsel.io.tables._table import assemble, parse, text_columns_error
 
 _BATCH_CELLS = 2**22
 # Each column of a batch has a fixed cost, so a wide table is read in larger ones.

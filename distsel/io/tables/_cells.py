@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
 
-from distsel.io._numbers import MISSING, PLAIN, to_number
+from distsel.io.tables._numbers import MISSING, PLAIN, to_number
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, Any
 
-from distsel.io._cells import Cells
 from distsel.io._contents import require, some
 from distsel.io._location import parsing
-from distsel.io._numbers import is_number
+from distsel.io.tables._cells import Cells
+from distsel.io.tables._numbers import is_number
 
 MOST_CELLS = 50_000_000
 LARGEST_UNPACKED = 4 * 2**30

@@ -9,15 +9,15 @@ from itertools import chain
 
 import numpy as np
 
-from distsel.io._cells import Cells
 from distsel.io._contents import Contents, Options
-from distsel.io._delimited import DelimitedText
-from distsel.io._header import Layout, filled, find_layout, is_comment
-from distsel.io._numbers import MISSING, find_decimal_mark, is_number, to_number
 from distsel.io._parallel import in_order
-from distsel.io._roles import assign_roles
-from distsel.io._table import Piece, assemble, parse, text_columns_error
-from distsel.io._workbook import Sheet
+from distsel.io.tables._cells import Cells
+from distsel.io.tables._delimited import DelimitedText
+from distsel.io.tables._header import Layout, filled, find_layout, is_comment
+from distsel.io.tables._numbers import MISSING, find_decimal_mark, is_number, to_number
+from distsel.io.tables._roles import assign_roles
+from distsel.io.tables._table import Piece, assemble, parse, text_columns_error
+from distsel.io.tables._workbook import Sheet
 
 _CELLS_FOR_DECIMAL_MARK = 5000
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from distsel.io import _arff, _libsvm
 from distsel.io._contents import Contents, Options, some
 from distsel.io._labels import LabelFile
 from distsel.io._location import Location, parsing
+from distsel.io.formats import _arff, _libsvm
 
 # Modules are named, not imported, since a command that reads one format should not load all.
 _READERS = {
@@ -42,7 +42,7 @@ def read_location(location: Location, options: Options) -> Contents:
     if location.suffix in (".parquet", ".pq") and location.fs.isdir(location.path):
         raise ValueError("This is a folder of Parquet files. Save them as one, or name one.")
     if location.suffix in (".zarr", ".vcz") or not location.fs.isfile(location.path):
-        from distsel.io._store import open_node, read_store
+        from distsel.io.formats._zarr import open_node, read_store
 
         if location.local and not location.fs.exists(location.path):
             raise FileNotFoundError(f"There is no file or store at {location}.")
@@ -52,21 +52,23 @@ def read_location(location: Location, options: Options) -> Contents:
         return contents
     for suffixes, (module, function) in _READERS.items():
         if location.suffix in suffixes:
-            return getattr(import_module(f"distsel.io.{module}"), function)(location, options)
+            return getattr(import_module(f"distsel.io.formats.{module}"), function)(
+                location, options
+            )
     if location.suffix not in _WORKBOOKS and (reader := _text_reader(location, options)):
         if options.features_in_rows:
             raise ValueError("This format always has its samples in rows.")
         with location.text(options.encoding) as file:
             return reader(file, options)
 
-    from distsel.io._text_table import read_table
+    from distsel.io.tables._text_table import read_table
 
     with _open_table(location, options) as table:
         return read_table(table, options)
 
 
 def read_label_file(location: Location, options: Options) -> LabelFile:
-    from distsel.io._header import filled, is_comment
+    from distsel.io.tables._header import filled, is_comment
 
     if location.suffix == ".npy":
         with location.open() as file, parsing("NumPy"):
@@ -96,8 +98,8 @@ def read_label_file(location: Location, options: Options) -> LabelFile:
 
 @contextmanager
 def _open_table(location: Location, options: Options, of_numbers: bool = True) -> Iterator[Any]:
-    from distsel.io._delimited import DelimitedText
-    from distsel.io._workbook import Sheet
+    from distsel.io.tables._delimited import DelimitedText
+    from distsel.io.tables._workbook import Sheet
 
     if location.suffix in _WORKBOOKS:
         with location.open() as binary:

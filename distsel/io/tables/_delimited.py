@@ -13,9 +13,9 @@ from typing import IO
 
 import numpy as np
 
-from distsel.io._cells import Cells
 from distsel.io._location import LONGEST_LINE, read_line
-from distsel.io._numbers import is_number
+from distsel.io.tables._cells import Cells
+from distsel.io.tables._numbers import is_number
 
 _BLOCK_CHARACTERS = 2**21
 # A shorter file is read sooner than the compiled scan is loaded, which is mostly numba's import.
@@ -65,7 +65,7 @@ class DelimitedText:
         if self._is_short:
             n_lines, n_quotes = _count(data, _NEWLINE), _count(data, _QUOTE)
         else:
-            from distsel.io._scan import count_two
+            from distsel.io.tables._scan import count_two
 
             n_lines, n_quotes = count_two(np.frombuffer(data, np.uint8), _NEWLINE, _QUOTE)
         more = self._rest_of_quoted_cell() if n_quotes % 2 else ""
@@ -159,7 +159,7 @@ def _cut(data: bytes, separator: str, line: int) -> Cells:
 
 def _scan(data: bytes, separator: str, line: int, decimal: str) -> Cells:
     """What `_split` gives, and the plain numbers too, by a compiled loop."""
-    from distsel.io._scan import count_two, scan
+    from distsel.io.tables._scan import count_two, scan
 
     if _is_aligned(data, separator):
         return _split(data, separator, line)

@@ -10,8 +10,8 @@ from scipy import sparse
 from distsel.data import ColumnSource, Transposed, as_matrix
 from distsel.io._contents import Contents, Options, oriented, require, some
 from distsel.io._location import Location, parsing
-from distsel.io._roles import label_like
 from distsel.io._spool import Band, Spool, spool_array
+from distsel.io.tables._roles import label_like
 
 _MATRIX_NAMES = ("x", "data", "fea")
 

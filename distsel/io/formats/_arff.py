@@ -12,9 +12,9 @@ import numpy as np
 
 from distsel.io._contents import Contents, Options, require
 from distsel.io._location import parsing, read_line
-from distsel.io._roles import Roles, assign_roles, label_like
 from distsel.io._spool import Band
-from distsel.io._table import Piece, assemble, text_columns_error
+from distsel.io.tables._roles import Roles, assign_roles, label_like
+from distsel.io.tables._table import Piece, assemble, text_columns_error
 
 LOOKS_LIKE = re.compile(r"^\s*@relation\s", re.I | re.M)
 

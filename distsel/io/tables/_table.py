@@ -13,8 +13,8 @@ from distsel.data import ColumnSource
 from distsel.io._chunks import keep_for_store
 from distsel.io._contents import Contents, Options, oriented, some
 from distsel.io._location import Location
-from distsel.io._roles import Roles, find_column, label_like
 from distsel.io._spool import Band, Spool
+from distsel.io.tables._roles import Roles, find_column, label_like
 
 _SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
 

@@ -7,10 +7,10 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from distsel.io._cells import Cells
 from distsel.io._contents import Options
-from distsel.io._numbers import MISSING, is_number, to_number
-from distsel.io._roles import heads_a_column
+from distsel.io.tables._cells import Cells
+from distsel.io.tables._numbers import MISSING, is_number, to_number
+from distsel.io.tables._roles import heads_a_column
 
 # Enough columns to tell a header from data.
 _WINDOW = 60

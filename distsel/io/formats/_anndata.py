@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from distsel.data import ColumnSource, StoredCscSource, Transposed, as_matrix, is_instance
-from distsel.io._arrays import spool_compressed_rows
 from distsel.io._contents import Contents, Options, oriented, require, some
 from distsel.io._location import Location, parsing
-from distsel.io._roles import find_column, label_like
 from distsel.io._spool import spool_array
+from distsel.io.formats._arrays import spool_compressed_rows
+from distsel.io.tables._roles import find_column, label_like
 
 
 def read_h5ad(location: Location, options: Options) -> Contents:
