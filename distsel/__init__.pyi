@@ -1,7 +1,8 @@
 from . import mkl, plotting, vision
 from .boost import CascadeClassifier, StumpBoostClassifier
 from .data import FeatureMatrix
-from .io import hstack, open_matrix, write_matrix
+from .identity import hstack
+from .io import open_matrix, write_matrix
 from .lda import FisherDiscriminant
 from .mkl import MultipleKernelSVC
 from .model_files import load_model, save_model

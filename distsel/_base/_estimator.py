@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from copy import copy
 from functools import cache
 from typing import Any
 
@@ -13,9 +14,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base._training import Training, read_training
-from distsel.data import Block, FeatureMatrix, as_block, as_matrix, is_instance
+from distsel._messages import some
+from distsel.data import Block, FeatureMatrix, Flipped, as_block, as_matrix, is_instance, is_missing
 from distsel.engine import fetch_columns
-from distsel.io import is_missing
+from distsel.identity import FeatureMatch, align_features, check_sample_order
 
 # So small a sparse matrix is made dense sooner than SciPy indexes it.
 _FEW_CELLS = 2**14
@@ -36,14 +38,20 @@ class MatrixEstimator(BaseEstimator):
         # Reading the signature anew is a twentieth of a small fit.
         return super()._get_param_names()
 
-    def _start_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
+    def _start_fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Training:
         """Check parameters and inputs, and set `classes_`, `n_features_in_` and the names."""
         self._validate_params()
         matrix = _non_empty(X)
+        for name, values in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
+            check_sample_order(X, values, name)
         if y is None and (y := matrix.labels) is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-        if y is matrix.labels and sample_weight is None and (absent := is_missing(y)).any():
+        if (
+            y is matrix.labels
+            and sample_weight is None
+            and (absent := is_missing(np.asarray(y))).any()
+        ):
             message = f"{absent.sum():,} of the samples have no label, and are left out."
             warnings.warn(message, stacklevel=3)
             sample_weight = ~absent
@@ -53,19 +61,31 @@ class MatrixEstimator(BaseEstimator):
         self.classes_, self.n_features_in_ = training.classes, matrix.shape[1]
         if matrix.feature_names is not None:
             self.feature_names_in_ = matrix.feature_names
+        if matrix.variants is not None:
+            self.variants_in_ = matrix.variants
         self._frame_columns = _unnamed_frame_columns(X, matrix)
         return training
 
     def _find_columns(self, X: Any, columns: np.ndarray) -> tuple[FeatureMatrix, np.ndarray]:
         """`X` as a lazy matrix, and where these columns of the training data are in it.
 
-        A matrix with names needs only those columns, in any order.
+        A matrix with names needs only those columns, in any order. Where it counts a variant's
+        other allele, the matrix that is returned counts the model's.
         """
         check_is_fitted(self)
         if sparse.issparse(X) and math.prod(X.shape) <= _FEW_CELLS:
             X = X.toarray()
         matrix = _non_empty(X)
+        match = self._match_columns(X, matrix, columns)
+        _warn_of_doubts(match)
+        if match.flipped.any():
+            matrix = copy(matrix)
+            matrix.source = Flipped(matrix.source, match.columns[match.flipped])
+        return matrix, match.columns
+
+    def _match_columns(self, X: Any, matrix: FeatureMatrix, columns: np.ndarray) -> FeatureMatch:
         names, given = getattr(self, "feature_names_in_", None), matrix.feature_names
+        variants = getattr(self, "variants_in_", None)
         if names is None:
             names, given = getattr(self, "_frame_columns", None), _unnamed_frame_columns(X, matrix)
         if names is None or given is None:
@@ -74,21 +94,38 @@ class MatrixEstimator(BaseEstimator):
                     f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting"
                     f" {self.n_features_in_} features as input."
                 )
-            return matrix, columns
-        wanted = names[columns]
-        if len(given) == len(names) and np.array_equal(given[columns], wanted):
-            return matrix, columns
-        position = {name: index for index, name in enumerate(given.tolist())}
-        if absent := [name for name in wanted.tolist() if name not in position]:
-            raise ValueError(
-                f"X lacks {len(absent)} of the feature names that the model uses: {absent[:10]}."
-            )
-        return matrix, np.array([position[name] for name in wanted.tolist()], dtype=np.intp)
+            unchecked = matrix.variants is not None or variants is not None
+            return FeatureMatch(columns, np.zeros(len(columns), dtype=bool), unchecked=unchecked)
+        usual = columns if len(given) == len(names) else None
+        variants = None if variants is None else variants[columns]
+        return align_features(names[columns], variants, given, matrix.variants, usual)
 
     def _read_columns(self, X: Any, columns: np.ndarray) -> Block:
         """A few columns of the training data, read from `X`."""
         matrix, found = self._find_columns(X, columns)
         return as_block(fetch_columns(matrix.source, found), matrix.source.subset(columns=found))
+
+
+def _warn_of_doubts(match: FeatureMatch) -> None:
+    doubts = []
+    if match.unchecked:
+        doubts.append(
+            "The model cannot check alleles, since it or the data does not record them. Scores are"
+            " wrong unless the same alleles are counted as in training. To have them checked, fit"
+            " and predict from the genotype files, or from stores converted from those anew."
+        )
+    if match.moved:
+        doubts.append(
+            f"{len(match.moved):,} variants were matched by ID, at other positions than in"
+            " training. The data seems to be of another genome build."
+        )
+    if match.other_strand and match.ambiguous:
+        doubts.append(
+            "Some variants are on the other strand, and these A/T and C/G variants may be too:"
+            f" {some(match.ambiguous)}. They are taken as they are written."
+        )
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=4)
 
 
 def _non_empty(X: Any) -> FeatureMatrix:

@@ -21,6 +21,7 @@ class Training:
     rows : their positions among the `n_given` rows that the user gave.
     codes : each row's class, as a position in `classes`.
     weights : the rows' sample weights, all positive, or None if all are one.
+    labels : those of all the rows that the user gave.
     """
 
     matrix: FeatureMatrix
@@ -29,6 +30,7 @@ class Training:
     classes: np.ndarray
     codes: np.ndarray
     weights: np.ndarray | None
+    labels: Any = None
 
     @property
     def source(self) -> ColumnSource:
@@ -69,7 +71,7 @@ def read_training(matrix: FeatureMatrix, y: Any, sample_weight: Any) -> Training
     if weights is not None and (weights == 1).all():
         weights = None
     classes, codes = _encode(labels[rows], rows)
-    return Training(matrix, rows, len(labels), classes, codes, weights)
+    return Training(matrix, rows, len(labels), classes, codes, weights, labels)
 
 
 def _sample_weights(sample_weight: Any, n_samples: int) -> np.ndarray | None:

@@ -22,19 +22,20 @@ _MOST_CELLS_TO_COUNT = 50_000_000
 _MOST_CLASSES_TO_LIST = 12
 
 Data = Annotated[
-    str,
+    list[str],
     typer.Argument(
-        metavar="DATA",
+        metavar="DATA...",
         help="A path or URL: CSV, TSV, xlsx, Parquet, npy, npz, MATLAB, LIBSVM, ARFF, AnnData,"
-        " PLINK bed, VCF Zarr or zarr.",
+        " 10x, PLINK bed, VCF Zarr or zarr. Several, or a pattern such as 'chr*.bed', are joined.",
     ),
 ]
 
 Covariates = Annotated[
-    str | None,
+    list[str] | None,
     typer.Option(
         metavar="FILE",
-        help="A table by sample ID, such as of age and batch, that is always in the model.",
+        help="A table by sample ID, such as of age and batch, that is always in the model."
+        " Repeatable.",
     ),
 ]
 
@@ -54,7 +55,10 @@ _OPTIONS = {
     "id": _option(str | None, "--id", "COLUMN", "The column that names the rows."),
     "no_id": _option(bool | None, "--no-id", None, "No column names the rows."),
     "features_in_rows": _option(
-        bool | None, "--features-in-rows", None, "Each column is a sample, as in gene tables."
+        bool | None,
+        "--features-in-rows/--samples-in-rows",
+        None,
+        "Whether each column is a sample, as in gene tables.",
     ),
     "drop": _option(
         list[str] | None,
@@ -62,8 +66,15 @@ _OPTIONS = {
         "PATTERN",
         "Leave out these columns (wildcards: * ?). Repeatable.",
     ),
+    "keep": _option(list[str] | None, "--keep", "PATTERN", "Use only these columns. Repeatable."),
     "array": _option(str | None, "--array", "NAME", "Which sheet, variable, layer or array."),
-    "missing": _option(float | None, "--missing", "NUMBER", "A value that marks a missing cell."),
+    "missing": _option(
+        list[str] | None,
+        "--missing",
+        "VALUE",
+        "A number or word that marks a missing cell or label. Repeatable.",
+    ),
+    "na_is_class": _option(bool | None, "--na-is-class", None, "The label NA is not missing."),
     "header": _option(bool | None, "--header/--no-header", None, "Whether a table has a header."),
     "separator": _option(str | None, "--separator", "MARK", "What stands between cells."),
     "decimal": _option(str | None, "--decimal", "MARK", "The decimal mark: . or ,"),
@@ -85,10 +96,12 @@ class Reader:
     def storage_options(self) -> dict[str, Any] | None:
         return self.options["storage_options"]
 
-    def inputs(self, data: str) -> list[str]:
-        return [data, *filter(None, [self.options.get("labels")])]
+    def inputs(self, data: list[str]) -> list[str]:
+        from distsel.io import expand
 
-    def open(self, data: str, **more: Any) -> Dataset:
+        return [*expand(data, self.storage_options), *filter(None, [self.options.get("labels")])]
+
+    def open(self, data: list[str], **more: Any) -> Dataset:
         """Read `data`, and say what was decided. `more` are further fields of the options."""
         from distsel.io import Options, open_dataset
 
@@ -98,22 +111,30 @@ class Reader:
             say(note)
         return dataset
 
-    def read(self, data: str, **more: Any) -> Dataset:
+    def read(self, data: list[str], **more: Any) -> Dataset:
         """`open`, and say what was read."""
         dataset = self.open(data, **more)
         say(f"Read {in_words(summarize(dataset.matrix))}.")
         return dataset
 
-    def read_covariates(self, url: str, matrix: FeatureMatrix, **more: Any) -> FeatureMatrix:
+    def add_covariates(self, dataset: Dataset, urls: list[str], **more: Any) -> Dataset:
+        """The dataset with these tables' columns after its own, less the people whom they lack."""
+        from distsel.identity import hstack
         from distsel.io import Options, read_covariates
 
-        table = read_covariates(url, matrix, Options(**self.options | more))
-        say(f"Covariates: {', '.join(table.feature_names.tolist())}.")  # type: ignore[union-attr]
-        return table
+        for url in urls:
+            table, present = read_covariates(url, dataset.matrix, Options(**self.options | more))
+            say(f"Covariates: {', '.join(table.feature_names.tolist())}.")  # type: ignore[union-attr]
+            if n_absent := len(dataset.matrix) - len(present):
+                note = f"Left out {counted(n_absent, 'sample')} that the covariates lack."
+                dataset = replace(_take(dataset, present), notes=[*dataset.notes, note])
+                say(note)
+            dataset = replace(dataset, matrix=hstack([dataset.matrix, table]))
+        return dataset
 
-    def read_labelled(self, data: str, **more: Any) -> Dataset:
+    def read_labelled(self, data: list[str], **more: Any) -> Dataset:
         """`read`, keeping only the samples that have a label."""
-        from distsel.io import is_missing
+        from distsel.data import is_missing
 
         dataset = self.read(data, **more)
         if dataset.matrix.labels is None:
@@ -126,10 +147,16 @@ class Reader:
         if not known.any():
             raise ValueError("No sample has a label.")
         say(f"Left out of the fit: {(~known).sum():,} without a label.")
-        matrix = dataset.matrix[known]
-        matrix.labels = _whole(matrix.labels)
-        groups = None if dataset.groups is None else dataset.groups[known]
-        return replace(dataset, matrix=matrix, groups=groups)
+        return _take(dataset, known)
+
+
+def _take(dataset: Dataset, rows: Any) -> Dataset:
+    from distsel.data import whole_if_possible
+
+    matrix = dataset.matrix[rows]
+    matrix.labels = None if matrix.labels is None else whole_if_possible(matrix.labels)
+    groups = None if dataset.groups is None else dataset.groups[rows]
+    return replace(dataset, matrix=matrix, groups=groups)
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:
@@ -137,7 +164,7 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        from distsel.io import hiding_credentials
+        from distsel._credentials import hiding_credentials
 
         given = {name: v for name in _OPTIONS if (v := arguments.pop(name)) is not None}
         if given.pop("no_id", False) and given.setdefault("id", False):
@@ -160,11 +187,12 @@ def summarize(matrix: FeatureMatrix, *, thorough: bool = False) -> dict[str, Any
     """A matrix's size, classes and missing cells. Those are None if not counted."""
     import numpy as np
 
-    from distsel.io import count_missing, is_missing
+    from distsel.data import is_missing, whole_if_possible
+    from distsel.engine import count_missing
 
     labels = np.full(len(matrix), np.nan) if matrix.labels is None else matrix.labels
     absent = is_missing(labels)
-    classes, counts = np.unique(_whole(labels[~absent]), return_counts=True)
+    classes, counts = np.unique(whole_if_possible(labels[~absent]), return_counts=True)
     return {
         "samples": len(matrix),
         "features": matrix.shape[1],
@@ -190,13 +218,6 @@ def in_words(summary: dict[str, Any]) -> str:
         else counted(missing, "missing cell"),
     ]
     return "; ".join(parts)
-
-
-def _whole(labels: Any) -> Any:
-    """Labels that were floats only so that some could be missing."""
-    if labels.dtype.kind == "f" and (abs(labels) < 2**53).all() and (labels % 1 == 0).all():
-        return labels.astype(int)
-    return labels
 
 
 def _storage_options(pairs: list[str]) -> dict[str, Any] | None:

@@ -42,7 +42,7 @@ def convert(
     check_store_path(store, overwrite, reader.storage_options)
     written = write_matrix(
         store,
-        reader.read(data, store=store).matrix,
+        reader.read(data).matrix,
         dtype=dtype.value,
         overwrite=overwrite,
         storage_options=reader.storage_options,

@@ -70,17 +70,16 @@ def select(
 
     Example: distsel select genes.zarr -k 50 --workers 4
     """
-    from distsel.io import hstack
     from distsel.report import analyze
 
     if out is not None:
-        inputs = [*reader.inputs(data), *filter(None, [covariates, checkpoint_dir])]
+        inputs = [*reader.inputs(data), *(covariates or ()), *filter(None, [checkpoint_dir])]
         check_folder(out, inputs, overwrite, reader.storage_options)
     dataset = reader.read_labelled(data, groups=groups)
-    matrix, forced = dataset.matrix, None
-    if covariates is not None:
-        table = reader.read_covariates(covariates, matrix, groups=groups)
-        matrix, forced = hstack([matrix, table]), table.feature_names
+    width = dataset.matrix.shape[1]
+    dataset = reader.add_covariates(dataset, covariates or [], groups=groups)
+    matrix = dataset.matrix
+    forced = matrix[:, width:].feature_names if covariates else None
     with cluster(workers, scheduler):
         analysis = analyze(
             matrix,
@@ -102,8 +101,8 @@ def select(
         say("No signal was found: these features do no better than chance.")
     if out is not None:
         about = {
-            "Data": _shown(data),
-            "Contents": in_words(summarize(dataset.matrix)),
+            "Data": ", ".join(map(_shown, data)),
+            "Contents": in_words(summarize(matrix[:, :width] if covariates else matrix)),
             "Covariates": None if forced is None else ", ".join(forced),
             "Samples kept together by": groups,
             "Notes": " ".join(dataset.notes),
@@ -168,6 +167,6 @@ def _command() -> str:
 
 
 def _shown(word: str) -> str:
-    from distsel.io import without_credentials
+    from distsel._credentials import without_credentials
 
     return without_credentials(word) if "://" in word else word

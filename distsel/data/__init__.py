@@ -6,11 +6,21 @@ from distsel.data._coerce import (
     as_matrix,
     as_vector,
     holds_numbers,
+    index_ids,
     is_instance,
+    may_be_row_numbers,
     read_block,
 )
 from distsel.data._columns import Column, SparseColumn
-from distsel.data._matrix import FeatureMatrix, check_label_count
+from distsel.data._genotypes import BedSource, CallsSource
+from distsel.data._joined import Joined
+from distsel.data._matrix import (
+    FeatureMatrix,
+    check_label_count,
+    is_missing,
+    text_ids,
+    whole_if_possible,
+)
 from distsel.data._sources import (
     ALL,
     ArraySource,
@@ -24,16 +34,22 @@ from distsel.data._sources import (
     sparse_cell_bytes,
 )
 from distsel.data._stored import StoredCscSource, Transposed, ZarrSource
+from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
 
 __all__ = [
     "ALL",
+    "VARIANT_FIELDS",
     "ArraySource",
+    "BedSource",
     "Block",
+    "CallsSource",
     "Column",
     "ColumnSource",
     "ColumnStatistics",
     "FeatureMatrix",
+    "Flipped",
     "Index",
+    "Joined",
     "SparseColumn",
     "SparseSource",
     "StoredCscSource",
@@ -47,9 +63,16 @@ __all__ = [
     "compact",
     "extent",
     "holds_numbers",
+    "index_ids",
     "is_instance",
+    "is_missing",
+    "make_variants",
+    "may_be_row_numbers",
+    "no_variants",
     "positions",
     "read_block",
     "round_to_int16",
     "sparse_cell_bytes",
+    "text_ids",
+    "whole_if_possible",
 ]

@@ -11,7 +11,7 @@ import scipy
 
 from distsel.data._blocks import Block
 from distsel.data._dense_block import DenseBlock
-from distsel.data._matrix import FeatureMatrix, is_text
+from distsel.data._matrix import FeatureMatrix, is_text, text_ids
 from distsel.data._sources import ArraySource, ColumnSource, FrameSource, SparseSource
 from distsel.data._sparse_block import SparseBlock
 from distsel.data._stored import DaskSource, ZarrSource
@@ -23,23 +23,47 @@ def is_instance(value: Any, module: str, name: str) -> bool:
 
 
 def as_matrix(X: Any) -> FeatureMatrix:
-    """Wrap NumPy, SciPy sparse, pandas, Dask or zarr data, keeping its dtype and its place."""
+    """Wrap NumPy, SciPy sparse, pandas, Arrow, AnnData, Dask or zarr data, where it lies."""
     if isinstance(X, FeatureMatrix):
         return X
     if isinstance(X, str | PathLike):
         raise TypeError("X is a path. Open it first, with distsel.open_matrix(path).")
+    if is_instance(X, "anndata", "AnnData"):
+        if X.isbacked:
+            raise TypeError("X is still in its file. Open it first, with distsel.open_matrix(X).")
+        return FeatureMatrix(_array_source(X.X), feature_names=X.var_names, sample_ids=X.obs_names)
+    if is_instance(X, "pyarrow", "Table"):
+        X = X.to_pandas()
     if is_instance(X, "pandas", "DataFrame"):
-        numbered = is_instance(X.index, "pandas", "RangeIndex")
-        return FeatureMatrix(
-            _frame_source(X),
-            feature_names=X.columns if is_text(X.columns) else None,
-            sample_ids=None if numbered else X.index.to_flat_index(),
-        )
+        ids, families = index_ids(X.index)
+        names = X.columns if is_text(X.columns) else None
+        source = _frame_source(X)
+        return FeatureMatrix(source, feature_names=names, sample_ids=ids, family_ids=families)
     if is_instance(X, "dask.dataframe", "DataFrame"):
         source = _array_source(X.to_dask_array(lengths=True))
         return FeatureMatrix(source, feature_names=X.columns)
     names = getattr(X, "columns", None)
     return FeatureMatrix(_array_source(X), feature_names=names if isinstance(names, list) else None)
+
+
+def index_ids(index: Any) -> tuple[Any, Any]:
+    """The sample IDs in a pandas index, and PLINK's families if it has them, or else None.
+
+    Only an unnamed 0, 1, 2, … holds no IDs.
+    """
+    if [str(name).lstrip("#").upper() for name in index.names] == ["FID", "IID"]:
+        return text_ids(index.get_level_values(1)), text_ids(index.get_level_values(0))
+    if index.nlevels > 1:
+        first = index.get_level_values(0)
+        return text_ids(first if first.is_unique else index.to_flat_index()), None
+    if may_be_row_numbers(index) and np.array_equal(index, np.arange(len(index))):
+        return None, None
+    return text_ids(index), None
+
+
+def may_be_row_numbers(index: Any) -> bool:
+    """Whether a pandas index could be what filtering or shuffling has left of 0, 1, 2, …"""
+    return index.name in (None, "__null_dask_index__") and index.dtype.kind in "iu"
 
 
 def as_vector(values: Any) -> np.ndarray:
@@ -90,7 +114,7 @@ def _frame_source(frame: Any) -> ColumnSource:
         return _array_source(frame.sparse.to_coo())
     if other := {dtype for dtype in dtypes if dtype.kind not in "biuf"}:
         for name, column in frame.loc[:, frame.dtypes.isin(other).to_numpy()].items():
-            if column.dtype.kind in "mMc" or not holds_numbers(column):
+            if not holds_numbers(column):
                 raise ValueError(
                     f"Column {name!r} holds {column.dtype} values, not numbers: drop or encode it."
                 )
@@ -102,6 +126,8 @@ def _frame_source(frame: Any) -> ColumnSource:
 
 
 def holds_numbers(column: Any) -> bool:
+    if column.dtype.kind in "mMc":
+        return False
     try:
         column.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError):

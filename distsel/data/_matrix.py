@@ -14,6 +14,7 @@ import numpy as np
 from distsel.data._sources import ALL, ColumnSource, Index, positions
 
 _DASK_CHUNK_BYTES = 64 * 2**20
+_OF_FEATURES = ("feature_names", "variants")
 
 
 class FeatureMatrix:
@@ -29,6 +30,10 @@ class FeatureMatrix:
     feature_names, sample_ids : arrays of str, or None.
         A repeated feature name is told apart by a suffix: "TP53", "TP53 (2)".
     labels : array of length n_samples, or None.
+    family_ids : array of str, or None. PLINK's FIDs, unless they are part of `sample_ids`.
+    variants : structured array of length n_features, or None.
+        For genotypes: "chromosome", "position", "id", the "effect_allele" that is counted, and
+        the "other_allele".
     """
 
     ndim = 2
@@ -40,14 +45,16 @@ class FeatureMatrix:
         feature_names: Any = None,
         sample_ids: Any = None,
         labels: Any = None,
+        family_ids: Any = None,
+        variants: np.ndarray | None = None,
     ) -> None:
         n_samples, n_features = source.shape
-        self.source = source
-        self.feature_names = _names(feature_names, n_features, "feature names")
-        # A pandas index remembers the answers to these questions.
-        if not (is_text(feature_names) and feature_names.is_unique):
-            self.feature_names = _distinct(self.feature_names)
+        self.source, self.variants = source, variants
+        self.feature_names = None
+        if feature_names is not None:
+            self.feature_names = _distinct_names(feature_names, n_features)
         self.sample_ids = _names(sample_ids, n_samples, "sample IDs")
+        self.family_ids = _names(family_ids, n_samples, "family IDs")
         self.labels = None if labels is None else np.asarray(labels)
         if self.labels is not None:
             check_label_count(self.labels, source.shape)
@@ -77,12 +84,9 @@ class FeatureMatrix:
         part = copy(self)
         vars(part).pop("_feature_places", None)
         part.source = self.source.subset(rows, columns)
-        if self.feature_names is not None:
-            part.feature_names = self.feature_names[columns]
-        if self.sample_ids is not None:
-            part.sample_ids = self.sample_ids[rows]
-        if self.labels is not None:
-            part.labels = self.labels[rows]
+        for name in ("feature_names", "variants", "sample_ids", "family_ids", "labels"):
+            if (vector := getattr(self, name)) is not None:
+                setattr(part, name, vector[columns if name in _OF_FEATURES else rows])
         return part
 
     def column_positions(self, key: Any) -> np.ndarray:
@@ -139,6 +143,19 @@ def check_label_count(labels: np.ndarray, shape: tuple[int, int]) -> None:
     raise ValueError(message)
 
 
+def is_missing(labels: np.ndarray) -> np.ndarray:
+    """Which labels are None or NaN."""
+    if labels.dtype == object:
+        return np.array([label is None or label != label for label in labels.tolist()], dtype=bool)
+    return labels != labels
+
+
+def whole_if_possible(labels: np.ndarray) -> np.ndarray:
+    """Labels may be floats only so that some can be missing."""
+    is_whole = labels.dtype.kind == "f" and (abs(labels) < 2**53).all() and (labels % 1 == 0).all()
+    return labels.astype(np.int64) if is_whole else labels
+
+
 def _read_dense(source: ColumnSource, rows: Index, columns: Index) -> np.ndarray:
     values = source.read(rows, columns)
     if source.sparse:
@@ -160,17 +177,38 @@ def is_text(names: Any) -> bool:
     return getattr(names, "inferred_type", None) == "string" and not names.hasnans
 
 
-def _names(names: Any, length: int, what: str) -> np.ndarray | None:
-    if names is None:
-        return None
-    text, names = is_text(names), np.array(names, dtype=object)
-    if names.shape != (length,):
+def text_ids(ids: Any) -> np.ndarray:
+    """IDs as str, alike whether they come as text, as bytes or as whole numbers of any dtype."""
+    return _texts(ids, _text_id)
+
+
+def _text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def _text_id(value: Any) -> str:
+    is_whole = isinstance(value, float | np.floating) and value.is_integer()
+    return _text(int(value) if is_whole else value)
+
+
+def _texts(values: Any, convert: Callable[[Any], str]) -> np.ndarray:
+    texts = np.array(values, dtype=object)
+    if is_text(values) or texts.ndim != 1 or set(map(type, texts)) <= {str}:
+        return texts
+    return np.fromiter(map(convert, texts), dtype=object, count=len(texts))
+
+
+def _names(names: Any, length: int, what: str, convert: Callable[[Any], str] = _text_id) -> Any:
+    if names is not None and (names := _texts(names, convert)).shape != (length,):
         raise ValueError(f"The matrix needs {length:,} {what}, but got {names.size:,}.")
-    return names if text else np.fromiter(map(str, names), dtype=object, count=length)
+    return names
 
 
-def _distinct(names: np.ndarray | None) -> np.ndarray | None:
-    if names is None or len(taken := set(names)) == len(names):
+def _distinct_names(given: Any, length: int) -> np.ndarray:
+    """Feature names as str, with a suffix on each repeat."""
+    names = _names(given, length, "feature names", _text)
+    # A pandas index remembers the answer.
+    if (is_text(given) and given.is_unique) or len(taken := set(names)) == length:
         return names
     seen: Counter[str] = Counter()
     for position, name in enumerate(names):

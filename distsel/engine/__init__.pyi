@@ -1,26 +1,39 @@
 from ._fetch import fetch_columns
 from ._job import Job, Placement
 from ._launch import connect, local_cluster
+from ._panels import Panel, count_missing, missing_in, panels, smallest_dtype
+from ._parallel import in_order
 from ._plan import MemoryPlanError, Region, require_memory
 from ._progress import Progress, ProgressBar
 from ._settings import local_threads
 from ._shelf import Slot
+from ._spool import Band, Spool, spool_array, spool_compressed_rows
 from ._staging import scratch_file
 from ._threads import single_threaded_blas
 
 __all__ = [
+    "Band",
     "Job",
     "MemoryPlanError",
+    "Panel",
     "Placement",
     "Progress",
     "ProgressBar",
     "Region",
     "Slot",
+    "Spool",
     "connect",
+    "count_missing",
     "fetch_columns",
+    "in_order",
     "local_cluster",
     "local_threads",
+    "missing_in",
+    "panels",
     "require_memory",
     "scratch_file",
     "single_threaded_blas",
+    "smallest_dtype",
+    "spool_array",
+    "spool_compressed_rows",
 ]

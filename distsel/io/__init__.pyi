@@ -1,27 +1,11 @@
-from ._atomic import exists_error, staged
-from ._contents import Options
-from ._covariates import read_covariates
-from ._hstack import hstack
-from ._labels import is_missing
-from ._location import Location, hiding_credentials, without_credentials
-from ._open import Dataset, open_dataset, open_matrix
-from ._panels import count_missing
-from ._write import check_store_path, write_matrix
-
-__all__ = [
-    "Dataset",
-    "Location",
-    "Options",
-    "check_store_path",
-    "count_missing",
-    "exists_error",
-    "hiding_credentials",
-    "hstack",
-    "is_missing",
-    "open_dataset",
-    "open_matrix",
-    "read_covariates",
-    "staged",
-    "without_credentials",
-    "write_matrix",
-]
+from ._atomic import exists_error as exists_error
+from ._atomic import staged as staged
+from ._contents import Options as Options
+from ._covariates import read_covariates as read_covariates
+from ._location import Location as Location
+from ._location import expand as expand
+from ._open import Dataset as Dataset
+from ._open import open_dataset as open_dataset
+from ._open import open_matrix as open_matrix
+from ._write import check_store_path as check_store_path
+from ._write import write_matrix as write_matrix

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from itertools import islice
 from typing import Any
 
-from distsel.data import ColumnSource, Transposed
+import numpy as np
+
+from distsel.data import ColumnSource, FeatureMatrix, Transposed
 
 
 @dataclass(frozen=True)
@@ -20,16 +21,18 @@ class Options:
     groups : a column that says which samples belong together. It is then not a feature.
     features : the only features that are needed, so that a reader may ignore other columns.
     not_features : columns to leave out if they are there, since the labels file has them too.
-    store : the store that the matrix will be written to, and is then good for nothing else.
+    files, shared : all that are opened together, and what their readers have parsed already.
     """
 
     array: str | None = None
-    features_in_rows: bool = False
-    missing: float | None = None
+    features_in_rows: bool | None = None
+    missing: Sequence[float | str] = ()
+    na_is_class: bool = False
     label: str | int | None = None
     labels: Any = None
     id: str | int | None = None
     drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
     header: bool | None = None
     separator: str | None = None
     decimal: str | None = None
@@ -39,7 +42,8 @@ class Options:
     groups: str | int | None = None
     features: Sequence[str] | None = None
     not_features: Sequence[str] = ()
-    store: str | None = None
+    files: Sequence[str] = ()
+    shared: dict[Any, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -50,27 +54,31 @@ class Contents:
     ----------
     columns : per-sample vectors by name, or functions that read them.
     label : which of those holds the labels, unless the user names another.
-    dropped : the patterns of `drop` that the reader has found a use for.
+    tidy : makes labels of such a column, if `typed_labels` does not.
     notes : what the reader decided for itself, for the user to see.
-    na_is_missing : whether the file would have quoted a class called NA.
-    id_applied : whether the reader has taken the column that `id` names.
-    tidy : whether the labels are as a program gave them, and not as somebody typed them.
+    applied : the patterns of `drop` and `keep` that have fitted a column.
+    is_table : whether the reader has set aside the columns that the options name.
     """
 
-    source: ColumnSource
-    feature_names: Any = None
-    sample_ids: Any = None
+    matrix: FeatureMatrix
     columns: dict[str, Any] = field(default_factory=dict)
     label: str | None = None
-    dropped: set[str] = field(default_factory=set)
+    tidy: Callable[[np.ndarray, Options], np.ndarray] | None = None
     notes: list[str] = field(default_factory=list)
-    na_is_missing: bool = False
-    tidy: bool = False
-    id_applied: bool = False
+    applied: set[str] = field(default_factory=set)
+    is_table: bool = False
+    features_in_rows: bool = False
+
+    def leave_out(self, features: Any) -> None:
+        self.matrix = self.matrix[:, np.delete(np.arange(self.matrix.shape[1]), features)]
 
 
-def oriented(source: ColumnSource, options: Options) -> ColumnSource:
-    return Transposed(source) if options.features_in_rows else source
+def oriented(
+    source: ColumnSource, options: Options, features: Any = None, samples: Any = None
+) -> FeatureMatrix:
+    """A matrix of the file's values, turned if its rows are features."""
+    source = Transposed(source) if options.features_in_rows else source
+    return FeatureMatrix(source, feature_names=features, sample_ids=samples)
 
 
 def require(module: str, extra: str) -> Any:
@@ -81,9 +89,3 @@ def require(module: str, extra: str) -> Any:
         raise ImportError(
             f"Reading this format needs {module}. Install it with: pip install 'distsel[{extra}]'"
         ) from error
-
-
-def some(items: Iterable[Any], most: int = 8) -> str:
-    """The first few items, for a message."""
-    first = [repr(str(item)[:60]) for item in islice(items, most + 1)]
-    return ", ".join(first[:most] + ["..."] * (len(first) > most))

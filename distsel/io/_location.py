@@ -1,26 +1,25 @@
-"""A path or URL, and keeping its credentials out of messages."""
+"""A path, a URL, a pattern, or a member of a zip archive."""
 
 from __future__ import annotations
 
+import glob
 import gzip
 import io
+import os
 import re
-import traceback
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike, fspath
 from pathlib import PurePosixPath
 from typing import IO, Any
-from urllib.parse import unquote
+
+from distsel._credentials import hiding_credentials, without_credentials
+from distsel._messages import some
 
 LONGEST_LINE = 2**28
-
-_USER = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
-_SECRET_OPTION = re.compile("key|secret|token|pass|auth|cred|sig|sas|cookie|connection", re.I)
-_SHORTEST_SECRET = 4
+_ZARR_ROOT = re.compile(r"((?:[^/]*/)?)(zarr\.json|\.zgroup|\.zarray)")
 
 
 class Location:
@@ -34,17 +33,32 @@ class Location:
         self.url, self.storage_options = fspath(url), storage_options
         self.fs, self.path = url_to_fs(self.url, **(storage_options or {}))
         self.local = isinstance(self.fs, LocalFileSystem)
-        name = PurePosixPath(str(self).lower())
+        # In zip://a.csv::b.zip, the first part is the file.
+        name = PurePosixPath(str(self).split("::")[0].partition("://")[2] or self.path)
         self.compression = infer_compression(name.name)
+        self.name = name.stem if self.compression else name.name
+        self.suffix = PurePosixPath(self.name.lower()).suffix
+        if re.search(r"\.(parquet|pq)(\.(gzip|gz|snappy|zstd|zst|brotli|lz4))?$", name.name, re.I):
+            # Parquet is compressed within.
+            self.compression, self.suffix = None, ".parquet"
         self.in_place = self.local and not self.compression
-        self.suffix = PurePosixPath(name.stem).suffix if self.compression else name.suffix
 
     def __str__(self) -> str:
         return without_credentials(self.url)
 
-    def unpacked_size(self) -> float:
-        """Roughly, in bytes. A server may not tell."""
-        return (self.fs.size(self.path) or float("inf")) * (3 if self.compression else 1)
+    def inside(self, member: str) -> Location:
+        """A file in this folder or zip archive."""
+        if self.compression != "zip":
+            head, joint, tail = self.url.partition("::")
+            return Location(f"{head.rstrip('/')}/{member}{joint}{tail}", self.storage_options)
+        protocol, url = self.url.partition("://")[0], self.path if self.local else self.url
+        return Location(f"zip://{member}::{url}", {protocol: self.storage_options or {}})
+
+    def members(self) -> list[str]:
+        """The files in this folder or zip archive, at any depth, in natural order."""
+        root = self.inside("")
+        names = (name.removeprefix(root.path).lstrip("/") for name in root.fs.find(root.path))
+        return sorted((name for name in names if "__MACOSX" not in name), key=_natural)
 
     def open(self) -> IO[bytes]:
         return self.fs.open(self.path, "rb", compression=self.compression)
@@ -67,6 +81,56 @@ class Location:
             raise ValueError(f"The file is cut short or damaged: {error}") from error
 
 
+def expand(urls: Iterable[str | PathLike[str]], storage_options: Any) -> list[str]:
+    """Paths and URLs, with each pattern replaced by its matches: chr2 before chr10."""
+    files: dict[Any, str] = {}
+    for url in (fspath(each) for each in urls):
+        with hiding_credentials(url, storage_options):
+            location, found = Location(url, storage_options), [url]
+            if glob.has_magic(str(location)) and not location.fs.exists(location.path):
+                if not (paths := sorted(location.fs.glob(location.path), key=_natural)):
+                    raise FileNotFoundError(f"There is no file or store that matches {location}.")
+                head, _, tail = url.partition(location.path)
+                found = paths if location.local else [head + path + tail for path in paths]
+        for each in found:
+            # The three files of a PLINK set are one matrix.
+            path = re.sub(r"\.(bim|fam)$", ".bed", each)
+            files.setdefault(os.path.abspath(path) if location.local else path, each)
+    return list(files.values())
+
+
+def _natural(name: str) -> list[Any]:
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))]
+
+
+@contextmanager
+def reading(url: str | PathLike[str], storage_options: Any) -> Iterator[Location]:
+    """Name the file in any complaint about its contents."""
+    with hiding_credentials(url, storage_options):
+        location = Location(url, storage_options)
+        try:
+            yield _only_member(location) if location.compression == "zip" else location
+        except ValueError as error:
+            raise ValueError(f"{location}: {error}") from error.__cause__
+
+
+def _only_member(archive: Location) -> Location:
+    if not archive.fs.exists(archive.path):
+        raise FileNotFoundError(f"There is no file or store at {archive}.")
+    with parsing("zip"):
+        members = archive.members()
+    if roots := sorted(found[1] for name in members if (found := _ZARR_ROOT.fullmatch(name))):
+        return archive.inside(roots[0].rstrip("/"))
+    files = [name for name in members if not name.rpartition("/")[2].startswith(".")]
+    matrices = [name for name in files if "matrix.mtx" in name] or files
+    if len(matrices) != 1:
+        raise ValueError(
+            f"The archive holds {some(matrices, 20) or 'nothing'}. Name one file, as in"
+            f" zip://{(matrices or ['table.csv'])[0]}::{archive}"
+        )
+    return archive.inside(matrices[0])
+
+
 def read_line(file: IO[str]) -> str:
     line = file.readline(LONGEST_LINE + 1)
     if len(line) > LONGEST_LINE:
@@ -83,42 +147,3 @@ def parsing(kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise ValueError(f"This is not a readable {kind} file: {error}") from error
-
-
-@contextmanager
-def hiding_credentials(*holders: Any) -> Iterator[None]:
-    """Let no error out that shows a secret of these URLs and storage options."""
-    try:
-        yield
-    except Exception as error:
-        secrets = sorted(
-            (secret for secret in _secrets(holders) if len(secret) >= _SHORTEST_SECRET), key=len
-        )
-        chain = "".join(traceback.format_exception(error, limit=0))
-        if not any(secret in chain for secret in secrets):
-            raise
-        message = without_credentials(str(error))
-        for secret in reversed(secrets):
-            message = message.replace(secret, "***")
-        kinds = (FileNotFoundError, FileExistsError, PermissionError, ImportError, ValueError)
-        raise next((k for k in kinds if isinstance(error, k)), OSError)(message) from None
-
-
-def without_credentials(text: str) -> str:
-    return _QUERY.sub(r"\1", _USER.sub("", text))
-
-
-def _secrets(holder: Any, secret: bool = False) -> Iterator[str]:
-    if isinstance(holder, Mapping):
-        for key, value in holder.items():
-            yield from _secrets(value, secret or bool(_SECRET_OPTION.search(str(key))))
-    elif isinstance(holder, list | tuple):
-        for value in holder:
-            yield from _secrets(value, secret)
-    elif isinstance(holder, str):
-        found = [holder] if secret else []
-        found += [user[:-1].split(":", 1)[-1] for user in _USER.findall(holder)]
-        if "://" in holder and (query := holder.partition("?")[2]):
-            values = (pair.partition("=") for pair in query.split("&"))
-            found += [query, *(value for key, _, value in values if _SECRET_OPTION.search(key))]
-        yield from {*found, *map(unquote, found)}

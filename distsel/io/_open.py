@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from distsel.data import ColumnSource, FeatureMatrix, as_block, as_matrix, as_vector, is_instance
-from distsel.io._contents import Contents, Options, oriented, some
-from distsel.io._labels import match_ids, tidy_labels
-from distsel.io._location import Location, hiding_credentials
-from distsel.io.formats._choose import read_label_file, read_location
-from distsel.io.tables._roles import find_column, matching
+from distsel.data import FeatureMatrix
+from distsel.identity import align_labels, join_features, join_samples
+from distsel.io._choices import apply_options, check_options_were_used
+from distsel.io._contents import Contents, Options
+from distsel.io._location import expand, reading
+from distsel.io.formats._choose import read_location, read_object
 
 
 def open_matrix(
     source: Any,
     *,
     array: str | None = None,
-    features_in_rows: bool = False,
-    missing: float | None = None,
+    features_in_rows: bool | None = None,
+    missing: float | str | Sequence[float | str] | None = None,
+    na_is_class: bool = False,
     label: str | int | None = None,
     labels: Any = None,
     id: str | int | None = None,
     drop: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
     header: bool | None = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -42,13 +44,18 @@ def open_matrix(
 
     Parameters
     ----------
-    source : path, fsspec URL, zarr array or group, NumPy, SciPy sparse, pandas or Dask array
+    source : a path or fsspec URL, a list of them, or a pattern such as "chr*.bed"
+        Several files are joined by columns. It may also be NumPy, SciPy sparse, pandas, Arrow,
+        AnnData, Dask or zarr data.
     array : str, optional
         Which array, variable, layer or sheet is the matrix, if there is more than one.
-    features_in_rows : bool, default=False
-        Whether each row is a feature and each column a sample, as in gene tables.
-    missing : number, optional
-        A value that marks a missing cell, such as -1 in genotypes. NaN always does.
+    features_in_rows : bool, optional
+        Whether each row is a feature and each column a sample, as in gene tables. By default,
+        only in the layouts that are known to be so.
+    missing : number, str or list of them, optional
+        What marks a missing cell or label, such as -1 in genotypes. NaN always does.
+    na_is_class : bool, default=False
+        Whether the label NA, in a table of text, is a class and not a missing one.
     label : str or int, optional
         The column with the samples' classes, by name or by number counted from 1. If `labels`
         is a file, a column of that file. By default, one with a name like "label" or "class".
@@ -57,8 +64,8 @@ def open_matrix(
         both sides have IDs.
     id : str, int or False, optional
         The column that names the rows. By default it is recognised; False says there is none.
-    drop : str or list of str, optional
-        Columns and features to leave out, by name, with the wildcards * and ?.
+    drop, keep : str or list of str, optional
+        Columns and features to leave out, or the only ones to use: names, with wildcards * and ?.
     header : bool, optional
     separator, decimal : str, optional
         Whether a table has a header, and its marks. By default they are recognised.
@@ -74,22 +81,11 @@ def open_matrix(
     >>> open_matrix(np.zeros((3, 5), dtype="int8"), features_in_rows=True)
     <FeatureMatrix: 5 x 3, int8>
     """
-    options = Options(
-        array=array,
-        features_in_rows=features_in_rows,
-        missing=missing,
-        label=label,
-        labels=labels,
-        id=id,
-        drop=[drop] if isinstance(drop, str) else list(drop or ()),
-        header=header,
-        separator=separator,
-        decimal=decimal,
-        encoding=encoding,
-        n_features=n_features,
-        storage_options=storage_options,
-    )
-    return open_dataset(source, options).matrix
+    given: dict[str, Any] = dict(locals())
+    for name in ("missing", "drop", "keep"):
+        value = () if given[name] is None else given[name]
+        given[name] = [value] if np.isscalar(value) else list(value)
+    return open_dataset(given.pop("source"), Options(**given)).matrix
 
 
 @dataclass(frozen=True)
@@ -103,141 +99,57 @@ class Dataset:
 
 def open_dataset(source: Any, options: Options) -> Dataset:
     """`open_matrix`, for callers that also want the groups and the notes."""
-    asked, file = options, None
     if isinstance(options.labels, str | PathLike):
-        with reading(options.labels, options) as location:
-            file = read_label_file(location, options)
-        shared = file.shared_names(options) + [str(options.groups)] * file.has(options.groups)
-        groups = None if file.has(options.groups) else options.groups
-        options = replace(options, label=None, groups=groups, not_features=shared)
-    elif options.labels is not None and options.label is not None:
+        return _open_with_labels_file(source, options)
+    if options.labels is not None and options.label is not None:
         raise ValueError("Give either label, the name of a column, or labels, not both.")
+    dataset = _read(source, options)
+    if options.labels is not None:
+        dataset.matrix.labels = align_labels(options.labels, dataset.matrix)
+    return dataset
 
-    if isinstance(source, str | PathLike):
-        with reading(source, options) as location:
-            dataset = _finish(read_location(location, options), options)
+
+def _open_with_labels_file(source: Any, options: Options) -> Dataset:
+    from distsel.io._sample_table import read_sample_table
+
+    with reading(options.labels, options.storage_options) as location:
+        header = read_sample_table(location, options.encoding, None, "PHENO")
+    groups = options.groups if header.find(options.groups) is None else None
+    shared = header.label_names(options)
+    dataset = _read(source, replace(options, label=None, groups=groups, not_features=shared))
+    with reading(options.labels, options.storage_options) as location:
+        table = read_sample_table(location, options.encoding, dataset.matrix, "PHENO")
+        labels, listed = table.labels(dataset.matrix, options)
+        dataset.matrix.labels = align_labels(labels, dataset.matrix)
+    return dataset if listed is None else replace(dataset, groups=listed)
+
+
+def _read(source: Any, options: Options) -> Dataset:
+    urls = source if isinstance(source, list | tuple) and source else [source]
+    parts, titles = [], []
+    if all(isinstance(url, str | PathLike) for url in urls):
+        options = replace(options, files=expand(urls, options.storage_options))
+        for url in options.files:
+            with reading(url, options.storage_options) as location:
+                parts.append(apply_options(read_location(location, options), options))
+                titles.append(str(location))
     else:
-        dataset = _finish(_read_object(source, options), options)
-    matrix, grouping = dataset.matrix, dataset.groups
-    if file is not None:
-        labels, listed = file.match(matrix.sample_ids, len(matrix), asked.label, asked.groups)
-        grouping = grouping if listed is None else listed
-    elif options.labels is not None:
-        labels = _given_labels(options.labels, matrix.sample_ids)
-    else:
-        return dataset
-    matrix.labels = FeatureMatrix(matrix.source, labels=labels).labels
-    return Dataset(matrix, grouping, dataset.notes)
+        parts.append(apply_options(read_object(source, options), options))
+    check_options_were_used(parts, options)
+    if len(parts) == 1:
+        return Dataset(parts[0].matrix, parts[0].columns.get("groups"), parts[0].notes)
+    return _joined(parts, titles)
 
 
-@contextmanager
-def reading(url: str | PathLike[str], options: Options) -> Iterator[Location]:
-    """Name the file in any complaint about its contents."""
-    with hiding_credentials(url, options.storage_options):
-        location = Location(url, options.storage_options)
-        try:
-            yield location
-        except ValueError as error:
-            raise ValueError(f"{location}: {error}") from error.__cause__
-
-
-def _read_object(source: Any, options: Options) -> Contents:
-    if is_instance(source, "zarr", "Group"):
-        from distsel.io.formats._zarr import read_store
-
-        return read_store(source, options)
-    if options.array is not None:
-        raise ValueError(f"array={options.array!r} names an array in a file, which this is not.")
-    named = options.label is not None or options.groups is not None or options.id or options.drop
-    if named and is_instance(source, "pandas", "DataFrame"):
-        from distsel.io.formats._frames import read_frame
-
-        return read_frame(source, options)
-    matrix = as_matrix(source)
-    if options.features_in_rows:
-        return Contents(oriented(matrix.source, options), matrix.sample_ids, matrix.feature_names)
-    contents = Contents(matrix.source, matrix.feature_names, matrix.sample_ids, tidy=True)
-    if matrix.labels is not None:
-        contents.columns, contents.label = {"labels": matrix.labels}, "labels"
-    return contents
-
-
-def _finish(contents: Contents, options: Options) -> Dataset:
-    """Apply the options that the reader has not, and that mean the same in every format."""
-    source = contents.source
-    if options.missing is not None:
-        source = _with_missing_code(source, options.missing)
-    matrix = FeatureMatrix(source, feature_names=contents.feature_names)
-    left_out: list[int] = []
-
-    def column(wanted: str | int) -> np.ndarray:
-        names = list(contents.columns)
-        if (j := find_column(names, 0, wanted)) is not None:
-            values = contents.columns[names[j]]
-            return values() if callable(values) else values
-        if (j := find_column(_names(matrix), matrix.shape[1], wanted)) is None:
-            known = some([*names, *(_names(matrix) or ())]) or f"numbered 1 to {matrix.shape[1]}"
-            what = "row" if options.features_in_rows else "column"
-            raise ValueError(f"There is no {what} {str(wanted)!r}. They are {known}.")
-        left_out.append(j)
-        part = source.subset(columns=np.array([j]))
-        return as_block(part.read(), part).to_float().ravel()
-
-    ids, labels, notes = contents.sample_ids, None, contents.notes
-    if options.id and not contents.id_applied:
-        ids = column(options.id)
-        ids = tidy_labels(ids) if ids.dtype.kind == "f" else ids
-    wanted = contents.label if options.label is None else options.label
-    if wanted is not None and options.labels is None:
-        labels = column(wanted)
-        if left_out or not contents.tidy:
-            labels = tidy_labels(labels, contents.na_is_missing)
-        if options.label is None and wanted != "labels":
-            notes = [*notes, f"Labels are from {wanted!r}."]
-    groups = None if options.groups is None else column(options.groups)
-
-    for pattern in (*options.drop, *options.not_features):
-        found = matching(_names(matrix) or [], pattern)
-        left_out += found
-        if not found and pattern in options.drop and pattern not in contents.dropped:
-            if matrix.feature_names is not None or not pattern.isdecimal():
-                raise ValueError(f"Nothing to drop is named {pattern!r}. Wildcards are * and ?.")
-            column(pattern)
-    described = FeatureMatrix(source, sample_ids=ids, labels=labels)
-    described.feature_names = matrix.feature_names
-    if left_out:
-        described = described[:, np.delete(np.arange(source.shape[1]), left_out)]
-    return Dataset(described, groups, notes)
-
-
-def _names(matrix: FeatureMatrix) -> list[str] | None:
-    return None if matrix.feature_names is None else matrix.feature_names.tolist()
-
-
-def _given_labels(labels: Any, ids: np.ndarray | None) -> np.ndarray:
-    if isinstance(labels, Mapping):
-        if ids is None:
-            raise ValueError("The labels are given by sample ID, but the data has no IDs.")
-        keys, labels = list(labels), list(labels.values())
-    elif is_instance(labels, "pandas", "Series") and ids is not None:
-        keys = [] if is_instance(labels.index, "pandas", "RangeIndex") else labels.index.tolist()
-    else:
-        keys = []
-    if not keys or ids is None or (keys := list(map(str, keys))) == ids.tolist():
-        return as_vector(labels)
-    return as_vector(labels)[match_ids(ids.tolist(), keys, "the labels")]
-
-
-def _with_missing_code(source: ColumnSource, code: float) -> ColumnSource:
-    code = np.asarray(code).item()
-    if code != code:
-        return source
-    if source.sparse and code == 0:
-        raise ValueError("missing=0 cannot be used with a sparse matrix, whose zeros are values.")
-    if source.dtype.kind != "f":
-        limits = np.iinfo(np.uint8 if source.dtype == bool else source.dtype)
-        if not (limits.min <= code <= limits.max and code == int(code)):
-            raise ValueError(f"missing={code} cannot occur in a matrix of dtype {source.dtype}.")
-    marked = source.subset()
-    marked.missing = code
-    return marked
+def _joined(parts: list[Contents], titles: list[str]) -> Dataset:
+    """Files side by side. The columns of gene tables are samples, unless they are the same ones."""
+    ids: list[Any] = [part.matrix.sample_ids for part in parts]
+    in_rows = all(part.features_in_rows and part.matrix.sample_ids is not None for part in parts)
+    join = join_samples if in_rows and set(ids[0]).isdisjoint(ids[1]) else join_features
+    # Groups follow their samples just as labels do.
+    grouped = [copy(part.matrix) for part in parts]
+    for matrix, part in zip(grouped, parts, strict=True):
+        matrix.labels = part.columns.get("groups")
+    groups = join(grouped, titles).labels if any(part.columns for part in parts) else None
+    notes = [*dict.fromkeys(n for part in parts for n in part.notes), f"Joined {len(parts)} files."]
+    return Dataset(join([part.matrix for part in parts], titles), groups, notes)

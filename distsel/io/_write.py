@@ -6,21 +6,22 @@ import json
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from itertools import product
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from distsel.data import ColumnSource, FeatureMatrix, as_matrix, as_vector
+from distsel._credentials import hiding_credentials
+from distsel.data import VARIANT_FIELDS, ColumnSource, FeatureMatrix, as_matrix
+from distsel.engine import Panel, in_order, missing_in, panels, smallest_dtype
+from distsel.identity import align_labels
 from distsel.io._atomic import exists_error, staged
-from distsel.io._chunks import StreamedChunks, chunk_shape, create_array, even_step
-from distsel.io._location import Location, hiding_credentials
+from distsel.io._location import Location
 from distsel.io._open import open_matrix
-from distsel.io._panels import Panel, missing_in, panels, smallest_dtype
-from distsel.io._parallel import in_order
 
+# Large enough to hide zarr's cost per chunk, small enough that one column is cheap to read.
+_CHUNK_BYTES = 8 * 2**20
+_NARROWEST_CHUNK = 64
 _VECTOR_CHUNK = 2**20
 
 
@@ -45,7 +46,7 @@ def write_matrix(
     path : path or fsspec URL
     X : FeatureMatrix, or NumPy, SciPy sparse, pandas, Dask or zarr array
     labels, feature_names, sample_ids : array-like, optional
-        By default, those that `X` has.
+        By default, those that `X` has. Labels in a Series or dict are matched by sample ID.
     dtype : "smallest", "float32" or "float64", optional
         By default, that of `X`. "smallest" is the smallest that holds every value exactly.
     overwrite : bool, default=False
@@ -63,10 +64,12 @@ def write_matrix(
     given = as_matrix(X)
     matrix = FeatureMatrix(
         given.source,
-        labels=given.labels if labels is None else as_vector(labels),
         feature_names=given.feature_names if feature_names is None else feature_names,
         sample_ids=given.sample_ids if sample_ids is None else sample_ids,
+        family_ids=given.family_ids if sample_ids is None else None,
+        variants=given.variants,
     )
+    matrix.labels = given.labels if labels is None else align_labels(labels, matrix)
     source = matrix.source
     if 0 in matrix.shape:
         raise ValueError(f"There is nothing to write: the matrix has shape {matrix.shape}.")
@@ -79,23 +82,19 @@ def write_matrix(
     ):
         bar = stack.enter_context(closing(ProgressBar("write"))) if verbose else None
         group = zarr.create_group(zarr_store(draft, storage_options, read_only=False))
-        if source.sparse:
-            written = _write_sparse(group, source, dtype)
-        elif isinstance(source, StreamedChunks) and source.suits(dtype):
-            source.folder.rename(Path(draft, "X"))
-            written = iter([(source.shape[0] * source.shape[1], source.n_missing)])
-        else:
-            written = _write_dense(group, source, dtype, Location(draft, storage_options))
+        written = (_write_sparse if source.sparse else _write_dense)(group, source, dtype)
         done = n_missing = 0
         for cells, missing in written:
             done, n_missing = done + cells, n_missing + missing
             if bar:
                 bar.show(Progress(done, source.shape[0] * source.shape[1]))
-        members = ["X"]
-        for name in ("labels", "feature_names", "sample_ids"):
-            if (vector := getattr(matrix, name)) is not None:
-                _write_vector(group, name, _storable(vector))
-                members.append(name)
+        names = ("labels", "feature_names", "sample_ids", "family_ids")
+        vectors = {name: v for name in names if (v := getattr(matrix, name)) is not None}
+        if matrix.variants is not None:
+            vectors |= {f"variant_{name}": matrix.variants[name] for name in VARIANT_FIELDS}
+        for name, vector in vectors.items():
+            _write_vector(group, name, _storable(vector))
+        members = ["X", *vectors]
         about = {"members": members, "missing": source.missing, "missing_cells": n_missing}
         group.attrs[MARKER] = {"format": FORMAT_VERSION, "id": uuid.uuid4().hex, **about}
     return open_matrix(path, storage_options=storage_options)
@@ -134,28 +133,16 @@ def _stored_dtype(source: ColumnSource, asked: Any) -> np.dtype:
     return np.dtype(asked)
 
 
-def _write_dense(
-    group: Any, source: ColumnSource, dtype: np.dtype, store: Location
-) -> Iterator[tuple[int, int]]:
-    """Yield each panel's cells and missing cells. zarr would copy each chunk three times."""
-    from google_crc32c import value as crc32c
-
-    height, width = chunk_shape(source.shape, dtype)
-    create_array(group, "X", source.shape, (height, width), dtype)
+def _write_dense(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator[tuple[int, int]]:
+    """Yield each panel's cells and missing cells."""
+    cells, (n_rows, n_columns) = _CHUNK_BYTES // dtype.itemsize, source.shape
+    height = _even_step(n_rows, cells // min(_NARROWEST_CHUNK, n_columns))
+    width = _even_step(n_columns, cells // height)
+    array = _create_array(group, "X", source.shape, (height, width), dtype)
 
     def write(panel: Panel) -> tuple[int, int]:
-        values = panel.source.read()
-        for top, left in product(range(0, len(values), height), range(0, values.shape[1], width)):
-            part = values[top : top + height, left : left + width]
-            if part.shape != (height, width):
-                part = np.pad(part, [(0, height - part.shape[0]), (0, width - part.shape[1])])
-            chunk = np.ascontiguousarray(_convert(part, dtype.newbyteorder("<"))).view(np.uint8)
-            folder = f"{store.path}/X/c/{(panel.top + top) // height}"
-            if store.local:
-                store.fs.makedirs(folder, exist_ok=True)
-            with store.fs.open(f"{folder}/{(panel.left + left) // width}", "wb") as file:
-                file.write(chunk.ravel().data)
-                file.write(crc32c(chunk.ravel()).to_bytes(4, "little"))
+        values, top, left = panel.source.read(), panel.top, panel.left
+        array[top : top + len(values), left : left + values.shape[1]] = _convert(values, dtype)
         return values.size, missing_in(values, source)
 
     return in_order(write, panels(source, height, width), most_threads=4)
@@ -167,9 +154,9 @@ def _write_sparse(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator
     stored = group.create_group("X", attributes=encoding)
     # A chunk is stored at its full length, however little of it is used.
     expected = n_rows * n_columns * source.cell_bytes / (source.dtype.itemsize + 4)
-    chunks = (even_step(max(int(expected), 1), _VECTOR_CHUNK),)
-    data = create_array(stored, "data", (0,), chunks, dtype)
-    indices = create_array(stored, "indices", (0,), chunks, np.dtype(np.int32))
+    chunks = (_even_step(max(int(expected), 1), _VECTOR_CHUNK),)
+    data = _create_array(stored, "data", (0,), chunks, dtype)
+    indices = _create_array(stored, "indices", (0,), chunks, np.dtype(np.int32))
     counts = [np.zeros(1, np.int64)]
     for panel in panels(source, n_rows, 1):
         values = panel.source.read()
@@ -178,6 +165,25 @@ def _write_sparse(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator
         counts.append(np.diff(values.indptr))
         yield n_rows * values.shape[1], missing_in(values, source)
     _write_vector(stored, "indptr", np.cumsum(np.concatenate(counts)))
+
+
+def _create_array(group: Any, name: str, shape: tuple[int, ...], chunks: Any, dtype: Any) -> Any:
+    from zarr.codecs import Crc32cCodec, ZstdCodec
+
+    text = dtype is str
+    return group.create_array(
+        name,
+        shape=shape,
+        chunks=chunks,
+        dtype=dtype if text else dtype.newbyteorder("="),
+        compressors=[ZstdCodec(), Crc32cCodec()] if text else [Crc32cCodec()],
+        config={"write_empty_chunks": True},
+    )
+
+
+def _even_step(length: int, most: int) -> int:
+    """The step of at most `most` that wastes least of the last chunk."""
+    return -(-length // -(-length // most))
 
 
 def _convert(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -189,9 +195,9 @@ def _convert(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def _write_vector(group: Any, name: str, vector: np.ndarray) -> None:
-    chunks = (even_step(len(vector), _VECTOR_CHUNK),)
+    chunks = (_even_step(len(vector), _VECTOR_CHUNK),)
     dtype = str if vector.dtype == object else vector.dtype
-    create_array(group, name, vector.shape, chunks, dtype)[:] = vector
+    _create_array(group, name, vector.shape, chunks, dtype)[:] = vector
 
 
 def _storable(vector: np.ndarray) -> np.ndarray:

@@ -15,7 +15,9 @@ import numpy as np
 
 import distsel
 from distsel._archive import read_archive, write_archive
-from distsel.io import Location, hiding_credentials, staged
+from distsel._credentials import hiding_credentials
+from distsel.data import VARIANT_FIELDS, no_variants
+from distsel.io import Location, staged
 from distsel.model_files._registry import KINDS, kind_of, used_columns
 
 FORMAT_VERSION = 1
@@ -161,7 +163,15 @@ def _contents(model: Any) -> dict[str, Any]:
             for attribute in _NAME_ATTRIBUTES
             if (names := getattr(model, attribute, None)) is not None
         },
+        "variants": _used_variants(model, columns),
     }
+
+
+def _used_variants(model: Any, columns: np.ndarray | None) -> dict[str, np.ndarray] | None:
+    if (variants := getattr(model, "variants_in_", None)) is None:
+        return None
+    used = variants if columns is None else variants[columns]
+    return {name: used[name] for name in VARIANT_FIELDS}
 
 
 def _functions(kernels: Any) -> Iterator[Any]:
@@ -212,10 +222,13 @@ def _build(name: str, contents: dict[str, Any]) -> Any:
             setattr(model, attribute, contents["attributes"][attribute])
     if getattr(model, "n_features_in_", 0) > MOST_FEATURES:
         raise _RefusedError(f"The model has more than the limit of {MOST_FEATURES:,} features.")
+    columns = ... if contents["columns"] is None else contents["columns"]
     for attribute in contents["names"].keys() & _NAME_ATTRIBUTES:
         names = np.empty(model.n_features_in_, dtype=object)
-        names[... if contents["columns"] is None else contents["columns"]] = contents["names"][
-            attribute
-        ]
+        names[columns] = contents["names"][attribute]
         setattr(model, attribute, names)
+    if fields := contents.get("variants"):
+        model.variants_in_ = no_variants(model.n_features_in_)
+        for name, values in fields.items():
+            model.variants_in_[name][columns] = values
     return model

@@ -11,7 +11,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils._param_validation import Interval
 
 from distsel._base import Training, draw_seed
-from distsel.data import ArraySource, as_vector, read_block
+from distsel.data import ArraySource, read_block
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMClassifier
 from distsel.svm._classifier import SVMClassifier, class_codes, fit_classifiers
@@ -121,9 +121,9 @@ class ForwardSVMSelectorCV(BaseSVMClassifier):
         groups : array-like of shape (n_samples,), optional
             Samples with the same value, such as one patient's, never lie on both sides of a split.
         """
-        training = self._start_fit(X, y, sample_weight)
+        training = self._start_fit(X, y, sample_weight, groups)
         scorer, seed = self.scoring and get_scorer(self.scoring), draw_seed(self.random_state)
-        folds = make_folds(self.cv, training, as_vector(X.labels if y is None else y), groups, seed)
+        folds = make_folds(self.cv, training, training.labels, groups, seed)
         problems = [self._problem(training, rows) for rows in [None, *(t for t, _ in folds)]]
         searches = self._searches(training, problems, self.max_features, seed)
         scalings = [training.weights, *(each.spread(each.weights) for each in problems[1:])]

@@ -120,7 +120,7 @@ class StabilitySelector(BaseSVMSelector):
         groups : array-like of shape (n_samples,), optional
             Samples with the same value, such as one patient's, are drawn together.
         """
-        training = self._start_fit(X, y, sample_weight)
+        training = self._start_fit(X, y, sample_weight, groups)
         codes, seed = group_codes(groups, training), draw_seed(self.random_state)
         require_members(training, codes, 2, "each half of the samples needs one")
         rng, whole = np.random.default_rng(seed), self._problem(training)

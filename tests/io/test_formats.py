@@ -1,11 +1,13 @@
 import pickle
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from bed_reader import to_bed
 from numpy.testing import assert_array_equal
@@ -13,7 +15,8 @@ from scipy import io, sparse
 from sklearn.datasets import dump_svmlight_file
 
 from distsel import open_matrix, write_matrix
-from distsel.io import Options, _spool, open_dataset
+from distsel.engine import _spool
+from distsel.io import Options, open_dataset
 from distsel.io.formats import _frames, _libsvm
 
 X = np.array([[0, 1.5, 0], [2, 0, 0], [0, 0, 3], [4, 5, 0]])
@@ -89,9 +92,6 @@ def test_parquet_columns_of_any_numeric_type_keep_their_values(tmp_path, monkeyp
     pd.DataFrame(columns).astype({"c": "Int8"}).to_parquet(tmp_path / "a.parquet")
     expected = [[1, 255, -3], [0, 0, 1], [1, 1, np.nan], [1, 1, 1]]
     assert_array_equal(open_matrix(tmp_path / "a.parquet").to_numpy(), expected)
-    (tmp_path / "parts.parquet").mkdir()
-    with pytest.raises(ValueError, match="folder of Parquet files"):
-        open_matrix(tmp_path / "parts.parquet")
 
 
 def test_libsvm_text_may_lack_labels_and_its_last_features(tmp_path):
@@ -179,3 +179,122 @@ def test_a_missing_library_is_named_with_its_install_command(foreign, monkeypatc
     monkeypatch.setitem(sys.modules, "h5py", None)
     with pytest.raises(ImportError, match=r"pip install 'distsel\[hdf5\]'"):
         open_matrix(foreign / "dense.h5ad")
+
+
+@pytest.mark.parametrize(
+    "index",
+    [pd.RangeIndex(101, 105), pd.RangeIndex(4, name="patient"), pd.Index([7, 5, 9, 2], name="n")],
+)
+def test_whole_numbers_in_an_index_are_ids(index, tmp_path):
+    frame = pd.DataFrame(X, index, list("abc"))
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.assign(visit=Y).set_index("visit", append=True).to_parquet(tmp_path / "levels.parquet")
+    labels = pd.Series(Y, index)[::-1]
+    for source in (frame, *tmp_path.iterdir(), pa.Table.from_pandas(frame)):
+        matrix = open_matrix(source, labels=labels)
+        assert matrix.sample_ids.tolist() == list(map(str, index))
+        assert (matrix.feature_names.tolist(), matrix.labels.tolist()) == (list("abc"), Y)
+
+
+def test_row_numbers_are_no_ids_and_never_outrank_a_column_of_them(tmp_path):
+    frame = pd.DataFrame(X, columns=list("abc"))
+    frame.to_parquet(tmp_path / "plain.parquet")
+    assert open_matrix(tmp_path / "plain.parquet").sample_ids is None
+    assert open_matrix(frame, drop="a").sample_ids is None
+    filtered = frame.assign(patient_id=[40, 30, 20, 10]).iloc[[0, 1, 3]]
+    filtered.to_parquet(tmp_path / "filtered.parquet")
+    for source in (filtered, tmp_path / "filtered.parquet"):
+        matrix = open_matrix(source)
+        assert (matrix.sample_ids.tolist(), matrix.shape) == (["40", "30", "10"], (3, 3))
+
+
+def test_a_folder_of_parquet_files_is_one_table(tmp_path):
+    frame = pd.DataFrame(np.arange(24).reshape(12, 2) / 4, columns=list("ab"))
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts" / "_SUCCESS").touch()
+    for row in range(12):
+        part = frame.iloc[[row], :: 1 if row % 2 == 0 else -1].reset_index(drop=True)
+        part.to_parquet(tmp_path / "parts" / f"part.{row}.parquet")
+    matrix = open_matrix(tmp_path / "parts")
+    assert_array_equal(matrix.to_numpy(), frame)
+    assert matrix.sample_ids is None
+    frame[["a"]].to_parquet(tmp_path / "parts" / "part.12.parquet")
+    with pytest.raises(ValueError, match="Only some of its files have the columns 'b'"):
+        open_matrix(tmp_path / "parts")
+
+    frame.assign(label=list("pq") * 6, id=frame.a).to_parquet(
+        tmp_path / "t", partition_cols=["label"]
+    )
+    assert open_matrix(tmp_path / "t").labels.tolist() == ["p"] * 6 + ["q"] * 6
+    frame.to_parquet(tmp_path / "t.parquet.gzip", compression="gzip")
+    assert_array_equal(open_matrix(tmp_path / "t.parquet.gzip").to_numpy(), frame)
+
+
+def test_a_zip_archive_is_read_if_it_is_clear_which_table_is_meant(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "b.zip", "w") as archive:
+        archive.writestr("in/a.csv", "p,q\n.5,1\n")
+        archive.writestr("__MACOSX/in/._a.csv", "junk")
+    assert open_matrix(path).to_numpy().tolist() == [[0.5, 1]]
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("c.csv", "p,q\n.25,2\n")
+    with pytest.raises(ValueError, match=r"holds 'c.csv', 'in/a.csv'.*zip://c.csv::"):
+        open_matrix(path)
+    assert open_matrix(f"zip://c.csv::{path}").to_numpy().tolist() == [[0.25, 2]]
+
+
+@pytest.mark.parametrize("root", [("s.zarr", "."), (".", "s.zarr")])
+def test_a_zipped_store_is_read_in_place(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_matrix("s.zarr", X, labels=Y)
+    shutil.make_archive("out/s.zarr", "zip", *root)
+    stored = pickle.dumps(open_matrix("out/s.zarr.zip"))
+    monkeypatch.chdir("out")
+    matrix = pickle.loads(stored)
+    assert_array_equal(matrix.to_numpy(), X)
+    assert matrix.labels.tolist() == Y
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [("a.vcf.gz", "vcf2zarr"), ("a.vcf.bgz", "vcf2zarr"), ("a.bgen", "plink2"), ("a.biom", "biom")],
+)
+def test_another_format_is_refused_with_the_command_that_converts_it(name, command, tmp_path):
+    (tmp_path / name).touch()
+    with pytest.raises(ValueError, match=f"Convert it first, with: {command} "):
+        open_matrix(tmp_path / name)
+
+
+def test_class_codes_count_from_one_in_matlab_and_from_zero_in_numpy(tmp_path):
+    names = ["ant", "beetle", "cricket"]
+    io.savemat(tmp_path / "a.mat", {"X": X, "y": np.c_[Y].astype(float), "class_names": names})
+    np.savez(tmp_path / "a.npz", X=X, y=Y, class_names=names)
+    assert open_matrix(tmp_path / "a.mat").labels.tolist() == ["ant", "beetle"] * 2
+    assert open_matrix(tmp_path / "a.npz").labels.tolist() == ["beetle", "cricket"] * 2
+
+
+def test_arrays_that_are_never_needed_cannot_stop_a_file_from_opening(tmp_path):
+    ragged = np.array([np.eye(2), np.ones(3), "note"], dtype=object)
+    np.savez(tmp_path / "a.npz", X=X, y=Y, notes=ragged)
+    io.savemat(tmp_path / "a.mat", {"X": X, "y": Y, "notes": ragged, "s": {"t": [{"u": 1}, {}]}})
+    save_matlab_73(tmp_path / "b.mat")
+    with h5py.File(tmp_path / "b.mat", "a") as file:
+        file.create_dataset("notes", data=[[0, 0]]).attrs["MATLAB_class"] = np.bytes_("cell")
+    for name in ("a.npz", "a.mat", "b.mat"):
+        assert open_matrix(tmp_path / name).labels.tolist() == Y
+    np.savez(tmp_path / "b.npz", X=X, sample_ids=np.array(list("abcd"), dtype=object))
+    with pytest.raises(ValueError, match="'sample_ids' cannot be read"):
+        open_matrix(tmp_path / "b.npz")
+
+
+def test_arff_is_read_as_weka_reads_it(tmp_path):
+    (tmp_path / "a.arff").write_text(
+        "@relation r % a remark\n@attribute\ttarget\treal % an early name\n"
+        "@attribute seen DATE \"yyyy-MM-dd HH:mm\"\n@attribute sky {sun, '5% rain'}\n"
+        "@attribute play {0, 1}\n@data\n"
+        "1.5\t\"2020-01-02 10:00\"\tsun\t0\n2, ?, '5% rain', 1, {2.5} % weighed\n"
+    )
+    dataset = open_dataset(tmp_path / "a.arff", Options())
+    assert dataset.matrix.feature_names.tolist() == ["target", "sky=sun", "sky=5% rain"]
+    assert dataset.matrix.to_numpy().tolist() == [[1.5, 1, 0], [2, 0, 1]]
+    assert dataset.matrix.labels.tolist() == [0, 1]
+    assert "weights are not used" in " ".join(dataset.notes)

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from distsel import FisherDiscriminant, open_matrix
+from distsel.data import as_block
 from distsel.io import Options, open_dataset
 
 GENES = "gene,s1,s2,s3\ng1,1.5,2,3\ng2,4,5,6\n"
@@ -22,10 +23,10 @@ def labelled(tmp_path):
 
 @pytest.fixture
 def in_column(tmp_path):
-    def in_column(labels, header="label,a"):
+    def in_column(labels, header="label,a", **options):
         rows = [f"{label},{i}.5" for i, label in enumerate(labels)]
         (tmp_path / "data.csv").write_text("\n".join([header, *rows]))
-        return open_matrix(tmp_path / "data.csv")
+        return open_matrix(tmp_path / "data.csv", **options)
 
     return in_column
 
@@ -39,6 +40,13 @@ def in_column(tmp_path):
         'Second visit\n\n"","x"\n"s2","well"\n"s1","ill"\n"s3","ill"\n',
         "kind\ns2,well\ns1,ill\ns3,ill\n",
         "id,age,diagnosis\ns2,50,well\ns1,61,ill\ns3,47,ill\n",
+        "ill,s3\nwell,s2\nill,s1\n",
+        "s9,well\ns3,ill\ns2,well\ns1,ill\n",
+        "Study 12, second visit\n# from the ward\n\nsample,kind\ns3,ill\ns2,well\ns1,ill\n",
+        "Details,Values\nsample,kind\ns3,ill\ns2,well\ns1,ill\nEnd of list\n",
+        ",,\n,sample,kind\n,s3,ill\n,s2,well\n,s1,ill\n",
+        "sample\tdiagnosis\tnote\ns3\till\ns2\twell\tfasting\ns1\till\n",
+        "FID IID kind\nf s3 ill\nf s2 well\nf s1 ill\n",
         "ill\nwell\nill\n",
         "kind\nill\nwell\nill\n",
     ],
@@ -55,6 +63,9 @@ def test_a_second_file_is_matched_by_id_or_else_by_line(text, labelled):
         ("id,p,q\ns1,a,b\ns2,a,b\ns3,b,b\n", "--label"),
         ("a\nb\na\nb\n", "4 labels for 3 rows"),
         ("s1\ns2\ns3\n", "no column of labels"),
+        ("sample\ns1\ns2\ns3\n", "no column of labels"),
+        ("FID IID\nf s1\nf s2\nf s3\n", "no column of labels"),
+        ("s1 s1\ns2 s2\ns3 s3\n", "no column of labels"),
         ("label\na\nb\n", "2 labels for 3 rows"),
     ],
 )
@@ -88,14 +99,67 @@ def test_spellings_of_one_class_are_one_class(in_column):
         in_column(["Aa", "aa", "Aa"])
 
 
-def test_na_is_a_name_unless_the_file_shows_otherwise(in_column):
-    assert in_column(["NA", "None", "", "?"]).labels.tolist() == ["NA", "None", None, None]
-    assert_array_equal(in_column(["1", "NA", "2.0"]).labels, [1, np.nan, 2])
-    assert in_column(['"EU"', "NA"], '"label","a"').labels.tolist() == ["EU", None]
-    assert in_column(['"EU"', '"NA"'], '"label","a"').labels.tolist() == ["EU", "NA"]
+def test_na_is_missing_unless_the_user_or_the_file_says_otherwise(in_column):
+    cells = ["NA", "N/A", "[Not Available]", "", "?", "None", "null"]
+    assert in_column(cells).labels.tolist() == [*[None] * 5, "None", "null"]
+    assert in_column(["NA", "EU", "?"], na_is_class=True).labels.tolist() == ["NA", "EU", None]
+    assert_array_equal(in_column(["1", "NA", "2.0", "null"]).labels, [1, np.nan, 2, np.nan])
+    assert in_column(['"EU"', "NA", '"NA"'], '"label","a"').labels.tolist() == ["EU", None, "NA"]
+
+
+def test_a_file_that_quotes_every_cell_says_nothing_about_na(tmp_path):
+    (tmp_path / "t.csv").write_text('"label","a"\n"EU","0.5"\n"NA","NA"\n')
+    matrix = open_matrix(tmp_path / "t.csv")
+    assert matrix.labels.tolist() == ["EU", None]
+    assert_array_equal(matrix.to_numpy(), [[0.5], [np.nan]])
+
+
+def test_the_users_marks_are_missing_in_cells_and_labels(tmp_path, in_column):
+    (tmp_path / "t.csv").write_text("label,a\n1,0.5\nUnknown,n.d.\n2,99\n99.0,1\n")
+    matrix = open_matrix(tmp_path / "t.csv", missing=["unknown", "n.d.", 99])
+    assert_array_equal(matrix.labels, [1, np.nan, 2, np.nan])
+    assert_array_equal(
+        as_block(matrix.to_numpy(), matrix.source).to_float().ravel(), [0.5, np.nan, np.nan, 1]
+    )
+    assert in_column(["0", "1", "0"], missing=0).labels.tolist() == [0, 1, 0]
+    assert in_column(["-1", "1"], missing=-1).labels.tolist() == [-1, 1]
+
+
+def test_codes_that_are_one_number_stay_apart(in_column):
+    assert in_column(["01", "1", "2"]).labels.tolist() == ["01", "1", "2"]
+    assert in_column(["3.1", "3.10"]).labels.tolist() == ["3.1", "3.10"]
+    assert in_column(["1", "1.0", "2"]).labels.tolist() == [1, 1, 2]
+
+
+@pytest.mark.parametrize("classes", [["null", "NA"], ["01", "1"], ["3,1", "3,10"], ["Aa", "aa"]])
+@pytest.mark.parametrize("dtype", ["category", "string", "bytes"])
+def test_what_has_a_type_is_never_parsed_again(classes, dtype, tmp_path):
+    values = [text.encode() for text in classes] if dtype == "bytes" else pd.array(classes, dtype)
+    frame = pd.DataFrame({"id": [b"p", b"q"], "a": [0.5, 1], "kind": values})
+    frame.to_parquet(tmp_path / "t.parquet")
+    np.savez(tmp_path / "t.npz", X=np.eye(2), kind=np.array(classes, "S"), sample_ids=[b"p", b"q"])
+    for source in (frame, tmp_path / "t.parquet", tmp_path / "t.npz"):
+        matrix = open_matrix(source, label="kind")
+        assert (matrix.labels.tolist(), matrix.sample_ids.tolist()) == (classes, ["p", "q"])
+    frame[::-1][["id", "kind"]].to_parquet(tmp_path / "labels.parquet")
+    matrix = open_matrix(frame[["id", "a"]], labels=tmp_path / "labels.parquet")
+    assert matrix.labels.tolist() == classes
 
 
 def test_a_fit_leaves_out_the_files_unlabelled_samples(in_column):
     matrix = in_column(["a", "a", "", "b", "b"])
     with pytest.warns(UserWarning, match="1 of the samples have no label"):
         assert FisherDiscriminant().fit(matrix, matrix.labels).classes_.tolist() == ["a", "b"]
+
+
+def test_row_numbers_never_outrank_the_labels_files_ids(labelled):
+    data = "id,p\n1,.1\n2,.2\n3,.3\n"
+    text = '"","patient","kind"\n"1",3,"c"\n"2",1,"a"\n"3",2,"b"\n'
+    assert labelled(text, data).matrix.labels.tolist() == ["a", "b", "c"]
+    with pytest.raises(ValueError, match="not in the labels file: '2'"):
+        labelled(text.replace(',2,"b"', ',7,"b"'), data)
+
+
+def test_one_label_a_line_may_have_spaces(labelled):
+    labels = ["very ill", "not ill", "very ill"]
+    assert labelled("\n".join(labels)).matrix.labels.tolist() == labels

@@ -3,7 +3,6 @@ import gzip
 import io
 import subprocess
 import sys
-from functools import partial
 
 import numpy as np
 import openpyxl
@@ -14,8 +13,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from distsel import open_matrix
-from distsel.io import Options, _location, _spool, open_dataset
+from distsel.engine import _spool
+from distsel.io import Options, _location, open_dataset
 from distsel.io.tables import _delimited, _workbook
+from distsel.io.tables._cells import split_text
 
 CLEAN = "id,status,g1,g2,g3\ns1,ill,1.5,20,-3\ns2,well,0.25,,6\ns3,ill,7,20,1200.5\n"
 VALUES = [[1.5, 20, -3], [0.25, np.nan, 6], [7, 20, 1200.5]]
@@ -239,7 +240,6 @@ def test_any_table_reads_back_across_blocks_and_the_temporary_file(data, tmp_pat
         csv.writer(file, delimiter=separator, quoting=quoting).writerows(rows)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_delimited, "_BLOCK_CHARACTERS", 150)
-        patch.setattr(_delimited, "_SHORT_BYTES", data.draw(st.sampled_from([1, 10**6])))
         patch.setattr(_delimited, "_HEAD_LINES", 3)
         patch.setattr(_spool, "_HELD_BYTES", 50)
         matrix = open_matrix(path, id="id", separator=separator, decimal=".")
@@ -248,27 +248,72 @@ def test_any_table_reads_back_across_blocks_and_the_temporary_file(data, tmp_pat
     assert_array_equal(matrix[[3, 0, 3], [2, 0]].to_numpy(), np.array(values)[[3, 0, 3]][:, [2, 0]])
 
 
-@given(st.text('1.,-e" \na', max_size=25), st.sampled_from(", "))
+@given(st.text('1.,-e"\na', max_size=25))
 @settings(max_examples=500)
-def test_the_quick_ways_cut_text_as_the_csv_module_does(text, separator):
-    def cut(split):
-        try:
-            cells = split(f"{text}\n".encode(), separator, 1)
-        except ValueError as error:
-            return str(error)
-        values, _ = cells.numbers(np.array([0]), ".", False)
-        return [cells.row(i) for i in range(len(cells))], cells.lines.tolist(), str(values)
+def test_text_is_cut_as_the_csv_module_cuts_it(text):
+    reader = csv.reader(io.StringIO(f"{text}\nend\n"))
+    rows, ends = zip(
+        *(([cell.strip() for cell in row or [""]], reader.line_num) for row in reader), strict=True
+    )
+    if rows[-1] != ["end"] or ends[-2:-1] != (ends[-1] - 1,):
+        with pytest.raises(ValueError, match=f"Line {(0, *ends)[-2] + 1} opens a quote"):
+            split_text(f"{text}\n".encode(), ",", 1)
+        return
+    cells = split_text(f"{text}\n".encode(), ",", 1)
+    assert [cells.row(i) for i in range(len(cells))] == list(rows[:-1])
+    assert cells.lines.tolist() == [1, *(end + 1 for end in ends[:-2])]
 
-    assert cut(partial(_delimited._scan, decimal=".")) == cut(_delimited._split)
-    assert cut(_delimited._cut) == cut(_delimited._split)
 
-
-def test_the_compiled_scan_rounds_as_python_does():
+def test_numbers_are_rounded_as_python_rounds_them(read):
     rng = np.random.default_rng(0)
-    numbers = (rng.normal(size=20_000) * 10.0 ** rng.integers(-8, 19, 20_000)).tolist()
+    numbers = (rng.normal(size=5000) * 10.0 ** rng.integers(-8, 19, 5000)).tolist()
     cells = [format(x, form) for x in numbers for form in ("", ".7f", ".17e", ".16g")]
     cells += ["9007199254740993", "4503599627370497.5", "0.000000000000000000001234", "1E+22"]
-    scanned = _delimited._scan("\n".join([*cells, ""]).encode(), ",", 1, ".")
-    assert np.isfinite(scanned.values).mean() > 0.7
-    values, _ = scanned.numbers(np.array([0]), ".", False)
-    assert_array_equal(values.ravel(), list(map(float, cells)))
+    assert_array_equal(read("\n".join(cells)).to_numpy().ravel(), list(map(float, cells)))
+
+
+def test_keep_is_the_opposite_of_drop(read):
+    text = (
+        "Protein IDs\tGene names\tPeptides\tLFQ intensity a\tLFQ intensity b\tReverse\tid\n"
+        "P1;P2;P3\tA;B\t7\t100\t0\t\t0\nP4;P5\tC\t2\t50\t70\t+\t1\n"
+    )
+    proteins = read(text, features_in_rows=True, keep="LFQ intensity *")
+    assert proteins.feature_names.tolist() == ["P1;P2;P3", "P4;P5"]
+    assert_array_equal(proteins.to_numpy(), [[100, 50], [0, 70]])
+    one = read(text, features_in_rows=True, keep=["lfq*", "P4*"], drop="* b")
+    assert one.to_numpy().tolist() == [[50]]
+    genes = read(CLEAN, label="status", keep=["g1", "g3"])
+    assert (genes.feature_names.tolist(), genes.sample_ids[0]) == (["g1", "g3"], "s1")
+    with pytest.raises(ValueError, match=r"Nothing to keep is named 'h\?'"):
+        read(CLEAN, label="status", keep=["g1", "h?"])
+
+
+def test_dropping_every_feature_is_refused(read):
+    with pytest.raises(ValueError, match="is left"):
+        read(CLEAN, label="status", drop="g*")
+    with pytest.raises(ValueError, match="No feature is left"):
+        read("gene,a,b\ng1,.5,1\ng2,1,2\n", features_in_rows=True, drop="g?")
+
+
+def test_names_with_colons_make_no_libsvm_file(read):
+    for header in ("IID 1:1000 1:2000", "1:1000 1:2000"):
+        matrix = read(f"{header}\np 0 1\nq 2 1\n", "dosages.txt")
+        assert matrix.feature_names.tolist() == ["1:1000", "1:2000"]
+        assert matrix.to_numpy().tolist() == [[0, 1], [2, 1]]
+
+
+def test_a_workbooks_numbers_have_no_decimal_mark(read):
+    rows = [["id", "a", "b"], ["p", 1.234, "2,5"], ["q", 0.5, 1000]]
+    for options in ({}, {"decimal": ","}):
+        matrix = read(as_workbook(rows), "t.xlsx", **options)
+        assert matrix.to_numpy().tolist() == [[1.234, 2.5], [0.5, 1000]]
+
+
+def test_what_a_workbook_has_besides_its_table_does_not_matter(read):
+    book, file = (
+        openpyxl.load_workbook(io.BytesIO(as_workbook(ROWS, [["Sum", "=1+1"]]))),
+        io.BytesIO(),
+    )
+    book.worksheets[0]["XFD1000000"].font = openpyxl.styles.Font(bold=True)
+    book.save(file)
+    assert_clean(read(file.getvalue(), "t.xlsx", label="status"))

@@ -1,4 +1,3 @@
-import gc
 import traceback
 
 import fsspec
@@ -12,7 +11,8 @@ from scipy import sparse
 
 from distsel import open_matrix, write_matrix
 from distsel.data import ALL, ArraySource, FeatureMatrix
-from distsel.io import Options, _chunks, _panels, count_missing, open_dataset
+from distsel.engine import _panels, _spool, count_missing
+from distsel.io import _write
 from distsel.io.tables import _delimited
 
 
@@ -35,7 +35,7 @@ class Chunked(ArraySource):
 
 @pytest.mark.parametrize("chunks", [(3, 500), (90, 7), (11, 13)])
 def test_each_chunk_of_a_source_is_read_about_once(chunks, tmp_path, monkeypatch):
-    monkeypatch.setattr(_chunks, "_CHUNK_BYTES", 2**14)
+    monkeypatch.setattr(_write, "_CHUNK_BYTES", 2**14)
     monkeypatch.setattr(_panels, "_PANEL_BYTES", 2**15)
     monkeypatch.setattr(_panels, "_LARGEST_PANEL_BYTES", 2**16)
     X = np.random.default_rng(0).normal(size=(90, 500))
@@ -87,45 +87,18 @@ def test_credentials_reach_no_message(use):
     assert "hunter" not in "".join(traceback.format_exception(caught.value))
 
 
-@pytest.mark.parametrize(
-    ("n_rows", "options", "dtype", "height"),
-    [
-        (300, {}, "smallest", 32),
-        (320, {}, "float64", 32),
-        (300, {}, "float32", 100),
-        (300, {"missing": 0}, "smallest", 60),
-        (60, {}, "smallest", 60),
-    ],
-)
-def test_a_tall_table_is_written_as_it_is_parsed(
-    n_rows, options, dtype, height, tmp_path, monkeypatch
-):
-    for name, value in {"STREAMED_BYTES": 100, "STREAMED_HEIGHT": 32, "CHUNK_BYTES": 2**15}.items():
-        monkeypatch.setattr(_chunks, f"_{name}", value)
+def test_a_table_beyond_memory_is_cut_into_chunks_of_columns(tmp_path, monkeypatch):
+    monkeypatch.setattr(_write, "_CHUNK_BYTES", 2**15)
+    monkeypatch.setattr(_spool, "_HELD_BYTES", 10_000)
     monkeypatch.setattr(_delimited, "_BLOCK_CHARACTERS", 5000)
-    values = np.random.default_rng(0).normal(size=(n_rows, 131)).round(2) + 0.001
+    values = np.random.default_rng(0).normal(size=(300, 131)).round(2) + 0.001
     values[7, 130], values[200:250] = np.nan, 1
     pd.DataFrame(values).add_prefix("g").to_csv(tmp_path / "t.csv")
-    store = str(tmp_path / "out" / "t.zarr")
-    matrix = open_dataset(tmp_path / "t.csv", Options(store=store, **options)).matrix
-    written = write_matrix(store, matrix, dtype=dtype)
-    array = zarr.open_array(store, path="X")
-    assert array.chunks[0] == height
-    assert_array_equal(array[:], values.astype(array.dtype))
-    assert_array_equal(written.to_numpy(), array[:])
+    written = write_matrix(tmp_path / "t.zarr", open_matrix(tmp_path / "t.csv"))
+    array = zarr.open_array(tmp_path / "t.zarr", path="X")
+    assert array.chunks == (60, 66)
+    assert_array_equal(array[:], values)
     assert count_missing(written.source) == 1
-    del matrix
-    gc.collect()
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["t.zarr"]
-
-
-def test_a_bad_last_row_leaves_no_chunks_behind(tmp_path, monkeypatch):
-    monkeypatch.setattr(_chunks, "_STREAMED_BYTES", 100)
-    monkeypatch.setattr(_delimited, "_BLOCK_CHARACTERS", 100)
-    (tmp_path / "t.csv").write_text("a,b\n" + "0.1,0.2\n" * 1000 + "0.1\n")
-    with pytest.raises(ValueError, match="Line 1002"):
-        open_dataset(tmp_path / "t.csv", Options(store=str(tmp_path / "t.zarr")))
-    assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
 
 
 def test_a_remote_name_that_is_a_pattern_is_refused_and_harms_no_other_store(tmp_path):

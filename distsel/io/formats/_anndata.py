@@ -1,29 +1,47 @@
-"""AnnData's layout, in HDF5 or zarr. Dense and CSC matrices in zarr are read in place."""
+"""AnnData: an object, or its layout in HDF5 or zarr.
+
+Dense and CSC matrices in zarr are read in place.
+"""
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from distsel._messages import some
 from distsel.data import ColumnSource, StoredCscSource, Transposed, as_matrix, is_instance
-from distsel.io._contents import Contents, Options, oriented, require, some
+from distsel.engine import spool_array, spool_compressed_rows
+from distsel.io._contents import Contents, Options, oriented, require
 from distsel.io._location import Location, parsing
-from distsel.io._spool import spool_array
-from distsel.io.formats._arrays import spool_compressed_rows
+from distsel.io.formats._tenx import read_tenx_hdf5
 from distsel.io.tables._roles import find_column, label_like
 
 
-def read_h5ad(location: Location, options: Options) -> Contents:
+def read_hdf5(location: Location, options: Options) -> Contents:
     h5py = require("h5py", "hdf5")
     with location.open() as file:
-        with parsing("AnnData"):
+        with parsing("HDF5"):
             root = h5py.File(file)
         with root:
-            if not is_anndata(root):
-                raise ValueError("This HDF5 file is not AnnData: it lacks obs or var.")
-            return read_anndata(root, options)
+            return (read_anndata if is_anndata(root) else read_tenx_hdf5)(root, options)
+
+
+def read_anndata_object(data: Any, options: Options) -> Contents:
+    name = (options.array or "X").removeprefix("layers/").removesuffix("/X")
+    holder = data.raw if name == "raw" and name not in data.layers else data
+    if name not in ("X", "raw", *data.layers) or holder is None:
+        raise _no_matrix(name, ["X", *["raw"] * (data.raw is not None), *data.layers])
+    values = holder.X if name not in data.layers else data.layers[name]  # noqa: SIM401
+    # A backed matrix is still in its file.
+    values = getattr(values, "group", values)
+    source = _matrix(values) if hasattr(values, "attrs") else as_matrix(values).source
+    features, samples = (holder.var, data.obs)[:: -1 if options.features_in_rows else 1]
+    columns = {str(title): column.to_numpy for title, column in samples.items()}
+    matrix = oriented(source, options, features.index, samples.index)
+    return Contents(matrix, columns, _label(list(columns)))
 
 
 def is_anndata(root: Any) -> bool:
@@ -31,28 +49,37 @@ def is_anndata(root: Any) -> bool:
 
 
 def read_anndata(root: Any, options: Options) -> Contents:
-    layers = [f"layers/{name}" for name in root.get("layers") or ()]
-    matrices = [name for name in ("X", "raw/X", "raw.X") if name in root] + layers
     wanted = options.array or "X"
     spellings = (wanted, f"layers/{wanted}", f"{wanted}/X", f"{wanted}.X")
-    if (path := next((name for name in spellings if name in matrices), None)) is None:
-        raise ValueError(
-            f"There is no matrix {wanted!r}. Choose from {some(matrices)} with --array (array=)."
+    matrices = (name for name in spellings if re.fullmatch(r"(raw[/.])?X|layers/.+", name))
+    if (path := next((name for name in matrices if name in root), None)) is None:
+        layers = [f"layers/{name}" for name in root.get("layers") or ()]
+        raise _no_matrix(
+            wanted, [name for name in ("X", "raw/X", "raw.X") if name in root] + layers
         )
     samples, features = "obs", path[:4] + "var" if path.startswith("raw") else "var"
     if options.features_in_rows:
         samples, features = features, samples
     names = _column_names(root[samples])
     columns: dict[str, Any] = {name: partial(_column, root, samples, name) for name in names}
-    found = label_like(names)
-    label = names[found[0]] if len(found) == 1 else None
+    label = _label(names)
     with parsing("AnnData"):
         # An HDF5 file is closed by the time that these are asked for.
         for name in filter(None, (options.label, options.groups, options.id, label)):
             if (j := find_column(names, len(names), name)) is not None:
                 columns[names[j]] = _column(root, samples, names[j])
-        source = oriented(_matrix(root[path]), options)
-        return Contents(source, _index(root, features), _index(root, samples), columns, label)
+        indexes = _index(root, features), _index(root, samples)
+        return Contents(oriented(_matrix(root[path]), options, *indexes), columns, label)
+
+
+def _no_matrix(wanted: str, matrices: list[str]) -> ValueError:
+    return ValueError(
+        f"There is no matrix {wanted!r}. Choose from {some(matrices)} with --array (array=)."
+    )
+
+
+def _label(names: list[str]) -> str | None:
+    return names[found[0]] if len(found := label_like(names)) == 1 else None
 
 
 def _matrix(node: Any) -> ColumnSource:
@@ -84,7 +111,7 @@ def _index(root: Any, table: str) -> np.ndarray:
 
 
 def _column(root: Any, table: str, name: str) -> np.ndarray:
-    node = root[table][name]
+    node = (root[table][...] if hasattr(root[table], "dtype") else root[table])[name]
     if not hasattr(node, "shape"):
         if "mask" in node:
             return np.where(node["mask"][:], np.array(None), _values(node["values"]))

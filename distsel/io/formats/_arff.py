@@ -5,44 +5,69 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, count, islice
 from typing import IO, Any
 
 import numpy as np
 
+from distsel.engine import Band
 from distsel.io._contents import Contents, Options, require
-from distsel.io._location import parsing, read_line
-from distsel.io._spool import Band
-from distsel.io.tables._roles import Roles, assign_roles, label_like
+from distsel.io._labels import typed_labels
+from distsel.io._location import Location, parsing, read_line
+from distsel.io.tables._roles import Roles, assign_roles
 from distsel.io.tables._table import Piece, assemble, text_columns_error
 
-LOOKS_LIKE = re.compile(r"^\s*@relation\s", re.I | re.M)
-
-_INTEGER = re.compile(r"^(@attribute .* )integer$", re.I)
+_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_BEFORE_REMARK = re.compile(rf"(?:{_QUOTED}|[^%])*")
+_VALUE = re.compile(rf"{_QUOTED}|[^\s,]+")
+_WEIGHT = re.compile(r"(?<=[^\s,])[\s,]*\{\s*[\d.eE+-]+\s*\}$")
+_TYPE = re.compile(rf"^(@attribute\s+(?:{_QUOTED}|\S+)\s+)(?:(integer)|date\b.*)$", re.I)
 _BATCH_CELLS = 2**20
 
 
-def read_arff(file: IO[str], options: Options) -> Contents:
-    arff = require("arff", "arff")
-    lines = (line.replace("\t", " ").strip() for line in iter(lambda: read_line(file), ""))
-    head, in_data = [], False
+def read_arff(location: Location, options: Options) -> Contents:
+    with location.text(options.encoding) as file:
+        return _read(file, options)
+
+
+def _plain_lines(file: IO[str], notes: dict[str, None], dates: list[int]) -> Iterator[str]:
+    """The lines, in the narrower dialect that the library knows."""
+    in_data, n_attributes = False, 0
+    while line := read_line(file):
+        line = (_BEFORE_REMARK.match(line)[0] if "%" in line else line).strip()  # type: ignore[index]
+        line = line.replace("\t", " ")
+        if not in_data:
+            # The library would cut the decimals off a value that is declared whole.
+            if found := _TYPE.match(line):
+                line = found[1] + ("numeric" if found[2] else "string")
+                dates += [] if found[2] else [n_attributes]
+            n_attributes += line.lower().startswith("@attribute")
+            in_data = line.lower().startswith("@data")
+        else:
+            if line.endswith("}") and (weight := _WEIGHT.search(line, max(len(line) - 60, 0))):
+                line, notes["The file's weights are not used."] = line[: weight.start()], None
+            line = ",".join(_VALUE.findall(line)) if " " in line and line[0] != "{" else line
+        yield line
+
+
+def _read(file: IO[str], options: Options) -> Contents:
+    arff, notes, dates = require("arff", "arff"), dict[str, None](), list[int]()
+    lines, head, counter = _plain_lines(file, notes, dates), [], count()
     for line in lines:
-        # The library would cut the decimals off a value that is declared whole.
-        head.append(_INTEGER.sub(r"\1numeric", line))
-        if in_data and line and line[0] != "%":
+        head.append(line)
+        if line and line[0] != "@":
             break
-        in_data = in_data or line.lower().startswith("@data")
     is_sparse = bool(head) and head[-1].startswith("{")
     with parsing("ARFF"):
         form = arff.LOD_GEN if is_sparse else arff.DENSE_GEN
-        counted = _Counted(chain(head, lines))
+        counted = (line for line, _ in zip(chain(head, lines), counter, strict=False))
         loaded = arff.load(counted, encode_nominal=True, return_type=form)
     names, kinds = (list(part) for part in zip(*loaded["attributes"], strict=True))
-    if options.label is None and isinstance(kinds[-1], list) and not label_like(names):
-        label = None if names[-1] in map(_attribute, options.features or ()) else names[-1]
-        options = replace(options, label=label)
+    is_class = options.label is None and isinstance(kinds[-1], list)
+    if is_class and names[-1] not in map(_attribute, options.features or ()):
+        options = replace(options, label=names[-1], files=())
     options = replace(options, features=None, features_in_rows=False)
-    roles = assign_roles(names, len(names), options, lambda j: kinds[j] == "STRING")
+    roles = assign_roles(names, len(names), options, lambda j: kinds[j] == "STRING", dates)
     roles.label = roles.label or (None if options.label is None else str(options.label))
     if text := [names[j] for j in roles.numbers if kinds[j] == "STRING"]:
         raise text_columns_error(text, "declared as string")
@@ -56,40 +81,35 @@ def read_arff(file: IO[str], options: Options) -> Contents:
 
     def pieces() -> Iterator[Piece]:
         size = 4096 if is_sparse else max(_BATCH_CELLS // len(names), 1)
-        while rows := _next_rows(loaded["data"], size, counted):
+        while rows := _next_rows(loaded["data"], size, counter):
             yield _piece(rows, kinds, roles, outputs)
 
     features = [names[j] if code < 0 else f"{names[j]}={kinds[j][code]}" for j, code in outputs]
-    # The header has declared what is a measurement.
-    flat = replace(roles, numbers=np.arange(len(features)))
-    return assemble(pieces(), features, flat, replace(options, id=False))
+    flat = replace(roles, free=np.ones(len(features), dtype=bool))
+    contents = assemble(pieces(), features, flat, options)
+    contents.notes += [*notes, *(f"Left out {names[j]!r}: a date." for j in dates)]
+    contents.tidy = _nominal_labels
+    return contents
 
 
-class _Counted:
-    """Lines, and how many have been read."""
-
-    def __init__(self, lines: Iterator[str]) -> None:
-        self._lines, self.count = lines, 0
-
-    def __iter__(self) -> Iterator[str]:
-        return self
-
-    def __next__(self) -> str:
-        self.count += 1
-        return next(self._lines)
+def _nominal_labels(values: np.ndarray, options: Options) -> np.ndarray:
+    """Classes such as {0, 1} are numbers, where that loses nothing."""
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,14}", str(value)) for value in set(values) - {None}):
+        values = np.array([v if v is None else int(v) for v in values], dtype=object)
+    return typed_labels(values, options)
 
 
 def _attribute(feature: str) -> str:
     return feature.rpartition("=")[0]
 
 
-def _next_rows(rows: Iterator[Any], count: int, lines: _Counted) -> list[Any]:
+def _next_rows(rows: Iterator[Any], size: int, counter: Iterator[int]) -> list[Any]:
     with parsing("ARFF"):
         try:
-            return list(islice(rows, count))
+            return list(islice(rows, size))
         except Exception as error:
             # The library fills this in only while it reads the header.
-            error.line = lines.count  # type: ignore[attr-defined]
+            error.line = next(counter)  # type: ignore[attr-defined]
             raise
 
 

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from distsel._messages import some
 from distsel.data import ColumnSource, Transposed, as_matrix
-from distsel.io._contents import Contents, Options, oriented, require, some
+from distsel.engine import spool_array, spool_compressed_rows
+from distsel.io._contents import Contents, Options, oriented, require
 from distsel.io._location import Location, parsing
-from distsel.io._spool import Band, Spool, spool_array
 from distsel.io.tables._roles import label_like
 
 _MATRIX_NAMES = ("x", "data", "fea")
+_NEEDED = (*_MATRIX_NAMES, "gnd", "feature_names", "sample_ids", "class_names")
 
 
 def read_npy(location: Location, options: Options) -> Contents:
@@ -32,8 +36,8 @@ def read_npz(location: Location, options: Options) -> Contents:
             file.seek(0)
             arrays = {"X": sparse.load_npz(file)}
         else:
-            arrays = dict(archive)
-    return _from_arrays(arrays, options)
+            arrays = _readable(list(archive), archive.__getitem__, options)
+    return _from_arrays(arrays, options, first_code=0)
 
 
 def read_matlab(location: Location, options: Options) -> Contents:
@@ -41,35 +45,37 @@ def read_matlab(location: Location, options: Options) -> Contents:
 
     with location.open() as file, parsing("MATLAB"):
         if matlab.matfile_version(file)[0] < 2:
-            arrays = dict(_fields(matlab.loadmat(file, simplify_cells=True, spmatrix=False)))
+            load = partial(matlab.loadmat, file, simplify_cells=True, spmatrix=False)
+            names = [name for name, *_ in matlab.whosmat(file)]
+            arrays = _readable(names, lambda name: load(variable_names=[name])[name], options)
         else:
             with require("h5py", "hdf5").File(file) as root:
-                arrays = {name: _hdf5_variable(root[name]) for name in root if name[0] != "#"}
-    return _from_arrays(arrays, options)
+                names = [name for name in root if name[0] != "#"]
+                arrays = _readable(names, lambda name: _hdf5_variable(root[name]), options)
+    for name, array in arrays.items():
+        if array.dtype.kind == "U":
+            # The rows of a matrix of characters are padded to one length.
+            arrays[name] = np.char.rstrip(array)
+    return _from_arrays(arrays, options, first_code=1)
 
 
-def spool_compressed_rows(group: Any, width: int) -> Spool:
-    """A CSR matrix from the stored `data`, `indices` and `indptr` that `group` holds."""
-    indptr = group["indptr"][:].astype(np.int64)
-    tops = [*np.flatnonzero(np.diff(indptr[:-1] // 2**22, prepend=-1)), len(indptr) - 1]
-
-    def band(top: int, bottom: int) -> Band:
-        cells = slice(int(indptr[top]), int(indptr[bottom]))
-        starts = indptr[top : bottom + 1] - indptr[top]
-        arrays = (group["data"][cells], group["indices"][cells], starts.astype(np.int32))
-        values = sparse.csr_array(arrays, shape=(bottom - top, width))
-        values.check_format()
-        return Band(values)
-
-    return Spool(map(band, tops[:-1], tops[1:]))
-
-
-def _fields(struct: dict[str, Any], prefix: str = "") -> Any:
-    for name, value in struct.items():
-        if isinstance(value, dict):
-            yield from _fields(value, f"{prefix}{name}.")
-        elif not name.startswith("__"):
-            yield prefix + name, value if sparse.issparse(value) else np.asarray(value)
+def _readable(
+    names: list[str], read: Callable[[str], Any], options: Options, prefix: str = ""
+) -> dict[str, Any]:
+    """The arrays, and the fields of any structs. One that we never need may be unreadable."""
+    arrays: dict[str, Any] = {}
+    asked = (options.array, options.label, options.groups, options.id)
+    for name in names:
+        try:
+            value = read(name)
+            if isinstance(value, dict):
+                arrays |= _readable(list(value), value.__getitem__, options, f"{prefix}{name}.")
+            else:
+                arrays[prefix + name] = value if hasattr(value, "dtype") else np.asarray(value)
+        except Exception as error:
+            if prefix + name in asked or name.lower() in _NEEDED or label_like([name]):
+                raise ValueError(f"its array {prefix + name!r} cannot be read ({error})") from error
+    return arrays
 
 
 def _hdf5_variable(node: Any) -> Any:
@@ -89,7 +95,7 @@ def _hdf5_variable(node: Any) -> Any:
     )
 
 
-def _from_arrays(arrays: dict[str, Any], options: Options) -> Contents:
+def _from_arrays(arrays: dict[str, Any], options: Options, first_code: int) -> Contents:
     matrices = [
         name
         for name, array in arrays.items()
@@ -113,17 +119,20 @@ def _from_arrays(arrays: dict[str, Any], options: Options) -> Contents:
         for name, array in arrays.items()
         if isinstance(array, np.ndarray) and array.size in array.shape and name != chosen[0]
     }
-    contents = Contents(oriented(source, options), columns=vectors)
-    contents.feature_names = vectors.pop("feature_names", None)
-    contents.sample_ids = vectors.pop("sample_ids", None)
+    features, samples = vectors.pop("feature_names", None), vectors.pop("sample_ids", None)
+    contents = Contents(oriented(source, options, features, samples), vectors)
     names = [name.rpartition(".")[2].replace("gnd", "label") for name in vectors]
     if len(found := label_like(names)) == 1:
-        contents.label = label = list(vectors)[found[0]]
-        if "class_names" in vectors:
-            vectors[label] = _named_classes(vectors[label], vectors.pop("class_names"))
+        contents.label = list(vectors)[found[0]]
+    if "class_names" in vectors and (label := contents.label or options.label) in vectors:
+        vectors[label] = _named_classes(vectors[label], vectors.pop("class_names"), first_code)
     return contents
 
 
-def _named_classes(codes: np.ndarray, names: np.ndarray) -> np.ndarray:
-    indexes = codes.dtype.kind in "iu" and codes.min() >= 0 and codes.max() < len(names)
-    return names[codes] if indexes else codes
+def _named_classes(codes: np.ndarray, names: np.ndarray, first: int) -> np.ndarray:
+    """Codes count from the language's `first`, unless one of them shows otherwise."""
+    used = set(codes[codes == codes].tolist())
+    for start in (first, 1 - first):
+        if used <= (named := dict(enumerate(names.tolist(), start))).keys():
+            return np.array(list(map(named.get, codes.tolist())), dtype=object)
+    return codes

@@ -1,119 +1,106 @@
-"""Choose the reader for a path or URL."""
+"""Choose the reader for a path, a URL or an object.
+
+Readers are imported late, since a command that reads one format should not load them all.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from importlib import import_module
+import re
+from itertools import islice
+from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
+from distsel.data import as_matrix, is_instance
+from distsel.io._contents import Contents, Options, oriented
+from distsel.io._labels import stored_labels
+from distsel.io._location import Location, read_line
 
-from distsel.io._contents import Contents, Options, some
-from distsel.io._labels import LabelFile
-from distsel.io._location import Location, parsing
-from distsel.io.formats import _arff, _libsvm
-
-# Modules are named, not imported, since a command that reads one format should not load all.
 _READERS = {
-    (".npy",): ("_arrays", "read_npy"),
-    (".npz",): ("_arrays", "read_npz"),
-    (".mat",): ("_arrays", "read_matlab"),
-    (".parquet", ".pq"): ("_frames", "read_parquet"),
-    (".h5ad", ".h5"): ("_anndata", "read_h5ad"),
-    (".bed", ".bim", ".fam"): ("_genotypes", "read_plink"),
+    (".npy",): "formats._arrays:read_npy",
+    (".npz",): "formats._arrays:read_npz",
+    (".mat",): "formats._arrays:read_matlab",
+    (".parquet",): "formats._frames:read_parquet",
+    (".h5ad", ".h5"): "formats._anndata:read_hdf5",
+    (".mtx",): "formats._tenx:read_tenx_files",
+    (".bed", ".bim", ".fam"): "formats._genotypes:read_plink",
+    (".arff",): "formats._arff:read_arff",
+    (".zarr", ".vcz"): "formats._zarr:read_zarr",
+    (".xlsx", ".xlsm", ".xls", ".ods"): "tables._text_table:read_table",
 }
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_ELSEWHERE = {
-    ".vcf": "Convert it to VCF Zarr first, with bio2zarr's vcf2zarr.",
-    ".bcf": "Convert it to VCF Zarr first, with bio2zarr's vcf2zarr.",
-    ".mtx": "Read it with scipy.io.mmread, and pass the result to distsel.write_matrix.",
-    ".pgen": "Convert it first, with plink2 --make-bed.",
-    ".rds": "Export it from R first, with write.csv.",
-    ".rdata": "Export it from R first, with write.csv.",
+_CONVERSIONS = {
+    "vcf": "vcf2zarr convert FILE out.vcz (from bio2zarr), or plink2 --vcf FILE --make-bed",
+    "bcf": "vcf2zarr convert FILE out.vcz (from bio2zarr), or plink2 --bcf FILE --make-bed",
+    "bgen": "plink2 --bgen FILE ref-first --sample FILE.sample --make-bed",
+    "pgen": "plink2 --pfile PREFIX --make-bed",
+    "ped": "plink --file PREFIX --make-bed",
+    "biom": "biom convert -i FILE -o table.tsv --to-tsv, and read that with --features-in-rows",
+    "loom": "anndata.io.read_loom(FILE).write_h5ad('cells.h5ad')",
+    "rds": "write.csv(readRDS(FILE), 'table.csv') in R",
+    "rdata": "load(FILE) and then write.csv in R",
 }
-_SNIFFED_CHARACTERS = 2**16
+_LIBSVM_LINE = re.compile(r"\s*([-+.\d][^\s:;]*\s+|(?=\d+:))(qid:\d+\s+)?(\d+:[^\s,;]+(\s|$)|#|$)")
+_SNIFFED_LINES = 200
 
 
 def read_location(location: Location, options: Options) -> Contents:
-    if location.suffix in _ELSEWHERE:
-        raise ValueError(f"distsel does not read this format. {_ELSEWHERE[location.suffix]}")
-    if location.suffix in (".parquet", ".pq") and location.fs.isdir(location.path):
-        raise ValueError("This is a folder of Parquet files. Save them as one, or name one.")
-    if location.suffix in (".zarr", ".vcz") or not location.fs.isfile(location.path):
-        from distsel.io.formats._zarr import open_node, read_store
-
-        if location.local and not location.fs.exists(location.path):
-            raise FileNotFoundError(f"There is no file or store at {location}.")
-        contents = read_store(open_node(location), options)
-        if location.url.startswith("memory://"):
-            contents.source.portable = False
-        return contents
-    for suffixes, (module, function) in _READERS.items():
-        if location.suffix in suffixes:
-            return getattr(import_module(f"distsel.io.formats.{module}"), function)(
-                location, options
-            )
-    if location.suffix not in _WORKBOOKS and (reader := _text_reader(location, options)):
-        if options.features_in_rows:
-            raise ValueError("This format always has its samples in rows.")
-        with location.text(options.encoding) as file:
-            return reader(file, options)
-
-    from distsel.io.tables._text_table import read_table
-
-    with _open_table(location, options) as table:
-        return read_table(table, options)
+    ending = re.sub(r"\.bgz$", "", location.name.lower()).rpartition(".")[2]
+    if "." in location.name and ending in _CONVERSIONS:
+        how = _CONVERSIONS[ending]
+        raise ValueError(f"distsel does not read this format. Convert it first, with: {how}.")
+    if location.local and not location.fs.exists(location.path):
+        raise FileNotFoundError(f"There is no file or store at {location}.")
+    reader = next((name for suffixes, name in _READERS.items() if location.suffix in suffixes), "")
+    if not reader:
+        is_file = location.fs.isfile(location.path)
+        reader = _text_reader(location, options) if is_file else _folder_reader(location)
+    if options.features_in_rows and ("arff" in reader or "libsvm" in reader):
+        raise ValueError("This format always has its samples in rows.")
+    return resolve_name(f"distsel.io.{reader}")(location, options)
 
 
-def read_label_file(location: Location, options: Options) -> LabelFile:
-    from distsel.io.tables._header import filled, is_comment
+def read_object(source: Any, options: Options) -> Contents:
+    if is_instance(source, "zarr", "Group"):
+        return resolve_name("distsel.io.formats._zarr:read_node")(source, options)
+    if is_instance(source, "anndata", "AnnData"):
+        return resolve_name("distsel.io.formats._anndata:read_anndata_object")(source, options)
+    if options.array is not None:
+        raise ValueError(f"array={options.array!r} names an array in a file, which this is not.")
+    source = source.to_pandas() if is_instance(source, "pyarrow", "Table") else source
+    if is_instance(source, "pandas", "DataFrame"):
+        from distsel.io.formats._frames import is_table, read_frame
 
-    if location.suffix == ".npy":
-        with location.open() as file, parsing("NumPy"):
-            return LabelFile([[str(label)] for label in np.load(file).ravel()], False)
-    with _open_table(location, Options(encoding=options.encoding), of_numbers=False) as table:
-        blocks = [table.head, *(block() for block in table.blocks())]
-    lines = {int(b.lines[i]): row for b in blocks for i in range(len(b)) if filled(row := b.row(i))}
-    if not lines:
-        raise ValueError("The file is empty.")
-    width = Counter(len(row) for row in reversed(lines.values())).most_common(1)[0][0]
-    fullest = Counter(map(filled, reversed(lines.values()))).most_common(1)[0][0]
-    rows: list[list[str]] = []
-    for line, row in lines.items():
-        corner = not rows and filled(row) == fullest - 1 and " " not in max(row)
-        title = not rows and filled(row) < fullest and not corner
-        if title or (is_comment(row) and (len(row) != width or filled(row) == 1)):
-            continue
-        if any(row[width:]):
-            raise ValueError(f"Line {line} has {len(row)} cells, not {width}: {some(row)}.")
-        padding = [""] * (width - len(row))
-        rows.append(padding + row if corner else (row + padding)[:width])
-    used = [j for j in range(width) if any(row[j] for row in rows)]
-    if not used:
-        raise ValueError("The file is empty.")
-    return LabelFile([[row[j] for j in used] for row in rows], table.na_is_missing)
+        if is_table(source, options):
+            return read_frame(source, options)
+    matrix = as_matrix(source)
+    if options.features_in_rows:
+        return Contents(oriented(matrix.source, options, matrix.sample_ids, matrix.feature_names))
+    columns = {} if matrix.labels is None else {"labels": matrix.labels}
+    return Contents(matrix, columns, next(iter(columns), None), stored_labels)
 
 
-@contextmanager
-def _open_table(location: Location, options: Options, of_numbers: bool = True) -> Iterator[Any]:
-    from distsel.io.tables._delimited import DelimitedText
-    from distsel.io.tables._workbook import Sheet
-
-    if location.suffix in _WORKBOOKS:
-        with location.open() as binary:
-            yield Sheet(binary, options.array, of_numbers=of_numbers)
-    else:
-        with location.text(options.encoding) as file:
-            yield DelimitedText(file, options.separator, location.unpacked_size())
+def _folder_reader(folder: Location) -> str:
+    roots = (folder.inside(name).path for name in ("zarr.json", ".zgroup", ".zarray"))
+    if not any(map(folder.fs.exists, roots)) and folder.fs.isdir(folder.path):
+        names = " ".join(folder.members())
+        if "matrix.mtx" in names:
+            return _READERS[(".mtx",)]
+        if ".parquet" in names or ".pq" in names:
+            return _READERS[(".parquet",)]
+    return _READERS[".zarr", ".vcz"]
 
 
-def _text_reader(location: Location, options: Options) -> Callable[..., Contents] | None:
-    """The reader of a text file that is no plain table. Their names follow no rule."""
+def _text_reader(location: Location, options: Options) -> str:
+    """The names of text files follow no rule."""
     with location.text(options.encoding) as file:
-        start = file.read(_SNIFFED_CHARACTERS)
-    if location.suffix == ".arff" or _arff.LOOKS_LIKE.search(start):
-        return _arff.read_arff
-    is_table = location.suffix in (".csv", ".tsv") or options.separator
-    return _libsvm.read_libsvm if not is_table and _libsvm.LOOKS_LIKE.search(start) else None
+        lines = (line for line in iter(lambda: read_line(file), "") if line.strip())
+        lines = (line for line in lines if not line.lstrip().startswith(("#", "%")))
+        first = list(islice(lines, 2))
+        if first and first[0].lstrip().lower().startswith("@relation"):
+            return _READERS[(".arff",)]
+        # A LIBSVM row of zeros has only its label.
+        if all(len(line.split()) == 1 and ":" not in line and len(line) < 30 for line in first):
+            first += islice(lines, _SNIFFED_LINES)
+    starts = [line[:200].rstrip() + " " for line in first]
+    has_pairs = all(map(_LIBSVM_LINE.match, starts)) and any(":" in start for start in starts)
+    is_table = location.suffix in (".csv", ".tsv") or options.separator or not has_pairs
+    return "tables._text_table:read_table" if is_table else "formats._libsvm:read_libsvm"

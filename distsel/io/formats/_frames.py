@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 
-from distsel.data import compact, holds_numbers
+from distsel._messages import some
+from distsel.data import compact, holds_numbers, may_be_row_numbers
 from distsel.io._contents import Contents, Options
 from distsel.io._location import Location, parsing
-from distsel.io.tables._roles import assign_roles
-from distsel.io.tables._table import assemble, parse, text_columns_error
+from distsel.io.tables._numbers import as_cells
+from distsel.io.tables._roles import assign_roles, id_like, label_like
+from distsel.io.tables._table import assemble, parse, refuse_hidden_ids, text_columns_error
 
 _BATCH_CELLS = 2**22
 # Each column of a batch has a fixed cost, so a wide table is read in larger ones.
@@ -23,35 +27,58 @@ _UNBUFFERED_BYTES = 2**28
 
 
 def read_parquet(location: Location, options: Options) -> Contents:
+    return _read_frames(_parquet_frames(location), options)
+
+
+def read_parquet_cells(location: Location) -> tuple[list[str], list[np.ndarray]]:
+    """The names and cells of a small table, with its index unless that only counts the rows."""
+    frame = pd.concat(_parquet_frames(location))
+    if not frame.index.equals(pd.RangeIndex(len(frame))) or frame.index.name:
+        frame = frame.reset_index(names=_level_names(frame), allow_duplicates=True)
+    return list(map(str, frame.columns)), [as_cells(column) for _, column in frame.items()]
+
+
+def _parquet_frames(location: Location) -> Iterator[pd.DataFrame]:
+    """Batches of a file, or of a folder's files, where a path such as site=Rome is a column too."""
     from pyarrow import OSFile
     from pyarrow.parquet import ParquetFile
 
-    def frames(parquet: Any) -> Iterator[pd.DataFrame]:
-        rows = max(_BATCH_CELLS // len(schema), _FEWEST_BATCH_ROWS)
-        with parsing("Parquet"):
-            for batch in parquet.iter_batches(rows):
-                yield batch.replace_schema_metadata().to_pandas()
-
-    # Arrow's threads would take turns at a Python file.
-    with OSFile(location.path) if location.in_place else location.open() as file:
-        with parsing("Parquet"):
-            # Each column has its own buffer. With none, a whole row group is read at once.
-            buffer = 2**16 if location.unpacked_size() > _UNBUFFERED_BYTES else 0
+    names = location.members() if location.fs.isdir(location.path) else [""]
+    for name in (name for name in names if not re.search(r"(^|/)[._][^=/]*$", name)):
+        part, top = location.inside(name) if name else location, 0
+        # Each column has its own buffer. With none, a whole row group is read at once.
+        buffer = 2**16 if (part.fs.size(part.path) or np.inf) > _UNBUFFERED_BYTES else 0
+        # Arrow's threads would take turns at a Python file.
+        with OSFile(part.path) if part.in_place else part.open() as file, parsing("Parquet"):
             parquet = ParquetFile(file, buffer_size=buffer, pre_buffer=False)
-            schema = parquet.schema_arrow
-        index = (schema.pandas_metadata or {}).get("index_columns", [])
-        stored = [name for name in index if isinstance(name, str)]
-        if stored and options.id is None:
-            options = replace(options, id=stored[0])
-        return _read_frames(frames(parquet), options)
+            # pandas stores evenly spaced IDs only as a description.
+            index = ((parquet.schema_arrow.pandas_metadata or {}).get("index_columns") or [{}])[0]
+            for batch in parquet.iter_batches(_batch_rows(parquet.metadata.num_columns)):
+                frame = batch.to_pandas()
+                if isinstance(index, dict):
+                    rows = pd.RangeIndex(top, top := top + len(frame), name=index.get("name"))
+                    frame.index = index.get("start", 0) + index.get("step", 1) * rows
+                yield frame.assign(**dict(re.findall(r"([^/=]+)=([^/]*)/", unquote(name))))
+
+
+def is_table(frame: pd.DataFrame, options: Options) -> bool:
+    """Whether some columns are no features. If all are, the frame is used where it lies."""
+    names = [name for name in frame.columns.tolist() if isinstance(name, str)]
+    named = options.id or options.drop or options.keep or options.label or options.groups
+    return bool(named or label_like(names) or (options.id is None and any(map(id_like, names))))
 
 
 def read_frame(frame: pd.DataFrame, options: Options) -> Contents:
-    if not isinstance(frame.index, pd.RangeIndex) and options.id is None:
-        options = replace(options, id="__index_level_0__")
-        frame = pd.concat([frame.index.to_series(name=options.id), frame], axis=1)
-    rows = max(_BATCH_CELLS // frame.shape[1], _FEWEST_BATCH_ROWS)
-    return _read_frames((frame.iloc[i : i + rows] for i in range(0, len(frame), rows)), options)
+    step = _batch_rows(frame.shape[1])
+    return _read_frames((frame.iloc[i : i + step] for i in range(0, len(frame), step)), options)
+
+
+def _batch_rows(width: int) -> int:
+    return max(_BATCH_CELLS // max(width, 1), _FEWEST_BATCH_ROWS)
+
+
+def _level_names(frame: pd.DataFrame) -> list[str]:
+    return ["" if name is None or name in frame else str(name) for name in frame.index.names]
 
 
 def _read_frames(frames: Iterator[pd.DataFrame], options: Options) -> Contents:
@@ -60,14 +87,31 @@ def _read_frames(frames: Iterator[pd.DataFrame], options: Options) -> Contents:
 
     def holds_names(j: int) -> bool:
         column = first.iloc[:, j]
-        return pd.api.types.is_string_dtype(column) and (
-            options.features_in_rows or column.is_unique
-        )
+        is_text = pd.api.types.infer_dtype(column) in ("string", "bytes")
+        return is_text and bool(options.features_in_rows or column.is_unique)
 
-    names = list(map(str, first.columns.tolist()))
-    roles = assign_roles(names, len(names), options, holds_names)
-    pieces = (parse(_FrameRows(frame), roles, options) for frame in chain([first], frames))
-    return assemble(pieces, names, roles, options)
+    def rows(frame: pd.DataFrame) -> _FrameRows:
+        if not frame.columns.equals(first.columns):
+            if differing := set(frame.columns) ^ set(first.columns):
+                raise ValueError(f"Only some of its files have the columns {some(differing)}.")
+            frame = frame[first.columns]
+        return _FrameRows(frame)
+
+    # The levels of the index follow the columns, so that options can name them.
+    names, width = [*map(str, first.columns.tolist()), *_level_names(first)], first.shape[1]
+    id = None if may_be_row_numbers(first.index) else width
+    roles = assign_roles(names, len(names), options, holds_names, range(width, len(names)), id)
+    # Row numbers serve only where no column has IDs, and only if they say more than the order.
+    if numbered := roles.id is None and options.id is None and not options.features_in_rows:
+        roles.id = width
+    pieces = (parse(rows(frame), roles, options) for frame in chain([first], frames))
+    contents = assemble(pieces, names, roles, options)
+    if numbered:
+        ids: Any = contents.matrix.sample_ids
+        if len(set(ids)) < len(ids) or np.array_equal(ids.astype(int), np.arange(len(ids))):
+            contents.matrix.sample_ids = None
+    refuse_hidden_ids(contents, names[roles.numbers[0]], options)
+    return contents
 
 
 @dataclass(frozen=True)
@@ -78,6 +122,8 @@ class _FrameRows:
         return len(self.frame)
 
     def column(self, column: int) -> list[Any]:
+        if (level := column - self.frame.shape[1]) >= 0:
+            return self.frame.index.get_level_values(level).tolist()
         return self.frame.iloc[:, column].tolist()
 
     def row(self, row: int) -> list[Any]:
@@ -90,11 +136,7 @@ class _FrameRows:
         if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             return part.to_numpy(np.result_type(*dtypes))
         others = (j for j, dtype in enumerate(part.dtypes) if dtype.kind not in "biuf")
-        if text := [j for j in others if not _holds_numbers(part.iloc[:, j])]:
+        if text := [j for j in others if not holds_numbers(part.iloc[:, j])]:
             titles = [str(part.columns[j]) for j in text]
             raise text_columns_error(titles, f"the first has type {part.dtypes.iloc[text[0]]}")
         return part.to_numpy(np.float64, na_value=np.nan)
-
-
-def _holds_numbers(column: pd.Series) -> bool:
-    return column.dtype.kind not in "mMc" and holds_numbers(column)

@@ -1,85 +1,99 @@
-"""PLINK files and VCF Zarr stores, read in place as counts of alleles, with −1 for no call."""
+"""The people and the variants of PLINK files and VCF Zarr stores."""
 
 from __future__ import annotations
 
+import filecmp
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from distsel.data import ALL, ColumnSource, Index, as_vector, positions
+from distsel.data import BedSource, CallsSource, FeatureMatrix, as_vector, is_missing, make_variants
+from distsel.engine import in_order
+from distsel.identity import Samples, pedigree_ids
 from distsel.io._contents import Contents, Options, require
+from distsel.io._labels import plink_labels, stored_labels
 from distsel.io._location import Location, parsing
-
-_NO_CALL = -1
-
-
-class BedSource(ColumnSource):
-    """Counts of each variant's first allele."""
-
-    dtype, missing = np.dtype(np.int8), _NO_CALL
-
-    def __init__(self, path: Path, shape: tuple[int, int]) -> None:
-        self.path, self.shape = path, shape
-
-    def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
-        open_bed = require("bed_reader", "plink").open_bed
-        index = (positions(rows, self.shape[0]), positions(columns, self.shape[1]))
-        with open_bed(self.path, *self.shape, num_threads=1) as bed:
-            values = bed.read(index, dtype="int8")
-        return np.maximum(values, _NO_CALL, out=values)
-
-
-class CallsSource(ColumnSource):
-    """Counts of non-reference alleles, from calls of shape variants x samples x ploidy."""
-
-    dtype, missing = np.dtype(np.int8), _NO_CALL
-
-    def __init__(self, calls: Any) -> None:
-        self.calls, self.shape = calls, (calls.shape[1], calls.shape[0])
-
-    def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
-        calls = self.calls.oindex[columns, rows, :]
-        counts, absent = np.zeros(calls.shape[:2], np.int8), calls[..., 0] < 0
-        for alleles in np.moveaxis(calls, 2, 0):
-            counts += alleles > 0
-            absent |= alleles == _NO_CALL
-        counts[absent] = _NO_CALL
-        return counts.T
-
-    def edges(self, axis: int) -> np.ndarray:
-        return np.arange(0, self.shape[axis], self.calls.chunks[1 - axis])
+from distsel.io.tables._delimited import DelimitedText
 
 
 def read_plink(location: Location, options: Options) -> Contents:
     if not location.in_place:
         raise ValueError("PLINK files are read in place, so they must be local and uncompressed.")
-    path = Path(location.path).with_suffix(".bed")
-    for part in map(path.with_suffix, (".bed", ".bim", ".fam")):
+    bed, bim, fam = map(Path(location.path).with_suffix, (".bed", ".bim", ".fam"))
+    fams = [path for url in options.files if (path := Path(url).with_suffix(".fam")).is_file()]
+    # The chromosomes of a biobank come with one .fam for all.
+    fam = fams[0] if len(fams) == 1 and not fam.exists() else fam
+    for part in (bed, bim, fam):
         if not part.is_file():
             raise FileNotFoundError(f"PLINK data has three files, and {part} is not there.")
-    with parsing("PLINK"), require("bed_reader", "plink").open_bed(path) as bed:
-        n_samples, n_variants = bed.shape
-        if path.stat().st_size != 3 + n_variants * -(-n_samples // 4):
-            raise ValueError(f"its size does not fit {n_samples} samples x {n_variants} variants.")
-        names = _variant_names(bed.sid, bed.chromosome, bed.bp_position)
-        ids = bed.iid if len(set(bed.iid)) == n_samples else bed.fid + "_" + bed.iid
-        status = np.where(np.isin(bed.pheno, ["0", "-9", "NA"]), "", bed.pheno)
-        columns = {"phenotype": status, "family": bed.fid, "sex": bed.sex}
-    label = "phenotype" if (status != "").any() else None
-    return Contents(BedSource(path, (n_samples, n_variants)), names, ids, columns, label)
+    same = (seen for seen in options.shared if filecmp.cmp(fam, seen, shallow=False))
+    if (people := options.shared.get(next(same, None))) is None:
+        people = options.shared[fam] = _read_fam(fam, options)
+    samples, columns, label = people
+    with parsing("PLINK"):
+        chromosomes, ids, places, effect, other = _read_columns(bim, (0, 1, 3, 4, 5), options)
+        shape = (len(samples.sample_ids), len(ids))
+        if bed.stat().st_size != 3 + shape[1] * -(-shape[0] // 4):
+            raise ValueError(f"its size does not fit {shape[0]} samples x {shape[1]} variants.")
+        # This checks the file's first bytes.
+        require("bed_reader", "plink").open_bed(bed, *shape)
+        source = BedSource(bed, shape)
+        matrix = _genotypes(source, chromosomes, places.astype(float), ids, effect, other)
+    matrix.sample_ids, matrix.family_ids = samples
+    return Contents(matrix, columns, label, stored_labels)
+
+
+def _read_fam(path: Path, options: Options) -> tuple[Samples, dict[str, Any], str | None]:
+    families, ids, sex, status = _read_columns(path, (0, 1, 4, 5), options)
+    codes = partial(plink_labels, options=options, zero_is_unknown=True)
+    trait = codes(status)
+    columns = {"phenotype": trait, "family": families, "sex": partial(codes, sex)}
+    return pedigree_ids(ids, families), columns, None if is_missing(trait).all() else "phenotype"
+
+
+def _read_columns(path: Path, wanted: tuple[int, ...], options: Options) -> list[np.ndarray]:
+    """Some of the six columns of a .bim or .fam, with any white space between them."""
+
+    def read(block: Any) -> list[np.ndarray]:
+        cells = block()
+        cells = cells[cells.counts > 0]
+        if (short := cells.counts < 6).any():
+            raise ValueError(f"Line {cells.lines[short][0]} of {path.name} has under six fields.")
+        return [np.array(cells.column(j), dtype=object) for j in wanted]
+
+    with Location(path).text(options.encoding) as file:
+        text = DelimitedText(file, " ")
+        blocks = [read(lambda: text.head), *in_order(read, text.blocks())]
+    return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
 
 
 def read_vcf_zarr(group: Any) -> Contents:
-    source = CallsSource(group["call_genotype"])
     contigs = as_vector(group["contig_id"])[group["variant_contig"][:]]
-    given = as_vector(group["variant_id"]) if "variant_id" in group else np.full(len(contigs), ".")
-    names = _variant_names(given, contigs, group["variant_position"][:])
-    return Contents(source, names, as_vector(group["sample_id"]))
+    ids = as_vector(group["variant_id"]) if "variant_id" in group else np.full(len(contigs), ".")
+    alleles = as_vector(group["variant_allele"]).astype(object)
+    # The alternative alleles are counted together, so their order means nothing.
+    effect = [",".join(sorted(filter(None, row))) or "." for row in alleles[:, 1:].tolist()]
+    source = CallsSource(group["call_genotype"])
+    matrix = _genotypes(source, contigs, group["variant_position"][:], ids, effect, alleles[:, 0])
+    matrix.sample_ids = as_vector(group["sample_id"]).astype(object)
+    return Contents(matrix)
 
 
-def _variant_names(given: np.ndarray, contigs: np.ndarray, places: np.ndarray) -> np.ndarray:
-    names = given.astype(object)
+def _genotypes(
+    source: Any, contigs: Any, places: Any, ids: Any, effect: Any, other: Any
+) -> FeatureMatrix:
+    # Millions of variants can share their few chromosomes and alleles.
+    shared, capitals = cache(str), cache(str.upper)
+    variants = make_variants(
+        chromosome=list(map(shared, contigs)),
+        position=places,
+        id=ids,
+        effect_allele=list(map(capitals, effect)),
+        other_allele=list(map(capitals, other)),
+    )
+    names = ids.astype(object)
     unnamed = np.flatnonzero((names == ".") | (names == ""))
-    names[unnamed] = [f"{contigs[j]}:{places[j]}" for j in unnamed]
-    return names
+    names[unnamed] = [f"{contigs[j]}:{variants['position'][j]}" for j in unnamed]
+    return FeatureMatrix(source, feature_names=names, variants=variants)

@@ -9,20 +9,22 @@ from typing import IO, Any
 
 import numpy as np
 
-from distsel.io._contents import Contents, Options
-from distsel.io._location import read_line
-from distsel.io._spool import Band, Spool
+from distsel.engine import Band, Spool
+from distsel.io._contents import Contents, Options, oriented
+from distsel.io._location import Location, read_line
 
 MOST_FEATURES = 60_000_000
-LOOKS_LIKE = re.compile(
-    r"^[ \t]*([^\s,;:#]+[ \t]+)?(qid:\d+ +)?\d+:[-+.\deE]+([ \t]+\d+:|\s*$)", re.M
-)
 
 _BLOCK_CHARACTERS = 2**24
 _UNLABELLED = re.compile(r"^(?=[ \t]*\d+:)", re.M)
 
 
-def read_libsvm(file: IO[str], options: Options) -> Contents:
+def read_libsvm(location: Location, options: Options) -> Contents:
+    with location.text(options.encoding) as file:
+        return _read(file, options)
+
+
+def _read(file: IO[str], options: Options) -> Contents:
     """Features are named by their indices, so that files of different widths agree."""
     labels: list[np.ndarray] = []
     first = 1
@@ -53,7 +55,8 @@ def read_libsvm(file: IO[str], options: Options) -> Contents:
         first, width = min(first, *needed), max(width, max(needed) + 1)
     _check_width(width)
     spool.shape = (spool.shape[0], width)
-    contents = Contents(spool.subset(columns=slice(first, width)), np.arange(first, width))
+    source = spool.subset(columns=slice(first, width))
+    contents = Contents(oriented(source, options, np.arange(first, width)))
     if not np.isnan(classes := np.concatenate(labels)).all():
         contents.columns, contents.label = {"label": classes}, "label"
     return contents

@@ -6,8 +6,9 @@ from typing import Any
 
 import zarr
 
-from distsel.data import as_matrix
+from distsel.data import VARIANT_FIELDS, as_matrix, make_variants
 from distsel.io._contents import Contents, Options, oriented
+from distsel.io._labels import stored_labels
 from distsel.io._location import Location
 from distsel.io._store import MARKER, open_our_store, read_vector, zarr_store
 from distsel.io.formats._anndata import is_anndata, read_anndata
@@ -16,17 +17,25 @@ from distsel.io.formats._genotypes import read_vcf_zarr
 _BESIDE = ("labels", "feature_names", "sample_ids")
 
 
-def open_node(location: Location) -> Any:
+def read_zarr(location: Location, options: Options) -> Contents:
     try:
         store = zarr_store(location.url, location.storage_options, read_only=True)
-        return zarr.open(store, mode="r")
+        try:
+            node = zarr.open(store, mode="r")
+        except ValueError:
+            # The consolidated metadata may describe an array that we never need, and zarr lacks.
+            node = zarr.open_group(store, mode="r", use_consolidated=False)
     except FileNotFoundError:
         raise FileNotFoundError(
             f"There is no file or zarr store at {location}, or its writer did not finish."
         ) from None
+    contents = read_node(node, options)
+    if location.url.startswith("memory://"):
+        contents.matrix.source.portable = False
+    return contents
 
 
-def read_store(node: Any, options: Options) -> Contents:
+def read_node(node: Any, options: Options) -> Contents:
     """The matrix in a zarr array or group, with any labels and names that lie beside it."""
     array = options.array
     if isinstance(node, zarr.Array):
@@ -45,11 +54,15 @@ def read_store(node: Any, options: Options) -> Contents:
         names = [*_BESIDE, *(str(name) for name in (options.label, options.groups) if name)]
     beside = {name: read_vector(v) for name in names if isinstance(v := node.get(name), zarr.Array)}
     features, samples = beside.pop("feature_names", None), beside.pop("sample_ids", None)
+    matrix = oriented(source, options, features, samples)
+    if "family_ids" in beside:
+        matrix.family_ids = beside["family"] = beside.pop("family_ids")
+    if "variant_position" in beside:
+        matrix.variants = make_variants(**{n: beside.pop(f"variant_{n}") for n in VARIANT_FIELDS})
     for vector in beside.values():
         if vector.dtype == object:
             vector[vector == ""] = None
-    label = "labels" if "labels" in beside else None
-    return Contents(oriented(source, options), features, samples, beside, label, tidy=True)
+    return Contents(matrix, beside, "labels" if "labels" in beside else None, stored_labels)
 
 
 def _only_matrix(group: Any, array: str | None) -> Any:

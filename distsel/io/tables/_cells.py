@@ -1,57 +1,49 @@
 """Rows of text cells, held by Arrow, and the numbers that they spell.
 
-Arrays go to and from Arrow as buffers, since `pyarrow.array` and `to_numpy` import pandas.
+Arrays go to and from Arrow as buffers, since `pyarrow.array` and `to_numpy` import pandas, which
+takes longer than reading most tables.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.lib.stride_tricks import sliding_window_view
+from pyarrow import csv
 
-from distsel.io.tables._numbers import MISSING, PLAIN, to_number
+from distsel.io.tables._numbers import MISSING, PLAIN, Notation, StoredNumber, StoredText
+
+# ASCII's record and unit separators, which no table holds.
+_ROW_END, _UNUSED = "\x1e", "\x1f"
+_NEWLINE = ord("\n")
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Rows of any length. Cell k = first[i] + j, of row i, is `data[bounds[2k] : bounds[2k + 1]]`.
+    """Rows of any length. Cell j of row i is `text[first[i] + j]`.
 
-    `counts` are the rows' lengths, and `filled` how many of their cells are not empty. `values`, if
-    given, has each cell's number, or infinity where that is yet to be worked out.
+    Attributes
+    ----------
+    text : an Arrow array, in which a bare NA is null.
+    counts, filled, lines : each row's length, its cells that are not empty, and its line.
+    separator : what a line break in `text` stands for, if any cell has one.
+    values : for each cell that was stored as a number, that number, and for the others infinity.
+    quotes_mark_text : whether the file quotes text and only text, so that "NA" is a word.
     """
 
-    data: bytes
-    bounds: np.ndarray
+    text: Any
     first: np.ndarray
     counts: np.ndarray
     filled: np.ndarray
     lines: np.ndarray
+    separator: str = ""
     values: np.ndarray | None = None
-
-    @classmethod
-    def between(
-        cls, data: bytes, starts: np.ndarray, stops: np.ndarray, counts: np.ndarray, lines: Any
-    ) -> Cells:
-        bounds, first = np.empty(2 * len(starts), np.int32), counts.cumsum() - counts
-        bounds[::2], bounds[1::2] = starts, stops
-        empty = np.searchsorted(np.flatnonzero(starts == stops), np.append(first, len(starts)))
-        return cls(data, bounds, first, counts, counts - np.diff(empty), lines)
-
-    @classmethod
-    def of(cls, rows: Iterable[Sequence[str]], lines: Iterable[int]) -> Cells:
-        rows = [row or [""] for row in rows]
-        # Each cell ends in the byte 255, which UTF-8 never uses.
-        data = "\udcff".join([*chain.from_iterable(rows), ""]).encode(errors="surrogateescape")
-        stops = np.flatnonzero(np.frombuffer(data, np.uint8) == 255)
-        counts, lines = np.fromiter(map(len, rows), np.intp), np.fromiter(lines, np.intp)
-        return cls.between(data, np.append(0, stops + 1)[:-1], stops, counts, lines)
+    quotes_mark_text: bool = False
 
     def __len__(self) -> int:
         return len(self.first)
@@ -60,91 +52,150 @@ class Cells:
         parts = ("first", "counts", "filled", "lines")
         return replace(self, **{name: getattr(self, name)[rows] for name in parts})
 
-    def numbers(
-        self, columns: np.ndarray, decimal: str, proven: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """These ascending columns' values, with infinity for text, and where that is (flat)."""
-        if self.values is None or len(self) == 0:
-            found = _to_numbers(self.take((self.first[:, None] + columns).ravel()), decimal, proven)
-            return found.reshape(len(self), len(columns)), np.flatnonzero(np.isinf(found))
-        if columns[-1] - columns[0] + 1 == len(columns):
-            values = sliding_window_view(self.values, len(columns))[self.first + columns[0]]
-        else:
-            values = self.values[self.first[:, None] + columns]
-        if len(unread := np.flatnonzero(values == np.inf)):
-            rows, places = np.divmod(unread, len(columns))
-            text = self.take(self.first[rows] + columns[places])
-            values.ravel()[unread] = found = _to_numbers(text, decimal, proven)
-            unread = unread[np.isinf(found)]
-        return values, unread
+    def row(self, row: int) -> list[str]:
+        return self._strings(self.first[row] + np.arange(self.counts[row]))
 
     def column(self, column: int) -> list[str]:
-        return pc.utf8_trim_whitespace(self.take(self.first + column)).to_pylist()
-
-    def row(self, row: int) -> list[str]:
-        cells = self.take(self.first[row] + np.arange(self.counts[row]))
-        return pc.utf8_trim_whitespace(cells).to_pylist()
+        """A row that ends before this column gives the mark of its end, which is white space."""
+        return self._strings(self.first + np.minimum(column, self.counts))
 
     def is_empty(self, column: int) -> np.ndarray:
         """Which rows have nothing but spaces in this column."""
-        cells = pc.utf8_trim_whitespace(self.take(self.first + column))
-        return _from_arrow(pc.binary_length(cells), np.int32) == 0
+        cells = pc.utf8_trim_whitespace(self._take(self.first + np.minimum(column, self.counts)))
+        return np.isin(np.arange(len(self)), _where(pc.equal(cells, _EMPTY_CELL)))
 
-    def take(self, cells: np.ndarray) -> Any:
-        """The cells with these numbers, as an Arrow array."""
-        # Arrow's strings have no gaps, so every second one is what lies between two cells.
-        buffers = [None, pa.py_buffer(self.bounds), pa.py_buffer(self.data)]
-        text = pa.Array.from_buffers(pa.string(), len(self.bounds) - 1, buffers)
-        places = pa.py_buffer(np.multiply(cells, 2, dtype=np.int64))
-        return text.take(pa.Array.from_buffers(pa.int64(), len(cells), [None, places]))
+    def numbers(self, columns: np.ndarray, notation: Notation) -> np.ndarray:
+        """These columns' values, with infinity for text."""
+        places = self.first[:, None] + columns
+        if self.values is None:
+            return _to_numbers(self._take(places.ravel()), notation).reshape(places.shape)
+        values = self.values[places]
+        unread = np.isinf(values)
+        values[unread] = _to_numbers(self._take(places[unread]), notation)
+        return values
+
+    def _strings(self, places: np.ndarray) -> list[str]:
+        quoted = StoredText("NA") if self.quotes_mark_text else "NA"
+        cells = self._take(places).to_pylist()
+        cells = ["NA" if c is None else quoted if c == "NA" else c.strip() for c in cells]
+        if self.values is not None:
+            for place in np.flatnonzero(np.isfinite(self.values[places])):
+                cells[place] = StoredNumber(cells[place])
+        return cells
+
+    def _take(self, places: np.ndarray) -> Any:
+        buffer = pa.py_buffer(np.ascontiguousarray(places, np.int64))
+        text = self.text.take(pa.Array.from_buffers(pa.int64(), len(places), [None, buffer]))
+        if self.separator and b"\n" in bytes(text.buffers()[2] or b""):
+            for now, was in (f"\n{_ROW_END}\n", _UNUSED), ("\n", self.separator), (_UNUSED, "\n"):
+                text = pc.replace_substring(text, now, was)
+        return text
+
+
+def split_text(data: bytes, separator: str, line: int) -> Cells:
+    """The cells of whole rows of text, which begins on this line. " " stands for any white space.
+
+    Arrow's reader has a cost for each column, and wants rows of one length. So every separator
+    becomes a line break, and it reads one long column, in which a mark follows each row.
+    """
+    marked = data.replace(b"\n", f"\n{_ROW_END}\n".encode())
+    raw = np.frombuffer(marked, np.uint8)
+    for byte in b" \t" if separator == " " else separator.encode():
+        raw = raw ^ (raw == byte).view(np.uint8) * np.uint8(byte ^ _NEWLINE)
+    text = _read_lines(raw, skip_empty=separator == " ")
+    ends = _where(pc.equal(text, _ROW_END_CELL))
+    lines = line + np.arange(len(ends) + 1)
+    if (len(marked) - len(data)) // 2 > len(ends):
+        # Some line breaks are within quotes.
+        breaks = _to_numpy(pc.count_substring(text, _ROW_END), np.int32)
+        lines[1:] = line + np.cumsum(breaks)[ends]
+    if len(ends) == 0 or ends[-1] < len(text) - 1:
+        raise ValueError(f"Line {lines[-1]} opens a quote that is never closed.")
+    return replace(_rows(text, ends, lines[:-1]), separator=separator if b'"' in data else "")
+
+
+def typed_cells(rows: Sequence[Sequence[Any]], line: int) -> Cells:
+    """The cells of a sheet, whose numbers need no parsing."""
+    cells = [cell for row in rows for cell in (*row, _ROW_END)]
+    values = np.array([cell if type(cell) in (int, float) else np.inf for cell in cells], float)
+    text = pa.array([repr(c).removesuffix(".0") if type(c) is float else str(c) for c in cells])
+    ends = np.cumsum([len(row) + 1 for row in rows]) - 1
+    return replace(_rows(text, ends, line + np.arange(len(rows))), values=values)
+
+
+def _rows(text: Any, ends: np.ndarray, lines: np.ndarray) -> Cells:
+    first = np.append(0, ends[:-1] + 1)
+    empty = np.diff(np.searchsorted(_where(pc.equal(text, _EMPTY_CELL)), ends), prepend=0)
+    return Cells(text, first, ends - first, ends - first - empty, lines)
+
+
+def _read_lines(data: Any, skip_empty: bool = False) -> Any:
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(column_names=["cell"], use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(
+                delimiter=_UNUSED, newlines_in_values=True, ignore_empty_lines=skip_empty
+            ),
+            csv.ConvertOptions(
+                column_types={"cell": pa.string()},
+                check_utf8=False,
+                null_values=["NA"],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        raise ValueError("The file is no table: it holds control characters.") from error
+    return table[0].chunk(0) if table[0].num_chunks == 1 else table[0].combine_chunks()
 
 
 def _words(*words: str) -> Any:
-    return Cells.of([words], [1]).take(np.arange(len(words)))
+    return _read_lines("".join(f'"{word}"\n' for word in words).encode())
 
 
+_ROW_END_CELL, _EMPTY_CELL, _NAN, _INFINITY = _words(_ROW_END, "", "nan", "inf")
 _MISSING = _words(*MISSING)
-_NAN, _INFINITY = _words("nan", "inf")
 
 
-def _to_numbers(text: Any, decimal: str, proven: bool) -> np.ndarray:
+def _to_numbers(text: Any, notation: Notation) -> np.ndarray:
     """The values of an Arrow array of cells, with infinity for those that are no numbers.
 
-    Each attempt is slower and accepts more. Unless the decimal mark is `proven`, a comma is
-    not taken to set off thousands.
+    Each attempt is slower and accepts more.
     """
-    if decimal == ".":
+    if notation.decimal == ".":
         with suppress(pa.ArrowInvalid):
             # A failed cast is slow, so a few cells try first.
             _cast(text[:2000])
             return _cast(text)
-    text = pc.utf8_trim_whitespace(text)
+    text = pc.utf8_trim_whitespace(pc.coalesce(text, _EMPTY_CELL))
     absent = pc.is_in(text, _MISSING)
     plain = pc.if_else(absent, _NAN, text)
-    if decimal == ",":
+    if notation.decimal == ",":
         valid, offsets, data = plain.buffers()
         swapped = pa.py_buffer(bytes(data or b"").translate(bytes.maketrans(b",.", b".,")))
         plain = pa.Array.from_buffers(text.type, len(text), [valid, offsets, swapped])
     with suppress(pa.ArrowInvalid):
         return _cast(plain)
     simple = pc.or_(absent, pc.match_substring_regex(plain, f"^{PLAIN.pattern}$"))
-    values = _cast(pc.if_else(simple, plain, _INFINITY)).copy()
+    values = _cast(pc.if_else(simple, plain, _INFINITY))
     others = pc.invert(simple)
     spellings = text.filter(others).dictionary_encode()
-    numbers = [
-        to_number(cell, decimal) if proven or "," not in cell else None
-        for cell in spellings.dictionary.to_pylist()
-    ]
+    numbers = map(notation.to_number, spellings.dictionary.to_pylist())
     known = np.array([np.inf if number is None else number for number in numbers])
-    places = _from_arrow(pc.indices_nonzero(others), np.int64)
-    values[places] = known[_from_arrow(spellings.indices, np.int32)]
+    values[_where(others)] = known[_to_numpy(spellings.indices, np.int32)]
     return values
 
 
 def _cast(text: Any) -> np.ndarray:
-    return _from_arrow(text.cast(pa.float64()), np.float64)
+    values = text.cast(pa.float64())
+    return _to_numpy(pc.coalesce(values, _NAN.cast(pa.float64())), np.float64)
 
 
-def _from_arrow(result: Any, dtype: type) -> np.ndarray:
-    """The values of an array that Arrow has just computed, and that has no nulls."""
-    return np.frombuffer(result.buffers()[1], dtype, len(result))
+def _where(mask: Any) -> np.ndarray:
+    return _to_numpy(pc.indices_nonzero(mask), np.int64)
+
+
+def _to_numpy(result: Any, dtype: type) -> np.ndarray:
+    """The values of an array that Arrow has just computed."""
+    return np.frombuffer(result.buffers()[1] or b"", dtype, len(result))

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Set
+from dataclasses import dataclass, replace
+from itertools import pairwise, takewhile
 
 from distsel.io._contents import Options
 from distsel.io.tables._cells import Cells
-from distsel.io.tables._numbers import MISSING, is_number, to_number
-from distsel.io.tables._roles import heads_a_column
+from distsel.io.tables._layouts import Match, Row, recognise
+from distsel.io.tables._numbers import MISSING, is_number, with_point
+from distsel.io.tables._roles import heads_a_column, id_like
 
-# Enough columns to tell a header from data.
-_WINDOW = 60
-
-Row = list[str]
+# Enough columns to tell a header from data, and enough rows for the titles above it.
+_WINDOW, _MOST_TITLES = 60, 6
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,11 @@ class Layout:
     width: int
     start: int
     body: dict[int, Row]
+    known: Match | None = None
+
+    def named(self, names: Row | None) -> Layout:
+        """The layout with a header that its file lacks."""
+        return self if names is None else replace(self, names=names, known=recognise({0: names}))
 
 
 def filled(row: Row) -> int:
@@ -36,7 +41,8 @@ def is_comment(row: Row) -> bool:
     return row[0].startswith(("#", "!")) and row[0] not in MISSING
 
 
-def find_layout(head: Cells, options: Options) -> Layout:
+def find_layout(head: Cells, options: Options, ids: Set[str] | None = None) -> Layout:
+    """For a table about samples, `ids` are those of the data, in lower case: they mark its rows."""
     every = {i: row for i in range(len(head)) if filled(row := head.row(i))}
     rows = {i: row for i, row in every.items() if not is_comment(row)}
     if len(rows) < 2 and len({len(row) for row in every.values()}) == 1:
@@ -44,69 +50,120 @@ def find_layout(head: Cells, options: Options) -> Layout:
     if not rows:
         raise ValueError("There are no rows of data.")
     fullest = sorted(map(filled, rows.values()))[-2 if len(rows) > 8 else -1]
-    full = [i for i, row in rows.items() if 2 * filled(row) > fullest]
-    width = Counter(len(rows[i]) for i in reversed(full)).most_common(1)[0][0]
+    full = {i: row for i, row in rows.items() if 2 * filled(row) > fullest or _has_id(row, ids)}
+    width = Counter(map(len, reversed(full.values()))).most_common(1)[0][0]
 
-    top = full[0]
-    for below in full[1:]:
-        # A gene table's header may lack its corner cell, and have a row of labels below it.
-        fuller = filled(rows[below]) > filled(rows[top]) + options.features_in_rows
-        if not fuller or any(map(is_number, rows[below][:_WINDOW])):
-            break
-        top = below
-    below_top = [row for i, row in rows.items() if i > top]
-    has_header = options.header
-    if has_header is None:
-        has_header = _is_header(rows[top], below_top, options)
-
-    names = rows[top] if has_header else None
-    if names is None:
-        # A first row with many empty cells is no title.
-        top = min(top, *(i for i, row in rows.items() if i == top or _is_data(row, width)))
-        above = [row for i, row in every.items() if i < top]
-        if options.header is None and above and is_comment(above[-1]):
-            first, *others = above[-1]
-            names = [first.lstrip("# "), *others] if first != "#" or len(others) < width else others
-            names = names if len(names) == width > 1 and filled(names) >= width - 1 else None
-    start = top + bool(has_header)
-    if has_header and len(below_top) > 1 and _holds_units(below_top[0], below_top[1]):
-        start = 1 + next(i for i in rows if i > top)
+    known = None if options.header is False else recognise(every)
+    if known:
+        first, *others = every[known.header]
+        names: Row | None = [first.lstrip("#"), *others]
+        start = known.header + 1 + known.n_annotation_rows
+    else:
+        names, start = _find_header(every, rows, full, width, options, ids)
     body = {i: row for i, row in rows.items() if i >= start}
     if names is not None:
         if len(names) == width - 1 and any(len(row) == width and row[-1] for row in body.values()):
-            names = ["", *names]
+            names, known = ["", *names], known and recognise({0: ["", *names]})
         while len(names) > width and not names[-1]:
             names = names[:-1]
         names = names + [""] * (width - len(names))
-    return Layout(names, len(names) if names else width, start, body)
+    return Layout(names, len(names) if names else width, start, body, known)
 
 
-def _holds_units(row: Row, below: Row) -> bool:
-    """Whether the row under the header has neither the name nor the numbers of a row of data."""
-    return (
-        not row[0] and below[0] not in MISSING and not any(map(is_number, row)) and "NA" not in row
+def _find_header(
+    every: dict[int, Row],
+    rows: dict[int, Row],
+    full: dict[int, Row],
+    width: int,
+    options: Options,
+    ids: Set[str] | None,
+) -> tuple[Row | None, int]:
+    """The names and the first row of data. `rows` lack the remarks, and `full` the titles too."""
+    top = _below_headings(full, options, ids)
+    below = {i: row for i, row in rows.items() if i > top}
+    has_header = options.header
+    if has_header is None:
+        has_header = _is_header(rows[top], list(below.values()), options, ids)
+    if has_header:
+        under = list(below.values())
+        units = len(under) > 1 and _holds_units(under[0], under[1], ids)
+        return rows[top], 1 + (min(below) if units else top)
+
+    # A first row with many empty cells is no title.
+    top = min(top, *(i for i, row in rows.items() if i == top or _is_data(row, width)))
+    above = [row for i, row in every.items() if i < top]
+    if options.header is False or not above:
+        return None, top
+    first, *others = above[-1]
+    if is_comment(above[-1]):
+        names = [first.lstrip("# "), *others] if first != "#" or len(others) < width else others
+        return names if len(names) == width > 1 and filled(names) >= width - 1 else None, top
+    # The header of two columns is no fuller than a title, if its corner is empty.
+    lone = len(others) == 1 if not first else not others and " " not in first
+    return above[-1] if width == 2 and lone else None, top
+
+
+def _below_headings(full: dict[int, Row], options: Options, ids: Set[str] | None) -> int:
+    """The first row that is no title, and no heading over a group of columns."""
+    leading = list(takewhile(lambda i: not _has_id(full[i], ids), full))[:_MOST_TITLES]
+    wordy = [i for i in leading if not any(map(is_number, full[i][:_WINDOW]))]
+    # In a gene table, a row below the header may well be called "patient".
+    naming = [i for i in wordy if not options.features_in_rows and _names_ids(i, full)]
+    top = min(naming or full)
+    for i in (i for i in leading if i > top):
+        # A gene table's header may lack its corner cell, and have a row of labels below it.
+        fuller = filled(full[i]) > filled(full[top]) + bool(options.features_in_rows)
+        if i not in wordy or not (i in naming or (fuller and top not in naming)):
+            break
+        top = i
+    return top
+
+
+def _names_ids(i: int, rows: dict[int, Row]) -> bool:
+    """Whether a row has a word such as "sample", and not as a class that other rows have too."""
+    return any(
+        id_like(cell) and not any(row[j : j + 1] == [cell] for k, row in rows.items() if k > i)
+        for j, cell in enumerate(rows[i][:_WINDOW])
     )
+
+
+def _has_id(row: Row, ids: Set[str] | None) -> bool:
+    # pandas heads a nameless column with a number.
+    if not ids or (not row[0] and all(map(is_number, row[1:]))):
+        return False
+    return any(cell.casefold() in ids for cell in (*row[:_WINDOW], "_".join(row[:2])))
+
+
+def _holds_units(row: Row, below: Row, ids: Set[str] | None) -> bool:
+    """Whether the row under the header has neither the name nor the numbers of a row of data."""
+    is_data = "NA" in row or any(map(is_number, row)) or _has_id(row, ids)
+    return not row[0] and below[0] not in MISSING and not is_data
 
 
 def _is_data(row: Row, width: int) -> bool:
     return len(row) == width and any(map(is_number, row[:_WINDOW]))
 
 
-def _is_header(row: Row, below: list[Row], options: Options) -> bool:
-    row, below = row[:_WINDOW], [other[:_WINDOW] for other in below[:20]]
-    if not any(map(is_number, row)) and not MISSING.issuperset(row[1:] or row):
+def _is_header(row: Row, below: list[Row], options: Options, ids: Set[str] | None) -> bool:
+    row, below = row[:_WINDOW], [other[:_WINDOW] for other in below]
+    has_numbers = any(map(is_number, row))
+    if ids is None and not has_numbers and not MISSING.issuperset(row[1:] or row):
         return True
-    words = 0
+    words, heads, recurs = 0, False, False
     for j, cell in enumerate(row):
         column = [other[j] for other in below if j < len(other) and other[j] not in MISSING]
         if cell not in MISSING and not is_number(cell):
-            if cell not in column and heads_a_column(cell, options):
-                return True
-            words += 2 * sum(map(is_number, column)) > len(column)
-    # One word among numbers may as well be a slip in the first row of data.
-    if words > 1 or (below and not row[0] and all(other[0] for other in below) and all(row[1:])):
+            recurs |= cell in column
+            heads |= cell not in column and heads_a_column(cell, options)
+            words += 2 * sum(map(is_number, column[:20])) > len(column[:20])
+    if _has_id(row, ids):
+        return heads and id_like(row[0])
+    if heads or (below and not row[0] and all(other[0] for other in below) and all(row[1:])):
         return True
-    if _numbers_are_names(row, below):
+    if ids is not None:
+        return words > (recurs or has_numbers) or not (recurs or has_numbers or row[0] in MISSING)
+    # One word among numbers may as well be a slip in the first row of data.
+    if words > 1 or _numbers_are_names(row, below[:20]):
         return True
     if words:
         raise ValueError(
@@ -120,7 +177,7 @@ def _numbers_are_names(row: Row, below: list[Row]) -> bool:
     """Whether a row counts the columns, or rises as wavelengths do, or alone has no decimals."""
 
     def numbers(cells: Row) -> list[float]:
-        return [value for cell in cells if (value := to_number(cell, ".")) is not None]
+        return [value for cell in cells if (value := with_point(cell)) is not None]
 
     def rises(cells: Row) -> bool:
         return all(a < b for a, b in pairwise(numbers(cells)))

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from distsel.io._contents import Options, some
+from distsel._messages import some
+from distsel.io._contents import Options
 
 _SUBJECT = "sample|patient|subject|participant|specimen|individual|donor|record"
-_ROW_NUMBERS = re.compile(r"|unnamed: \d+(\.\d)?|__index_level_\d+__|\.\.\.1", re.I)
+ROW_NUMBERS = re.compile(r"|unnamed: \d+(\.\d)?|__index_level_\d+__|\.\.\.1", re.I)
 # Wherever such a column stands, it is no measurement.
 _ID = re.compile(
     rf"(.*[ _.-])?id|iid|({_SUBJECT})([ _.-]?(id|no\.?|nr\.?|num|number|name|code|#))?"
@@ -28,22 +31,37 @@ _LABEL = re.compile(r"(class[ _.]?)?labels?|class(es)?|target|outcome|diagnosis|
 
 @dataclass
 class Roles:
-    """Columns by position. `kept` are those that go with the samples, under the name asked for."""
+    """A table's columns, by position.
 
-    numbers: np.ndarray
+    Attributes
+    ----------
+    free : which have no other role, and so hold measurements.
+    id, spare_id, family : what names the rows, those where the first is empty, and PLINK's FID.
+    kept : those that go with the samples, under the name that was asked for.
+    label : which of `kept` holds the labels, unless the user has named one.
+    applied : the patterns of `drop` and `keep` that fit a column.
+    """
+
+    free: np.ndarray
     id: int | None = None
+    spare_id: int | None = None
+    family: int | None = None
     kept: dict[str, int] = field(default_factory=dict)
     label: str | None = None
-    dropped: set[str] = field(default_factory=set)
+    applied: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        return np.flatnonzero(self.free)
 
-def find_column(names: Sequence[str] | None, width: int, wanted: str | int) -> int | None:
+
+def find_column(names: Any, width: int, wanted: str | int) -> int | None:
     """The column of this name, in any letter case, or else of this number, counted from 1."""
     text = str(wanted).strip()
     for spelling in (str, str.casefold) if names is not None else ():
         target = spelling(text)
-        found = [j for j, name in enumerate(map(spelling, names or ())) if name == target]
+        found = [j for j, name in enumerate(map(spelling, names)) if name == target]
         if len(found) > 1:
             raise ValueError(
                 f"Columns {found[0] + 1} and {found[1] + 1} are both named {text!r}. Rename one."
@@ -64,14 +82,8 @@ def require_column(names: Sequence[str] | None, width: int, wanted: str | int) -
     raise ValueError(f"There is no column {str(wanted)!r}. {known}")
 
 
-def matching(names: Sequence[str], pattern: str) -> list[int]:
-    """The names that are `pattern`, or that fit its wildcards, in any letter case."""
-    fits = re.compile(f"{fnmatch.translate(pattern)}|{re.escape(pattern)}$", re.I).match
-    return [j for j, name in enumerate(names) if fits(name)]
-
-
 def label_like(names: Sequence[str]) -> list[int]:
-    found = [j for j, name in enumerate(names) if _LABEL.fullmatch(name)]
+    found = [j for j, is_label in enumerate(map(_LABEL.fullmatch, names)) if is_label]
     coordinates = "x" in names or "X" in names or len(found) > 1
     return [j for j in found if not (coordinates and names[j] in "yY")]
 
@@ -96,46 +108,72 @@ def assign_roles(
     options: Options,
     holds_names: Callable[[int], bool],
     void: Sequence[int] = (),
+    id: int | None = None,
 ) -> Roles:
-    """`holds_names(column)` says whether a column is text that could tell the rows apart."""
-    free = np.ones(width, dtype=bool)
+    """`holds_names(column)` says whether a column is text that could tell the rows apart.
+
+    The format may say that `void` columns hold no measurements, and that `id` names the rows.
+    """
+    roles = Roles(np.ones(width, dtype=bool))
+    free = roles.free
     free[list(void)] = False
-    roles = Roles(np.empty(0, np.intp))
-    for pattern in options.drop:
-        found = matching(names or [], pattern)
-        if not found and (numbered := find_column(None, width, pattern)) is not None:
-            found = [numbered]
-        if found:
-            free[found] = False
-            roles.dropped.add(pattern)
+    free[fitting(names, width, options.drop, roles.applied)] = False
     if not options.features_in_rows:
-        _set_aside(roles, free, names, options)
-    if options.id is not None and options.id is not False:
-        roles.id = require_column(names, width, options.id)
-        free[roles.id] = False
+        _set_aside(roles, names, options, holds_names)
     if options.id is not False:
-        _find_ids(roles, free, names, options, holds_names)
+        roles.id = id if options.id is None else require_column(names, width, options.id)
+        free[[] if roles.id is None else roles.id] = False
+        # PLINK names people by IID, within the family that FID names.
+        first = [name.lstrip("#").upper() for name in (*(names or ())[:4], *(names or ())[-2:])]
+        if {"FID", "IID"} <= set(first) and options.id is None and not options.features_in_rows:
+            roles.family, roles.id = (
+                fitting(names, 0, [n, f"#{n}"], set())[0] for n in ("FID", "IID")
+            )
+            free[[roles.family, roles.id]], roles.kept["family"] = False, roles.family
+        _find_ids(roles, names, options, holds_names)
+    if kept := fitting(names, width, options.keep, roles.applied):
+        free &= np.isin(np.arange(width), kept)
     if names is not None and options.features is not None and not options.features_in_rows:
         needed = {*options.features, *(re.sub(r" \(\d+\)$", "", f) for f in options.features)}
         if (used := free & np.array([name in needed for name in names])).any():
-            free = used
-    roles.numbers = np.flatnonzero(free)
-    if len(roles.numbers) == 0:
-        raise ValueError("No column of numbers is left. Is the separator an unusual one?")
+            free &= used
+    if not free.any():
+        why = "See --drop and --keep." if roles.applied else "Is the separator an unusual one?"
+        raise ValueError(f"No column of numbers is left. {why}")
     return roles
 
 
+def fitting(
+    names: Sequence[str] | None, width: int, patterns: Iterable[str], applied: set[str]
+) -> list[int]:
+    """The columns that any pattern names or numbers. Patterns that fit are added to `applied`."""
+    columns = []
+    for pattern in patterns:
+        fits = re.compile(f"{fnmatch.translate(pattern)}|{re.escape(pattern)}$", re.I).match
+        found = [j for j, name in enumerate(() if names is None else names) if fits(name)]
+        if not found and (numbered := find_column(None, width, pattern)) is not None:
+            found = [numbered]
+        if found:
+            columns += found
+            applied.add(pattern)
+    return columns
+
+
 def _set_aside(
-    roles: Roles, free: np.ndarray, names: Sequence[str] | None, options: Options
+    roles: Roles, names: Sequence[str] | None, options: Options, holds_names: Callable[[int], bool]
 ) -> None:
+    """Take the labels and the groups out of the measurements."""
+    free = roles.free
+    # Of several files, one is enough to have the column.
+    find = find_column if len(options.files) > 1 else require_column
     for wanted in (options.label, options.groups):
-        if wanted is not None:
-            roles.kept[str(wanted)] = require_column(names, len(free), wanted)
-    free[list(roles.kept.values())] = False
+        if wanted is not None and (column := find(names, len(free), wanted)) is not None:
+            roles.kept[str(wanted)], free[column] = column, False
     if names is None:
         return
     for name in options.not_features:
-        if (column := find_column(names, 0, name)) is not None and free[column]:
+        column = find_column(names, 0, name)
+        if column is not None and free[column] and not holds_names(column):
             free[column] = False
             roles.notes.append(f"Left out column {names[column]!r}, which the labels file has too.")
     if options.label is None:
@@ -155,18 +193,14 @@ def _set_aside(
 
 
 def _find_ids(
-    roles: Roles,
-    free: np.ndarray,
-    names: Sequence[str] | None,
-    options: Options,
-    holds_names: Callable[[int], bool],
+    roles: Roles, names: Sequence[str] | None, options: Options, holds_names: Callable[[int], bool]
 ) -> None:
-    needed = set(options.features or ())
+    free, needed = roles.free, set(options.features or ())
     numbering, found = [], []
     # Row numbers that one program wrote may follow those of another.
     for column in np.flatnonzero(free)[:4].tolist():
         name = None if names is None else names[column]
-        if name is not None and _ROW_NUMBERS.fullmatch(name):
+        if name is not None and ROW_NUMBERS.fullmatch(name):
             numbering.append(column)
             continue
         if (name and id_like(name) and name not in needed) or (
@@ -175,12 +209,9 @@ def _find_ids(
             found.append(column)
         break
     if names is not None:
-        found += [
-            j
-            for j, name in enumerate(names)
-            if _ID.fullmatch(name) and free[j] and j not in found and name not in needed
-        ]
-        last = len(names) - 1
+        anywhere = (j for j, is_id in enumerate(map(_ID.fullmatch, names)) if is_id)
+        found += [j for j in anywhere if free[j] and j not in found and names[j] not in needed]
+        last = len(free) - 1 - int(free[::-1].argmax())
         if not found and free[last] and id_like(names[last]) and holds_names(last):
             found.append(last)
     candidates = sorted(numbering, key=holds_names, reverse=True)

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from distsel.data import ColumnSource
-from distsel.io._chunks import keep_for_store
-from distsel.io._contents import Contents, Options, oriented, some
-from distsel.io._location import Location
-from distsel.io._spool import Band, Spool
-from distsel.io.tables._roles import Roles, find_column, label_like
+from distsel._messages import some
+from distsel.data import ColumnSource, FeatureMatrix, Transposed
+from distsel.engine import Band, Spool
+from distsel.identity import pedigree_ids
+from distsel.io._contents import Contents, Options
+from distsel.io.tables._layouts import HTSEQ_TALLIES
+from distsel.io.tables._numbers import MISSING
+from distsel.io.tables._roles import Roles, find_column, fitting, label_like
 
 _SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
@@ -39,6 +40,9 @@ class Piece:
 
 def parse(rows: Rows, roles: Roles, options: Options) -> Piece:
     ids = [] if roles.id is None else rows.column(roles.id)
+    if roles.spare_id is not None:
+        spares = rows.column(roles.spare_id)
+        ids = [spare if name in MISSING else name for name, spare in zip(ids, spares, strict=True)]
     beside = {name: rows.column(column) for name, column in roles.kept.items()}
     numeric = np.ones(len(rows), dtype=bool)
     if options.features_in_rows:
@@ -68,27 +72,27 @@ def assemble(
                 beside.setdefault(name, []).extend(values)
             yield piece.band
 
-    store = Location(options.store, options.storage_options) if options.store else None
-    spool: ColumnSource
-    if store and store.local and not options.features_in_rows:
-        spool = keep_for_store(bands(), Path(store.path))
-    else:
-        spool = Spool(bands())
-    _refuse_hidden_ids(spool, names, roles, options)
-    headers = None if names is None else [names[j] for j in roles.numbers]
-    features, samples = headers, ids or None
-    label = roles.label
-    if options.features_in_rows:
-        features, samples = samples, features
+    source: ColumnSource = Spool(bands())
+    headers = None if names is None else [names[j] for j in roles.numbers.tolist()]
+    features, samples, label = headers, ids or None, roles.label
+    in_rows = options.features_in_rows
+    if in_rows or (in_rows is None and not HTSEQ_TALLIES.isdisjoint(ids[:5] + ids[-5:])):
+        features, samples, source, in_rows = samples, features, Transposed(source), True
         label = next((name for name in beside if label_like([name])), None)
     for axis in (samples, ids):
         if axis and str(axis[-1]).casefold() in _SUMMARY_ROWS:
             raise ValueError(f"The last entry, {axis[-1]!r}, sums up the others. Remove it.")
+    matrix = FeatureMatrix(source, feature_names=features, sample_ids=samples)
+    if roles.family is not None:
+        matrix.sample_ids, matrix.family_ids = pedigree_ids(ids, beside["family"])
     columns = {name: np.array(values, dtype=object) for name, values in beside.items()}
-    source = oriented(spool, options)
-    return Contents(
-        source, features, samples, columns, label, roles.dropped, roles.notes, id_applied=True
-    )
+    contents = Contents(matrix, columns, label, None, roles.notes, roles.applied, is_table=True)
+    contents.features_in_rows = bool(in_rows)
+    if features and not HTSEQ_TALLIES.isdisjoint(features):
+        tallies = [j for j, name in enumerate(features) if name.startswith("__")]
+        contents.notes.append(f"Left out {some(features[j] for j in tallies)}: tallies, not genes.")
+        contents.leave_out(tallies)
+    return contents
 
 
 def text_columns_error(titles: Sequence[str], example: str) -> ValueError:
@@ -96,25 +100,24 @@ def text_columns_error(titles: Sequence[str], example: str) -> ValueError:
     return ValueError(
         f"Text where numbers should be, in column{'s' * (len(distinct) > 1)} {some(distinct)}"
         f" ({example}). Name the labels with --label and the IDs with --id, and leave out other"
-        " columns with --drop (in Python: label=, id=, drop=)."
+        " columns with --drop or --keep (in Python: label=, id=, drop=, keep=)."
     )
 
 
-def _refuse_hidden_ids(
-    spool: ColumnSource, names: Sequence[str] | None, roles: Roles, options: Options
-) -> None:
-    """In a file sorted by class, row numbers or IDs would give away the label."""
-    column = int(roles.numbers[0])
-    name = names[column] if names else str(column + 1)
-    if options.id is not None or spool.shape[0] < 3 or name in (options.features or ()):
+def refuse_hidden_ids(contents: Contents, title: str, options: Options) -> None:
+    """In a file sorted by class, a first column of row numbers or IDs gives away the label."""
+    named = title in (options.features or ()) or fitting([title], 0, options.keep, set())
+    if options.id is not None or named:
         return
-    values = spool.read(columns=slice(0, 1)).ravel()
+    matrix, in_rows = contents.matrix, contents.features_in_rows
+    values = (matrix[:1] if in_rows else matrix[:, :1]).to_numpy().ravel()
+    has_ids = (matrix.feature_names if in_rows else matrix.sample_ids) is not None
     values = values[values == values].astype(np.float64)
     if len(values) < 3 or (values != np.rint(values)).any() or len(set(values)) < len(values):
         return
-    if roles.id is None or (len(values) > 4 and (np.diff(values) == 1).all()):
+    if not has_ids or (len(values) > 4 and (np.diff(values) == 1).all()):
         raise ValueError(
-            f"The first column of numbers, {name!r}, holds distinct whole numbers, as IDs do. If"
-            f" they are IDs, say --id {name!r} (id=). If they are measurements, say --no-id"
+            f"The first column of numbers, {title!r}, holds distinct whole numbers, as IDs do. If"
+            f" they are IDs, say --id {title!r} (id=). If they are measurements, say --no-id"
             " (id=False), or name the column that has the IDs."
         )

@@ -1,66 +1,100 @@
-"""Read a table whose cells are text: CSV and its kin, or a sheet of a workbook."""
+"""Read a matrix from a table whose cells are text: CSV and its kin, or a sheet of a workbook."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import PurePosixPath
 
 import numpy as np
 
 from distsel.io._contents import Contents, Options
-from distsel.io._parallel import in_order
+from distsel.io._labels import parse_labels, plink_labels
+from distsel.io._location import Location
 from distsel.io.tables._cells import Cells
-from distsel.io.tables._delimited import DelimitedText
-from distsel.io.tables._header import Layout, filled, find_layout, is_comment
-from distsel.io.tables._numbers import MISSING, find_decimal_mark, is_number, to_number
-from distsel.io.tables._roles import assign_roles
-from distsel.io.tables._table import Piece, assemble, parse, text_columns_error
-from distsel.io.tables._workbook import Sheet
+from distsel.io.tables._header import Layout
+from distsel.io.tables._layouts import PLINK, PLINK_MISSING, Match
+from distsel.io.tables._numbers import MISSING, Notation, find_decimal_mark, is_number
+from distsel.io.tables._reader import TableReader, open_table
+from distsel.io.tables._roles import Roles, assign_roles, label_like
+from distsel.io.tables._table import assemble, parse, refuse_hidden_ids, text_columns_error
 
 _CELLS_FOR_DECIMAL_MARK = 5000
 
 
-def read_table(table: DelimitedText | Sheet, options: Options) -> Contents:
-    layout = find_layout(table.head, options)
-    if not layout.body:
-        raise ValueError("There are no rows of data.")
-    void = _void_columns(layout)
-    roles = assign_roles(
-        layout.names, layout.width, options, lambda j: _holds_names(layout, j, options), void
-    )
-    _refuse_nameless(layout, roles.numbers.tolist(), roles.id, options)
-    if options.decimal not in (None, ".", ","):
-        raise ValueError(f"The decimal mark is '.' or ',', not {options.decimal!r}.")
-    columns = roles.numbers[: _CELLS_FOR_DECIMAL_MARK // len(layout.body) + 1].tolist()
-    cells = (
-        (place, row[j])
-        for place, row in ((f"Line {table.head.lines[i]}", row) for i, row in layout.body.items())
-        for j in columns
-        if j < len(row)
-    )
-    mark = (options.decimal, True) if options.decimal else find_decimal_mark(cells, table.separator)
-
-    def read(block: Callable[[], Cells]) -> Piece:
-        return parse(_TextRows(_data_rows(block(), layout, void), layout, *mark), roles, options)
-
-    pieces = chain(
-        [read(lambda: table.head[layout.start :])], in_order(read, table.blocks(mark[0]))
-    )
-    contents = assemble(pieces, layout.names, roles, options)
-    contents.na_is_missing = table.na_is_missing
+def read_table(location: Location, options: Options) -> Contents:
+    with open_table(location, options) as table:
+        layout, known = table.layout, table.layout.known
+        if not layout.body:
+            raise ValueError("There are no rows of data.")
+        if known and known.layout.features_in_rows and options.features_in_rows is None:
+            options = replace(options, features_in_rows=True)
+        roles = _assign_roles(table, options)
+        notation = _notation(table, roles, options)
+        pieces = table.map(lambda cells: parse(_TextRows(cells, layout, notation), roles, options))
+        contents = assemble(pieces, layout.names, roles, options)
+    contents.tidy = parse_labels
+    if known:
+        _add_what_the_layout_says(contents, known, roles)
+        return contents
+    refuse_hidden_ids(contents, _title(layout, roles.numbers[0]), options)
     if layout.names is None:
         contents.notes.append("The table has no header.")
+        if contents.features_in_rows and len(contents.matrix) == 1:
+            # HTSeq writes a file for each sample.
+            contents.matrix.sample_ids = np.array([PurePosixPath(location.name).stem], object)
     return contents
+
+
+def _assign_roles(table: TableReader, options: Options) -> Roles:
+    layout, known = table.layout, table.layout.known
+
+    def holds_names(column: int) -> bool:
+        cells = [row[column] for row in layout.body.values() if len(row) > max(column, 1)]
+        cells = [cell for cell in cells if cell not in MISSING]
+        distinct = options.features_in_rows or len(set(cells)) > 0.8 * len(cells)
+        return distinct and 2 * sum(map(is_number, cells)) < len(cells)
+
+    void = [*table.void, *range(known.n_leading if known else 0)]
+    id = known.id if known else None
+    roles = assign_roles(layout.names, layout.width, options, holds_names, void, id)
+    if known and roles.id == known.id:
+        roles.spare_id = known.spare_id
+    _refuse_nameless(layout, roles, options)
+    return roles
+
+
+def _notation(table: TableReader, roles: Roles, options: Options) -> Notation:
+    if options.decimal not in (None, ".", ","):
+        raise ValueError(f"The decimal mark is '.' or ',', not {options.decimal!r}.")
+    body = table.layout.body
+    columns = roles.numbers[: _CELLS_FOR_DECIMAL_MARK // len(body) + 1].tolist()
+    places = {i: f"Line {table.lines[i]}" for i in body}
+    cells = ((places[i], row[j]) for i, row in body.items() for j in columns if j < len(row))
+    mark = (options.decimal, True) if options.decimal else find_decimal_mark(cells, table.separator)
+    return Notation(*mark, options.missing)
+
+
+def _add_what_the_layout_says(contents: Contents, known: Match, roles: Roles) -> None:
+    contents.notes.insert(0, f"Read as {known.layout.name}.")
+    for name, row in known.annotations.items():
+        cells = [row[j] if j < len(row) else "" for j in roles.numbers.tolist()]
+        contents.columns[name] = np.array(cells, dtype=object)
+    if len(found := label_like(names := list(known.annotations))) == 1:
+        contents.label = names[found[0]]
+    if known.n_rows not in (None, n_rows := contents.matrix.shape[contents.features_in_rows]):
+        message = f"The file says that it has {known.n_rows:,} rows, but has {n_rows:,}."
+        warnings.warn(f"{message} Is it cut short?", stacklevel=2)
+    if known.layout is PLINK:
+        contents.tidy = partial(plink_labels, zero_is_unknown=known.n_leading > 4)
 
 
 @dataclass(frozen=True)
 class _TextRows:
     cells: Cells
     layout: Layout
-    decimal: str
-    proven: bool
+    notation: Notation
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -73,57 +107,44 @@ class _TextRows:
 
     def numbers(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         cells = self.cells[rows]
-        values, bad = cells.numbers(columns, self.decimal, self.proven)
-        if len(bad) == 0:
-            return values
+        values = cells.numbers(columns, self.notation)
+        if np.isinf(values).any():
+            raise self._complaint(cells, columns, values)
+        if self.layout.known and self.layout.known.layout is PLINK:
+            values[values == PLINK_MISSING[0]] = np.nan
+        return values
 
-        row, column = divmod(bad[0], len(columns))
+    def _complaint(self, cells: Cells, columns: np.ndarray, values: np.ndarray) -> ValueError:
+        row, column = np.argwhere(np.isinf(values))[0]
         cell = cells.row(row)[columns[column]]
-        place = f"line {cells.lines[row]}, column {self._title(columns[column])!r} has {cell!r}"
+        titles = np.array([_title(self.layout, j) for j in columns.tolist()], dtype=object)
+        place = f"line {cells.lines[row]}, column {titles[column]!r} has {cell!r}"
         place = place if len(cell) < 60 else f"{place[:120]}..."
-        if to_number(cell, self.decimal) in (np.inf, -np.inf) or cell.lower().lstrip("+-") in (
-            "inf",
-            "infinity",
-        ):
-            raise ValueError(f"Infinity: {place}. Replace it with a number, or with NA.")
+        overflows = self.notation.to_number(cell) in (np.inf, -np.inf)
+        if overflows or cell.lower().lstrip("+-") in ("inf", "infinity"):
+            return ValueError(f"Infinity: {place}. Replace it with a number, or with NA.")
         if is_number(cell):
-            raise ValueError(
-                f"The decimal mark seems to be {self.decimal!r}, but {place}. Name the mark with"
-                " --decimal (decimal=), or correct the cell."
+            return ValueError(
+                f"The decimal mark seems to be {self.notation.decimal!r}, but {place}. Name the"
+                " mark with --decimal (decimal=), or correct the cell."
             )
-        words = np.bincount(bad % len(columns), minlength=len(columns))
-        numbers = np.isfinite(values).sum(axis=0)
-        if words[column] > numbers[column]:
-            raise text_columns_error([self._title(j) for j in columns[words > numbers]], place)
-        raise ValueError(f"Not a number: {place}. Correct it, or write NA for a missing value.")
-
-    def _title(self, column: int) -> str:
-        return (self.layout.names and self.layout.names[column]) or str(column + 1)
-
-
-def _void_columns(layout: Layout) -> list[int]:
-    """The margins and gaps of a table: columns with neither a name nor values."""
-
-    def empty(j: int) -> bool:
-        return not any(j < len(row) and row[j] for row in layout.body.values())
-
-    if layout.names is not None:
-        return [j for j, name in enumerate(layout.names) if not name and empty(j)]
-    left = next(j for j in range(layout.width + 1) if j == layout.width or not empty(j))
-    right = next((j for j in reversed(range(layout.width)) if not empty(j)), layout.width)
-    return [*range(left), *range(right + 1, layout.width)]
+        of_text = np.isinf(values).sum(axis=0) > np.isfinite(values).sum(axis=0)
+        if of_text[column]:
+            return text_columns_error(titles[of_text].tolist(), place)
+        return ValueError(
+            f"Not a number: {place}. Correct it, or if it marks a missing value, name it with"
+            " --missing (missing=)."
+        )
 
 
-def _holds_names(layout: Layout, column: int, options: Options) -> bool:
-    cells = [row[column] for row in layout.body.values() if len(row) > max(column, 1)]
-    cells = [cell for cell in cells if cell not in MISSING]
-    distinct = options.features_in_rows or len(set(cells)) > 0.8 * len(cells)
-    return distinct and 2 * sum(map(is_number, cells)) < len(cells)
+def _title(layout: Layout, column: int) -> str:
+    return (layout.names and layout.names[column]) or str(column + 1)
 
 
-def _refuse_nameless(layout: Layout, numbers: list[int], id: int | None, options: Options) -> None:
+def _refuse_nameless(layout: Layout, roles: Roles, options: Options) -> None:
     if layout.names is None:
         return
+    id, numbers = roles.id, roles.numbers.tolist()
     nameless = [j for j in numbers if not layout.names[j] and (j or options.id is not False)]
     if id is not None and not layout.names[id] and options.id is None:
         cells = [row[id] for row in layout.body.values() if id < len(row)]
@@ -134,31 +155,3 @@ def _refuse_nameless(layout: Layout, numbers: list[int], id: int | None, options
             f"Column {nameless[0] + 1} has values, but no name in the header. Give it one, or pass"
             " its number to --id or --drop (id=, drop=)."
         )
-
-
-def _data_rows(cells: Cells, layout: Layout, void: list[int]) -> Cells:
-    """Leave out blank rows and remarks, and refuse rows that do not fit the table."""
-    needed = next(j + 1 for j in reversed(range(layout.width)) if j not in void)
-    keep = cells.filled > 0
-    odd = (cells.counts != layout.width) | (cells.filled == 1)
-    if 0 not in void:
-        odd |= cells.is_empty(0)
-    for i in np.flatnonzero(keep & odd).tolist():
-        row, line = cells.row(i), cells.lines[i]
-        alone = filled(row) == 1 and needed > 1
-        if not filled(row) or (is_comment(row) and (alone or len(row) != layout.width)):
-            keep[i] = False
-        elif alone and " " in (remark := max(row)) and len(remark) < 500 and needed > 2:
-            warnings.warn(f"Skipped line {line}, a remark: {remark[:60]!r}", stacklevel=2)
-            keep[i] = False
-        elif len(row) < needed or any(row[layout.width :]):
-            raise ValueError(f"Line {line} has {len(row):,} cells, but the table has {needed:,}.")
-    cells = cells[keep]
-    for column in void:
-        long = cells[cells.counts > column]
-        for line, cell in zip(long.lines, long.column(column), strict=True):
-            if cell:
-                raise ValueError(
-                    f"Line {line} has {cell!r} in column {column + 1}, outside the table."
-                )
-    return cells

@@ -21,7 +21,7 @@ def in_order(
         yield from map(function, first)
         return
 
-    from distsel.engine import local_threads
+    from distsel.engine._settings import local_threads
 
     threads = min(local_threads(), most_threads)
     pending: deque[Future[_Result]] = deque()

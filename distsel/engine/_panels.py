@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distsel.data import ColumnSource, Transposed
-from distsel.io._chunks import StreamedChunks
-from distsel.io._parallel import in_order
-from distsel.io._spool import Band, Range, Spool
+from distsel.engine._parallel import in_order
+from distsel.engine._spool import Band, Range, Spool
 
 _PANEL_BYTES = 32 * 2**20
 _LARGEST_PANEL_BYTES = 128 * 2**20
@@ -49,7 +48,7 @@ def panels(source: ColumnSource, height: int, width: int) -> Iterator[Panel]:
 def smallest_dtype(source: ColumnSource) -> np.dtype:
     """The smallest dtype that holds all values exactly. It reads no further than it must."""
     own = source.dtype.newbyteorder("=")
-    if own.itemsize == 1 or isinstance(_stored(source), Spool | StreamedChunks):
+    if own.itemsize == 1 or isinstance(_stored(source), Spool):
         return own
     needs = Range().add(np.array([source.missing or 0]))
     for panel in panels(source, 1, 1):

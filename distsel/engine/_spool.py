@@ -102,7 +102,7 @@ class Spool(ColumnSource):
             needs.merge(band.range)
             held += sum(array.nbytes for array in band.arrays)
             if held > _HELD_BYTES:
-                from distsel.engine import scratch_file
+                from distsel.engine._staging import scratch_file
 
                 band.move_to(file := file or scratch_file(self))
             self._bands.append(band)
@@ -148,3 +148,21 @@ def spool_array(array: Any) -> Spool:
     chunk = array.chunks[0] if array.chunks else 1
     step = max(2**22 // max(array.shape[1] * chunk, 1), 1) * chunk
     return Spool(Band(array[top : top + step]) for top in range(0, array.shape[0], step))
+
+
+def spool_compressed_rows(group: Any, width: int) -> Spool:
+    """A CSR matrix from the stored `data`, `indices` and `indptr` that `group` holds."""
+    from scipy import sparse
+
+    indptr = group["indptr"][:].astype(np.int64)
+    tops = [*np.flatnonzero(np.diff(indptr[:-1] // 2**22, prepend=-1)), len(indptr) - 1]
+
+    def band(top: int, bottom: int) -> Band:
+        cells = slice(int(indptr[top]), int(indptr[bottom]))
+        starts = indptr[top : bottom + 1] - indptr[top]
+        arrays = (group["data"][cells], group["indices"][cells], starts.astype(np.int32))
+        values = sparse.csr_array(arrays, shape=(bottom - top, width))
+        values.check_format()
+        return Band(values)
+
+    return Spool(map(band, tops[:-1], tops[1:]))

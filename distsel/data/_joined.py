@@ -1,86 +1,13 @@
-"""Join matrices side by side without reading them."""
+"""Sources side by side."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from distsel.data import (
-    ALL,
-    ColumnSource,
-    FeatureMatrix,
-    Index,
-    Subset,
-    as_matrix,
-    extent,
-    positions,
-)
-from distsel.io._labels import is_missing, match_ids
-
-
-def hstack(matrices: Iterable[Any]) -> FeatureMatrix:
-    """Join the columns of several matrices lazily, matching their rows by sample ID.
-
-    The result has the samples of the widest matrix, in its order. Each of them must be in every
-    other matrix. If no matrix has sample IDs, rows are matched by position.
-
-    Parameters
-    ----------
-    matrices : FeatureMatrix objects, or NumPy, SciPy sparse, pandas, Dask or zarr arrays
-
-    Examples
-    --------
-    >>> import pandas as pd
-    >>> ages = pd.DataFrame({"age": [61, 47]}, index=["b", "a"])
-    >>> genes = pd.DataFrame({"g1": [0, 1], "g2": [2, 0]}, index=["a", "b"])
-    >>> hstack([ages, genes]).to_numpy()
-    array([[47,  0,  2],
-           [61,  1,  0]])
-    """
-    given = [as_matrix(matrix) for matrix in matrices]
-    if not given:
-        raise ValueError("hstack needs at least one matrix.")
-    widest = max(given, key=lambda matrix: matrix.shape[1])
-    parts = [_aligned(matrix, widest, f"matrix {i + 1}") for i, matrix in enumerate(given)]
-    names = None
-    if any(part.feature_names is not None for part in parts):
-        names = np.concatenate(
-            [
-                [f"x{j}" for j in range(part.shape[1])]
-                if part.feature_names is None
-                else part.feature_names
-                for part in parts
-            ],
-            dtype=object,
-        )
-    source = Joined([part.source for part in parts])
-    labels = _agreed_labels([part.labels for part in parts if part.labels is not None])
-    return FeatureMatrix(source, feature_names=names, sample_ids=widest.sample_ids, labels=labels)
-
-
-def _aligned(matrix: FeatureMatrix, lead: FeatureMatrix, title: str) -> FeatureMatrix:
-    if matrix.sample_ids is not None and lead.sample_ids is not None:
-        if np.array_equal(matrix.sample_ids, lead.sample_ids):
-            return matrix
-        return matrix[match_ids(lead.sample_ids.tolist(), matrix.sample_ids.tolist(), title)]
-    if matrix.sample_ids is not None or lead.sample_ids is not None:
-        raise ValueError("Only some of the matrices have sample IDs, so rows cannot be matched.")
-    if len(matrix) != len(lead):
-        raise ValueError(f"The matrices have {len(lead):,} and {len(matrix):,} rows, and no IDs.")
-    return matrix
-
-
-def _agreed_labels(candidates: list[np.ndarray]) -> np.ndarray | None:
-    if not candidates:
-        return None
-    first, *others = candidates
-    for other in others:
-        known = ~is_missing(first) & ~is_missing(other)
-        if (differs := known & (first.astype(object) != other.astype(object))).any():
-            raise ValueError(f"The matrices disagree on the label of row {differs.argmax()}.")
-    return first
+from distsel.data._sources import ALL, ColumnSource, Index, Subset, extent, positions
 
 
 class _Part(Subset):

@@ -1,0 +1,58 @@
+"""What a genetic variant is besides its name, and counts of its other allele."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import scipy
+
+from distsel.data._sources import ALL, ColumnSource, Index, positions
+
+# A column counts its effect allele. An unknown position is 0, and an unknown or shared ID is "".
+VARIANT_FIELDS = ("chromosome", "position", "id", "effect_allele", "other_allele")
+_VARIANT = np.dtype([(name, np.int64 if name == "position" else object) for name in VARIANT_FIELDS])
+
+
+def make_variants(**fields: Any) -> np.ndarray:
+    """Records from a vector for each field."""
+    variants = no_variants(len(fields["position"]))
+    for name, values in fields.items():
+        variants[name] = values
+    ids = variants["id"].tolist()
+    if len(distinct := set(ids)) < len(ids) or "." in distinct:
+        counts = Counter([*ids, "."])
+        variants["id"] = [name if counts[name] == 1 else "" for name in ids]
+    return variants
+
+
+def no_variants(length: int) -> np.ndarray:
+    """The records of columns that are no variants, such as covariates."""
+    return np.full(length, np.array(("", 0, "", "", ""), _VARIANT))
+
+
+class Flipped(ColumnSource):
+    """Diploid genotypes, in some of whose columns the other allele is counted."""
+
+    def __init__(self, parent: ColumnSource, flipped: np.ndarray) -> None:
+        self.parent, self.flipped = parent, flipped
+        self.shape, self.dtype, self.missing = parent.shape, parent.dtype, parent.missing
+        self.sparse, self.portable = parent.sparse, parent.portable
+        self.asks_cluster, self.block_bytes = parent.asks_cluster, parent.block_bytes
+
+    def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        values = self.parent.read(rows, columns)
+        flip = np.isin(positions(columns, self.shape[1]), self.flipped)
+        if not flip.any():
+            return values
+        cells = values.toarray() if self.sparse else values
+        cells = np.where(flip & (cells != self.missing), 2 - cells, cells)
+        return scipy.sparse.csc_array(cells) if self.sparse else cells
+
+    def edges(self, axis: int) -> np.ndarray | None:
+        return self.parent.edges(axis)
+
+    @property
+    def cell_bytes(self) -> float:
+        return self.parent.cell_bytes

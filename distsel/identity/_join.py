@@ -1,0 +1,133 @@
+"""Join matrices without reading them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from distsel._messages import some
+from distsel.data import FeatureMatrix, Joined, Transposed, as_matrix, is_missing, no_variants
+from distsel.identity._features import align_features
+from distsel.identity._samples import align_samples, same_samples
+
+
+def hstack(matrices: Iterable[Any]) -> FeatureMatrix:
+    """Join the columns of several matrices lazily, matching their rows by sample ID.
+
+    The result has the samples of the widest matrix, in its order. Each of them must be in every
+    other matrix, but genotyped people whom a table lacks are left out, with a warning. If no
+    matrix has sample IDs, rows are matched by position.
+
+    Parameters
+    ----------
+    matrices : FeatureMatrix objects, or NumPy, SciPy sparse, pandas, AnnData, Dask or zarr data
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> ages = pd.DataFrame({"age": [61, 47]}, index=["b", "a"])
+    >>> genes = pd.DataFrame({"g1": [0, 1], "g2": [2, 0]}, index=["a", "b"])
+    >>> hstack([ages, genes]).to_numpy()
+    array([[47,  0,  2],
+           [61,  1,  0]])
+    """
+    if not (parts := [as_matrix(matrix) for matrix in matrices]):
+        raise ValueError("hstack needs at least one matrix.")
+    return join_features(parts, [f"matrix {i + 1}" for i in range(len(parts))])
+
+
+def join_features(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> FeatureMatrix:
+    """`hstack`, for parts that messages call by these titles."""
+    parts = _with_the_same_rows(parts, titles)
+    lead, filled = _widest(parts), [part for part in parts if part.shape[1]] or parts
+    names = variants = None
+    if any(part.feature_names is not None for part in parts):
+        names = np.concatenate(list(map(_names, filled)), dtype=object)
+    if any(part.variants is not None for part in parts):
+        variants = np.concatenate(
+            [no_variants(p.shape[1]) if p.variants is None else p.variants for p in filled]
+        )
+    return FeatureMatrix(
+        Joined([part.source for part in filled]),
+        feature_names=names,
+        sample_ids=lead.sample_ids,
+        labels=_agreed_labels([part.labels for part in parts if part.labels is not None]),
+        family_ids=lead.family_ids,
+        variants=variants,
+    )
+
+
+def join_samples(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> FeatureMatrix:
+    """The samples of several matrices, whose features are matched by name."""
+    names, sources = _names(parts[0]), []
+    for part, title in zip(parts, titles, strict=True):
+        if differing := set(_names(part)) ^ set(names):
+            raise ValueError(
+                f"{titles[0]} and {title} share neither their samples nor all of their features:"
+                f" only one has {some(sorted(differing))}."
+            )
+        order = align_features(names, None, _names(part), None).columns
+        sources.append(Transposed(part.source.subset(columns=order)))
+
+    def stacked(vectors: list[Any]) -> np.ndarray | None:
+        return None if any(vector is None for vector in vectors) else np.concatenate(vectors)
+
+    return FeatureMatrix(
+        Transposed(Joined(sources)),
+        feature_names=names,
+        sample_ids=stacked([part.sample_ids for part in parts]),
+        labels=stacked([part.labels for part in parts]),
+    )
+
+
+def _widest(parts: Sequence[FeatureMatrix]) -> FeatureMatrix:
+    return max(parts, key=lambda part: part.shape[1])
+
+
+def _names(matrix: FeatureMatrix) -> np.ndarray:
+    if matrix.feature_names is None:
+        return np.array([f"x{j}" for j in range(matrix.shape[1])], dtype=object)
+    return matrix.feature_names
+
+
+def _with_the_same_rows(
+    parts: Sequence[FeatureMatrix], titles: Sequence[str]
+) -> Sequence[FeatureMatrix]:
+    lead = _widest(parts)
+    found = [_rows(part, lead, title) for part, title in zip(parts, titles, strict=True)]
+    for rows, title in zip(found, titles, strict=True):
+        if n_absent := np.count_nonzero(rows < 0):
+            warnings.warn(f"Left out {n_absent:,} samples that {title} lacks.", stacklevel=4)
+    present, in_order = np.all([rows >= 0 for rows in found], axis=0), np.arange(len(lead))
+    return [
+        part
+        if len(part) == len(lead) and np.array_equal(rows[present], in_order)
+        else part[rows[present]]
+        for part, rows in zip(parts, found, strict=True)
+    ]
+
+
+def _rows(part: FeatureMatrix, lead: FeatureMatrix, title: str) -> np.ndarray:
+    """Where the leading part's samples are in another."""
+    if (part.sample_ids is None) != (lead.sample_ids is None):
+        raise ValueError("Only some of the matrices have sample IDs, so rows cannot be matched.")
+    if part.sample_ids is None and len(part) != len(lead):
+        raise ValueError(f"The matrices have {len(lead):,} and {len(part):,} rows, and no IDs.")
+    if same_samples(lead, part):
+        return np.arange(len(lead))
+    may_lack = lead.variants is not None and part.variants is None
+    return align_samples(lead, part, title, may_lack=may_lack)
+
+
+def _agreed_labels(candidates: list[np.ndarray]) -> np.ndarray | None:
+    if not candidates:
+        return None
+    first, *others = candidates
+    for other in (other for other in others if other is not first):
+        known = ~is_missing(first) & ~is_missing(other)
+        if (differs := known & (first != other.astype(object))).any():
+            raise ValueError(f"The matrices disagree on the label of row {differs.argmax()}.")
+    return first

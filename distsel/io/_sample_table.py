@@ -1,0 +1,178 @@
+"""A second file that describes the samples: their labels, groups or covariates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from distsel._messages import some
+from distsel.data import FeatureMatrix
+from distsel.identity import Samples, align_samples
+from distsel.io._contents import Options
+from distsel.io._labels import parse_labels, plink_labels
+from distsel.io._location import Location, parsing
+from distsel.io.tables._layouts import PLINK, PLINK_MISSING, plink_names, read_cls, recognise
+from distsel.io.tables._numbers import as_cells, with_point
+from distsel.io.tables._reader import open_table
+from distsel.io.tables._roles import ROW_NUMBERS, find_column, id_like, label_like, require_column
+
+
+@dataclass
+class SampleTable:
+    """`column(j)` gives a column's cells. `key` has the IDs, and `others` neither IDs nor nothing.
+
+    Without a header, each of `names` is "".
+    """
+
+    names: list[str]
+    column: Callable[[int], np.ndarray]
+    others: list[int]
+    key: int | None = None
+    is_plink: bool = False
+
+    def find(self, wanted: str | int | None) -> int | None:
+        return None if wanted is None else find_column(self.names, 0, wanted)
+
+    def rows_of(self, matrix: FeatureMatrix, holder: str) -> np.ndarray:
+        """Each sample's row. People may be absent (−1) from the files of a genetic study."""
+        if self.key is None:
+            return np.arange(len(self.column(self.others[0])))
+        ids = self.column(self.key)
+        if matrix.sample_ids is None:
+            if any(list(ids) == list(map(str, range(i, i + len(ids)))) for i in (0, 1)):
+                return np.arange(len(ids))
+            raise ValueError(
+                "The file has sample IDs, but the data has none to match them with. Name its"
+                " column of IDs with --id (id=), or give one line to each sample, without IDs."
+            )
+        family = self.find("FID") if self.is_plink else None
+        given = Samples(ids, None if family is None else self.column(family))
+        may_lack = self.is_plink or matrix.variants is not None
+        return align_samples(matrix, given, holder, may_lack=may_lack)
+
+    def with_missing_marks(self, matrix: FeatureMatrix, options: Options) -> Options:
+        marks = PLINK_MISSING if self.is_plink else PLINK_MISSING[: matrix.variants is not None]
+        return replace(options, missing=[*options.missing, *marks])
+
+    def labels(self, matrix: FeatureMatrix, options: Options) -> tuple[np.ndarray, Any]:
+        """The samples' labels, and their groups if this table has that column."""
+        cells = self.column(self._label_column(options))
+        rows = self.rows_of(matrix, "the labels file")
+        own, options = np.where(rows < 0, "", cells[rows]), self.with_missing_marks(matrix, options)
+        groups = None if (j := self.find(options.groups)) is None else self.column(j)[rows]
+        if not self.is_plink:
+            return parse_labels(own, options), groups
+        # The cases may all be among people that the data lacks.
+        has_cases = 2 in map(with_point, set(cells))
+        return plink_labels(own, options, has_cases or "PAT" in self.names), groups
+
+    def _label_column(self, options: Options) -> int:
+        if options.label is not None:
+            return require_column(self.names, len(self.names), options.label)
+        others = [j for j in self.others if j != self.find(options.groups)]
+        others = [j for j in others if self.names[j] and not id_like(self.names[j])] or others
+        others = [j for j in label_like(self.names) if j in others] or others
+        if not others:
+            raise ValueError("The labels file has the sample IDs, but no column of labels.")
+        if len(others) > 1:
+            listed = some((self.names[j] or j + 1 for j in others), 40)
+            raise ValueError(
+                f"The file has the columns {listed}. Choose one with --label (label=)."
+            )
+        return others[0]
+
+    def label_names(self, options: Options) -> list[str]:
+        """The names under which the data may hold these labels, and these groups, too."""
+        groups = [] if (j := self.find(options.groups)) is None else [self.names[j]]
+        # R calls a nameless vector x.
+        names = [n for n in self.names if len(n) > 2 and not id_like(n) and n not in groups]
+        if options.label is not None:
+            return [str(options.label), *groups]
+        return groups if len(names) > 2 or label_like(names) else names + groups
+
+
+def read_sample_table(
+    location: Location, encoding: str | None, matrix: FeatureMatrix | None, prefix: str
+) -> SampleTable:
+    """Without the `matrix`, only the header is read. `prefix` names PLINK's nameless columns."""
+    given = () if matrix is None or matrix.sample_ids is None else matrix.sample_ids
+    ids = set(map(str.casefold, given))
+    if location.suffix == ".cls":
+        with location.text(encoding) as file:
+            return _of_columns([""], [read_cls(file)])
+    if location.suffix == ".npy":
+        with location.open() as binary, parsing("NumPy"):
+            return _of_columns([""], [as_cells(np.load(binary).ravel())])
+    if location.suffix == ".parquet":
+        from distsel.io.formats._frames import read_parquet_cells
+
+        table = _of_columns(*read_parquet_cells(location))
+    else:
+        table = _read_text(location, Options(encoding=encoding), ids, matrix)
+    if matrix is not None:
+        _find_key(table, ids, prefix)
+    return table
+
+
+def _of_columns(names: list[str], columns: list[Any]) -> SampleTable:
+    return SampleTable(names, lambda j: np.array(columns[j], object), list(range(len(names))))
+
+
+def _read_text(location: Location, options: Options, ids: set[str], matrix: Any) -> SampleTable:
+    with open_table(location, options, ids) as reader:
+        layout, known = reader.layout, reader.layout.known
+        if known and known.annotations:
+            rows = {"sample": layout.names or []} | known.annotations
+            return _of_columns(list(rows), [row[known.n_leading :] for row in rows.values()])
+        if reader.separator == " " and len(set(map(tuple, layout.body.values()))) < len(
+            layout.body
+        ):
+            # Rows with IDs never repeat, so these are labels such as "not ill".
+            return _read_text(location, replace(options, separator="\t"), ids, matrix)
+        blocks = [] if matrix is None else list(reader.map(lambda cells: cells))
+
+    @cache
+    def column(j: int) -> np.ndarray:
+        return np.array([cell for block in blocks for cell in block.column(j)], dtype=object)
+
+    names = layout.names or [""] * layout.width
+    others = [j for j in range(layout.width) if j not in reader.void]
+    if matrix is None or len(others) > 1:
+        return SampleTable(names, column, others)
+    # With one entry a line, their count tells whether the first is a header.
+    first, *rest = list(filter(None, names)) + column(others[0]).tolist()
+    if (id_like(first) or label_like([first]) or len(rest) == len(matrix)) and first not in rest:
+        return _of_columns([first], [rest])
+    return _of_columns([""], [[first, *rest]])
+
+
+def _find_key(table: SampleTable, ids: set[str], prefix: str) -> None:
+    """Find the IDs, and take them out of the other columns."""
+    names, others, column = table.names, table.others, table.column
+    overlap = cache(lambda j: len(ids.intersection(map(str.casefold, column(j)))))
+    if not any(names) and others[:2] == [0, 1]:
+        joined = ids.intersection(map(str.casefold, map("{}_{}".format, column(0), column(1))))
+        # Of two columns, the first may be the class.
+        is_pedigree = len(others) > 2 or len(set(column(0))) == len(column(0))
+        if is_pedigree and max(overlap(1), len(joined)) >= max(1, overlap(0), overlap(others[-1])):
+            names = table.names = plink_names("", len(names), prefix) or []
+    named = [j for j in others if id_like(names[j])]
+    if (known := recognise({0: names})) and known.layout is PLINK:
+        table.key, table.is_plink = known.id, True
+        others = [j for j in others if j >= known.n_leading]
+    elif len(others) == 1:
+        cells = column(others[0])
+        if len(set(cells)) == len(cells) > 2 and (named or 2 * overlap(others[0]) > len(cells)):
+            table.key = others[0]
+    elif ids:
+        # Row numbers may happen to match, but never outrank a column that is headed as IDs.
+        numbering = [j for j in others if ROW_NUMBERS.fullmatch(names[j]) and named]
+        rivals = [j for j in others if j not in numbering or not "".join(column(j)).isdecimal()]
+        table.key = max([j for j in named if overlap(j)] or named + rivals, key=overlap)
+    elif named or prefix == "PHENO" or ROW_NUMBERS.fullmatch(names[others[0]]):
+        table.key = (named or others)[0]
+    table.others = [j for j in others if j != table.key]
