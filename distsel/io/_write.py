@@ -6,6 +6,7 @@ import json
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from itertools import product
 from os import PathLike
 from typing import Any
 
@@ -141,8 +142,11 @@ def _write_dense(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator[
     array = _create_array(group, "X", source.shape, (height, width), dtype)
 
     def write(panel: Panel) -> tuple[int, int]:
-        values, top, left = panel.source.read(), panel.top, panel.left
-        array[top : top + len(values), left : left + values.shape[1]] = _convert(values, dtype)
+        values = panel.source.read()
+        # zarr copies less if it is given one chunk at a time.
+        for i, j in product(range(0, len(values), height), range(0, values.shape[1], width)):
+            chunk, top, left = values[i : i + height, j : j + width], panel.top + i, panel.left + j
+            array[top : top + len(chunk), left : left + chunk.shape[1]] = _convert(chunk, dtype)
         return values.size, missing_in(values, source)
 
     return in_order(write, panels(source, height, width), most_threads=4)

@@ -66,7 +66,7 @@ class Cells:
 
     def numbers(self, columns: np.ndarray, notation: Notation) -> np.ndarray:
         """These columns' values, with infinity for text."""
-        places = self.first[:, None] + columns
+        places = np.add.outer(self.first.astype(np.int32), columns.astype(np.int32))
         if self.values is None:
             return _to_numbers(self._take(places.ravel()), notation).reshape(places.shape)
         values = self.values[places]
@@ -84,9 +84,9 @@ class Cells:
         return cells
 
     def _take(self, places: np.ndarray) -> Any:
-        buffer = pa.py_buffer(np.ascontiguousarray(places, np.int64))
-        text = self.text.take(pa.Array.from_buffers(pa.int64(), len(places), [None, buffer]))
-        if self.separator and b"\n" in bytes(text.buffers()[2] or b""):
+        buffer = pa.py_buffer(np.ascontiguousarray(places, np.int32))
+        text = self.text.take(pa.Array.from_buffers(pa.int32(), len(places), [None, buffer]))
+        if self.separator:
             for now, was in (f"\n{_ROW_END}\n", _UNUSED), ("\n", self.separator), (_UNUSED, "\n"):
                 text = pc.replace_substring(text, now, was)
         return text
@@ -101,8 +101,11 @@ def split_text(data: bytes, separator: str, line: int) -> Cells:
     marked = data.replace(b"\n", f"\n{_ROW_END}\n".encode())
     raw = np.frombuffer(marked, np.uint8)
     for byte in b" \t" if separator == " " else separator.encode():
-        raw = raw ^ (raw == byte).view(np.uint8) * np.uint8(byte ^ _NEWLINE)
-    text = _read_lines(raw, skip_empty=separator == " ")
+        # This is `bytes.replace`, several times faster, and it lets other threads run.
+        change = (raw == byte).view(np.uint8)
+        change *= byte ^ _NEWLINE
+        raw = np.bitwise_xor(change, raw, out=change)
+    text = _read_lines(raw, skip_empty=separator == " ", may_have_na=b"N" in data)
     ends = _where(pc.equal(text, _ROW_END_CELL))
     lines = line + np.arange(len(ends) + 1)
     if (len(marked) - len(data)) // 2 > len(ends):
@@ -111,7 +114,8 @@ def split_text(data: bytes, separator: str, line: int) -> Cells:
         lines[1:] = line + np.cumsum(breaks)[ends]
     if len(ends) == 0 or ends[-1] < len(text) - 1:
         raise ValueError(f"Line {lines[-1]} opens a quote that is never closed.")
-    return replace(_rows(text, ends, lines[:-1]), separator=separator if b'"' in data else "")
+    is_cut = b'"' in data and _NEWLINE in np.frombuffer(text.buffers()[2], np.uint8)
+    return replace(_rows(text, ends, lines[:-1]), separator=separator if is_cut else "")
 
 
 def typed_cells(rows: Sequence[Sequence[Any]], line: int) -> Cells:
@@ -129,7 +133,7 @@ def _rows(text: Any, ends: np.ndarray, lines: np.ndarray) -> Cells:
     return Cells(text, first, ends - first, ends - first - empty, lines)
 
 
-def _read_lines(data: Any, skip_empty: bool = False) -> Any:
+def _read_lines(data: Any, skip_empty: bool = False, may_have_na: bool = False) -> Any:
     try:
         table = csv.read_csv(
             pa.py_buffer(data),
@@ -141,7 +145,7 @@ def _read_lines(data: Any, skip_empty: bool = False) -> Any:
                 column_types={"cell": pa.string()},
                 check_utf8=False,
                 null_values=["NA"],
-                strings_can_be_null=True,
+                strings_can_be_null=may_have_na,
                 quoted_strings_can_be_null=False,
             ),
         )
@@ -189,11 +193,15 @@ def _to_numbers(text: Any, notation: Notation) -> np.ndarray:
 
 def _cast(text: Any) -> np.ndarray:
     values = text.cast(pa.float64())
-    return _to_numpy(pc.coalesce(values, _NAN.cast(pa.float64())), np.float64)
+    values = pc.coalesce(values, _NAN.cast(pa.float64())) if values.null_count else values
+    return _to_numpy(values, np.float64)
 
 
 def _where(mask: Any) -> np.ndarray:
-    return _to_numpy(pc.indices_nonzero(mask), np.int64)
+    """Arrow's own `indices_nonzero` takes ten times as long."""
+    bits = (pc.and_kleene(mask, mask.is_valid()) if mask.null_count else mask).buffers()[1] or b""
+    flags = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(mask), bitorder="little")
+    return np.flatnonzero(flags.view(bool))
 
 
 def _to_numpy(result: Any, dtype: type) -> np.ndarray:

@@ -9,8 +9,6 @@ from dataclasses import replace
 from functools import partial
 from typing import IO
 
-import numpy as np
-
 from distsel.io._location import read_line
 from distsel.io.tables._cells import Cells, split_text
 from distsel.io.tables._numbers import is_number
@@ -57,10 +55,10 @@ class DelimitedText:
     def _whole_rows(self, text: str) -> tuple[bytes, int]:
         """The text up to where its last row ends, and the line that it begins on."""
         data = text.encode()
-        if _count(data, '"') % 2:
+        if _count(data, b'"') % 2:
             data += self._rest_of_quoted_cell().encode()
         data += b"" if data.endswith(b"\n") else b"\n"
-        line, self._line = self._line, self._line + _count(data, "\n")
+        line, self._line = self._line, self._line + _count(data, b"\n")
         return data, line
 
     def _rest_of_quoted_cell(self) -> str:
@@ -72,9 +70,9 @@ class DelimitedText:
         return "".join(lines)
 
 
-def _count(data: bytes, character: str) -> int:
-    # NumPy counts several times faster than `bytes` does, and lets other threads run.
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+def _count(data: bytes, byte: bytes) -> int:
+    # For a rare byte, this is ten times as fast as `bytes.count`.
+    return len(data) - len(data.replace(byte, b""))
 
 
 def _first_lines(file: IO[str]) -> str:
