@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from distsel.io.tables._numbers import MISSING, PLAIN, Notation, StoredNumber, S
 # ASCII's record and unit separators, which no table holds.
 _ROW_END, _UNUSED = "\x1e", "\x1f"
 _NEWLINE = ord("\n")
+# So many neighbouring cells are copied much sooner together than one by one.
+_LONG_RUN = 200
 
 
 @dataclass(frozen=True)
@@ -66,9 +69,14 @@ class Cells:
 
     def numbers(self, columns: np.ndarray, notation: Notation) -> np.ndarray:
         """These columns' values, with infinity for text."""
-        places = np.add.outer(self.first.astype(np.int32), columns.astype(np.int32))
+        shape = (len(self), len(columns))
+        is_run = len(columns) > _LONG_RUN and columns[-1] - columns[0] < len(columns)
+        if is_run and len(self) and self.values is None and not self.separator:
+            runs = [self.text.slice(start, len(columns)) for start in self.first + columns[0]]
+            return _to_numbers(pa.concat_arrays(runs), notation).reshape(shape)
+        places = np.add.outer(self.first, columns, out=scratch(shape, np.int64))
         if self.values is None:
-            return _to_numbers(self._take(places.ravel()), notation).reshape(places.shape)
+            return _to_numbers(self._take(places.ravel()), notation).reshape(shape)
         values = self.values[places]
         unread = np.isinf(values)
         values[unread] = _to_numbers(self._take(places[unread]), notation)
@@ -84,8 +92,8 @@ class Cells:
         return cells
 
     def _take(self, places: np.ndarray) -> Any:
-        buffer = pa.py_buffer(np.ascontiguousarray(places, np.int32))
-        text = self.text.take(pa.Array.from_buffers(pa.int32(), len(places), [None, buffer]))
+        buffer = pa.py_buffer(np.ascontiguousarray(places, np.int64))
+        text = self.text.take(pa.Array.from_buffers(pa.int64(), len(places), [None, buffer]))
         if self.separator:
             for now, was in (f"\n{_ROW_END}\n", _UNUSED), ("\n", self.separator), (_UNUSED, "\n"):
                 text = pc.replace_substring(text, now, was)
@@ -98,17 +106,18 @@ def split_text(data: bytes, separator: str, line: int) -> Cells:
     Arrow's reader has a cost for each column, and wants rows of one length. So every separator
     becomes a line break, and it reads one long column, in which a mark follows each row.
     """
-    marked = data.replace(b"\n", f"\n{_ROW_END}\n".encode())
-    raw = np.frombuffer(marked, np.uint8)
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
+    whole = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
+    raw = np.frombuffer(pc.replace_substring(whole, "\n", f"\n{_ROW_END}\n").buffers()[2], np.uint8)
     for byte in b" \t" if separator == " " else separator.encode():
         # This is `bytes.replace`, several times faster, and it lets other threads run.
-        change = (raw == byte).view(np.uint8)
+        change = np.equal(raw, byte, out=scratch(raw.shape, bool)).view(np.uint8)
         change *= byte ^ _NEWLINE
-        raw = np.bitwise_xor(change, raw, out=change)
+        raw ^= change
     text = _read_lines(raw, skip_empty=separator == " ", may_have_na=b"N" in data)
     ends = _where(pc.equal(text, _ROW_END_CELL))
     lines = line + np.arange(len(ends) + 1)
-    if (len(marked) - len(data)) // 2 > len(ends):
+    if (len(raw) - len(data)) // 2 > len(ends):
         # Some line breaks are within quotes.
         breaks = _to_numpy(pc.count_substring(text, _ROW_END), np.int32)
         lines[1:] = line + np.cumsum(breaks)[ends]
@@ -125,6 +134,11 @@ def typed_cells(rows: Sequence[Sequence[Any]], line: int) -> Cells:
     text = pa.array([repr(c).removesuffix(".0") if type(c) is float else str(c) for c in cells])
     ends = np.cumsum([len(row) + 1 for row in rows]) - 1
     return replace(_rows(text, ends, line + np.arange(len(rows))), values=values)
+
+
+def scratch(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array from Arrow's pool. NumPy would ask the system for fresh pages for each block."""
+    return np.ndarray(shape, dtype, pa.allocate_buffer(prod(shape) * np.dtype(dtype).itemsize))
 
 
 def _rows(text: Any, ends: np.ndarray, lines: np.ndarray) -> Cells:

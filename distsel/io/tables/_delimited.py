@@ -7,13 +7,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import IO
 
+import numpy as np
+
 from distsel.io._location import read_line
-from distsel.io.tables._cells import Cells, split_text
+from distsel.io.tables._cells import Cells, scratch, split_text
 from distsel.io.tables._numbers import is_number
 
-_BLOCK_CHARACTERS = 2**21
+_BLOCK_CHARACTERS, _PIECES = 2**21, 32
 _HEAD_LINES, _HEAD_LONG_LINES, _MOST_REMARKS = 100, 4, 10_000
 _PLINK_HEADER = re.compile(r"#?[FI]ID\s", re.I)
 
@@ -37,12 +40,15 @@ class DelimitedText:
         # R quotes text and leaves a missing value bare. Some programs quote every cell, as does GEO
         # all that describes a sample.
         self._quotes_mark_text = not re.search(r'"-?\d+[.,]\d+"|!Sample_', text)
-        self.head = self._split(*self._whole_rows(text))
+        self.head = self._split(*self._whole_rows(text.encode()))
 
     def blocks(self) -> Iterator[Callable[[], Cells]]:
         """Functions that each give the next rows, and may run on any thread."""
-        while text := self._file.read(_BLOCK_CHARACTERS):
-            yield partial(self._split, *self._whole_rows(text + read_line(self._file)))
+        # Small pieces are decoded within the processor's cache.
+        pieces = iter(lambda: self._file.read(_BLOCK_CHARACTERS // _PIECES).encode(), b"")
+        while block := list(islice(pieces, _PIECES)):
+            data = b"".join([*block, read_line(self._file).encode()])
+            yield partial(self._split, *self._whole_rows(data))
 
     def _split(self, data: bytes, line: int) -> Cells:
         if self.separator != " " and b" " in data and b' "' in data:
@@ -52,9 +58,8 @@ class DelimitedText:
         cells = split_text(data, self.separator, line)
         return replace(cells, quotes_mark_text=self._quotes_mark_text)
 
-    def _whole_rows(self, text: str) -> tuple[bytes, int]:
+    def _whole_rows(self, data: bytes) -> tuple[bytes, int]:
         """The text up to where its last row ends, and the line that it begins on."""
-        data = text.encode()
         if _count(data, b'"') % 2:
             data += self._rest_of_quoted_cell().encode()
         data += b"" if data.endswith(b"\n") else b"\n"
@@ -71,8 +76,9 @@ class DelimitedText:
 
 
 def _count(data: bytes, byte: bytes) -> int:
-    # For a rare byte, this is ten times as fast as `bytes.count`.
-    return len(data) - len(data.replace(byte, b""))
+    # NumPy counts several times faster than `bytes` does, and lets other threads run.
+    found = np.equal(np.frombuffer(data, np.uint8), ord(byte), out=scratch((len(data),), bool))
+    return int(np.count_nonzero(found))
 
 
 def _first_lines(file: IO[str]) -> str:
