@@ -16,9 +16,17 @@ from distsel._messages import some
 from distsel.data import is_missing, whole_if_possible
 from distsel.io._contents import Options
 from distsel.io.tables._layouts import PLINK_MISSING
-from distsel.io.tables._numbers import NO_NUMBER, NO_VALUE, StoredText, as_cells, marks
+from distsel.io.tables._numbers import (
+    NO_NUMBER,
+    NO_VALUE,
+    StoredNumber,
+    StoredText,
+    as_cells,
+    marks,
+)
 
 _NUMBER = re.compile(r"[-+]?\d{1,15}([.,]\d*)?(e[-+]?\d+)?", re.I)
+_SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 
 
 def clean_words(cells: np.ndarray, options: Options) -> list[str]:
@@ -27,15 +35,11 @@ def clean_words(cells: np.ndarray, options: Options) -> list[str]:
 
     @lru_cache(None, typed=True)
     def clean(cell: str) -> str:
-        if marks(options.missing, cell):
-            return ""
-        return (
-            cell
-            if isinstance(cell, StoredText)
-            else ""
-            if cell.casefold() in absent
-            else _text(cell)
-        )
+        if isinstance(cell, StoredText):
+            return "" if marks(options.missing, cell) else cell
+        text = cell if isinstance(cell, StoredNumber) else _text(cell)
+        is_absent = text.casefold() in absent or _SHEET_ERROR.fullmatch(text)
+        return "" if is_absent or marks(options.missing, text) else text
 
     return list(map(clean, cells.tolist()))
 

@@ -15,7 +15,7 @@ from distsel.identity import Samples, align_samples
 from distsel.io._contents import Options
 from distsel.io._labels import parse_labels, plink_labels
 from distsel.io._location import Location, parsing
-from distsel.io.tables._layouts import PLINK, PLINK_MISSING, plink_names, read_cls, recognise
+from distsel.io.tables._layouts import PLINK_MISSING, plink_names, read_cls
 from distsel.io.tables._numbers import as_cells, with_point
 from distsel.io.tables._reader import open_table
 from distsel.io.tables._roles import ROW_NUMBERS, find_column, id_like, label_like, require_column
@@ -161,9 +161,9 @@ def _find_key(table: SampleTable, ids: set[str], prefix: str) -> None:
         if is_pedigree and max(overlap(1), len(joined)) >= max(1, overlap(0), overlap(others[-1])):
             names = table.names = plink_names("", len(names), prefix) or []
     named = [j for j in others if id_like(names[j])]
-    if (known := recognise({0: names})) and known.layout is PLINK:
-        table.key, table.is_plink = known.id, True
-        others = [j for j in others if j >= known.n_leading]
+    if (iid := table.find("IID")) is not None:
+        table.key, table.is_plink = iid, True
+        others = [j for j in others if names[j].upper() not in ("FID", "SID", "PAT", "MAT")]
     elif len(others) == 1:
         cells = column(others[0])
         if len(set(cells)) == len(cells) > 2 and (named or 2 * overlap(others[0]) > len(cells)):

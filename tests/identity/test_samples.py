@@ -24,7 +24,7 @@ def cohort(tmp_path):
 
 
 @pytest.mark.parametrize("header", ["FID IID t\n", "#FID\tIID\tt\n", "fid  iid\tt\n", ""])
-@pytest.mark.parametrize("unknown", ["-9", "-9.0", "NA", "0"])
+@pytest.mark.parametrize("unknown", ["-9", "-9.0", "−9", "NA", "0"])
 def test_a_phenotype_file_is_matched_and_its_codes_are_missing(header, unknown, cohort, tmp_path):
     (tmp_path / "p").write_text(f"{header}5 100 2\n8 103 {unknown}\n7 102 1\n7 101 2\n")
     assert_array_equal(open_matrix(cohort, labels=tmp_path / "p").labels, [2, 1, np.nan, np.nan])
@@ -35,6 +35,7 @@ def test_a_phenotype_file_is_matched_and_its_codes_are_missing(header, unknown, 
     [
         ("#IID t\n104 0\n103 1\n102 1\n101 0\n", [0, 1, 1, 0]),
         ("#IID t\n104 0\n103 1\n102 1\n101 0\n99 2\n", [np.nan, 1, 1, np.nan]),
+        ("t,IID,FID\n-9,104,9\n1,103,8\n0,102,7\n2,101,7\n", [2, np.nan, 1, np.nan]),
         ("104 2\n103 -9\n102 1\n101 1\n", [1, 1, np.nan, 2]),
         ("0 104 a\n0 103 NONE\n0 102 b\n0 101 -9\n", [None, "b", None, "a"]),
         ("FID IID t\n1 101 1\n7 101 2\n8 103 1\n1 104 1\n", [2, np.nan, 1, np.nan]),

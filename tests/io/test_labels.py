@@ -100,7 +100,7 @@ def test_spellings_of_one_class_are_one_class(in_column):
 
 
 def test_na_is_missing_unless_the_user_or_the_file_says_otherwise(in_column):
-    cells = ["NA", "N/A", "[Not Available]", "", "?", "None", "null"]
+    cells = ["NA", "N/A", "[Not Available]", "", "#REF!", "None", "null"]
     assert in_column(cells).labels.tolist() == [*[None] * 5, "None", "null"]
     assert in_column(["NA", "EU", "?"], na_is_class=True).labels.tolist() == ["NA", "EU", None]
     assert_array_equal(in_column(["1", "NA", "2.0", "null"]).labels, [1, np.nan, 2, np.nan])

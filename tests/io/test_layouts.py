@@ -39,6 +39,7 @@ GENE_TABLES = {
     "cBioPortal": "Hugo_Symbol|Entrez_Gene_Id|a|b|c\nTP53|7157|1|2|3\n|7|40|50|60\n",
     "cBioPortal, by number": "Entrez_Gene_Id|a|b|c\nTP53|1|2|3\n7|40|50|60\n",
     "cBioPortal assays": "ENTITY_STABLE_ID|NAME|DESCRIPTION|a|b|c\nTP53|x||1|2|3\n7|y||40|50|60\n",
+    "cBioPortal, with units": "Hugo Symbol|a|b|c\n|TPM|TPM|TPM\nTP53|1|2|3\n7|40|50|60\n",
     "GEO": GEO,
 }
 

@@ -62,6 +62,10 @@ def find_layout(head: Cells, options: Options, ids: Set[str] | None = None) -> L
         names, start = _find_header(every, rows, full, width, options, ids)
     body = {i: row for i, row in rows.items() if i >= start}
     if names is not None:
+        first_rows = list(body.values())[:2]
+        if len(first_rows) == 2 and _holds_units(first_rows[0], first_rows[1], ids):
+            del body[start := min(body)]
+            start += 1
         if len(names) == width - 1 and any(len(row) == width and row[-1] for row in body.values()):
             names, known = ["", *names], known and recognise({0: ["", *names]})
         while len(names) > width and not names[-1]:
@@ -80,14 +84,11 @@ def _find_header(
 ) -> tuple[Row | None, int]:
     """The names and the first row of data. `rows` lack the remarks, and `full` the titles too."""
     top = _below_headings(full, options, ids)
-    below = {i: row for i, row in rows.items() if i > top}
     has_header = options.header
     if has_header is None:
-        has_header = _is_header(rows[top], list(below.values()), options, ids)
+        has_header = _is_header(rows[top], [r for i, r in rows.items() if i > top], options, ids)
     if has_header:
-        under = list(below.values())
-        units = len(under) > 1 and _holds_units(under[0], under[1], ids)
-        return rows[top], 1 + (min(below) if units else top)
+        return rows[top], top + 1
 
     # A first row with many empty cells is no title.
     top = min(top, *(i for i, row in rows.items() if i == top or _is_data(row, width)))

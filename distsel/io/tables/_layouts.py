@@ -89,7 +89,9 @@ class Match:
 
 def recognise(rows: dict[int, Row]) -> Match | None:
     """The known layout of a file that begins with these rows, if it has one."""
-    lines = {i: "".join(f"{cell}\t" for cell in row[:12]) for i, row in rows.items()}
+    lines = {
+        i: "".join(f"{cell}\t" for cell in row[:12]).replace(" ", "_") for i, row in rows.items()
+    }
     for layout in _KNOWN:
         if not re.match(layout.first_line, next(iter(lines.values()), ""), re.I):
             continue
