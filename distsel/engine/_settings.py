@@ -47,6 +47,11 @@ def worker_timeout() -> float:
     return parse_timedelta(dask.config.get("distsel.worker-timeout", "10s"))
 
 
+def scheduler_timeout() -> float:
+    """The seconds without an answer after which a fit gives its scheduler up."""
+    return parse_timedelta(dask.config.get("distsel.scheduler-timeout", "60s"))
+
+
 @cache
 def _machine_memory() -> int:
     """Physical memory, or a container's limit. `distributed` knows this, but is slow to import."""
