@@ -46,11 +46,11 @@ def run_rounds(
     `checkpoint_dir`, from which it must reach the same end. From a final state it yields nothing.
     `splits` are any subsets of rows that the fit works on, which a checkpoint must share too.
     """
-    job.announce()
     checkpoint = state = None
     if estimator.checkpoint_dir is not None:
         checkpoint = Checkpoint(estimator, job, training, splits)
-        state = checkpoint.load(state_type)
+        if state := checkpoint.load(state_type):
+            job.report(state.progress(), resumed=True)
     for state in solve(state):  # noqa: B020
         if checkpoint:
             checkpoint.save(state)

@@ -1,4 +1,5 @@
 from ._fetch import fetch_columns
+from ._fit_record import current_fit, record_fit
 from ._job import Job, Placement
 from ._launch import connect, local_cluster
 from ._plan import MemoryPlanError, Region, require_memory
@@ -17,9 +18,11 @@ __all__ = [
     "Region",
     "Slot",
     "connect",
+    "current_fit",
     "fetch_columns",
     "local_cluster",
     "local_threads",
+    "record_fit",
     "require_memory",
     "scratch_file",
     "single_threaded_blas",

@@ -13,45 +13,52 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import cloudpickle
 import dask
+import dask.utils
 import distributed
 import numpy as np
-from distributed.worker import thread_state
 
 import distsel
 from distsel.data import ColumnSource
-from distsel.engine import _dashboard
-from distsel.engine._members import Member, Members, WorkersChanged, logger
-from distsel.engine._parcel import Parcel
-from distsel.engine._plan import deal, reassign, require_memory
+from distsel.engine._dask_internals import in_task
+from distsel.engine._demand import Demand
+from distsel.engine._fit_record import FitRecord
+from distsel.engine._members import Member, Members, WorkersChanged
+from distsel.engine._plan import MemoryPlanError, deal
+from distsel.engine._shares import Needs, Share
 from distsel.engine._shelf import Layout, RemoteShelf, Scan, Shelf
 
 _MOST_ATTEMPTS = 8
 _MOST_SUMS = 4
-_REPORT_SECONDS = 0.2
 _LOSSES = (WorkersChanged, CancelledError, asyncio.CancelledError, distributed.KilledWorker)
 
 _checked_workers: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
-_with_page: weakref.WeakSet[Any] = weakref.WeakSet()
-cloudpickle.register_pickle_by_value(_dashboard)
+
+
+def find_client() -> Any:
+    """The current client, or None."""
+    if in_task():
+        return distributed.get_client()
+    try:
+        client = distributed.Client.current()
+    except ValueError:
+        return None
+    return client if client.status != "closed" and not client.asynchronous else None
 
 
 @contextmanager
 def current_client() -> Iterator[Any]:
     """The current client, or None. A task that fits gives its thread back to the worker."""
-    if hasattr(thread_state, "execution_state"):
+    if in_task():
         with distributed.worker_client() as client:
             yield client
-        return
-    try:
-        client = distributed.Client.current()
-    except ValueError:
-        client = None
-    yield client if client and client.status != "closed" and not client.asynchronous else None
+    else:
+        yield find_client()
 
 
 class Cluster:
@@ -59,49 +66,26 @@ class Cluster:
 
     remote = True
 
-    def __init__(self, client: Any, name: str) -> None:
-        self.client, self.members = client, Members(client)
-        members = self.members.current().values()
+    def __init__(self, client: Any, name: str, record: FitRecord) -> None:
+        self.client, self.demand = client, Demand(client)
+        self.members = Members(client, partial(_waiting, self.demand, record))
+        with ExitStack() as stack:
+            stack.callback(self.demand.release)
+            stack.enter_context(distributed.span(f"distsel {name}"))
+            members = sorted(self.members.current().values(), key=_thread_budget)
+            self._stack = stack.pop_all()
         self.n_threads = sum(member.threads for member in members)
         self.n_sums = min(self.n_threads, _MOST_SUMS)
-        tightest = min(members, key=lambda member: member.budget / member.threads)
-        self.budget, self.threads_per_worker = tightest.budget, tightest.threads
+        self.tightest_thread_budget = _thread_budget(members[0])
+        self.budget, self.threads_per_worker = members[-1].budget, members[-1].threads
         # Elsewhere a client may only be able to reach the scheduler, and its own setting holds.
         self.direct = True if isinstance(client.cluster, distributed.LocalCluster) else None
-        self._report_due = False
-        self._stack = ExitStack()
-        self._stack.enter_context(distributed.span(f"distsel {name}"))
 
     def place(
         self, source: ColumnSource, layout: Layout, costs: np.ndarray, scratch: int
     ) -> ClusterShelves:
-        return ClusterShelves(self, source, layout, costs, scratch / self.threads_per_worker)
-
-    def publish(self, message: dict[str, Any]) -> None:
-        """Tell the dashboard. Reports of quick rounds are sent a few times a second at most."""
-        self._report = message | {"client": self.client.id}
-        if message["status"] != "running":
-            with suppress(ConnectionError):
-                self.members.wait_for(self._send_report)
-        elif not self._report_due:
-            self._report_due = True
-            self.client.loop.add_callback(self._send_report, _REPORT_SECONDS)
-
-    async def _send_report(self, delay: float = 0) -> None:
-        await asyncio.sleep(delay)
-        self._report_due = False
-        scheduler, page = self.client.scheduler, _dashboard.FitsPage
-        try:
-            if self.client not in _with_page:
-                _with_page.add(self.client)
-                plugin = cloudpickle.dumps(page())
-                await scheduler.register_scheduler_plugin(
-                    plugin=plugin, name=page.name, idempotent=True
-                )
-            await scheduler.log_event(topic=_dashboard.TOPIC, msg=self._report)
-        except Exception:
-            # The page rests on Dask's internals, and no fault of its own may fail a fit.
-            logger.debug("Could not update the dashboard's distsel page.", exc_info=True)
+        per_thread = scratch // min(self.threads_per_worker, len(costs))
+        return ClusterShelves(self, source, layout, costs, per_thread)
 
     def close(self) -> None:
         self._stack.close()
@@ -168,12 +152,12 @@ class ClusterShelves:
         source: ColumnSource,
         layout: Layout,
         costs: np.ndarray,
-        scratch_per_thread: float,
+        scratch_per_thread: int,
     ) -> None:
         self._cluster, self._source, self._layout = cluster, source, layout
-        self._costs, self._scratch_per_thread = costs, scratch_per_thread
+        self._costs, self._needs = costs, Needs(source, layout, costs, scratch_per_thread)
         self._members: dict[str, Member] = {}
-        self._owned: dict[str, np.ndarray] = {}
+        self._shares: dict[str, Share] = {}
         self._shelves: dict[str, Any] = {}
 
     def scan(self, scan: Scan, blocks: np.ndarray) -> list[Any]:
@@ -207,30 +191,36 @@ class ClusterShelves:
         wanted = np.zeros(len(self._costs), dtype=bool)
         wanted[blocks] = True
         tasks = [
-            (worker, self._shelves[worker], payload, _packed(lane), _packed(owned))
-            for worker, owned in self._owned.items()
-            for lane in deal(
-                owned[wanted[owned]], self._costs, np.ones(self._members[worker].threads)
-            )
+            (worker, self._shelves[worker], (payload, _packed(lane), _packed(owned)))
+            for worker, (owned, threads, _) in self._shares.items()
+            for lane in deal(owned[wanted[owned]], self._costs, np.ones(threads))
             if len(lane)
         ]
-        return self._cluster.run(scan.name, operator.call, tasks, scan.summed)
+        # The scheduler unpickles a task's function, and its Python may lack `operator.call`.
+        return self._cluster.run(scan.name, dask.utils.apply, tasks, scan.summed)
 
     def _follow(self, members: dict[str, Member]) -> None:
         """Give every member its share of the blocks, and a shelf that can make them."""
         if members != self._members:
             self._cluster.check_versions(members)
-            threads = {worker: member.threads for worker, member in members.items()}
-            owned = reassign(self._owned, threads, self._costs)
+            try:
+                shares = self._needs.share_out(members, self._shares)
+            except MemoryPlanError:
+                # The worker that had the room may be restarting.
+                if self._members and self._cluster.members.wait_for_newcomer():
+                    raise WorkersChanged from None
+                raise
+            n_threads = sum(member.threads for member in members.values())
+            self._cluster.demand.ask_for_threads(self._costs, n_threads)
             for worker in list(self._shelves):
-                gains = worker in owned and not np.isin(owned[worker], self._owned[worker]).all()
-                if worker not in owned or (gains and not self._source.portable):
+                owned = self._shares[worker].blocks
+                gains = worker in shares and not np.isin(shares[worker].blocks, owned).all()
+                if worker not in shares or (gains and not self._source.portable):
                     self._shelves.pop(worker).release()
-            self._members = members
-            self._owned = {worker: blocks for worker, blocks in owned.items() if len(blocks)}
+            self._members, self._shares = members, shares
         bare = [
             worker
-            for worker in self._owned
+            for worker in self._shares
             if worker not in self._shelves or self._shelves[worker].status != "finished"
         ]
         # Parcels are made one at a time, to bound what the driver holds.
@@ -238,31 +228,39 @@ class ClusterShelves:
             self._send({worker: self._new_shelf(worker) for worker in group})
 
     def _new_shelf(self, worker: str) -> Shelf:
-        member, source = self._members[worker], self._source
-        budget = member.budget - int(self._scratch_per_thread * member.threads)
+        (blocks, _, budget), source = self._shares[worker], self._source
         if not source.portable:
-            source = Parcel(source, [self._layout.regions[i] for i in self._owned[worker]])
-            advice = "add workers, or pass a store (distsel.write_matrix) that they can stream"
-            what = "Its share of this in-memory matrix"
-            require_memory(source.nbytes, member.budget, what, "on each worker", advice)
+            source = self._needs.parcel(blocks)
             source.fill()
             budget -= source.nbytes
-        return RemoteShelf(source, self._layout, budget >> member.n_pauses)
+        return RemoteShelf(source, self._layout, budget >> self._members[worker].n_pauses)
 
     def _send(self, shelves: dict[str, Shelf]) -> None:
         client = self._cluster.client
 
-        async def send(worker: str, shelf: Shelf) -> None:
+        async def send(worker: str, shelf: Shelf) -> Any:
             # Scattered, a store's credentials never become part of a task, which Dask may log.
             key = f"distsel-blocks-{uuid.uuid4().hex}"
             sent = await client.scatter(
                 {key: shelf}, workers=[worker], direct=self._cluster.direct, asynchronous=True
             )
-            self._shelves[worker] = sent[key]
+            return sent[key]
 
-        self._cluster.members.wait_for(
+        futures = self._cluster.members.wait_for(
             lambda: asyncio.gather(*(send(*item) for item in shelves.items())), set(shelves)
         )
+        self._shelves |= zip(shelves, futures, strict=True)
+
+
+def _thread_budget(member: Member) -> int:
+    return member.budget // member.threads
+
+
+@contextmanager
+def _waiting(demand: Demand, record: FitRecord) -> Iterator[None]:
+    demand.ask_for_a_worker()
+    with record.waiting():
+        yield
 
 
 def _packed(blocks: np.ndarray) -> bytes:

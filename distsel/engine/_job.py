@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import operator
 import sys
-import time
-import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial, reduce
@@ -15,6 +13,7 @@ import numpy as np
 
 from distsel.data import ALL, ArraySource, Block, ColumnSource, read_block
 from distsel.engine import _settings
+from distsel.engine._fit_record import FitRecord, current_fit
 from distsel.engine._plan import Region, cut, require_memory
 from distsel.engine._progress import Progress, ProgressBar
 from distsel.engine._shelf import Layout, Prepare, Scan
@@ -50,7 +49,8 @@ class Job:
 
     Parameters
     ----------
-    name : what the progress bar and the dashboard call this job.
+    name : what the progress bar and Dask's span call this job. So does the dashboard, if the job
+        reports rounds outside of any fit.
     verbose : whether to show a progress bar.
     local : whether to keep to this process's threads even if there is a client.
 
@@ -58,39 +58,38 @@ class Job:
     ----------
     n_threads : the threads of all workers together.
     n_sums : how many results of `Placement.sum` the driver may hold at once.
-    thread_budget : the bytes that one worker thread may use.
+    thread_budget : the bytes that any one worker thread may use. Size things by this.
+    roomiest_thread_budget : the same on the worker with most to spare. Refuse only what exceeds
+        this, since a smaller worker takes part with fewer threads, or with none.
     driver_budget : the bytes that this process may use.
     round_trip_bytes : how much is better sent on the off chance than asked for in another scan.
     """
 
     def __init__(self, name: str, *, verbose: bool = False, local: bool = False) -> None:
         self.name, self._verbose, self._local = name, verbose, local
-        self.bytes_scanned = 0.0
-        self._id = uuid.uuid4().hex
-        self._rounds = self._reserved = 0
-        self._published = -float("inf")
-        self._progress = Progress(0, 1)
-        self._first: tuple[float, float] | None = None
+        self._record = current_fit() or FitRecord(name)
+        self._in_fit = self._record is current_fit()
+        self._reserved = 0
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._workers = self._find_workers(stack)
             stack.callback(self._workers.close)
             self.n_threads, self.n_sums = self._workers.n_threads, self._workers.n_sums
-            self.thread_budget = self._workers.budget // self._workers.threads_per_worker
+            self.thread_budget = self._workers.tightest_thread_budget
+            self.roomiest_thread_budget = self._workers.budget // self._workers.threads_per_worker
             self.driver_budget = _settings.memory_budget()
             self.round_trip_bytes = _ROUND_TRIP_BYTES * self._workers.remote
             self._bar = ProgressBar(self.name) if self._verbose else None
             if self._bar:
                 stack.callback(self._bar.close)
-            self._started = time.monotonic()
             self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         with self._stack:
-            if self._published > -float("inf"):
-                self._publish("failed" if error_type else "finished")
+            if not self._in_fit:
+                self._record.end(error)
 
     def _find_workers(self, stack: ExitStack) -> Threads | Cluster:
         # Nobody can have a client unless distributed is loaded, and loading it is slow.
@@ -98,7 +97,7 @@ class Job:
             from distsel.engine._cluster import Cluster, current_client
 
             if client := stack.enter_context(current_client()):
-                return Cluster(client, self.name)
+                return Cluster(client, self.name, self._record)
         return Threads()
 
     def require_driver_memory(self, needed: float, what: str, advice: str = "") -> None:
@@ -181,7 +180,7 @@ class Job:
         claims = np.zeros_like(costs) if free else costs if keep else np.full_like(costs, never)
         layout = Layout(regions, prepare, claims, spill, _shared_chunks(source, regions))
         shelves = self._workers.place(source, layout, costs, scratch + self._reserved)
-        placement = Placement(self, regions, shelves, costs)
+        placement = Placement(self._record, regions, shelves, costs)
         self._stack.callback(placement.release)
         return placement
 
@@ -199,55 +198,31 @@ class Job:
         sliced = all(isinstance(i, slice) for r in regions for i in (r.rows, r.columns))
         return sliced and (source.resident or (self._workers.remote and not source.portable))
 
-    def announce(self) -> None:
-        """Put the job on the dashboard before its first round ends."""
-        self._publish("running")
+    @property
+    def watched(self) -> bool:
+        """Whether a progress bar or a dashboard shows what is reported."""
+        return bool(self._verbose) or self._record.shown
 
-    def report(self, progress: Progress) -> None:
-        """Show the end of a round on the progress bar and the dashboard."""
-        self._rounds += 1
-        self._progress = progress
-        if self._first is None:
-            self._first = time.monotonic(), progress.done
+    def report(self, progress: Progress, *, resumed: bool = False) -> None:
+        """Show the end of a round, or the round that a `resumed` fit goes on from."""
         if self._bar:
             self._bar.show(progress)
-        self._publish("running")
-
-    def _publish(self, status: str) -> None:
-        self._published = time.monotonic()
-        self._workers.publish(
-            {
-                **{
-                    name: value if isinstance(value, str | None) else float(value)
-                    for name, value in vars(self._progress).items()
-                },
-                "id": self._id,
-                "name": self.name,
-                "status": status,
-                "round": self._rounds,
-                "seconds": self._published - self._started,
-                "seconds_left": self._seconds_left(),
-                "bytes_scanned": self.bytes_scanned,
-            }
-        )
-
-    def _seconds_left(self) -> float | None:
-        """At the pace since the first round, which may have had to read and prepare the blocks."""
-        done, total = self._progress.done, self._progress.total
-        if self._first is None or done == 0:
-            return None
-        since, before = self._first if done > self._first[1] else (self._started, 0)
-        return float((self._published - since) * max(total - done, 0) / (done - before))
+        if not self._in_fit:
+            self._record.show()
+        if resumed:
+            self._record.resume(progress)
+        else:
+            self._record.advance(progress)
 
 
 class Placement:
     """Blocks on their workers, ready to be scanned."""
 
     def __init__(
-        self, job: Job, regions: Sequence[Region], shelves: Any, costs: np.ndarray
+        self, record: FitRecord, regions: Sequence[Region], shelves: Any, costs: np.ndarray
     ) -> None:
         self.regions = regions
-        self._job, self._shelves, self._costs = job, shelves, costs
+        self._record, self._shelves, self._costs = record, shelves, costs
 
     def scan(
         self,
@@ -272,8 +247,9 @@ class Placement:
         blocks = np.arange(len(self.regions)) if only is None else np.unique(only)
         if len(blocks) == 0:
             return []
-        self._job.bytes_scanned += float(self._costs[blocks].sum())
-        return self._shelves.scan(Scan(name, function, state, read_ahead, summed), blocks)
+        results = self._shelves.scan(Scan(name, function, state, read_ahead, summed), blocks)
+        self._record.count_scan(float(self._costs[blocks].sum()))
+        return results
 
     def sum(self, name: str, function: Callable[..., _Result], *state: Any) -> _Result:
         """A `scan`'s results, merged with `+=`. On a cluster the workers do most of that."""

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import logging
+import signal
 import socket
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from typing import Any
 
 import dask.config
@@ -28,15 +31,21 @@ def local_cluster(workers: int, **options: Any) -> Iterator[Any]:
     from distributed import LocalCluster
 
     defaults = {
-        "threads_per_worker": max(dask.system.CPU_COUNT // workers, 1),
+        "threads_per_worker": max(dask.system.CPU_COUNT // max(workers, 1), 1),
         "dashboard_address": f"127.0.0.1:{_dashboard_port()}",
         "worker_dashboard_address": "127.0.0.1:0",
         "silence_logs": logging.CRITICAL,
     }
-    with (
-        dask.config.set(WORKER_CONFIG),
-        LocalCluster(n_workers=workers, host="127.0.0.1", **defaults | options) as cluster,
-    ):
+
+    def start() -> Any:
+        _hide_ctrl_c()
+        cluster = LocalCluster(n_workers=workers, host="127.0.0.1", **defaults | options)
+        return stack.enter_context(cluster)
+
+    with dask.config.set(WORKER_CONFIG), ExitStack() as stack:
+        # After Ctrl-C this waits for the start to end, since half a cluster cannot be closed.
+        with ThreadPoolExecutor(1, "distsel-launch") as launcher:
+            cluster = launcher.submit(start).result()
         yield cluster
 
 
@@ -51,9 +60,27 @@ def connect(
 
     from distributed import Client
 
+    from distsel.engine._reporter import install_page
+
     with ExitStack() as stack:
-        cluster = workers and stack.enter_context(local_cluster(workers, **options))
-        yield stack.enter_context(Client(cluster or scheduler))
+        cluster = None
+        if workers is not None:
+            cluster = stack.enter_context(local_cluster(workers, **options))
+        client = stack.enter_context(Client(scheduler if cluster is None else cluster))
+        install_page(client)
+        yield client
+
+
+def _hide_ctrl_c() -> None:
+    """Keep Ctrl-C from this thread, and from every thread and process that descends from it.
+
+    A terminal sends it to the workers too, and each would die with a traceback. It is for the
+    driver to stop them.
+    """
+    if hasattr(signal, "pthread_sigmask"):
+        # Started later, the tracker would lift the block.
+        resource_tracker.ensure_running()
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
 
 
 def _dashboard_port() -> int:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -69,18 +70,53 @@ def deal(blocks: np.ndarray, sizes: np.ndarray, shares: np.ndarray) -> list[np.n
     return np.split(blocks, np.searchsorted(ends - sizes[blocks] / 2, bounds, "right"))
 
 
+def fair_shares(threads: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """Each worker's share of the work, given the share of it that each has `room` to keep.
+
+    Shares follow threads, but nobody gets more than it can keep while another has room.
+    """
+    if room.sum() <= 1:
+        return room + (1 - room.sum()) * threads / threads.sum()
+    shares, work_left, threads_left = np.empty(len(room)), 1.0, threads.sum()
+    for worker in np.argsort(room / threads):
+        shares[worker] = min(room[worker], work_left * threads[worker] / threads_left)
+        work_left, threads_left = work_left - shares[worker], threads_left - threads[worker]
+    return shares
+
+
 def reassign(
-    owned: Mapping[_Owner, np.ndarray], threads: Mapping[_Owner, int], sizes: np.ndarray
+    owned: Mapping[_Owner, np.ndarray], shares: Mapping[_Owner, float], sizes: np.ndarray
 ) -> dict[_Owner, np.ndarray]:
     """Give each worker its share of the blocks, moving as few as possible."""
-    per_thread = sizes.sum() / sum(threads.values())
+    per_share = sizes.sum() / sum(shares.values())
     free = np.ones(len(sizes), dtype=bool)
     kept, room = {}, []
-    for worker, count in threads.items():
+    for worker, share in shares.items():
         blocks = owned.get(worker, np.empty(0, dtype=np.intp))
-        quota = per_thread * count
+        quota = per_share * share
         kept[worker] = blocks[np.cumsum(sizes[blocks]) - sizes[blocks] / 2 < quota]
         free[kept[worker]] = False
         room.append(max(quota - sizes[kept[worker]].sum(), 0.0))
     moved = deal(np.flatnonzero(free), sizes, np.array(room))
     return {worker: np.union1d(kept[worker], new) for worker, new in zip(kept, moved, strict=True)}
+
+
+def shed(
+    owned: Mapping[_Owner, np.ndarray], fits: Callable[[_Owner, np.ndarray], bool]
+) -> dict[_Owner, np.ndarray] | None:
+    """Move the blocks that do not fit their worker to others. None if there is no room for all."""
+
+    def take(worker: _Owner, held: np.ndarray, offered: np.ndarray) -> int:
+        def too_many(count: int) -> bool:
+            return not fits(worker, np.union1d(held, offered[:count]))
+
+        if len(offered) == 0 or not too_many(len(offered)):
+            return len(offered)
+        return bisect_left(range(1, len(offered) + 1), True, key=too_many)
+
+    kept = {worker: blocks[: take(worker, blocks[:0], blocks)] for worker, blocks in owned.items()}
+    spare = np.concatenate([blocks[len(kept[worker]) :] for worker, blocks in owned.items()])
+    for worker, held in kept.items():
+        count = take(worker, held, spare)
+        kept[worker], spare = np.union1d(held, spare[:count]), spare[count:]
+    return None if len(spare) else kept

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 
 @dataclass(frozen=True)
 class Progress:
-    """How far a fit has come. `total` may be an estimate, and may change from round to round."""
+    """How far a fit has come. `total` may be an estimate, and may change from round to round.
+
+    `rounds` is their count as the user knows it, such as `n_iter_`, where that is not `done`.
+    """
 
     done: float
     total: float
     measure: str = ""
     value: float = float("nan")
     n_features: int | None = None
+    rounds: int | None = None
 
     def describe(self) -> str:
         parts = [] if self.n_features is None else [f"{self.n_features} features"]
-        return ", ".join(parts + [f"{self.measure} {self.value:.4g}"] * bool(self.measure))
+        return ", ".join(filter(None, [*parts, self.describe_measure()]))
+
+    def describe_measure(self) -> str:
+        return "" if math.isnan(self.value) else f"{self.measure} {self.value:.4g}"
 
 
 class ProgressBar:

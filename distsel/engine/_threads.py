@@ -60,15 +60,13 @@ class Threads:
     def __init__(self) -> None:
         self.n_threads = self.threads_per_worker = self.n_sums = _settings.local_threads()
         self.budget = _settings.memory_budget()
+        self.tightest_thread_budget = self.budget // self.n_threads
         self.pool = ThreadPoolExecutor(self.n_threads, "distsel-scan")
 
     def place(
         self, source: ColumnSource, layout: Layout, costs: np.ndarray, scratch: int
     ) -> ThreadShelf:
         return ThreadShelf(self, Shelf(source, layout, self.budget - scratch), costs)
-
-    def publish(self, message: dict[str, Any]) -> None:
-        """There is no dashboard to tell."""
 
     def close(self) -> None:
         self.pool.shutdown(cancel_futures=True)

@@ -9,12 +9,12 @@ import zarr
 from distributed import get_task_stream
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from distsel import open_matrix
 from distsel.data import ArraySource
 from distsel.engine import Job, MemoryPlanError, _shelf, fetch_columns
-from distsel.engine._plan import cut, reassign
+from distsel.engine._plan import cut, fair_shares, reassign, shed
 
 
 class Counting(ArraySource):
@@ -181,3 +181,23 @@ def test_a_store_chunked_by_rows_is_not_read_again_for_every_block():
             assert_array_equal(column_sums(placement), X.sum(axis=0))
     assert len(placement.regions) > 10
     assert source.cells_read == X.size
+
+
+def test_shares_follow_threads_until_memory_runs_out():
+    threads = np.array([1, 1, 2])
+    assert_allclose(fair_shares(threads, np.array([9.0, 1, 5])), [0.25, 0.25, 0.5])
+    assert_allclose(fair_shares(threads, np.array([0.1, 1, 5])), [0.1, 0.3, 0.6])
+    assert_allclose(fair_shares(threads, np.array([0.1, 1, 0.55])), [0.1, 0.35, 0.55])
+    # The 40% that nobody can keep is read again on each pass, which takes threads.
+    assert_allclose(fair_shares(threads, np.array([0.0, 0.5, 0.1])), [0.1, 0.6, 0.3])
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1, max_size=5))
+def test_blocks_that_do_not_fit_go_to_workers_with_room(workers):
+    counts, rooms = np.array(workers).T
+    owned = dict(enumerate(np.split(np.arange(counts.sum()), counts.cumsum()[:-1])))
+    after = shed(owned, lambda worker, blocks: len(blocks) <= rooms[worker])
+    assert (after is None) == (counts.sum() > rooms.sum())
+    if after is not None:
+        assert sorted(np.concatenate(list(after.values()))) == list(range(counts.sum()))
+        assert all(len(after[worker]) <= room for worker, room in enumerate(rooms))
