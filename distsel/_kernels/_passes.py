@@ -24,7 +24,7 @@ def require_squares(
     """Refuse a job unless so many float64 matrices of `size` x `size` fit where they are needed."""
     limits = [
         (job.driver_budget, 8 * on_driver, "on the driver"),
-        (job.thread_budget, 8 * per_thread, "for each worker thread"),
+        (job.roomiest_thread_budget, 8 * per_thread, "for each worker thread"),
     ]
     budget, cell_bytes, where = max(limits, key=lambda limit: limit[1] / max(limit[0], 1))
     what = f"{what}, for its {size:,} x {size:,} matrices,"
@@ -47,7 +47,7 @@ def place_for_products(
     blocks = 0 if source.resident else 3 * size * depth * source.cell_bytes
     tile = 8 * min(size * depth, max(size * PRODUCT_DEPTH, TILE_CELLS))
     # What comes on top of the two squares is modest, and no reason to refuse a job.
-    scratch = max(min(16 * size**2 + blocks + tile, job.thread_budget), blocks)
+    scratch = max(min(16 * size**2 + blocks + tile, job.roomiest_thread_budget), blocks)
     return job.place(source, regions, scratch_bytes=scratch, keep=keep)
 
 
