@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import ColumnSelectorMixin, draw_seed, run_rounds
+from distsel._base import ColumnSelectorMixin, draw_seed, recorded, run_rounds
 from distsel.boost._estimator import SHARED_CONSTRAINTS
 from distsel.boost._negatives import MatrixSupplier, read_once, run_stages
 from distsel.boost._stages import CascadeSettings, CascadeState, Stage, solve_cascade
@@ -119,6 +119,7 @@ class CascadeClassifier(ClassifierMixin, ColumnSelectorMixin):
         tags.classifier_tags.multi_class = False
         return tags
 
+    @recorded("cascade")
     def fit(
         self,
         X: Any,

@@ -10,7 +10,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from distsel._base import MatrixEstimator
+from distsel._base import MatrixEstimator, recorded
 from distsel._kernels import project
 from distsel.data import compact
 from distsel.engine import Job
@@ -97,6 +97,7 @@ class FisherDiscriminant(
         self.weighting = weighting
         self.priors = priors
 
+    @recorded("discriminant")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the directions. `y` may be left out if `X` is a matrix with labels."""
         training = self._start_fit(X, y, sample_weight)

@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import MatrixEstimator, Training, run_rounds
+from distsel._base import MatrixEstimator, Training, recorded, run_rounds
 from distsel._kernels import Scaling, column_statistics
 from distsel.data import ColumnSource, compact
 from distsel.engine import Job, single_threaded_blas
@@ -137,6 +137,7 @@ class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
 
+    @recorded("learn kernels")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the weights and the SVM. `y` may be left out if `X` is a matrix with labels."""
         training = self._start_fit(X, y, sample_weight)
@@ -229,5 +230,5 @@ class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
                 f"MultipleKernelSVC stopped at a duality gap of {state.gap:.3g} after"
                 f" {state.n_solves} SVM solves. Raise tol={self.tol} or max_iter={self.max_iter}.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )

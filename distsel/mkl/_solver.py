@@ -59,7 +59,7 @@ class State:
     watched: np.ndarray | bool = True
 
     def progress(self) -> Progress:
-        return Progress(self.share_done, 1.0, "duality gap", self.gap)
+        return Progress(self.share_done, 1.0, "duality gap", self.gap, rounds=self.n_solves)
 
 
 @dataclass(frozen=True)

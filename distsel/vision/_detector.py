@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import Training, draw_seed, run_rounds
+from distsel._base import Training, draw_seed, record_data, recorded, run_rounds
 from distsel.boost import CascadeClassifier, CascadeSettings, CascadeState, solve_cascade
 from distsel.data import as_matrix
 from distsel.engine import Job
@@ -141,6 +141,7 @@ class CascadeDetector(BaseEstimator):
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
 
+    @recorded("detector")
     def fit(self, positives: Any, backgrounds: Any, boxes: Any = None) -> Self:
         """Train the stages.
 
@@ -160,6 +161,7 @@ class CascadeDetector(BaseEstimator):
         n_negatives = self.n_negatives or max(examples.per_stage, _FEWEST_NEGATIVES)
         # A checkpoint knows its fit by these pixels, and by the backgrounds' checksums.
         count = len(examples.given)
+        record_data(f"{count:,} positives, {len(pictures):,} backgrounds")
         pixels, codes = as_matrix(examples.given.reshape(count, -1)), np.zeros(count, int)
         training = Training(pixels, np.arange(count), count, np.array([1]), codes, None)
         with Job("detector", verbose=self.verbose) as job:
@@ -174,7 +176,7 @@ class CascadeDetector(BaseEstimator):
                 f"No stage was trained ({state.stop_reason}), so the detector finds nothing."
                 f" Backgrounds must be at least {self.window_[0]} x {self.window_[1]} pixels, not"
                 " flat, and unlike the positives.",
-                stacklevel=2,
+                stacklevel=3,
             )
         return self
 

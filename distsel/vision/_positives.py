@@ -72,7 +72,7 @@ def read_positives(
         warnings.warn(
             f"{len(sizes) - len(given)} of {len(sizes)} positives are left out: they are nearly"
             " flat, and a scan rejects such windows.",
-            stacklevel=3,
+            stacklevel=4,
         )
     count = len(given)
     if _is_symmetric(given) if mirror == "auto" else mirror:
