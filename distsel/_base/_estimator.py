@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from distsel._base._recording import record_data
 from distsel._base._training import Training, read_training
 from distsel.data import Block, FeatureMatrix, as_block, as_matrix, is_instance
 from distsel.engine import fetch_columns
@@ -40,12 +41,13 @@ class MatrixEstimator(BaseEstimator):
         """Check parameters and inputs, and set `classes_`, `n_features_in_` and the names."""
         self._validate_params()
         matrix = _non_empty(X)
+        record_data(matrix.source)
         if y is None and (y := matrix.labels) is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         if y is matrix.labels and sample_weight is None and (absent := is_missing(y)).any():
             message = f"{absent.sum():,} of the samples have no label, and are left out."
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=4)
             sample_weight = ~absent
         training = read_training(matrix, y, sample_weight)
         for fitted in [name for name in vars(self) if name.endswith("_")]:
