@@ -252,4 +252,4 @@ class BaseSVMClassifier(ClassifierMixin, BaseSVMSelector):
             )
         else:
             return
-        warnings.warn(message, UserWarning, stacklevel=3)
+        warnings.warn(message, UserWarning, stacklevel=4)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.utils._param_validation import Interval
 
-from distsel._base import Training, draw_seed
+from distsel._base import Training, draw_seed, recorded
 from distsel.data import ArraySource, as_vector, read_block
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMClassifier
@@ -112,6 +112,7 @@ class ForwardSVMSelectorCV(BaseSVMClassifier):
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
 
+    @recorded("cross-validate")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Select within each fold, choose the number of features, and train on all rows.
 

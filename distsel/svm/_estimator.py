@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from sklearn.utils._param_validation import Interval, RealNotInt
 
-from distsel._base import draw_seed
+from distsel._base import draw_seed, recorded
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMClassifier
 from distsel.svm._scanner import Scanner
@@ -124,6 +124,7 @@ class ForwardSVMSelector(BaseSVMClassifier):
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
 
+    @recorded("select")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Choose the columns, and train the classifier on them.
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from distsel._base import draw_seed
+from distsel._base import draw_seed, recorded
 from distsel.data import Column
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMSelector
@@ -111,6 +111,7 @@ class StabilitySelector(BaseSVMSelector):
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
 
+    @recorded("stability")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Select from each half, and keep the frequent features.
 
@@ -176,7 +177,7 @@ class StabilitySelector(BaseSVMSelector):
                 f"Among about {n_distinct:.0f} distinct features, no cut-off can keep {count} picks"
                 f" to max_false_discoveries={self.max_false_discoveries}. Each half picks fewer.",
                 UserWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
             count = int(np.sqrt(0.6 * budget))
         count = max(count, 1)
