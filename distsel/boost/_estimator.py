@@ -13,9 +13,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import ColumnSelectorMixin, Training, draw_seed, run_rounds
+from distsel._base import ColumnSelectorMixin, Training, draw_seed, recorded, run_rounds
 from distsel.boost._solver import BoostState, Turn, Validation, solve_boosting
 from distsel.boost._stumps import Stumps
+from distsel.boost._training_error import TrainingError
 from distsel.engine import Job
 
 SHARED_CONSTRAINTS: dict[str, list[Any]] = {
@@ -135,6 +136,7 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
 
+    @recorded("boost")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Boost on any matrix. `y` may be left out if `X` is a `FeatureMatrix` with labels."""
         training = self._start_fit(X, y, sample_weight)
@@ -176,8 +178,10 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
         if start and len(start.finished) == len(turns):
             return
         options = (weights, self.screen_error)
+        error = TrainingError(source, codes, weights, self._winners) if job.watched else None
         with StumpSearch(job, source, codes, *options, n_turns=len(turns)) as search:
-            yield from solve_boosting(search, turns, seed, start, bool(self.rebalance), validation)
+            rebalance = bool(self.rebalance)
+            yield from solve_boosting(search, turns, seed, start, rebalance, validation, error)
 
     def _boosts_together(self, state: BoostState | None) -> bool:
         if state:
@@ -276,8 +280,14 @@ class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
         return votes[:, 1] - self.vote_threshold * votes.sum(axis=1) + _TIE
 
     def _label(self, decisions: np.ndarray) -> np.ndarray:
-        codes = decisions.argmax(axis=1) if decisions.ndim == 2 else (decisions > 0).astype(int)
-        return self.classes_[codes]
+        return self.classes_[_codes(decisions)]
+
+    def _winners(self, votes: np.ndarray) -> np.ndarray:
+        return _codes(self._decide(votes))
+
+
+def _codes(decisions: np.ndarray) -> np.ndarray:
+    return decisions.argmax(axis=1) if decisions.ndim == 2 else (decisions > 0).astype(int)
 
 
 def _probabilities(decisions: np.ndarray) -> np.ndarray:

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import softmax
 
 from distsel.boost._rows import by_class
-from distsel.boost._stumps import ERROR, FEATURE, NO_STUMPS, Stumps
+from distsel.boost._stumps import FEATURE, NO_STUMPS, Stumps
+from distsel.boost._training_error import TrainingError
 from distsel.data import ColumnSource
 from distsel.engine import Progress
 
@@ -24,7 +25,8 @@ class BoostState:
 
     With early stopping, also the held-out rows' votes, and their loss after each stump. Where
     classes take turns against the rest, all that is of the current turn: `finished` has the stumps
-    of those that have ended, and `n_later` the rounds of those to come.
+    of those that have ended, and `n_later` the rounds of those to come. `training_error` is that of
+    all stumps together, and is worked out only for a fit that somebody watches.
     """
 
     n_rounds: int
@@ -37,13 +39,14 @@ class BoostState:
     stop_reason: str | None = None
     finished: list[np.ndarray] = field(default_factory=list)
     n_later: int = 0
+    training_error: float | None = None
 
     def progress(self) -> Progress:
-        error = self.table[-1, ERROR] if len(self.table) else np.nan
+        error = np.nan if self.training_error is None else self.training_error
         table = np.concatenate(self.finished if self.stop_reason else [*self.finished, self.table])
         left = self.n_later + (0 if self.stop_reason else self.n_rounds - len(self.table))
         n_features = len(set(table[:, FEATURE].tolist()))
-        return Progress(len(table), len(table) + left, "stump error", error, n_features)
+        return Progress(len(table), len(table) + left, "training error", error, n_features)
 
 
 @dataclass(frozen=True)
@@ -92,8 +95,13 @@ def solve_boosting(
     state: BoostState | None,
     rebalance: bool,
     validation: Validation | None,
+    error: TrainingError | None,
 ) -> Iterator[BoostState]:
     """Yield a state after every few rounds, until the last turn has a reason to stop."""
+    if error and state:
+        for turn, table in zip(turns, state.finished, strict=False):
+            error.begin_turn(turn.positive)
+            error.recount(table)
     for number in range(len(state.finished) if state else 0, len(turns)):
         n_rounds, positive = turns[number]
         rows, held = (
@@ -114,6 +122,9 @@ def solve_boosting(
                 finished=state.finished if state else [],
                 n_later=sum(turn.n_rounds for turn in turns[number + 1 :]),
             )
+        if error:
+            error.begin_turn(positive)
+            error.recount(state.table)
         for run in search.boost(weights, n_rounds - len(state.table), rebalance, positive):
             table = np.concatenate([state.table, run.table])
             state = replace(
@@ -125,6 +136,11 @@ def solve_boosting(
                 or ("all rounds" if len(table) == n_rounds else None),
             )
             state = held.follow(state) if held else state
+            if error and len(state.table) < len(table):
+                error.recount(state.table)
+            elif error:
+                error.add(run.table, run.is_left)
+            state = replace(state, training_error=error.value() if error else None)
             if state.stop_reason:
                 state = replace(state, finished=[*state.finished, state.table])
                 yield state
