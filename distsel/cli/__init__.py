@@ -54,6 +54,11 @@ def main() -> None:
     warnings.showwarning = lambda message, *_: say(f"Warning: {message}")  # type: ignore[assignment]
     try:
         app(prog_name="distsel")
+    except SystemExit as stop:
+        # So typer ends after Ctrl-C.
+        if stop.code == 130:
+            say("Interrupted.")
+        raise
     except Exception as error:
         # Libraries have errors of their own, as for absent credentials. The rest are our faults.
         expected = (ValueError, OSError, MemoryError, RuntimeError, ImportError)
