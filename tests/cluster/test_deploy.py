@@ -1,19 +1,16 @@
 """The several-hosts recipe of docs/clusters.md, with a network namespace for each host."""
 
 import json
-import os
-import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
 import distsel
 from tests.cluster.methods import fit
+from tests.cluster.programs import DEPLOY, ip, isolated_host
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
 SCHEDULER = "10.99.0.1"
 
 STRANGER = f"""
@@ -31,26 +28,15 @@ for address, security in [("tcp", None), ("tls", stranger)]:
 """
 
 
-def ip(command):
-    subprocess.run(["ip", *command.split()], check=True, capture_output=True)
-
-
 @pytest.fixture
 def hosts():
     """Commands that run a program on either of two hosts, which are joined by a cable."""
-    names = [f"distsel-{os.getpid()}-{host}" for host in (1, 2)]
-    if not shutil.which("ip") or os.geteuid() != 0:
-        pytest.skip("network namespaces need root and iproute2")
-    with ExitStack() as stack:
-        for name in names:
-            ip(f"netns add {name}")
-            stack.callback(ip, f"netns delete {name}")
-        ip(f"link add cable netns {names[0]} type veth peer name cable netns {names[1]}")
-        for number, name in enumerate(names, 1):
+    with isolated_host("1") as first, isolated_host("2") as second:
+        ip(f"link add cable netns {first} type veth peer name cable netns {second}")
+        for number, name in enumerate((first, second), 1):
             ip(f"-n {name} address add 10.99.0.{number}/24 dev cable")
             ip(f"-n {name} link set cable up")
-            ip(f"-n {name} link set lo up")
-        yield [["ip", "netns", "exec", name] for name in names]
+        yield [["ip", "netns", "exec", name] for name in (first, second)]
 
 
 def test_a_job_runs_across_hosts_over_tls_and_strangers_are_refused(hosts, store, tmp_path):
