@@ -3,13 +3,18 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-deployments lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# Each test says what it needs besides, and is skipped without it.
+test-deployments: $(VENV)/.installed-test
+	$(INSTALL) --editable ".[test-deployments]"
+	$(BIN)/pytest -m deployment -rs tests/cluster
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
