@@ -1,6 +1,8 @@
 """Select features on a SLURM cluster. Needs dask-jobqueue, and a store on a shared file system.
 
 deploy/with-tls.sh ~/distsel-tls python deploy/slurm.py genes.zarr -k 50 --jobs 8
+
+The cluster starts with no jobs, and submits as many as the store is worth, up to --jobs.
 """
 
 import argparse
@@ -14,11 +16,12 @@ from distributed import Client, Security
 import distsel
 
 
-def main():
+def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store")
     parser.add_argument("-k", type=int, required=True)
-    parser.add_argument("--jobs", type=int, default=4)
+    parser.add_argument("--jobs", type=int, default=4, help="the most jobs to run")
+    parser.add_argument("--min-jobs", type=int, default=0, help="jobs to wait for, and to keep")
     parser.add_argument("--cores", type=int, default=8, help="for each job")
     parser.add_argument("--memory", default="32GB", help="for each job")
     parser.add_argument("--walltime", default="02:00:00")
@@ -27,15 +30,20 @@ def main():
     parser.add_argument("--checkpoint-dir")
     parser.add_argument("--dry-run", action="store_true", help="print the job script and stop")
     arguments = parser.parse_args()
-
-    security = Security()
-    if not security.require_encryption:
+    if not 0 <= arguments.min_jobs <= arguments.jobs or arguments.jobs < 1:
+        parser.error("--jobs must be at least 1, and --min-jobs between 0 and --jobs")
+    if not Security().require_encryption:
         parser.error("run this through with-tls.sh: others on the network could use the scheduler")
+    return arguments
+
+
+def make_cluster(arguments):
+    security = Security()
     launcher = [
         Path(__file__).resolve().with_name("with-tls.sh"),
         Path(security.tls_ca_file).parent,
     ]
-    cluster = SLURMCluster(
+    return SLURMCluster(
         cores=arguments.cores,
         processes=1,
         memory=arguments.memory,
@@ -48,12 +56,18 @@ def main():
         scheduler_options={"dashboard_address": "127.0.0.1:8787"},
         worker_extra_args=["--dashboard-address", "127.0.0.1:0"],
     )
-    with cluster, Client(cluster):
+
+
+def main():
+    arguments = parse_arguments()
+    with make_cluster(arguments) as cluster, Client(cluster) as client:
         if arguments.dry_run:
             print(cluster.job_script())
             return
-        cluster.scale(jobs=arguments.jobs)
         matrix = distsel.open_matrix(arguments.store)
+        cluster.adapt(minimum_jobs=arguments.min_jobs, maximum_jobs=arguments.jobs)
+        if arguments.min_jobs:
+            client.wait_for_workers(arguments.min_jobs)
         selector = distsel.ForwardSVMSelector(
             arguments.k, checkpoint_dir=arguments.checkpoint_dir, verbose=True
         ).fit(matrix, matrix.labels)
