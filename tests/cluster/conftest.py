@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pytest
 
@@ -10,3 +12,16 @@ def store(tmp_path_factory):
     X = rng.normal(size=(150, 4000))
     y = X[:, ::400].sum(axis=1) + X[:, 1] * X[:, 2] > 0
     return distsel.write_matrix(tmp_path_factory.mktemp("cluster") / "X.zarr", X, labels=y)
+
+
+@pytest.fixture
+def said():
+    """The lines that distsel logs, and asyncio's tracebacks. A quiet cluster silences `caplog`."""
+    lines, handler = [], logging.Handler(logging.WARNING)
+    handler.emit = lambda record: lines.append(record.getMessage())
+    loggers = [logging.getLogger(name) for name in ("distsel", "asyncio")]
+    for logger in loggers:
+        logger.addHandler(handler)
+    yield lines
+    for logger in loggers:
+        logger.removeHandler(handler)

@@ -56,7 +56,7 @@ def assert_nothing_is_left(client):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_killed_worker_does_not_change_the_model(method, client, store, expected):
+def test_a_killed_worker_does_not_change_the_model(method, client, store, expected, said):
     model, n_scans = expected[method]
     rng = random.Random(method)
     moment, delay = rng.randrange(n_scans - 1), rng.uniform(0, 0.01)
@@ -67,6 +67,7 @@ def test_a_killed_worker_does_not_change_the_model(method, client, store, expect
         survivor = fit(method, store)
     assert victim not in client.nthreads()
     assert_same_model(survivor, model, store)
+    assert said == [f"distsel: lost the worker at {victim}. The fit goes on with the others."]
     client.wait_for_workers(2)
 
 
@@ -76,8 +77,8 @@ def test_an_in_memory_matrix_is_sent_again_when_every_worker_restarts(client, st
     assert_same_model(model, expected["select"][0], store)
 
 
-def test_a_frozen_worker_is_passed_over(client, store, expected):
-    pid = min(client.run(os.getpid).values())
+def test_a_frozen_worker_is_passed_over(client, store, expected, said):
+    address, pid = min(client.run(os.getpid).items())
     try:
         with (
             dask.config.set({"distsel.worker-timeout": "1.5s"}),
@@ -86,6 +87,8 @@ def test_a_frozen_worker_is_passed_over(client, store, expected):
             model = fit("select", store)
     finally:
         os.kill(pid, signal.SIGCONT)
+    gc.collect()
+    assert said == [f"distsel: lost the worker at {address}. The fit goes on with the others."]
     assert_same_model(model, expected["select"][0], store)
 
 

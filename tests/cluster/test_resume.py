@@ -18,18 +18,19 @@ from distributed import Client
 import distsel
 from tests.cluster.methods import before_each_scan, fit
 
-address, path, folder = sys.argv[1:]
+method, address, path, folder = sys.argv[1:]
 def die(scan):
     if os.path.exists(f"{folder}/checkpoint.npz"):
         os.kill(os.getpid(), signal.SIGKILL)
 with Client(address), before_each_scan(die):
-    fit("select", distsel.open_matrix(path), checkpoint_dir=folder)
+    fit(method, distsel.open_matrix(path), checkpoint_dir=folder)
 """
 
 
-def test_a_killed_driver_leaves_nothing_behind_and_the_fit_resumes(client, store, tmp_path):
+@pytest.mark.parametrize("method", ["select", "stability"])
+def test_a_killed_driver_leaves_nothing_behind_and_the_fit_resumes(method, client, store, tmp_path):
     stored = distsel.write_matrix(tmp_path / "X.zarr", store)
-    arguments = [client.scheduler.address, tmp_path / "X.zarr", tmp_path / "rounds"]
+    arguments = [method, client.scheduler.address, tmp_path / "X.zarr", tmp_path / "rounds"]
     driver = subprocess.run([sys.executable, "-c", KILLED_DRIVER, *arguments], check=False)
     assert driver.returncode == -signal.SIGKILL
     wait_until(
@@ -38,9 +39,9 @@ def test_a_killed_driver_leaves_nothing_behind_and_the_fit_resumes(client, store
     wait_until(lambda: client.run(gc.collect) and not any(client.run(kept_bytes).values()))
 
     with before_each_scan(lambda _: None) as scans:
-        resumed = fit("select", stored, checkpoint_dir=tmp_path / "rounds")
+        resumed = fit(method, stored, checkpoint_dir=tmp_path / "rounds")
     assert scans.count("rank features") == resumed.n_passes_ - 1
-    assert_same_model(resumed, fit("select", store), store)
+    assert_same_model(resumed, fit(method, store), store)
 
 
 @pytest.mark.parametrize("method", ITERATIVE)

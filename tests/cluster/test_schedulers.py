@@ -1,0 +1,106 @@
+"""Schedulers in a process of their own: bare, on another Python, or frozen."""
+
+import gc
+import os
+import signal
+import subprocess
+import sys
+import threading
+from urllib.request import urlopen
+
+import dask
+import distributed
+import pytest
+
+import distsel
+from distsel.engine import connect
+from tests.cluster.methods import METHODS, assert_same_model, fit, in_mid_fit
+from tests.cluster.programs import scheduler_process, worker_process
+
+# cloudpickle rebuilds a function from its bytecode, which is what crashes another Python.
+DIE_OF_BYTECODE_OR_DISTSEL = """
+import os, sys
+
+def check(event, arguments):
+    if event in ("import", "pickle.find_class") and arguments[0].startswith("distsel"):
+        os._exit(3)
+    if event == "pickle.find_class" and arguments[1] in ("_make_function", "_builtin_type"):
+        os._exit(4)
+
+sys.addaudithook(check)
+"""
+
+
+@pytest.fixture(scope="module")
+def bare_scheduler():
+    with (
+        scheduler_process(prelude=DIE_OF_BYTECODE_OR_DISTSEL) as (process, address),
+        worker_process(address),
+    ):
+        yield process, address
+
+
+def assert_fits_work_and_are_shown(address, store, methods):
+    expected = {method: fit(method, store) for method in methods}
+    with connect(scheduler=address) as client:
+        models = {method: fit(method, store) for method in methods}
+        from_memory = distsel.ForwardSVMSelector(30).fit(store.to_numpy(), store.labels)
+        with urlopen(client.dashboard_link.replace("/status", "/distsel?part")) as page:
+            assert page.read().count(b">finished<") == len(methods) + 1
+    for method, model in [*models.items(), ("select", from_memory)]:
+        assert_same_model(model, expected[method], store)
+
+
+def test_a_scheduler_is_sent_no_bytecode_and_needs_no_distsel(bare_scheduler, store):
+    process, address = bare_scheduler
+    assert_fits_work_and_are_shown(address, store, METHODS)
+    assert process.poll() is None
+
+
+@pytest.mark.deployment
+@pytest.mark.filterwarnings("ignore::distributed.versions.VersionMismatchWarning")
+@pytest.mark.parametrize("python", os.environ.get("OTHER_PYTHONS", "").split())
+def test_a_scheduler_may_run_on_another_python(python, store, tmp_path):
+    """OTHER_PYTHONS lists them, by path or by version, with spaces between."""
+    uv, other = [sys.executable, "-m", "uv", "--quiet"], tmp_path / "bin/python"
+    subprocess.run([*uv, "venv", "--python", python, tmp_path], check=True)
+    packages = [f"distributed=={distributed.__version__}", "bokeh"]
+    subprocess.run([*uv, "pip", "install", "--python", other, *packages], check=True)
+    with scheduler_process(other) as (process, address), worker_process(address):
+        assert_fits_work_and_are_shown(address, store, METHODS)
+        assert process.poll() is None
+
+
+def test_a_frozen_scheduler_is_given_up_after_the_stated_time(bare_scheduler, store, said):
+    process, address = bare_scheduler
+    try:
+        with (
+            dask.config.set({"distsel.scheduler-timeout": "1s"}),
+            connect(scheduler=address),
+            in_mid_fit(lambda: process.send_signal(signal.SIGSTOP)),
+            pytest.raises(ConnectionError, match=f"{address}: no answer for 1 s"),
+        ):
+            fit("select", store)
+    finally:
+        process.send_signal(signal.SIGCONT)
+    # asyncio complains of an abandoned task when it is collected.
+    gc.collect()
+    assert said == [
+        f"distsel: the scheduler at {address} does not answer. Waiting up to 1 s for it..."
+    ]
+
+
+def test_a_scheduler_that_only_stalls_costs_no_worker(bare_scheduler, store, said):
+    def stall():
+        process.send_signal(signal.SIGSTOP)
+        threading.Timer(3, process.send_signal, [signal.SIGCONT]).start()
+
+    process, address = bare_scheduler
+    with (
+        dask.config.set({"distsel.worker-timeout": "2.5s"}),
+        connect(scheduler=address),
+        in_mid_fit(stall),
+    ):
+        model = fit("select", store)
+    assert_same_model(model, fit("select", store), store)
+    assert not said
