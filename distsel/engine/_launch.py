@@ -66,9 +66,20 @@ def connect(
         cluster = None
         if workers is not None:
             cluster = stack.enter_context(local_cluster(workers, **options))
+        # Closed while it tries to reconnect, a client logs the attempt that it has cut short.
+        log, without_cancelled = logging.getLogger("distributed.client"), _WithoutCancelled()
+        log.addFilter(without_cancelled)
+        stack.callback(log.removeFilter, without_cancelled)
         client = stack.enter_context(Client(scheduler if cluster is None else cluster))
         install_page(client)
         yield client
+
+
+class _WithoutCancelled(logging.Filter):
+    def filter(self, record: logging.LogRecord) -> bool:
+        from asyncio import CancelledError
+
+        return not (record.exc_info and isinstance(record.exc_info[1], CancelledError))
 
 
 def _hide_ctrl_c() -> None:

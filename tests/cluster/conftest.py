@@ -16,10 +16,11 @@ def store(tmp_path_factory):
 
 @pytest.fixture
 def said():
-    """The lines that distsel logs, and asyncio's tracebacks. A quiet cluster silences `caplog`."""
+    """The lines that distsel logs, and any tracebacks. A quiet cluster silences `caplog`."""
     lines, handler = [], logging.Handler(logging.WARNING)
+    handler.addFilter(lambda record: record.name == "distsel" or bool(record.exc_info))
     handler.emit = lambda record: lines.append(record.getMessage())
-    loggers = [logging.getLogger(name) for name in ("distsel", "asyncio")]
+    loggers = [logging.getLogger(name) for name in ("distsel", "asyncio", "distributed.client")]
     for logger in loggers:
         logger.addHandler(handler)
     yield lines

@@ -16,6 +16,7 @@ import distsel
 from distsel.engine import connect
 from tests.cluster.methods import METHODS, assert_same_model, fit, in_mid_fit
 from tests.cluster.programs import scheduler_process, worker_process
+from tests.engine.test_job import wait_until
 
 # cloudpickle rebuilds a function from its bytecode, which is what crashes another Python.
 DIE_OF_BYTECODE_OR_DISTSEL = """
@@ -104,3 +105,18 @@ def test_a_scheduler_that_only_stalls_costs_no_worker(bare_scheduler, store, sai
         model = fit("select", store)
     assert_same_model(model, fit("select", store), store)
     assert not said
+
+
+def test_a_killed_scheduler_is_an_error_and_no_traceback(store, said):
+    def kill_once_the_fit_waits():
+        wait_until(lambda: said)
+        process.kill()
+
+    with scheduler_process() as (process, address):
+        threading.Thread(target=kill_once_the_fit_waits).start()
+        with (
+            pytest.raises(ConnectionError, match="Lost the connection"),
+            connect(scheduler=address),
+        ):
+            fit("select", store)
+    assert said == ["distsel: the cluster has no running workers. Waiting for one..."]
