@@ -66,20 +66,28 @@ def connect(
         cluster = None
         if workers is not None:
             cluster = stack.enter_context(local_cluster(workers, **options))
-        # Closed while it tries to reconnect, a client logs the attempt that it has cut short.
-        log, without_cancelled = logging.getLogger("distributed.client"), _WithoutCancelled()
-        log.addFilter(without_cancelled)
-        stack.callback(log.removeFilter, without_cancelled)
+        stack.enter_context(_quiet_disconnection())
         client = stack.enter_context(Client(scheduler if cluster is None else cluster))
         install_page(client)
         yield client
 
 
-class _WithoutCancelled(logging.Filter):
-    def filter(self, record: logging.LogRecord) -> bool:
-        from asyncio import CancelledError
+@contextmanager
+def _quiet_disconnection() -> Iterator[None]:
+    """Drop the tracebacks that a client logs when its scheduler dies. The fit's error says it."""
+    from asyncio import CancelledError
 
-        return not (record.exc_info and isinstance(record.exc_info[1], CancelledError))
+    from distributed.comm import CommClosedError
+
+    def wanted(record: logging.LogRecord) -> bool:
+        error = record.exc_info and record.exc_info[1]
+        return not isinstance(error, CancelledError | CommClosedError)
+
+    with ExitStack() as stack:
+        for log in map(logging.getLogger, ("distributed.client", "distributed.batched")):
+            log.addFilter(wanted)
+            stack.callback(log.removeFilter, wanted)
+        yield
 
 
 def _hide_ctrl_c() -> None:

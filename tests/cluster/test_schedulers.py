@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from urllib.request import urlopen
 
 import dask
@@ -93,16 +94,18 @@ def test_a_frozen_scheduler_is_given_up_after_the_stated_time(bare_scheduler, st
 
 def test_a_scheduler_that_only_stalls_costs_no_worker(bare_scheduler, store, said):
     def stall():
-        process.send_signal(signal.SIGSTOP)
-        threading.Timer(3, process.send_signal, [signal.SIGCONT]).start()
+        """The worker wakes last, so that the scheduler's first answer has no new heartbeat."""
+        for pid, seconds in (process.pid, 3), (worker, 3.5):
+            os.kill(pid, signal.SIGSTOP)
+            threading.Timer(seconds, os.kill, [pid, signal.SIGCONT]).start()
+        # Workers are looked at again once the last look is this old.
+        time.sleep(0.3)
 
     process, address = bare_scheduler
-    with (
-        dask.config.set({"distsel.worker-timeout": "2.5s"}),
-        connect(scheduler=address),
-        in_mid_fit(stall),
-    ):
-        model = fit("select", store)
+    with dask.config.set({"distsel.worker-timeout": "2.5s"}), connect(scheduler=address) as client:
+        (worker,) = client.run(os.getpid).values()
+        with in_mid_fit(stall):
+            model = fit("select", store)
     assert_same_model(model, fit("select", store), store)
     assert not said
 
