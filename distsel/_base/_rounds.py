@@ -50,7 +50,7 @@ def run_rounds(
     if estimator.checkpoint_dir is not None:
         checkpoint = Checkpoint(estimator, job, training, splits)
         if state := checkpoint.load(state_type):
-            job.report(state.progress(), resumed=True)
+            job.resume(state.progress())
     for state in solve(state):  # noqa: B020
         if checkpoint:
             checkpoint.save(state)

@@ -203,16 +203,21 @@ class Job:
         """Whether a progress bar or a dashboard shows what is reported."""
         return bool(self._verbose) or self._record.shown
 
-    def report(self, progress: Progress, *, resumed: bool = False) -> None:
-        """Show the end of a round, or the round that a `resumed` fit goes on from."""
+    def resume(self, progress: Progress) -> None:
+        """Show the round that the job goes on from, which an earlier one reached."""
+        self._record.resume(progress)
+        self._show(progress)
+
+    def report(self, progress: Progress) -> None:
+        """Show the end of a round on the progress bar and the dashboard."""
+        self._record.advance(progress)
+        self._show(progress)
+
+    def _show(self, progress: Progress) -> None:
         if self._bar:
             self._bar.show(progress)
         if not self._in_fit:
             self._record.show()
-        if resumed:
-            self._record.resume(progress)
-        else:
-            self._record.advance(progress)
 
 
 class Placement:

@@ -16,7 +16,7 @@ def reports(monkeypatch):
     class Reports(list):
         most = None
 
-    def report(job, progress, resumed=False):
+    def report(job, progress):
         seen.append(progress)
         if len(seen) == seen.most:
             raise InterruptedError
@@ -77,5 +77,5 @@ def test_a_resumed_fit_counts_the_stumps_of_its_checkpoint(reports, n_classes, t
     with pytest.raises(InterruptedError):
         model.fit(X, y)
     model = clone(model).set_params(verbose=True).fit(X, y)
-    assert 0 < reports[2].done < 10
+    assert 0 < reports[1].done < reports[-1].done == 10
     assert 0 < reports[-1].value == pytest.approx(1 - model.score(X, y))
