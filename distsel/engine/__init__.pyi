@@ -1,4 +1,5 @@
 from ._fetch import fetch_columns
+from ._fit_record import current_fit, record_fit
 from ._job import Job, Placement
 from ._launch import connect, local_cluster
 from ._panels import Panel, count_missing, missing_in, panels, smallest_dtype
@@ -24,12 +25,14 @@ __all__ = [
     "Spool",
     "connect",
     "count_missing",
+    "current_fit",
     "fetch_columns",
     "in_order",
     "local_cluster",
     "local_threads",
     "missing_in",
     "panels",
+    "record_fit",
     "require_memory",
     "scratch_file",
     "single_threaded_blas",
