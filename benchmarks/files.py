@@ -74,6 +74,27 @@ def convert(arguments, shape):
             print_row(f"{rows:,} x {n_columns:,}", path.stat().st_size // 10**6, *ours, *peer)
 
 
+def beds(_):
+    """Each chromosome has its own copy of the .fam. The beds hold no data, and take no room."""
+    from bed_reader import open_bed
+
+    n_people, n_variants = 500_000, 30_000
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"chr{c}.bed") for c in range(1, 23)]
+        people = "".join(f"F{i} I{i} 0 0 {1 + i % 2} {1 + i % 3 // 2}\n" for i in range(n_people))
+        for c, path in enumerate(paths, 1):
+            path.with_suffix(".fam").write_text(people)
+            lines = (f"{c}\trs{c}_{j}\t0\t{100 * j + 1}\tA\tG\n" for j in range(n_variants))
+            path.with_suffix(".bim").write_text("".join(lines))
+            path.write_bytes(b"\x6c\x1b\x01")
+            os.truncate(path, 3 + n_variants * n_people // 4)
+        print_row("opening", "seconds", header=True)
+        print_row("one bed", best_time(lambda: distsel.open_matrix(paths[0]), 2)[0])
+        print_row("22 beds", best_time(lambda: distsel.open_matrix(paths), 2)[0])
+        peer = best_time(lambda: [open_bed(path).properties for path in paths], 1)[0]
+        print_row("22 beds, with bed-reader", peer)
+
+
 def start(arguments):
     print_row("command", "seconds", header=True)
     print_row("distsel --help", seconds(*DISTSEL, "--help"))
@@ -229,6 +250,7 @@ if __name__ == "__main__":
         "public": public,
         "tall": lambda arguments: convert(arguments, "tall"),
         "wide": lambda arguments: convert(arguments, "wide"),
+        "beds": beds,
         "formats": formats,
         "start": start,
         "write": write,
