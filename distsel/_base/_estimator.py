@@ -15,7 +15,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from distsel._base._recording import record_data
 from distsel._base._training import Training, read_training
-from distsel._messages import some
 from distsel.data import Block, FeatureMatrix, Flipped, as_block, as_matrix, is_instance, is_missing
 from distsel.engine import fetch_columns
 from distsel.identity import FeatureMatch, align_features, check_sample_order
@@ -76,7 +75,8 @@ class MatrixEstimator(BaseEstimator):
             X = X.toarray()
         matrix = _non_empty(X)
         match = self._match_columns(X, matrix, columns)
-        _warn_of_doubts(match)
+        for doubt in match.doubts():
+            warnings.warn(doubt, stacklevel=3)
         if match.flipped.any():
             matrix = copy(matrix)
             matrix.source = Flipped(matrix.source, match.columns[match.flipped])
@@ -103,28 +103,6 @@ class MatrixEstimator(BaseEstimator):
         """A few columns of the training data, read from `X`."""
         matrix, found = self._find_columns(X, columns)
         return as_block(fetch_columns(matrix.source, found), matrix.source.subset(columns=found))
-
-
-def _warn_of_doubts(match: FeatureMatch) -> None:
-    doubts = []
-    if match.unchecked:
-        doubts.append(
-            "The model cannot check alleles, since it or the data does not record them. Scores are"
-            " wrong unless the same alleles are counted as in training. To have them checked, fit"
-            " and predict from the genotype files, or from stores converted from those anew."
-        )
-    if match.moved:
-        doubts.append(
-            f"{len(match.moved):,} variants were matched by ID, at other positions than in"
-            " training. The data seems to be of another genome build."
-        )
-    if match.other_strand and match.ambiguous:
-        doubts.append(
-            "Some variants are on the other strand, and these A/T and C/G variants may be too:"
-            f" {some(match.ambiguous)}. They are taken as they are written."
-        )
-    for doubt in doubts:
-        warnings.warn(doubt, stacklevel=4)
 
 
 def _non_empty(X: Any) -> FeatureMatrix:

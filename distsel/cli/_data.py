@@ -72,7 +72,7 @@ _OPTIONS = {
         list[str] | None,
         "--missing",
         "VALUE",
-        "A number or word that marks a missing cell or label. Repeatable.",
+        "What marks a missing cell or label: any words, and one number. Repeatable.",
     ),
     "na_is_class": _option(bool | None, "--na-is-class", None, "The label NA is not missing."),
     "header": _option(bool | None, "--header/--no-header", None, "Whether a table has a header."),

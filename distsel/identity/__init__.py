@@ -1,7 +1,7 @@
 """Who is who: the only place where samples, or features, of two sources are matched."""
 
 from distsel.identity._features import FeatureMatch, align_features
-from distsel.identity._join import hstack, join_features, join_samples
+from distsel.identity._join import hstack, join_files
 from distsel.identity._samples import (
     Samples,
     align_labels,
@@ -18,7 +18,6 @@ __all__ = [
     "align_samples",
     "check_sample_order",
     "hstack",
-    "join_features",
-    "join_samples",
+    "join_files",
     "pedigree_ids",
 ]

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from distsel._messages import some
+from distsel.data import no_variants
 
 _COMPLEMENT = dict(zip("ACGT", "TGCA", strict=True))
 # PLINK 1 numbers the human chromosomes that others name.
@@ -16,6 +19,7 @@ _CHROMOSOMES = {"23": "X", "24": "Y", "25": "X", "XY": "X", "PAR1": "X", "PAR2":
 _CHROMOSOMES |= {"26": "MT", "M": "MT"}
 # The allele of a variant at which nobody in the cohort varies.
 _UNSEEN = ("0", ".")
+_RAW_NAME = re.compile(r"\S+_[ACGT0]+( \(\d+\))?")
 
 
 @dataclass
@@ -27,6 +31,8 @@ class FeatureMatch:
     flipped : which columns count the other allele.
     other_strand, moved : variants with complementary alleles; those found by ID elsewhere.
     ambiguous : A/T and C/G variants, whose strand cannot be told.
+    swapped_indels : flipped, though each may be the deletion where the model has the insertion.
+    by_order : columns of a .raw table that share their name, and so can only go by their order.
     unchecked : whether only one of the two sides knows its alleles.
     """
 
@@ -35,7 +41,38 @@ class FeatureMatch:
     other_strand: list[str] = field(default_factory=list)
     moved: list[str] = field(default_factory=list)
     ambiguous: list[str] = field(default_factory=list)
+    swapped_indels: list[str] = field(default_factory=list)
+    by_order: list[str] = field(default_factory=list)
     unchecked: bool = False
+
+    def doubts(self) -> Iterator[str]:
+        """What a user must know in order to trust the scores."""
+        if self.unchecked:
+            yield (
+                "The model cannot check alleles, since it or the data does not record them. Scores"
+                " are wrong unless the same alleles are counted as in training. To have them"
+                " checked, fit and predict from the genotype files, or convert those anew."
+            )
+        if self.moved:
+            yield (
+                f"{len(self.moved):,} variants were matched by ID, at other positions than in"
+                " training. The data seems to be of another genome build."
+            )
+        if self.other_strand and self.ambiguous:
+            yield (
+                "Some variants are on the other strand, and these A/T and C/G variants may be too:"
+                f" {some(self.ambiguous)}. They are taken as they are written."
+            )
+        if self.swapped_indels:
+            yield (
+                f"The indels {some(self.swapped_indels)} were flipped, but no ID shows that they"
+                " are not a deletion in the place of an insertion."
+            )
+        if self.by_order:
+            yield (
+                f"Several variants are named like {some(self.by_order)}, and are taken in the order"
+                " of the table. Use the bed files, or export with PLINK's include-alt."
+            )
 
 
 class _Fit(NamedTuple):
@@ -56,42 +93,73 @@ def align_features(
     `usual` is where the features were in the training data, if that was as wide.
     """
     match = FeatureMatch(np.full(len(names), -1), np.zeros(len(names), dtype=bool))
-    is_variant = np.zeros(len(names), bool) if variants is None else variants["effect_allele"] != ""
-    match.unchecked = variants is None and given_variants is not None
+    ours = no_variants(len(names)) if variants is None else variants
+    is_variant = ours["effect_allele"] != ""
     if variants is not None:
-        pairs = zip(variants["effect_allele"], variants["other_allele"], strict=True)
+        pairs = zip(ours["effect_allele"], ours["other_allele"], strict=True)
         match.ambiguous = names[[_COMPLEMENT.get(a) == b for a, b in pairs]].tolist()
-    if usual is not None and np.array_equal(given_names[usual], names):
-        if variants is None or given_variants is None:
-            match.unchecked |= bool(is_variant.any())
-        if variants is None or given_variants is None or (given_variants[usual] == variants).all():
-            match.columns = usual
-            return match
-
-    by_name = np.arange(len(names))
-    if variants is not None and given_variants is not None:
-        _find_variants(match, np.flatnonzero(is_variant), names, variants, given_variants)
-        by_name = np.flatnonzero(~is_variant)
-    place = (
-        dict(zip(given_names.tolist(), range(len(given_names)), strict=True))
-        if len(by_name)
-        else {}
-    )
-    for i in by_name.tolist():
-        match.columns[i] = place.get(names[i], -1)
-        if variants is not None and is_variant[i]:
-            match.unchecked |= match.columns[i] >= 0
-            # PLINK's .raw tables put the counted allele after the ID.
-            for flipped, allele in enumerate(variants[["effect_allele", "other_allele"]][i].item()):
-                if match.columns[i] < 0 and (raw := f"{variants['id'][i]}_{allele}") in place:
-                    match.columns[i], match.flipped[i] = place[raw], flipped
+    both_know = variants is not None and given_variants is not None
+    as_usual = usual is not None and np.array_equal(given_names[usual], names)
+    if usual is not None and as_usual and (not both_know or _same(given_variants, usual, ours)):
+        match.columns = usual
+        match.unchecked = not both_know and bool(is_variant.any() or given_variants is not None)
+    elif given_variants is not None and both_know:
+        _find_variants(match, np.flatnonzero(is_variant), names, ours, given_variants)
+        _find_names(match, np.flatnonzero(~is_variant), names, ours, given_names, None)
+    else:
+        _find_names(match, np.arange(len(names)), names, ours, given_names, given_variants)
     if (absent := match.columns < 0).any():
         why = " A variant must have the same position, or ID, and the same alleles, only once."
         raise ValueError(
             f"X lacks {absent.sum():,} of the feature names that the model uses:"
             f" {some(names[absent], 10)}.{why * bool((absent & is_variant).any())}"
         )
+    if not both_know and len(names) and _RAW_NAME.fullmatch(str(names[0])):
+        known = set(given_names.tolist())
+        match.by_order = [name for name in names if f"{name.split(' (')[0]} (2)" in known]
     return match
+
+
+def _same(given: Any, columns: np.ndarray, variants: np.ndarray) -> bool:
+    return np.array_equal(given[columns], variants)
+
+
+def _find_names(
+    match: FeatureMatch,
+    wanted: np.ndarray,
+    names: np.ndarray,
+    ours: np.ndarray,
+    given_names: np.ndarray,
+    given_variants: np.ndarray | None,
+) -> None:
+    """By name, or as PLINK's .raw tables name a variant: by its ID and the counted allele."""
+    if len(wanted) == 0:
+        return
+    place = {name: column for column, name in enumerate(given_names.tolist())}
+    raw_place: dict[str, tuple[int, bool]] = {}
+    if given_variants is not None and not place.keys() >= set(names[wanted]):
+        for column, variant in enumerate(given_variants):
+            raw_place |= {name: (column, flipped) for name, flipped in _raw_names(variant)}
+    for i, name, is_variant in zip(wanted, names[wanted], ours["id"][wanted] != "", strict=True):
+        if name in place:
+            match.columns[i] = place[name]
+            match.unchecked |= given_variants is not None or ours["effect_allele"][i] != ""
+        elif name in raw_place:
+            match.columns[i], match.flipped[i] = raw_place[name]
+        elif is_variant:
+            for raw, flipped in _raw_names(ours[i]):
+                if raw in place and match.columns[i] < 0:
+                    match.columns[i], match.flipped[i] = place[raw], flipped
+
+
+def _raw_names(variant: Any) -> list[tuple[str, bool]]:
+    """Its names in a .raw table, each with whether that counts the other allele."""
+    id, alleles = variant["id"], (variant["effect_allele"], variant["other_allele"])
+    return [
+        (name, flipped)
+        for flipped, (counted, other) in ((False, alleles), (True, alleles[::-1]))
+        for name in (f"{id}_{counted}", f"{id}_{counted}(/{other})")
+    ]
 
 
 def _find_variants(
@@ -110,6 +178,9 @@ def _find_variants(
         if fit is not None:
             match.columns[i], match.flipped[i], other_strand = fit
             match.other_strand += [names[i]] * other_strand
+            has_same_id = given["id"][fit.column] == ours["id"][i] != ""
+            if fit.flipped and _is_indel(ours[i]) and not has_same_id:
+                match.swapped_indels.append(names[i])
             if 0 != given["position"][fit.column] != ours["position"][i] != 0:
                 match.moved.append(names[i])
 
@@ -143,9 +214,17 @@ def _chromosome(variant: Any) -> str:
     return _CHROMOSOMES.get(name, name)
 
 
+def _is_indel(variant: Any) -> bool:
+    one, other = variant["effect_allele"], variant["other_allele"]
+    return one.startswith(other) or other.startswith(one)
+
+
 def _compare_alleles(ours: Any, theirs: Any) -> int | None:
     """0 if alike, 2 if on the other strand, 4 if an allele is unseen; and 1 more if swapped."""
     pair, given = ((v["effect_allele"], v["other_allele"]) for v in (ours, theirs))
+    two_rsids = ours["id"] != theirs["id"] and ours["id"][:2] == theirs["id"][:2] == "rs"
+    if two_rsids and _is_indel(ours):
+        return 0 if pair == given else None
     complement = tuple(map(_COMPLEMENT.get, pair))
     for rank, reading in enumerate((pair, pair[::-1], complement, complement[::-1])):
         if reading == given:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,36 @@ def hstack(matrices: Iterable[Any]) -> FeatureMatrix:
     """
     if not (parts := [as_matrix(matrix) for matrix in matrices]):
         raise ValueError("hstack needs at least one matrix.")
-    return join_features(parts, [f"matrix {i + 1}" for i in range(len(parts))])
+    return _join_features(parts, [f"matrix {i + 1}" for i in range(len(parts))])
 
 
-def join_features(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> FeatureMatrix:
+def join_files(
+    parts: Sequence[FeatureMatrix], titles: Sequence[str], features_in_rows: bool
+) -> FeatureMatrix:
+    """The columns of several files. Those of gene tables are samples, unless any are shared."""
+    if features_in_rows and all(part.sample_ids is not None for part in parts):
+        ids: list[Any] = [part.sample_ids for part in parts]
+        if len(set().union(*ids)) == sum(len(set(each)) for each in ids):
+            return _join_samples(parts, titles)
+    for (one, title), (other, other_title) in pairwise(zip(parts, titles, strict=True)):
+        if _have_the_same_features(one, other):
+            raise ValueError(
+                f"{title} and {other_title} have the same features, so they may hold different"
+                " samples, and files are joined by columns. Put all samples in one file. If these"
+                " are different measurements, rename them, or join them with distsel.hstack."
+            )
+    return _join_features(parts, titles)
+
+
+def _have_the_same_features(one: FeatureMatrix, other: FeatureMatrix) -> bool:
+    if one.feature_names is None or other.feature_names is None or one.shape[1] != other.shape[1]:
+        return False
+    if one.variants is not None and other.variants is not None:
+        return np.array_equal(one.variants, other.variants)
+    return one.shape[1] > 0 and set(one.feature_names) == set(other.feature_names)
+
+
+def _join_features(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> FeatureMatrix:
     """`hstack`, for parts that messages call by these titles."""
     parts = _with_the_same_rows(parts, titles)
     lead, filled = _widest(parts), [part for part in parts if part.shape[1]] or parts
@@ -60,7 +87,7 @@ def join_features(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> Feat
     )
 
 
-def join_samples(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> FeatureMatrix:
+def _join_samples(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> FeatureMatrix:
     """The samples of several matrices, whose features are matched by name."""
     names, sources = _names(parts[0]), []
     for part, title in zip(parts, titles, strict=True):
@@ -118,7 +145,10 @@ def _rows(part: FeatureMatrix, lead: FeatureMatrix, title: str) -> np.ndarray:
         raise ValueError(f"The matrices have {len(lead):,} and {len(part):,} rows, and no IDs.")
     if same_samples(lead, part):
         return np.arange(len(lead))
-    may_lack = lead.variants is not None and part.variants is None
+    # People may be absent from the tables of a genetic study, but not from one chromosome.
+    n_genotyped = sum(each.variants is not None for each in (lead, part))
+    has_families = lead.family_ids is not None or part.family_ids is not None
+    may_lack = n_genotyped == 1 or (n_genotyped == 0 and has_families)
     return align_samples(lead, part, title, may_lack=may_lack)
 
 

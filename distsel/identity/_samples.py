@@ -73,19 +73,27 @@ def same_samples(one: Samples | FeatureMatrix, other: Samples | FeatureMatrix) -
     return all(a == b for a, b in zip(_spellings(one), _spellings(other), strict=False))
 
 
-def align_labels(labels: Any, matrix: FeatureMatrix) -> np.ndarray:
-    """A vector in the order of the matrix's samples. A dict or a Series is matched by ID."""
-    given = _indexed_samples(labels)
+def align_labels(labels: Any, matrix: FeatureMatrix, source: Any = None) -> np.ndarray:
+    """A vector in the order of the matrix's samples. A dict or a Series is matched by ID.
+
+    `source` is what the matrix was made from.
+    """
+    given = Samples(None) if _share_an_index(source, labels) else _indexed_samples(labels)
     if isinstance(labels, Mapping):
         if matrix.sample_ids is None:
             raise ValueError("The labels are given by sample ID, but the data has no IDs.")
         given, labels = Samples(np.fromiter(labels, dtype=object)), list(labels.values())
     vector = as_vector(labels)
-    vector = vector[:, 0] if vector.shape[1:] == (1,) else vector
+    if (vector := vector[:, 0] if vector.shape[1:] == (1,) else vector).ndim != 1:
+        raise ValueError(f"Labels must have one dimension, not shape {vector.shape}.")
     if given.sample_ids is None or matrix.sample_ids is None or same_samples(matrix, given):
         check_label_count(vector, matrix.shape)
+        _warn_if_one_is_shuffled(source, labels, "labels")
         return vector
-    rows = align_samples(matrix, given, "the labels", may_lack=matrix.variants is not None)
+    # Row numbers that a filter has left could match most of a cohort's IDs by chance.
+    numbered = _is_pandas(labels) and may_be_row_numbers(labels.index)
+    may_lack = matrix.variants is not None and not numbered
+    rows = align_samples(matrix, given, "the labels", may_lack=may_lack)
     none: Any = np.nan if vector.dtype.kind in "biuf" else None
     return np.where(rows < 0, none, vector[rows]) if (rows < 0).any() else vector[rows]
 
@@ -95,10 +103,11 @@ def check_sample_order(X: Any, values: Any, name: str) -> None:
 
     It is not reordered, since scikit-learn's pipelines and scorers would still go by position.
     """
-    if not _is_pandas(values) or (_is_pandas(X) and values.index.equals(X.index)):
+    if not _is_pandas(values) or _share_an_index(X, values):
         return
     ours, given = _indexed_samples(X), _indexed_samples(values)
     if ours.sample_ids is None or given.sample_ids is None or same_samples(ours, given):
+        _warn_if_one_is_shuffled(X, values, name)
         return
     ids = f"X has {some(ours.sample_ids, 3)}, and {name} has {some(given.sample_ids, 3)}"
     # Cross-validation leaves row numbers on a Series that had no IDs.
@@ -108,9 +117,9 @@ def check_sample_order(X: Any, values: Any, name: str) -> None:
         warnings.warn(message, stacklevel=5)
         return
     raise ValueError(
-        f"{name} has other sample IDs than X, or the same in another order: {ids}. To match by ID,"
-        f" pass {name}.loc[X.index], or open X with distsel.open_matrix(X, labels=y). To match by"
-        f" position, pass {name}.to_numpy()."
+        f"{name} has other sample IDs than X, or the same in another order: {ids}. If the rows"
+        f" pair off as they stand, or an index holds only row numbers, pass {name}.to_numpy(). To"
+        f" match by ID, pass {name}.loc[X.index], or open X with distsel.open_matrix(X, labels=y)."
     )
 
 
@@ -122,6 +131,22 @@ def pedigree_ids(ids: Any, families: Any) -> Samples:
 
 def _is_pandas(value: Any) -> bool:
     return is_instance(value, "pandas", "Series") or is_instance(value, "pandas", "DataFrame")
+
+
+def _share_an_index(one: Any, other: Any) -> bool:
+    return _is_pandas(one) and _is_pandas(other) and one.index.equals(other.index)
+
+
+def _warn_if_one_is_shuffled(X: Any, values: Any, name: str) -> None:
+    """0, 1, 2, … are no IDs, but the same numbers in another order hint that they were meant so."""
+    if _is_pandas(X) and _is_pandas(values) and not _share_an_index(X, values):
+        numbered = may_be_row_numbers(X.index) and may_be_row_numbers(values.index)
+        if numbered and X.index.sort_values().equals(values.index.sort_values()):
+            warnings.warn(
+                f"{name} is matched to X by position, though its index has X's row numbers in"
+                f" another order. To match by those, pass {name}.loc[X.index].",
+                stacklevel=6,
+            )
 
 
 def _indexed_samples(holder: Any) -> Samples:

@@ -78,15 +78,15 @@ def check_options_were_used(parts: list[Contents], options: Options) -> None:
 def _with_missing_code(contents: Contents, options: Options) -> ColumnSource:
     source = contents.matrix.source
     codes = [code for code in missing_numbers(options.missing) if code != source.missing]
+    has_labels = options.labels is not None or options.label or contents.label
     if source.dtype.kind != "f":
         limits = np.iinfo(np.uint8 if source.dtype == bool else source.dtype)
         possible = [int(c) for c in codes if limits.min <= c <= limits.max and c % 1 == 0]
         # A table's dtype follows its values, and the code may be meant for the labels.
-        has_labels = options.labels is not None or options.label or contents.label
         if possible != codes and not (contents.is_table or has_labels):
             raise ValueError(f"missing={codes[0]:g} cannot occur in a matrix of {source.dtype}.")
         codes = list(possible)
-    if not codes or contents.matrix.variants is not None:
+    if not codes or (contents.matrix.variants is not None and has_labels):
         return source
     if len(codes) > 1 or source.missing is not None:
         raise ValueError("Only one number can mark the missing cells of a matrix.")

@@ -12,6 +12,7 @@ from distsel.io._contents import Options
 from distsel.io._labels import clean_words, plainly_spelt
 from distsel.io._location import reading
 from distsel.io._sample_table import SampleTable, read_sample_table
+from distsel.io.tables._layouts import PLINK_COLUMNS
 from distsel.io.tables._numbers import Notation, find_decimal_mark
 from distsel.io.tables._roles import ROW_NUMBERS, id_like
 
@@ -25,11 +26,12 @@ def read_covariates(
     `options.features`, only those are made, whichever values these samples have.
     """
     with reading(url, options.storage_options) as location:
-        table = read_sample_table(location, options.encoding, matrix, "COVAR")
+        table = read_sample_table(location, options.encoding, matrix)
         rows = table.rows_of(matrix, "the covariates")
-        if table.key is not None and not any(table.names) and matrix.sample_ids is not None:
+        has_names = any(table.names[j] for j in table.others)
+        if table.key is not None and matrix.sample_ids is not None and not has_names:
             for number, j in enumerate(table.others, 1):
-                table.names[j] = f"COVAR{number}"
+                table.names[j] = f"{PLINK_COLUMNS.get(location.suffix, 'COVAR')}{number}"
         if len(rows) != len(matrix) or not any(table.names):
             raise ValueError(
                 "The covariates need a header and, like the data, a column of sample IDs; or else"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
@@ -11,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from distsel.data import FeatureMatrix
-from distsel.identity import align_labels, join_features, join_samples
+from distsel.identity import align_labels, join_files
 from distsel.io._choices import apply_options, check_options_were_used
-from distsel.io._contents import Contents, Options
+from distsel.io._contents import Options
 from distsel.io._location import expand, reading
 from distsel.io.formats._choose import read_location, read_object
 
@@ -105,7 +104,7 @@ def open_dataset(source: Any, options: Options) -> Dataset:
         raise ValueError("Give either label, the name of a column, or labels, not both.")
     dataset = _read(source, options)
     if options.labels is not None:
-        dataset.matrix.labels = align_labels(options.labels, dataset.matrix)
+        dataset.matrix.labels = align_labels(options.labels, dataset.matrix, source)
     return dataset
 
 
@@ -113,12 +112,12 @@ def _open_with_labels_file(source: Any, options: Options) -> Dataset:
     from distsel.io._sample_table import read_sample_table
 
     with reading(options.labels, options.storage_options) as location:
-        header = read_sample_table(location, options.encoding, None, "PHENO")
+        header = read_sample_table(location, options.encoding, None)
     groups = options.groups if header.find(options.groups) is None else None
     shared = header.label_names(options)
     dataset = _read(source, replace(options, label=None, groups=groups, not_features=shared))
     with reading(options.labels, options.storage_options) as location:
-        table = read_sample_table(location, options.encoding, dataset.matrix, "PHENO")
+        table = read_sample_table(location, options.encoding, dataset.matrix)
         labels, listed = table.labels(dataset.matrix, options)
         dataset.matrix.labels = align_labels(labels, dataset.matrix)
     return dataset if listed is None else replace(dataset, groups=listed)
@@ -138,18 +137,15 @@ def _read(source: Any, options: Options) -> Dataset:
     check_options_were_used(parts, options)
     if len(parts) == 1:
         return Dataset(parts[0].matrix, parts[0].columns.get("groups"), parts[0].notes)
-    return _joined(parts, titles)
-
-
-def _joined(parts: list[Contents], titles: list[str]) -> Dataset:
-    """Files side by side. The columns of gene tables are samples, unless they are the same ones."""
-    ids: list[Any] = [part.matrix.sample_ids for part in parts]
-    in_rows = all(part.features_in_rows and part.matrix.sample_ids is not None for part in parts)
-    join = join_samples if in_rows and set(ids[0]).isdisjoint(ids[1]) else join_features
-    # Groups follow their samples just as labels do.
-    grouped = [copy(part.matrix) for part in parts]
-    for matrix, part in zip(grouped, parts, strict=True):
-        matrix.labels = part.columns.get("groups")
-    groups = join(grouped, titles).labels if any(part.columns for part in parts) else None
-    notes = [*dict.fromkeys(n for part in parts for n in part.notes), f"Joined {len(parts)} files."]
-    return Dataset(join([part.matrix for part in parts], titles), groups, notes)
+    in_rows = all(part.features_in_rows for part in parts)
+    matrix = join_files([part.matrix for part in parts], titles, in_rows)
+    groups = None
+    if grouped := [part for part in parts if part.columns]:
+        # Groups follow their samples just as labels do.
+        for part in parts:
+            part.matrix.labels = (
+                part.columns.get("groups") if in_rows or part is grouped[0] else None
+            )
+        groups = join_files([part.matrix for part in parts], titles, in_rows).labels
+    notes = dict.fromkeys(note for part in parts for note in part.notes)
+    return Dataset(matrix, groups, [*notes, f"Joined {len(parts)} files."])

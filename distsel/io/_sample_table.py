@@ -13,12 +13,18 @@ from distsel._messages import some
 from distsel.data import FeatureMatrix
 from distsel.identity import Samples, align_samples
 from distsel.io._contents import Options
-from distsel.io._labels import parse_labels, plink_labels
+from distsel.io._labels import parse_labels, plainly_spelt, plink_labels
 from distsel.io._location import Location, parsing
-from distsel.io.tables._layouts import PLINK_MISSING, plink_names, read_cls
-from distsel.io.tables._numbers import as_cells, with_point
+from distsel.io.tables._layouts import PLINK_MISSING, read_cls
+from distsel.io.tables._numbers import as_cells, is_number, with_point
 from distsel.io.tables._reader import open_table
-from distsel.io.tables._roles import ROW_NUMBERS, find_column, id_like, label_like, require_column
+from distsel.io.tables._roles import (
+    find_column,
+    id_like,
+    is_id,
+    label_like,
+    require_column,
+)
 
 
 @dataclass
@@ -43,7 +49,7 @@ class SampleTable:
             return np.arange(len(self.column(self.others[0])))
         ids = self.column(self.key)
         if matrix.sample_ids is None:
-            if any(list(ids) == list(map(str, range(i, i + len(ids)))) for i in (0, 1)):
+            if _counts_rows(ids):
                 return np.arange(len(ids))
             raise ValueError(
                 "The file has sample IDs, but the data has none to match them with. Name its"
@@ -64,7 +70,7 @@ class SampleTable:
         rows = self.rows_of(matrix, "the labels file")
         own, options = np.where(rows < 0, "", cells[rows]), self.with_missing_marks(matrix, options)
         groups = None if (j := self.find(options.groups)) is None else self.column(j)[rows]
-        if not self.is_plink:
+        if not self.is_plink and matrix.variants is None:
             return parse_labels(own, options), groups
         # The cases may all be among people that the data lacks.
         has_cases = 2 in map(with_point, set(cells))
@@ -95,10 +101,8 @@ class SampleTable:
         return groups if len(names) > 2 or label_like(names) else names + groups
 
 
-def read_sample_table(
-    location: Location, encoding: str | None, matrix: FeatureMatrix | None, prefix: str
-) -> SampleTable:
-    """Without the `matrix`, only the header is read. `prefix` names PLINK's nameless columns."""
+def read_sample_table(location: Location, encoding: str | None, matrix: Any) -> SampleTable:
+    """Without the `matrix` that it describes, only the header is read."""
     given = () if matrix is None or matrix.sample_ids is None else matrix.sample_ids
     ids = set(map(str.casefold, given))
     if location.suffix == ".cls":
@@ -114,7 +118,7 @@ def read_sample_table(
     else:
         table = _read_text(location, Options(encoding=encoding), ids, matrix)
     if matrix is not None:
-        _find_key(table, ids, prefix)
+        _find_key(table, matrix, ids)
     return table
 
 
@@ -150,29 +154,63 @@ def _read_text(location: Location, options: Options, ids: set[str], matrix: Any)
     return _of_columns([""], [[first, *rest]])
 
 
-def _find_key(table: SampleTable, ids: set[str], prefix: str) -> None:
+def _find_key(table: SampleTable, matrix: FeatureMatrix, ids: set[str]) -> None:
     """Find the IDs, and take them out of the other columns."""
     names, others, column = table.names, table.others, table.column
     overlap = cache(lambda j: len(ids.intersection(map(str.casefold, column(j)))))
-    if not any(names) and others[:2] == [0, 1]:
-        joined = ids.intersection(map(str.casefold, map("{}_{}".format, column(0), column(1))))
+
+    def is_distinct(j: int) -> bool:
+        return len(set(column(j))) >= 0.9 * len(column(j))
+
+    def n_words(j: int) -> int:
+        return len({plainly_spelt(cell) for cell in set(column(j)) if not is_number(cell)})
+
+    if not any(names) and others[:2] == [0, 1] and ids:
+        pairs = ids if matrix.family_ids is None else _pairs(matrix.family_ids, matrix.sample_ids)
+        n_found = len(pairs & _pairs(column(0), column(1)))
         # Of two columns, the first may be the class.
-        is_pedigree = len(others) > 2 or len(set(column(0))) == len(column(0))
-        if is_pedigree and max(overlap(1), len(joined)) >= max(1, overlap(0), overlap(others[-1])):
-            names = table.names = plink_names("", len(names), prefix) or []
-    named = [j for j in others if id_like(names[j])]
+        if is_distinct(1) and (len(others) > 2 or is_distinct(0)):
+            n_found = max(n_found, overlap(1))
+        if 2 * n_found > max(overlap(0), overlap(others[-1])):
+            names[:2] = "FID", "IID"
+    named = [j for j in others if is_id(names[j])]
+    numbering = [j for j in others if j not in named and _counts_rows(column(j))]
     if (iid := table.find("IID")) is not None:
         table.key, table.is_plink = iid, True
         others = [j for j in others if names[j].upper() not in ("FID", "SID", "PAT", "MAT")]
     elif len(others) == 1:
-        cells = column(others[0])
-        if len(set(cells)) == len(cells) > 2 and (named or 2 * overlap(others[0]) > len(cells)):
+        is_listing = named or n_words(others[0]) > 5 or 2 * overlap(others[0]) > len(ids)
+        if is_listing and len(column(others[0])) > 2 and is_distinct(others[0]):
             table.key = others[0]
     elif ids:
-        # Row numbers may happen to match, but never outrank a column that is headed as IDs.
-        numbering = [j for j in others if ROW_NUMBERS.fullmatch(names[j]) and named]
-        rivals = [j for j in others if j not in numbering or not "".join(column(j)).isdecimal()]
-        table.key = max([j for j in named if overlap(j)] or named + rivals, key=overlap)
-    elif named or prefix == "PHENO" or ROW_NUMBERS.fullmatch(names[others[0]]):
-        table.key = (named or others)[0]
-    table.others = [j for j in others if j != table.key]
+        # Row numbers may happen to match, but never outrank a column of IDs.
+        likely = [j for j in others if j not in numbering and 2 * overlap(j) > len(ids)]
+        rivals = [j for j in named if overlap(j)] or list(filter(is_distinct, likely))
+        rivals = rivals or [j for j in others if not (named and j in numbering)]
+        table.key = key = max(named + rivals, key=overlap)
+        for j in rivals:
+            if (
+                overlap(j) == overlap(key) > 0
+                and is_distinct(j)
+                and (column(j) != column(key)).any()
+            ):
+                both = some((names[key] or key + 1, names[j] or j + 1))
+                raise ValueError(f"Each of the columns {both} may hold the IDs. Remove one.")
+    elif named or numbering or not names[others[0]] or n_words(others[0]) == len(column(others[0])):
+        table.key = (named or numbering or others)[0]
+    if table.key is not None:
+        spare = [j for j in numbering if any(names) and id_like(names[j] or "#")]
+        spare += [
+            j for j in others if len(column(j)) > 4 and (column(j) == column(table.key)).all()
+        ]
+        others = [j for j in others if j != table.key and j not in spare]
+    table.others = others
+
+
+def _pairs(families: Any, ids: Any) -> set[str]:
+    return set(map(str.casefold, map("{}_{}".format, families, ids)))
+
+
+def _counts_rows(cells: np.ndarray) -> bool:
+    first = int(cells[0]) if len(cells) and cells[0] in ("0", "1") else None
+    return first is not None and cells.tolist() == list(map(str, range(first, first + len(cells))))

@@ -135,7 +135,7 @@ def test_a_fit_never_pairs_other_ids_by_position(name, wrap):
     given = {"y": y, "sample_weight": np.ones(80), "groups": np.arange(80)}
     given = {key: pd.Series(values, frame.index) for key, values in given.items()}
     selector = ForwardSVMSelectorCV(3).fit(wrap(frame), **given)
-    with pytest.raises(ValueError, match=rf"another order.*{name}\.loc.*{name}\.to_numpy"):
+    with pytest.raises(ValueError, match=rf"another order.*{name}\.to_numpy.*{name}\.loc"):
         selector.fit(wrap(frame), **given | {name: given[name][::-1]})
 
 
@@ -145,3 +145,42 @@ def test_cross_validation_with_a_plain_series_goes_by_position_and_says_so():
     with pytest.warns(UserWarning, match="matched to X by position"):
         scores = cross_val_score(ForwardSVMSelector(3), frame, pd.Series(y), error_score="raise")
     assert_array_equal(scores, cross_val_score(ForwardSVMSelector(3), X, y))
+
+
+@pytest.mark.parametrize("families", [[1, 2, 3, 4, 5, 6], [1, 1, 2, 2, 3, 3]])
+def test_numbered_families_are_never_taken_for_the_people(families, tmp_path):
+    matrix = open_matrix(write_bed(tmp_path / "a.bed", n=6, fid=families, iid=np.arange(2, 8)))
+    lines = [f"{family} {i + 2} {30 + i}\n" for i, family in enumerate([*families, 7, 8])]
+    (tmp_path / "c").write_text("".join(lines[:2] + lines[3:]))
+    table, present = read_covariates(tmp_path / "c", matrix, Options())
+    assert table.to_numpy().ravel().tolist() == (30 + present).tolist() == [30, 31, 33, 34, 35]
+    (tmp_path / "keep").write_text("".join(line[:-4] + "\n" for line in lines))
+    with pytest.raises(ValueError, match="no column of labels"):
+        open_matrix(matrix, labels=tmp_path / "keep")
+
+
+@pytest.mark.parametrize("header", ["", "eid cc\n"])
+def test_a_table_without_families_has_plinks_codes_beside_genotypes(header, cohort, tmp_path):
+    (tmp_path / "x.pheno").write_text(f"{header}104 2\n103 0\n102 1\n101 1\n")
+    assert_array_equal(open_matrix(cohort, labels=tmp_path / "x.pheno").labels, [1, 1, np.nan, 2])
+
+
+def test_leftover_row_numbers_are_not_matched_to_ids(tmp_path):
+    frame = pd.DataFrame({"id": [2, 0, 3, 1], "g": 0.5, "y": list("ABAB")}).sort_values("y")
+    assert open_matrix(frame[["id", "g"]], labels=frame.y).labels.tolist() == list("AABB")
+    bed = write_bed(tmp_path / "a.bed", n=4, fid=[1] * 4, iid=[1, 2, 3, 4])
+    with pytest.raises(ValueError, match="not in the labels"):
+        open_matrix(bed, labels=pd.Series([0, 1, 1, None]).dropna()[::-1])
+
+
+def test_row_numbers_in_another_order_get_a_warning():
+    X, y = counts()
+    with pytest.warns(UserWarning, match="row numbers in another order"):
+        ForwardSVMSelector(3).fit(pd.DataFrame(X), pd.Series(y)[::-1])
+
+
+def test_an_index_of_several_levels_gives_the_same_ids_in_parquet(tmp_path):
+    index = pd.MultiIndex.from_product([["a", "b"], [1, 2]], names=["patient", "visit"])
+    pd.DataFrame({"g": 0.5}, index).to_parquet(tmp_path / "a.parquet")
+    matrix = open_matrix(tmp_path / "a.parquet", labels=pd.Series([1, 2, 3, 4], index)[::-1])
+    assert matrix.labels.tolist() == [1, 2, 3, 4]

@@ -151,3 +151,31 @@ def test_a_cohort_scores_the_same_however_plink_writes_it(tmp_path):
     with warnings.catch_warnings(action="error"):
         for cohort in (kept, minor, open_matrix(f"{plink('table', '--recode', 'A')}.raw")):
             assert_allclose(model.decision_function(cohort), model.decision_function(whole[60:]))
+
+
+def test_a_deletion_is_not_taken_for_the_insertion(tmp_path):
+    longer, shorter = (
+        {"allele_1": ["AT"] * 8, "allele_2": ["A"] * 8},
+        {"allele_1": ["A"] * 8, "allele_2": ["AT"] * 8},
+    )
+    one = open_matrix(write_bed(tmp_path / "a.bed", **longer))
+    model = ForwardSVMSelector(3).fit(one)
+
+    def swapped(**changes):
+        return open_matrix(write_bed(tmp_path / "b.bed", swapped=True, **shorter, **changes))
+
+    assert_array_equal(model.predict(swapped()), model.predict(one))
+    with pytest.warns(UserWarning, match="indels 'rs1', 'rs4', 'rs6' were flipped"):
+        model.predict(swapped(sid=["."] * 8))
+    with pytest.raises(ValueError, match="lacks 3"):
+        model.predict(swapped(sid=[f"rs9{j}" for j in range(8)]))
+
+
+def test_a_model_of_a_raw_table_finds_its_variants_in_a_bed(first, model, tmp_path):
+    table = pd.DataFrame(simulate()[0], columns=first.feature_names + "_" + EFFECT.astype(object))
+    from_table = ForwardSVMSelector(3).fit(table, first.labels)
+    second = open_matrix(write_bed(tmp_path / "b.bed", swapped=ODD))
+    assert_array_equal(from_table.predict(second), model.predict(first))
+    table.columns = ["rs0_A"] * 8
+    with pytest.warns(UserWarning, match="taken in the order of the table"):
+        ForwardSVMSelector(3).fit(table, first.labels).predict(table)

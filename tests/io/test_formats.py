@@ -226,6 +226,9 @@ def test_a_folder_of_parquet_files_is_one_table(tmp_path):
         tmp_path / "t", partition_cols=["label"]
     )
     assert open_matrix(tmp_path / "t").labels.tolist() == ["p"] * 6 + ["q"] * 6
+    codes = pd.array([1, 2, None] * 4, "Int64")
+    frame.assign(label=codes).to_parquet(tmp_path / "u", partition_cols=["label"])
+    assert_array_equal(open_matrix(tmp_path / "u").labels, np.repeat([1, 2, np.nan], 4))
     frame.to_parquet(tmp_path / "t.parquet.gzip", compression="gzip")
     assert_array_equal(open_matrix(tmp_path / "t.parquet.gzip").to_numpy(), frame)
 

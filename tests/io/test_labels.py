@@ -108,10 +108,10 @@ def test_na_is_missing_unless_the_user_or_the_file_says_otherwise(in_column):
 
 
 def test_a_file_that_quotes_every_cell_says_nothing_about_na(tmp_path):
-    (tmp_path / "t.csv").write_text('"label","a"\n"EU","0.5"\n"NA","NA"\n')
+    (tmp_path / "t.csv").write_text('"label","a"\n"EU","5"\n"NA","NA"\n')
     matrix = open_matrix(tmp_path / "t.csv")
     assert matrix.labels.tolist() == ["EU", None]
-    assert_array_equal(matrix.to_numpy(), [[0.5], [np.nan]])
+    assert_array_equal(matrix.to_numpy(), [[5], [np.nan]])
 
 
 def test_the_users_marks_are_missing_in_cells_and_labels(tmp_path, in_column):
@@ -163,3 +163,17 @@ def test_row_numbers_never_outrank_the_labels_files_ids(labelled):
 def test_one_label_a_line_may_have_spaces(labelled):
     labels = ["very ill", "not ill", "very ill"]
     assert labelled("\n".join(labels)).matrix.labels.tolist() == labels
+
+
+@pytest.mark.parametrize("header", ['"","eid"', "No.,ID", "index,id", ",animal"])
+def test_row_numbers_lose_to_ids_that_match_as_well(header, labelled):
+    text = f"{header},kind\n1,3,c\n2,2,b\n3,1,a\n"
+    assert labelled(text, "id,p\n1,.1\n2,.2\n3,.3\n").matrix.labels.tolist() == ["a", "b", "c"]
+
+
+def test_ids_that_cannot_be_told_from_others_or_from_labels_are_refused(labelled):
+    data = "id,p\n" + "".join(f"{i},.{i}\n" for i in range(1, 7))
+    with pytest.raises(ValueError, match="'family_id', 'sample_id' may hold the IDs"):
+        labelled("family_id,sample_id,y\n" + "".join(f"{i},{7 - i},a\n" for i in range(1, 7)), data)
+    with pytest.raises(ValueError, match="no column of labels"):
+        labelled("".join(f"other{i}\n" for i in range(6)), data)

@@ -117,6 +117,10 @@ def test_a_raw_tables_pedigree_is_no_feature(write):
     assert matrix.sample_ids.tolist() == ["f_1", "f_2", "g_1", "g_2"]
     assert matrix.feature_names.tolist() == ["v_A", "w_C"]
     assert_array_equal(matrix.labels, [2, 1, np.nan, np.nan])
+    by_sex = open_matrix(
+        write("t.raw", f"FID IID PAT MAT SEX PHENOTYPE v_A w_C\n{rows}"), label="SEX"
+    )
+    assert by_sex.feature_names.tolist() == ["v_A", "w_C"]
 
 
 @pytest.mark.parametrize("header", ["", "#FID|IID|PC1|PC2\n", "FID IID PC1 PC2\n"])
@@ -139,3 +143,13 @@ def test_several_tables_share_their_options(write):
         open_matrix([genes, sites], label="kind", drop=["note", "status"])
     with pytest.raises(FileNotFoundError, match="matches"):
         open_matrix(genes.with_name("*.tsv"))
+
+
+def test_files_of_different_samples_are_never_pasted_side_by_side(write, tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        write(f"{name}/counts.txt", "TP53|1\nMYC|1\n__no_feature|7\n")
+        write(f"{name}.csv", "g1,g2\n.5,1\n")
+    assert open_matrix(tmp_path / "*" / "counts.txt").sample_ids.tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="have the same features"):
+        open_matrix(tmp_path / "*.csv")

@@ -317,3 +317,11 @@ def test_what_a_workbook_has_besides_its_table_does_not_matter(read):
     book.worksheets[0]["XFD1000000"].font = openpyxl.styles.Font(bold=True)
     book.save(file)
     assert_clean(read(file.getvalue(), "t.xlsx", label="status"))
+
+
+def test_ids_after_row_numbers_are_no_feature(read):
+    text = ",eid,g\n0,1000,.5\n1,1007,.25\n2,1014,.75\n"
+    with pytest.raises(ValueError, match="'eid', holds distinct whole numbers"):
+        read(text)
+    assert read(text, id="eid").feature_names.tolist() == ["g"]
+    assert read(text, id=False).feature_names.tolist() == ["eid", "g"]

@@ -33,6 +33,8 @@ _CONVERSIONS = {
     "bgen": "plink2 --bgen FILE ref-first --sample FILE.sample --make-bed",
     "pgen": "plink2 --pfile PREFIX --make-bed",
     "ped": "plink --file PREFIX --make-bed",
+    "tped": "plink --tfile PREFIX --make-bed",
+    "gen": "plink2 --data PREFIX ref-first --make-bed",
     "biom": "biom convert -i FILE -o table.tsv --to-tsv, and read that with --features-in-rows",
     "loom": "anndata.io.read_loom(FILE).write_h5ad('cells.h5ad')",
     "rds": "write.csv(readRDS(FILE), 'table.csv') in R",

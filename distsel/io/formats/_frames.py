@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from distsel._messages import some
-from distsel.data import compact, holds_numbers, may_be_row_numbers
+from distsel.data import compact, holds_numbers, index_ids, may_be_row_numbers
 from distsel.io._contents import Contents, Options
 from distsel.io._location import Location, parsing
 from distsel.io.tables._numbers import as_cells
@@ -58,7 +58,13 @@ def _parquet_frames(location: Location) -> Iterator[pd.DataFrame]:
                 if isinstance(index, dict):
                     rows = pd.RangeIndex(top, top := top + len(frame), name=index.get("name"))
                     frame.index = index.get("start", 0) + index.get("step", 1) * rows
-                yield frame.assign(**dict(re.findall(r"([^/=]+)=([^/]*)/", unquote(name))))
+                yield frame.assign(**dict(_partition_keys(name)))
+
+
+def _partition_keys(path: str) -> Iterator[tuple[str, Any]]:
+    for key, text in re.findall(r"([^/=]+)=([^/]*)/", path):
+        value = int(text) if re.fullmatch(r"0|-?[1-9]\d*", text) else unquote(text)
+        yield unquote(key), None if text == "__HIVE_DEFAULT_PARTITION__" else value
 
 
 def is_table(frame: pd.DataFrame, options: Options) -> bool:
@@ -85,6 +91,8 @@ def _read_frames(frames: Iterator[pd.DataFrame], options: Options) -> Contents:
     if (first := next(frames, None)) is None:
         raise ValueError("There are no rows of data.")
 
+    indexes: list[pd.Index] = []
+
     def holds_names(j: int) -> bool:
         column = first.iloc[:, j]
         is_text = pd.api.types.infer_dtype(column) in ("string", "bytes")
@@ -95,22 +103,21 @@ def _read_frames(frames: Iterator[pd.DataFrame], options: Options) -> Contents:
             if differing := set(frame.columns) ^ set(first.columns):
                 raise ValueError(f"Only some of its files have the columns {some(differing)}.")
             frame = frame[first.columns]
+        indexes.append(frame.index)
         return _FrameRows(frame)
 
     # The levels of the index follow the columns, so that options can name them.
     names, width = [*map(str, first.columns.tolist()), *_level_names(first)], first.shape[1]
     id = None if may_be_row_numbers(first.index) else width
     roles = assign_roles(names, len(names), options, holds_names, range(width, len(names)), id)
-    # Row numbers serve only where no column has IDs, and only if they say more than the order.
-    if numbered := roles.id is None and options.id is None and not options.features_in_rows:
-        roles.id = width
     pieces = (parse(rows(frame), roles, options) for frame in chain([first], frames))
     contents = assemble(pieces, names, roles, options)
-    if numbered:
-        ids: Any = contents.matrix.sample_ids
-        if len(set(ids)) < len(ids) or np.array_equal(ids.astype(int), np.arange(len(ids))):
-            contents.matrix.sample_ids = None
-    refuse_hidden_ids(contents, names[roles.numbers[0]], options)
+    refuse_hidden_ids(contents, names, roles, options)
+    # Row numbers serve only where no column has IDs, and not if each file has its own.
+    if roles.id in (None, width) and options.id is None and not contents.features_in_rows:
+        index = indexes[0].append(indexes[1:])
+        if index.is_unique or id is not None:
+            contents.matrix.sample_ids, contents.matrix.family_ids = index_ids(index)
     return contents
 
 

@@ -37,9 +37,10 @@ class DelimitedText:
             raise ValueError(
                 f"The separator must be a tab, a space or a punctuation mark, not {separator!r}."
             )
-        # R quotes text and leaves a missing value bare. Some programs quote every cell, as does GEO
-        # all that describes a sample.
-        self._quotes_mark_text = not re.search(r'"-?\d+[.,]\d+"|!Sample_', text)
+        # R quotes text and no number. Some programs quote every cell, and GEO all about a sample.
+        mark = re.escape(self.separator)
+        has_bare = re.search(rf'"{mark}(-?[\d.]|NA\b)|\d{mark}"\w', text)
+        self._quotes_mark_text = bool(has_bare) and not text.startswith("!S")
         self.head = self._split(*self._whole_rows(text.encode()))
 
     def blocks(self) -> Iterator[Callable[[], Cells]]:

@@ -55,12 +55,9 @@ _KNOWN = (
 PLINK_COLUMNS = {".eigenvec": "PC", ".cov": "COVAR", ".covar": "COVAR"}
 PLINK_COLUMNS |= dict.fromkeys((".phe", ".phen", ".pheno"), "PHENO")
 PLINK_MISSING = (-9, "NONE")
-FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
 # HTSeq's table has no header. It is known by its tallies of the reads that fit no gene.
-HTSEQ_TALLIES = frozenset(
-    f"__{name}"
-    for name in ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
-)
+_TALLIES = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
+HTSEQ_TALLIES = frozenset(start + name for name in _TALLIES for start in ("__", "X__"))
 
 
 @dataclass(frozen=True)
@@ -118,7 +115,10 @@ def _describe(layout: KnownLayout, header: int, found: re.Match, rows: dict[int,
         n_rows = sizes[0]
         if layout is GCT_1_3:
             n_leading, n_below = 1 + sizes[2], sizes[3]
-            annotations = {row[0]: row for i, row in rows.items() if 0 < i - header <= n_below}
+            below = [row for i, row in rows.items() if 0 < i - header <= n_below]
+            annotations = {
+                row[0]: ["" if cell == "-666" else cell for cell in row] for row in below
+            }
     return Match(layout, header, id, spare, n_leading, annotations, n_below, n_rows)
 
 
@@ -134,12 +134,15 @@ def _geo_annotations(rows: list[Row]) -> dict[str, Row]:
     return annotations | {row[0]: row for row in rows if titles.count(row[0]) == 1}
 
 
-def plink_names(suffix: str, width: int, prefix: str | None = None) -> Row | None:
-    """A header for a PLINK file that has none. Without a `prefix`, only its name can tell."""
-    if suffix == ".fam" and width == len(FAM_COLUMNS):
-        return FAM_COLUMNS
-    prefix = PLINK_COLUMNS.get(suffix, prefix)
-    return ["FID", "IID", *(f"{prefix}{j}" for j in range(1, width - 1))] if prefix else None
+def plink_names(suffix: str, rows: list[Row]) -> Row | None:
+    """A header for a file that has none, if its suffix and its first two columns are PLINK's."""
+    if suffix == ".fam":
+        return ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
+    if suffix not in PLINK_COLUMNS or (width := min(map(len, rows))) < 3:
+        return None
+    if len({row[1] for row in rows}) < len({row[0] for row in rows}) == len(rows):
+        return None
+    return ["FID", "IID", *(f"{PLINK_COLUMNS[suffix]}{j}" for j in range(1, width - 1))]
 
 
 def read_cls(file: IO[str]) -> Row:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from math import nan
+from math import inf, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +51,7 @@ def as_cells(values: Any) -> np.ndarray:
 
 
 def missing_numbers(missing: Sequence[float | str]) -> list[float]:
-    return [float(mark) for mark in missing if PLAIN.fullmatch(str(mark))]
+    return [float(mark) for mark in missing if PLAIN.fullmatch(str(mark)) or mark in (inf, -inf)]
 
 
 def marks(missing: Sequence[float | str], cell: str) -> bool:

@@ -46,8 +46,9 @@ class TableReader:
         # Clinical tables often lack the separators before a row's last, empty cells.
         self._may_be_short = ids is not None
         layout = find_layout(file.head, options, ids)
-        if layout.names is None:
-            layout = layout.named(plink_names(suffix, layout.width))
+        # In a table about samples, the data's IDs tell more than a suffix does.
+        if layout.names is None and layout.body and (ids is None or suffix == ".fam"):
+            layout = layout.named(plink_names(suffix, list(layout.body.values())))
         self.layout = layout
 
         def empty(j: int) -> bool:

@@ -19,7 +19,7 @@ ROW_NUMBERS = re.compile(r"|unnamed: \d+(\.\d)?|__index_level_\d+__|\.\.\.1", re
 # Wherever such a column stands, it is no measurement.
 _ID = re.compile(
     rf"(.*[ _.-])?id|iid|({_SUBJECT})([ _.-]?(id|no\.?|nr\.?|num|number|name|code|#))?"
-    r"|(case|row|cell)[ _.-]?id|id[ _.-](ref|no|number)",
+    r"|(case|row|cell)[ _.-]?id|id[ _.-](ref|no|number|[12])",
     re.I,
 )
 _LEADING_ID = re.compile(
@@ -88,6 +88,10 @@ def label_like(names: Sequence[str]) -> list[int]:
     return [j for j in found if not (coordinates and names[j] in "yY")]
 
 
+def is_id(name: str) -> bool:
+    return bool(_ID.fullmatch(name))
+
+
 def id_like(name: str) -> bool:
     return bool(_ID.fullmatch(name) or _LEADING_ID.fullmatch(name))
 
@@ -124,7 +128,7 @@ def assign_roles(
         roles.id = id if options.id is None else require_column(names, width, options.id)
         free[[] if roles.id is None else roles.id] = False
         # PLINK names people by IID, within the family that FID names.
-        first = [name.lstrip("#").upper() for name in (*(names or ())[:4], *(names or ())[-2:])]
+        first = [name.lstrip("#").upper() for name in (names or ())[:4]]
         if {"FID", "IID"} <= set(first) and options.id is None and not options.features_in_rows:
             roles.family, roles.id = (
                 fitting(names, 0, [n, f"#{n}"], set())[0] for n in ("FID", "IID")

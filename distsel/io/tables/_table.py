@@ -15,7 +15,7 @@ from distsel.identity import pedigree_ids
 from distsel.io._contents import Contents, Options
 from distsel.io.tables._layouts import HTSEQ_TALLIES
 from distsel.io.tables._numbers import MISSING
-from distsel.io.tables._roles import Roles, find_column, fitting, label_like
+from distsel.io.tables._roles import ROW_NUMBERS, Roles, find_column, fitting, label_like
 
 _SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
@@ -89,7 +89,7 @@ def assemble(
     contents = Contents(matrix, columns, label, None, roles.notes, roles.applied, is_table=True)
     contents.features_in_rows = bool(in_rows)
     if features and not HTSEQ_TALLIES.isdisjoint(features):
-        tallies = [j for j, name in enumerate(features) if name.startswith("__")]
+        tallies = [j for j, name in enumerate(features) if name.startswith(("__", "X__"))]
         contents.notes.append(f"Left out {some(features[j] for j in tallies)}: tallies, not genes.")
         contents.leave_out(tallies)
     return contents
@@ -104,14 +104,17 @@ def text_columns_error(titles: Sequence[str], example: str) -> ValueError:
     )
 
 
-def refuse_hidden_ids(contents: Contents, title: str, options: Options) -> None:
+def refuse_hidden_ids(contents: Contents, names: Any, roles: Roles, options: Options) -> None:
     """In a file sorted by class, a first column of row numbers or IDs gives away the label."""
+    title = names[roles.numbers[0]] if names else str(roles.numbers[0] + 1)
     named = title in (options.features or ()) or fitting([title], 0, options.keep, set())
     if options.id is not None or named:
         return
     matrix, in_rows = contents.matrix, contents.features_in_rows
     values = (matrix[:1] if in_rows else matrix[:, :1]).to_numpy().ravel()
-    has_ids = (matrix.feature_names if in_rows else matrix.sample_ids) is not None
+    ids = matrix.feature_names if in_rows else matrix.sample_ids
+    is_numbered = ids is not None and names and ROW_NUMBERS.fullmatch(names[roles.id])
+    has_ids = ids is not None and not (is_numbered and ids[0] in ("0", "1"))
     values = values[values == values].astype(np.float64)
     if len(values) < 3 or (values != np.rint(values)).any() or len(set(values)) < len(values):
         return

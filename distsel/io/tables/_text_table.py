@@ -17,7 +17,7 @@ from distsel.io.tables._header import Layout
 from distsel.io.tables._layouts import PLINK, PLINK_MISSING, Match
 from distsel.io.tables._numbers import MISSING, Notation, find_decimal_mark, is_number
 from distsel.io.tables._reader import TableReader, open_table
-from distsel.io.tables._roles import Roles, assign_roles, label_like
+from distsel.io.tables._roles import ROW_NUMBERS, Roles, assign_roles, fitting, label_like
 from distsel.io.tables._table import assemble, parse, refuse_hidden_ids, text_columns_error
 
 _CELLS_FOR_DECIMAL_MARK = 5000
@@ -38,12 +38,17 @@ def read_table(location: Location, options: Options) -> Contents:
     if known:
         _add_what_the_layout_says(contents, known, roles)
         return contents
-    refuse_hidden_ids(contents, _title(layout, roles.numbers[0]), options)
+    refuse_hidden_ids(contents, layout.names, roles, options)
     if layout.names is None:
         contents.notes.append("The table has no header.")
         if contents.features_in_rows and len(contents.matrix) == 1:
-            # HTSeq writes a file for each sample.
-            contents.matrix.sample_ids = np.array([PurePosixPath(location.name).stem], object)
+            # HTSeq writes a file for each sample, perhaps with one name in each sample's folder.
+            stems = [PurePosixPath(url).name for url in options.files]
+            own = PurePosixPath(location.path)
+            name = (
+                own.parent.name if stems.count(own.name) > 1 else PurePosixPath(location.name).stem
+            )
+            contents.matrix.sample_ids = np.array([name], dtype=object)
     return contents
 
 
@@ -57,10 +62,14 @@ def _assign_roles(table: TableReader, options: Options) -> Roles:
         return distinct and 2 * sum(map(is_number, cells)) < len(cells)
 
     void = [*table.void, *range(known.n_leading if known else 0)]
+    if options.id is False and layout.names and ROW_NUMBERS.fullmatch(layout.names[0]):
+        void += [0] * all(row[0].isdecimal() for row in layout.body.values())
     id = known.id if known else None
     roles = assign_roles(layout.names, layout.width, options, holds_names, void, id)
     if known and roles.id == known.id:
         roles.spare_id = known.spare_id
+    if known and known.layout is PLINK and layout.names:
+        roles.free[fitting(layout.names[:8], 0, ["PHENOTYPE"], set())] = False
     _refuse_nameless(layout, roles, options)
     return roles
 
