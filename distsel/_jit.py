@@ -6,32 +6,27 @@ No loop allocates an array, so none needs to count references to the views that 
 
 from __future__ import annotations
 
+import shutil
+from contextlib import suppress
 from typing import Any
 
 from numba import njit
-from numba.core.caching import FunctionCache
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-class _QuickCache(FunctionCache):
-    """numba loads its whole compiler before a cached loop, which takes a third of a second.
-
-    Loops that allocate nothing need none of it.
-    """
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+_CACHE_BYTES = 2**24
 
 
 def kernel(*fastmath: str) -> Any:
-    """Decorate a loop that Python calls. It is cached on disk, and lets other threads run."""
+    """Decorate a loop that Python calls. It lets other threads run, and is cached if it can be."""
+    options = {"nogil": True, "fastmath": set(fastmath), **_OPTIONS}
 
     def decorate(function: Any) -> Any:
-        compiled = njit(function, nogil=True, fastmath=set(fastmath), **_OPTIONS)
-        compiled._cache = _QuickCache(function)
-        return compiled
+        # numba raises an error if it finds no folder to write to, and later if the disk is full.
+        with suppress(RuntimeError, OSError):
+            cached = njit(function, cache=True, **options)
+            if shutil.disk_usage(cached.stats.cache_path).free > _CACHE_BYTES:
+                return cached
+        return njit(function, **options)
 
     return decorate
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import dask.config
 import dask.system
-import numpy as np
 import psutil
 from dask.utils import parse_bytes, parse_timedelta
 
@@ -17,9 +16,6 @@ _CONTAINER_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
     Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
 )
-
-# Once glibc has freed so large a block, it reuses smaller ones and asks for no fresh pages.
-np.empty(30 * 2**20, np.uint8)
 
 
 def local_threads() -> int:
