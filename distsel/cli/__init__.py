@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from typing import Annotated
 
@@ -48,6 +49,9 @@ def main() -> None:
     import gc
     import warnings
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the output's encoding lacks is printed with escapes, as on standard error.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Searching the libraries' own objects for garbage, on import and at exit, slows short commands.
     gc.set_threshold(50_000, 50)
     atexit.register(gc.freeze)

@@ -6,10 +6,12 @@ under its blocks one time, and writes each block's cells together.
 
 from __future__ import annotations
 
+import io
+import os
 import weakref
 from collections.abc import Sequence
 from itertools import pairwise
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 from typing import Any
 
 import dask.config
@@ -20,9 +22,28 @@ from distsel.data import ALL, ColumnSource, Index
 _TILE_BYTES = 16 * 2**20
 
 
+class _ScratchFile(io.FileIO):
+    """It has no name for an error to give, so it gives its folder's."""
+
+    def __init__(self) -> None:
+        self._folder = dask.config.get("temporary-directory", None) or gettempdir()
+        with TemporaryFile(dir=self._folder) as file:
+            super().__init__(os.dup(file.fileno()), "r+")
+
+    def write(self, data: Any) -> int:
+        rest = whole = np.frombuffer(data, np.uint8).data
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            message = f"{error.strerror} in Dask's temporary-directory"
+            raise OSError(error.errno, message, str(self._folder)) from None
+        return len(whole)
+
+
 def scratch_file(owner: object) -> Any:
     """A nameless file in Dask's temporary directory. It goes with its owner, or its process."""
-    file = TemporaryFile(dir=dask.config.get("temporary-directory", None))  # noqa: SIM115
+    file = _ScratchFile()
     weakref.finalize(owner, file.close)
     return file
 
@@ -43,7 +64,7 @@ class Staged(ColumnSource):
         cells = np.memmap(self._stage.file, self.dtype, "r", self._offset, self.shape)
         return np.array(cells[:, columns][rows])
 
-    def origins(self, axis: int, index: np.ndarray) -> np.ndarray:
+    def origins(self, axis: int, index: Any) -> Any:
         return self._original.origins(axis, index)
 
 
@@ -65,7 +86,6 @@ def stage(source: ColumnSource, spans: Sequence[slice]) -> list[ColumnSource]:
             staged.file.seek(offset + top * width * size)
             cells = values[:, span.start - left : span.stop - left]
             staged.file.write(np.ascontiguousarray(cells, source.dtype))
-    staged.file.flush()
     return [
         Staged(source.subset(ALL, span), staged, offset)
         for span, offset in zip(spans, offsets, strict=True)

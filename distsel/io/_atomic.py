@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import glob
 import os
 import uuid
@@ -12,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from distsel.io._location import Location
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def exists_error(location: Location) -> FileExistsError:
@@ -54,6 +57,11 @@ def staged(
             raise
         if set_aside:
             fs.rm(old, recursive=True)
+    except OSError as error:
+        # A failed write names no file, or else the draft, which the user has never heard of.
+        if error.errno in _NO_ROOM and str(error.filename or draft).startswith(draft):
+            raise OSError(error.errno, error.strerror, str(location)) from None
+        raise
     finally:
         fs.invalidate_cache()
         if fs.exists(draft):
