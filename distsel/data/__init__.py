@@ -6,24 +6,27 @@ from distsel.data._coerce import (
     as_matrix,
     as_vector,
     holds_numbers,
-    is_instance,
     read_block,
 )
 from distsel.data._columns import Column, SparseColumn
 from distsel.data._matrix import FeatureMatrix, check_label_count
+from distsel.data._npy_source import NpySource
 from distsel.data._sources import (
     ALL,
     ArraySource,
     ColumnSource,
     Index,
-    SparseSource,
     Subset,
     compact,
+    compose,
     extent,
+    is_instance,
     positions,
     sparse_cell_bytes,
 )
-from distsel.data._stored import StoredCscSource, Transposed, ZarrSource
+from distsel.data._sparse_source import SparseSource
+from distsel.data._stamps import PinnedFile, StoreError
+from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned
 
 __all__ = [
     "ALL",
@@ -34,8 +37,11 @@ __all__ = [
     "ColumnStatistics",
     "FeatureMatrix",
     "Index",
+    "NpySource",
+    "PinnedFile",
     "SparseColumn",
     "SparseSource",
+    "StoreError",
     "StoredCscSource",
     "Subset",
     "Transposed",
@@ -45,9 +51,11 @@ __all__ = [
     "as_vector",
     "check_label_count",
     "compact",
+    "compose",
     "extent",
     "holds_numbers",
     "is_instance",
+    "pinned",
     "positions",
     "read_block",
     "round_to_int16",

@@ -10,16 +10,13 @@ import numpy as np
 import scipy
 
 from distsel.data._blocks import Block
+from distsel.data._dask_source import DaskSource
 from distsel.data._dense_block import DenseBlock
 from distsel.data._matrix import FeatureMatrix, is_text
-from distsel.data._sources import ArraySource, ColumnSource, FrameSource, SparseSource
+from distsel.data._sources import ArraySource, ColumnSource, FrameSource, is_instance
 from distsel.data._sparse_block import SparseBlock
-from distsel.data._stored import DaskSource, ZarrSource
-
-
-def is_instance(value: Any, module: str, name: str) -> bool:
-    """`isinstance(value, module.name)`, without importing a module that nobody has used."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+from distsel.data._sparse_source import SparseSource
+from distsel.data._stored import ZarrSource, pinned, read_zarr
 
 
 def as_matrix(X: Any) -> FeatureMatrix:
@@ -45,7 +42,7 @@ def as_matrix(X: Any) -> FeatureMatrix:
 def as_vector(values: Any) -> np.ndarray:
     """Labels or weights as a NumPy array, wherever they are held."""
     if is_instance(values, "zarr", "Array"):
-        values = values[...]
+        values = read_zarr(pinned(values))
     vector = np.asarray(values)
     if vector.dtype.kind == "U" and isinstance(values, list | tuple):
         # NumPy would turn a NaN among strings into the word "nan".

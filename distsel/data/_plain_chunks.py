@@ -1,15 +1,13 @@
-"""Map uncompressed local zarr chunks into memory.
+"""Read uncompressed local zarr chunks straight into their place.
 
 zarr copies each chunk three times on its way, and even one copy takes longer than scanning it.
+A map would need none, but it shows later writes, and kills the process if its file is cut short.
 Anything unusual is left to zarr, errors included.
 """
 
 from __future__ import annotations
 
-import math
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,24 +21,25 @@ _LARGEST_PANEL_BYTES = 64 * 2**20
 class PlainChunks:
     """A two-dimensional array whose chunk files hold its bytes and, perhaps, their CRC-32C."""
 
-    folder: Path
+    store: Any
+    path: str
     metadata: Any
     dtype: np.dtype
     checked: bool
 
     @classmethod
-    def of(cls, array: Any, store: Any) -> PlainChunks | None:
-        """The chunks of `array`, which is held in `store`, if they are of that kind."""
-        from zarr.storage import LocalStore
+    def of(cls, array: Any) -> PlainChunks | None:
+        """The chunks of a pinned array, if they are of that kind."""
+        from distsel.data._pinned import PinnedFolder
 
-        if type(store) is not LocalStore or array.metadata.zarr_format != 3:
+        if not isinstance(array.store, PinnedFolder) or array.metadata.zarr_format != 3:
             return None
         serializer, *others = (codec.to_dict() for codec in array.metadata.codecs)
         endian = serializer.get("configuration", {}).get("endian", "little")
         if serializer["name"] != "bytes" or others not in ([], [{"name": "crc32c"}]):
             return None
         dtype = np.dtype(array.dtype).newbyteorder(endian)
-        return cls(store.root / array.path, array.metadata, dtype, bool(others))
+        return cls(array.store, array.path, array.metadata, dtype, bool(others))
 
     def read(self, rows: Index, columns: Index) -> np.ndarray | None:
         """The values, or None where zarr should read them."""
@@ -71,29 +70,22 @@ class PlainChunks:
         return pieces[0] if len(pieces) == 1 else np.hstack(pieces)
 
     def _panel(self, tiles: range, column: int) -> np.ndarray | None:
-        chunks = [self._chunk(tile, column) for tile in tiles]
-        sound = [chunk for chunk in chunks if chunk is not None]
-        if len(sound) < len(chunks):
-            return None
-        return sound[0] if len(sound) == 1 else np.concatenate(sound)
+        height, width = self.metadata.chunks
+        chunks = np.empty((len(tiles), height, width), self.dtype)
+        for tile, chunk in zip(tiles, chunks, strict=True):
+            key = f"{self.path}/{self.metadata.encode_chunk_key((tile, column))}".lstrip("/")
+            if not self._fill(chunk.reshape(-1).view(np.uint8), key):
+                return None
+        return chunks.reshape(-1, width)
 
-    def _chunk(self, row: int, column: int) -> np.ndarray | None:
-        import pyarrow as pa
+    def _fill(self, cells: np.ndarray, key: str) -> bool:
+        """Read a chunk's bytes, and say whether they are sound."""
         from google_crc32c import value as crc32c
 
         try:
-            # Python's own map would hold a file descriptor for each chunk that a fit keeps.
-            with pa.memory_map(
-                str(self.folder / self.metadata.encode_chunk_key((row, column)))
-            ) as file:
-                if hasattr(os, "posix_fadvise"):
-                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
-                stored = np.frombuffer(file.read_buffer(), np.uint8)
+            with open(self.store.root / key, "rb") as file:
+                whole, rest = file.readinto(cells.data) == len(cells), file.read(5)
         except OSError:
-            return None
-        size = math.prod(self.metadata.chunks) * self.dtype.itemsize
-        cells = stored[:size]
+            return False
         expected = crc32c(cells).to_bytes(4, "little") if self.checked else b""
-        if len(cells) != size or stored[size : size + 5].tobytes() != expected:
-            return None
-        return cells.view(self.dtype).reshape(self.metadata.chunks)
+        return whole and rest == expected and self.store.is_unchanged(key)

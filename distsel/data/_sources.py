@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy
 
 Index: TypeAlias = slice | np.ndarray
 """A slice of step one, or an array of non-negative positions."""
@@ -15,6 +14,11 @@ Index: TypeAlias = slice | np.ndarray
 ALL = slice(None)
 
 _GATHERED_ROWS = 512
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """`isinstance(value, module.name)`, without importing a module that nobody has used."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
 def positions(index: Index, length: int) -> np.ndarray:
@@ -71,10 +75,6 @@ class ColumnSource(ABC):
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         """The values, as a NumPy or CSC array that the caller must not change."""
 
-    def pick(self, columns: np.ndarray) -> Any:
-        """`read(ALL, columns)`, for a caller that will read nothing else."""
-        return self.read(ALL, columns)
-
     def edges(self, axis: int) -> np.ndarray | None:
         """Where the natural chunks begin along an axis. None if any cut reads as fast."""
         return None
@@ -84,6 +84,12 @@ class ColumnSource(ABC):
         """The memory that a cell takes once read, on average."""
         return self.dtype.itemsize
 
+    def n_stored(self, columns: slice = ALL) -> float:
+        """About how many cells these columns store. By default, as many as any others."""
+        column_bytes = self.shape[0] * self.cell_bytes
+        cells = (column_bytes - 4) / (self.dtype.itemsize + 4) if self.sparse else self.shape[0]
+        return max(cells, 0) * extent(columns, self.shape[1])
+
     def subset(self, rows: Index = ALL, columns: Index = ALL) -> ColumnSource:
         """A lazy rectangle of this source."""
         return Subset(self, rows, columns)
@@ -92,8 +98,8 @@ class ColumnSource(ABC):
         """The same cells as `subset`, but perhaps in a smaller dtype, with its own missing code."""
         return self.subset(rows, columns)
 
-    def origins(self, axis: int, index: np.ndarray) -> np.ndarray:
-        """Where these rows or columns are in the matrix that the user gave, for messages."""
+    def origins(self, axis: int, index: Any) -> Any:
+        """Where the rows or columns of an `Index` are in the user's matrix, for messages."""
         return index
 
 
@@ -131,16 +137,28 @@ class Subset(ColumnSource):
         edges = self.parent.edges(axis)
         if edges is None:
             return None
-        taken = positions((self.rows, self.columns)[axis], self.parent.shape[axis])
+        taken = (self.rows, self.columns)[axis]
+        if isinstance(taken, slice):
+            inner = edges - taken.indices(self.parent.shape[axis])[0]
+            return np.unique(np.maximum(inner[inner < self.shape[axis]], 0))
         return np.flatnonzero(np.diff(np.searchsorted(edges, taken, side="right"), prepend=-1))
 
     @property
     def cell_bytes(self) -> float:
-        return self.parent.cell_bytes
+        if not self.sparse:
+            return self.parent.cell_bytes
+        return sparse_cell_bytes(self.shape, self.n_stored(), self.dtype)
 
-    def origins(self, axis: int, index: np.ndarray) -> np.ndarray:
-        taken = positions((self.rows, self.columns)[axis], self.parent.shape[axis])
-        return self.parent.origins(axis, taken[index])
+    def n_stored(self, columns: slice = ALL) -> float:
+        n_rows, n_columns = self.parent.shape
+        taken, share = compose(self.columns, columns, n_columns), self.shape[0] / max(n_rows, 1)
+        if isinstance(taken, slice):
+            return share * self.parent.n_stored(taken)
+        return share * self.parent.n_stored() * len(taken) / max(n_columns, 1)
+
+    def origins(self, axis: int, index: Any) -> Any:
+        taken = compose((self.rows, self.columns)[axis], index, self.parent.shape[axis])
+        return self.parent.origins(axis, taken)
 
 
 class ArraySource(ColumnSource):
@@ -161,47 +179,6 @@ class ArraySource(ColumnSource):
         return self.values[np.ix_(rows, columns)]
 
 
-class SparseSource(ColumnSource):
-    """A SciPy sparse matrix, held as canonical CSC from the first read on."""
-
-    sparse = True
-    portable = False
-    resident = True
-
-    def __init__(self, values: Any) -> None:
-        self._given = values
-        self.shape, self.dtype = values.shape, values.dtype
-
-    @cached_property
-    def values(self) -> Any:
-        return _canonical(self._given)
-
-    def pick(self, columns: np.ndarray) -> Any:
-        if self._given.format == "csr":
-            return _canonical(self._given[:, columns])
-        return self.read(ALL, columns)
-
-    def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
-        part = self._view(columns) if isinstance(columns, slice) else self.values[:, columns]
-        return take_sparse_rows(part, rows)
-
-    def _view(self, columns: slice) -> Any:
-        start, stop, _ = columns.indices(self.shape[1])
-        if stop - start == self.shape[1]:
-            return self.values
-        starts = self.values.indptr[start : max(start, stop) + 1]
-        stored = slice(starts[0], starts[-1])
-        # The constructor would copy a small slice of a large array.
-        part = scipy.sparse.csc_array((self.shape[0], len(starts) - 1), dtype=self.dtype)
-        part.data, part.indices = self.values.data[stored], self.values.indices[stored]
-        part.indptr = starts - starts[0]
-        return part
-
-    @property
-    def cell_bytes(self) -> float:
-        return sparse_cell_bytes(self.shape, self.values.nnz, self.dtype)
-
-
 class FrameSource(ColumnSource):
     """A pandas DataFrame of mixed or nullable dtypes, converted one block at a time."""
 
@@ -215,15 +192,6 @@ class FrameSource(ColumnSource):
         if self.dtype.kind == "f":
             return part.to_numpy(dtype=self.dtype, na_value=np.nan)
         return part.to_numpy(dtype=self.dtype)
-
-
-def _canonical(values: Any) -> Any:
-    """A CSC array with sorted rows and no cell stored twice. `values` is left as it is."""
-    columns = scipy.sparse.csc_array(values)
-    if not columns.has_canonical_format:
-        columns = columns.copy()
-        columns.sum_duplicates()
-    return columns
 
 
 def is_scannable(values: np.ndarray) -> bool:
@@ -250,13 +218,12 @@ def take_sparse_rows(values: Any, rows: Index) -> Any:
     return values[rows]
 
 
-def stored_cells(indptr: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where these columns' cells are in a CSC array's data, and how many each has."""
-    ends = indptr[columns + 1]
-    counts = ends - indptr[columns]
+def stored_cells(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions in these ranges of a sparse array's data, and how many each range has."""
+    counts = ends - starts
     return np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum()), counts
 
 
-def sparse_cell_bytes(shape: tuple[int, int], n_stored: int, dtype: np.dtype) -> float:
+def sparse_cell_bytes(shape: tuple[int, int], n_stored: float, dtype: np.dtype) -> float:
     """The size of a CSC array, spread over all of its cells."""
     return (n_stored * (dtype.itemsize + 4) + 4 * shape[1]) / max(shape[0] * shape[1], 1)

@@ -24,7 +24,7 @@ class SparseBlock(Block):
         if isinstance(columns, slice):
             return self.values[:, columns].toarray()
         # SciPy's checks take ten times as long as this does for a few columns.
-        cells, counts = stored_cells(self.values.indptr, columns)
+        cells, counts = stored_cells(self.values.indptr[columns], self.values.indptr[columns + 1])
         dense = np.zeros((len(columns), self.shape[0]), self.values.dtype)
         dense[np.repeat(np.arange(len(columns)), counts), self.values.indices[cells]] = (
             self.values.data[cells]

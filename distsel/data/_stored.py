@@ -1,4 +1,4 @@
-"""Column sources that read on demand: zarr arrays, dense or sparse, and Dask arrays."""
+"""Column sources that read zarr arrays, dense or sparse, on demand."""
 
 from __future__ import annotations
 
@@ -16,102 +16,104 @@ from distsel.data._sources import (
     stored_cells,
     take_sparse_rows,
 )
+from distsel.data._stamps import StoreError
 
-# So small a Dask array is computed whole sooner than its graph is indexed.
-_SMALL_BYTES = 2**20
+# Of a longer `indptr`, only so many entries stay in memory and travel to the workers.
+_MOST_HELD_STARTS = 2**20
+
+
+def pinned(node: Any, *, complete: bool = False) -> Any:
+    """A zarr array or group that gives the data that it holds now, or else a `StoreError`.
+
+    Parameters
+    ----------
+    complete : whether every chunk was written, so that an absent one has been lost.
+    """
+    # zarr is slow to import.
+    from distsel.data._pinned import pin
+
+    return pin(node, complete)
+
+
+def read_zarr(array: Any, *index: Index) -> np.ndarray:
+    """`array.oindex[index]`, with an error that says what a failed checksum means."""
+    try:
+        return array.oindex[index]
+    except ValueError as error:
+        raise StoreError(f"The store {array.store.place} is damaged: {error}") from error
 
 
 class ZarrSource(ColumnSource):
     """A two-dimensional zarr array, with any chunks."""
 
-    def __init__(self, array: Any, store: Any = None) -> None:
-        """`store` is the one that holds the chunks, if the array's own only wraps it."""
-        from zarr.storage import MemoryStore
-
-        store = array.store if store is None else store
-        self.array, self.shape, self.dtype = array, array.shape, np.dtype(array.dtype)
-        self.portable = not isinstance(store, MemoryStore)
-        self._plain = PlainChunks.of(array, store)
+    def __init__(self, array: Any) -> None:
+        self.array, self.shape, self.dtype = pinned(array), array.shape, np.dtype(array.dtype)
+        self.portable = self.array.store.portable
+        self._plain = PlainChunks.of(self.array)
         if self._plain:
-            # One chunk's columns are read without a copy.
-            panel_bytes = self.shape[0] * array.chunks[1] * self.dtype.itemsize
+            # One chunk's columns are read with no second copy.
+            panel_bytes = self.shape[0] * self.array.chunks[1] * self.dtype.itemsize
             self.block_bytes = panel_bytes if panel_bytes > 2**20 else None
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
         values = self._plain.read(rows, columns) if self._plain else None
-        return self.array.oindex[rows, columns] if values is None else values
+        return read_zarr(self.array, rows, columns) if values is None else values
 
     def edges(self, axis: int) -> np.ndarray:
         return np.arange(0, self.shape[axis], self.array.chunks[axis])
 
 
 class StoredCscSource(ColumnSource):
-    """A CSC matrix whose `data` and `indices` are zarr arrays."""
+    """A CSC matrix in a zarr group of `data`, `indices` and `indptr`."""
 
     sparse = True
 
-    def __init__(self, data: Any, indices: Any, indptr: np.ndarray, n_rows: int) -> None:
-        self.data, self.indices, self.indptr = data, indices, indptr.astype(np.int64)
-        self.shape, self.dtype = (n_rows, len(indptr) - 1), np.dtype(data.dtype)
+    def __init__(self, group: Any, n_rows: int) -> None:
+        group = pinned(group)
+        self.data, self.indices, self.indptr = group["data"], group["indices"], group["indptr"]
+        self.shape, self.dtype = (n_rows, self.indptr.shape[0] - 1), np.dtype(self.data.dtype)
+        self.portable = group.store.portable
+        self._step = -(-self.indptr.shape[0] // _MOST_HELD_STARTS)
+        self._starts = read_zarr(self.indptr, slice(None, None, self._step)).astype(np.int64)
+        if self.shape[1] % self._step:
+            self._starts = np.append(self._starts, read_zarr(self.indptr, slice(-1, None)))
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         cells: Index
         if isinstance(columns, slice):
             start, stop, _ = columns.indices(self.shape[1])
-            bounds = self.indptr[start : max(start, stop) + 1]
-            cells, counts = slice(int(bounds[0]), int(bounds[-1])), np.diff(bounds)
+            indptr = self._read_starts(slice(start, max(start, stop) + 1))
+            cells = slice(int(indptr[0]), int(indptr[-1]))
         else:
-            cells, counts = stored_cells(self.indptr, columns)
-        indptr = np.concatenate([[0], np.cumsum(counts)])
-        index_type = scipy.sparse.get_index_dtype(maxval=max(self.shape[0], indptr[-1]))
-        indices = self.indices.oindex[cells].astype(index_type, copy=False)
-        arrays = (self.data.oindex[cells], indices, indptr.astype(index_type))
-        values = scipy.sparse.csc_array(arrays, shape=(self.shape[0], len(counts)))
+            cells, counts = stored_cells(self._read_starts(columns), self._read_starts(columns + 1))
+            indptr = np.concatenate([[0], np.cumsum(counts)])
+        index_type = scipy.sparse.get_index_dtype(
+            maxval=max(self.shape[0], len(indptr), indptr[-1] - indptr[0])
+        )
+        indices = read_zarr(self.indices, cells).astype(index_type, copy=False)
+        arrays = (read_zarr(self.data, cells), indices, (indptr - indptr[0]).astype(index_type))
+        values = scipy.sparse.csc_array(arrays, shape=(self.shape[0], len(indptr) - 1))
         # Compiled loops trust these indices.
         values.check_format()
         values.sum_duplicates()
         return take_sparse_rows(values, rows)
 
+    def _read_starts(self, index: Index) -> np.ndarray:
+        return self._starts[index] if self._step == 1 else read_zarr(self.indptr, index)
+
     def edges(self, axis: int) -> np.ndarray:
         if axis == 0:
             return np.zeros(1, dtype=np.intp)
-        return np.flatnonzero(np.diff(self.indptr[:-1] // self.data.chunks[0], prepend=-1))
+        chunks = self._starts[:-1] // self.data.chunks[0]
+        return np.flatnonzero(np.diff(chunks, prepend=-1)) * self._step
 
     @property
     def cell_bytes(self) -> float:
-        return sparse_cell_bytes(self.shape, int(self.indptr[-1]), self.dtype)
+        return sparse_cell_bytes(self.shape, int(self._starts[-1]), self.dtype)
 
-
-class DaskSource(ColumnSource):
-    """A Dask array. Whoever reads a block computes just the chunks under it."""
-
-    def __init__(self, array: Any) -> None:
-        if np.isnan(array.shape).any():
-            # Finding the sizes works in place, and the caller's array must stay as it was.
-            array = array.copy().compute_chunk_sizes()
-        self.array, self.shape, self.dtype = array, array.shape, array.dtype
-        self.sparse = hasattr(array._meta, "tocsc")
-        self.asks_cluster = any(hasattr(task, "client") for task in _stored_chunks(array))
-
-    def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
-        # Chunks that a cluster holds must be asked for. All others are computed on the spot.
-        scheduler = None if self.asks_cluster else "synchronous"
-        if self.array.nbytes <= _SMALL_BYTES and not self.sparse:
-            values = self.array.compute(scheduler=scheduler, optimize_graph=False)[:, columns][rows]
-        else:
-            values = self.array[:, columns][rows].compute(scheduler=scheduler)
-        if self.sparse:
-            return scipy.sparse.csc_array(values.tocsc())
-        return np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values
-
-    def edges(self, axis: int) -> np.ndarray:
-        return np.unique(np.cumsum((0, *self.array.chunks[axis][:-1])))
-
-
-def _stored_chunks(array: Any) -> list[Any]:
-    """One entry of each layer of the graph that is already spelled out."""
-    layers = array.dask.layers.values()
-    return [next(iter(layer.values()), None) for layer in layers if layer.is_materialized()]
+    def n_stored(self, columns: slice = ALL) -> float:
+        start, stop, _ = columns.indices(self.shape[1])
+        return float(self._starts[-(-stop // self._step)] - self._starts[start // self._step])
 
 
 class Transposed(ColumnSource):

@@ -17,7 +17,7 @@ from distsel.engine._shelf import Slot
 def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
     """`source.read(ALL, columns)`, with the workers reading the chunks of a stored matrix."""
     if not source.portable or len(columns) == 0:
-        return source.pick(columns)
+        return source.read(ALL, columns)
     wanted, order = np.unique(columns, return_inverse=True)
     part = source.subset(ALL, compact(wanted))
     # What a cluster holds already, its workers slice when it is read.

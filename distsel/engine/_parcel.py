@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from distsel.data import ALL, ArraySource, ColumnSource, Index, SparseSource, compact
+from distsel.data import ALL, ArraySource, ColumnSource, Index, SparseSource, compose
 from distsel.engine._plan import Region
 
 
@@ -17,12 +18,13 @@ class Parcel(ColumnSource):
     def __init__(self, source: ColumnSource, regions: Sequence[Region]) -> None:
         self.shape, self.dtype = source.shape, source.dtype
         self.sparse, self.missing = source.sparse, source.missing
-        self._rows = _union([region.rows for region in regions], self.shape[0])
-        self._columns = _union([region.columns for region in regions], self.shape[1])
-        self._held = source.subset(compact(self._rows), compact(self._columns))
-        self.nbytes = int(len(self._rows) * len(self._columns) * source.cell_bytes)
-        self._row_origins = source.origins(0, self._rows)
-        self._column_origins = source.origins(1, self._columns)
+        rows = _union([region.rows for region in regions], self.shape[0])
+        columns = _union([region.columns for region in regions], self.shape[1])
+        self._indices = rows, columns
+        self._origins = source.origins(0, rows), source.origins(1, columns)
+        self._held = source.subset(rows, columns)
+        self.nbytes = int(self._held.shape[0] * self._held.shape[1] * self._held.cell_bytes)
+        self.nbytes += sum(getattr(i, "nbytes", 0) for i in (*self._indices, *self._origins))
 
     def fill(self) -> None:
         """Read the values, and let go of the source."""
@@ -32,24 +34,28 @@ class Parcel(ColumnSource):
         self._held = SparseSource(values) if self.sparse else ArraySource(values)
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
-        n_rows, n_columns = self.shape
-        return self._held.read(
-            _within(self._rows, rows, n_rows), _within(self._columns, columns, n_columns)
+        return self._held.read(self._within(0, rows), self._within(1, columns))
+
+    def origins(self, axis: int, index: Any) -> Any:
+        return compose(self._origins[axis], self._within(axis, index), sys.maxsize)
+
+    def _within(self, axis: int, index: Index) -> Index:
+        """Where these rows or columns of the whole are among those held."""
+        held = self._indices[axis]
+        wanted = index.indices(self.shape[axis])[:2] if isinstance(index, slice) else index
+        found = (
+            np.subtract(wanted, held.start)
+            if isinstance(held, slice)
+            else held.searchsorted(wanted)
         )
-
-    def origins(self, axis: int, index: np.ndarray) -> np.ndarray:
-        held = (self._rows, self._columns)[axis]
-        return (self._row_origins, self._column_origins)[axis][np.searchsorted(held, index)]
+        return slice(*found.tolist()) if isinstance(index, slice) else found
 
 
-def _union(indices: list[Index], length: int) -> np.ndarray:
+def _union(indices: list[Index], length: int) -> Index:
+    """A slice if the indices leave no gap, since positions take more room than a sparse column."""
     needed = np.zeros(length, dtype=bool)
     for index in indices:
         needed[index] = True
-    return np.flatnonzero(needed)
-
-
-def _within(held: np.ndarray, index: Index, length: int) -> Index:
-    if isinstance(index, slice):
-        return slice(*np.searchsorted(held, index.indices(length)[:2]).tolist())
-    return np.searchsorted(held, index)
+    first = int(needed.argmax())
+    run = slice(first, first + int(np.count_nonzero(needed)))
+    return run if needed[run].all() else np.flatnonzero(needed)

@@ -65,7 +65,7 @@ def _matrix(node: Any) -> ColumnSource:
     if "csr" in str(about.get("encoding-type", about.get("h5sparse_format"))):
         return spool_compressed_rows(node, n_columns)
     if is_instance(node, "zarr", "Group"):
-        return StoredCscSource(node["data"], node["indices"], node["indptr"][:], n_rows)
+        return StoredCscSource(node, n_rows)
     return Transposed(spool_compressed_rows(node, n_rows))
 
 

@@ -1,0 +1,127 @@
+"""A SciPy sparse matrix in the caller's memory."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy
+
+from distsel.data._sources import (
+    ALL,
+    ColumnSource,
+    Index,
+    extent,
+    sparse_cell_bytes,
+    take_sparse_rows,
+)
+
+# So many cells show how a CSR matrix's cells are spread over its columns, to within a percent.
+_SAMPLED_CELLS = 2**13
+
+
+class SparseSource(ColumnSource):
+    """Reads columns of a CSC or CSR matrix where it lies. Other formats become one of those."""
+
+    sparse = True
+    portable = False
+
+    def __init__(self, values: Any) -> None:
+        self._given = values
+        self.shape, self.dtype = values.shape, values.dtype
+
+    @cached_property
+    def _values(self) -> Any:
+        """An array of our own on the same cells, since SciPy notes what it learns in the array."""
+        given = self._given
+        # CSC spends memory on every column, however many are empty.
+        by_rows = given.format == "csr" or (given.format != "csc" and given.nnz < given.shape[1])
+        return (scipy.sparse.csr_array if by_rows else scipy.sparse.csc_array)(given)
+
+    @property
+    def resident(self) -> bool:  # type: ignore[override]
+        return self._values.format == "csc" and self._values.has_canonical_format
+
+    def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        values, (n_rows, n_columns) = self._values, self.shape
+        if values.format == "csc":
+            part = take_sparse_rows(_take_lines(values, columns), rows)
+            if self.resident and isinstance(rows, slice):
+                return part
+        elif extent(rows, n_rows) * n_columns < extent(columns, n_columns) * n_rows:
+            part = _take_csr_columns(_take_lines(values, rows), columns).tocsc()
+        else:
+            part = _take_lines(_take_csr_columns(values, columns), rows).tocsc()
+        if not part.has_canonical_format:
+            part = part.copy()
+            part.sum_duplicates()
+        return part
+
+    @property
+    def cell_bytes(self) -> float:
+        return sparse_cell_bytes(self.shape, self._values.nnz, self.dtype)
+
+    def n_stored(self, columns: slice = ALL) -> float:
+        values, bounds = self._values, list(columns.indices(self.shape[1])[:2])
+        if values.format == "csc":
+            first, last = values.indptr[bounds]
+            return float(last - first)
+        first, last = self._sampled_columns.searchsorted(bounds)
+        return float(last - first) * values.nnz / max(len(self._sampled_columns), 1)
+
+    @cached_property
+    def _sampled_columns(self) -> np.ndarray:
+        columns = self._values.indices[: self._values.nnz]
+        if len(columns) > _SAMPLED_CELLS:
+            columns = columns[np.random.default_rng(0).integers(len(columns), size=_SAMPLED_CELLS)]
+        return np.sort(columns)
+
+
+def _take_lines(values: Any, index: Index) -> Any:
+    """Columns of a CSC array, or rows of a CSR one. A slice shares their cells."""
+    by_rows, length = values.format == "csr", len(values.indptr) - 1
+    if not isinstance(index, slice):
+        return values[index] if by_rows else values[:, index]
+    start, stop, _ = index.indices(length)
+    if stop - start == length:
+        return values
+    return with_lines(values, values.indptr[start : max(start, stop) + 1])
+
+
+def with_lines(values: Any, bounds: np.ndarray) -> Any:
+    """An array that shares the cells of a CSC or CSR one, cut into columns or rows at `bounds`."""
+    n_lines, cells = len(bounds) - 1, slice(bounds[0], bounds[-1])
+    shape = (n_lines, values.shape[1]) if values.format == "csr" else (values.shape[0], n_lines)
+    # The constructor would copy a small slice of a large array.
+    part = type(values)(shape, dtype=values.dtype)
+    part.data, part.indices = values.data[cells], values.indices[cells]
+    part.indptr = bounds - bounds[0]
+    return part
+
+
+def _take_csr_columns(values: Any, columns: Index) -> Any:
+    """`values[:, columns]`, for which SciPy would look at every cell, for every block."""
+    n_rows, n_columns = values.shape
+    if isinstance(columns, slice) and extent(columns, n_columns) == n_columns:
+        return values
+    # Looking at every cell is quicker for short rows, and for a large share of the columns.
+    few = 8 * extent(columns, n_columns) < n_columns and values.nnz > 32 * n_rows
+    if not (isinstance(columns, slice) and few and values.has_sorted_indices):
+        return values[:, columns]
+    start, stop, _ = columns.indices(n_columns)
+    bounds = np.column_stack([_find(values, start), _find(values, max(start, stop))]).ravel()
+    # Every other row of this array is the wanted part of a row.
+    part = with_lines(values, bounds)[np.arange(0, len(bounds), 2)]
+    part.indices -= start
+    shape = (n_rows, extent(columns, n_columns))
+    return scipy.sparse.csr_array((part.data, part.indices, part.indptr), shape)
+
+
+def _find(values: Any, column: int) -> np.ndarray:
+    """Where each row of a CSR array reaches this column, by a binary search of all rows at once."""
+    found, ends = values.indptr[:-1].copy(), values.indptr[1:]
+    for power in reversed(range(int((ends - found).max()).bit_length())):
+        further = found + np.minimum(ends - found, 1 << power)
+        np.copyto(found, further, where=values.indices[further - 1] < column)
+    return found
