@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from distsel.data import ALL, ArraySource, Block, ColumnSource, read_block
+from distsel.data import ALL, ArraySource, Block, ColumnSource, halve, read_block
 from distsel.engine import _settings
 from distsel.engine._plan import Region, cut, require_memory
 from distsel.engine._progress import Progress, ProgressBar
@@ -110,6 +110,11 @@ class Job:
         if not self._workers.remote:
             self._reserved = max(self._reserved, int(needed))
 
+    @property
+    def free_thread_budget(self) -> int:
+        """`thread_budget`, less a thread's part of what the driver needs in the same process."""
+        return self.thread_budget - self._reserved // self.n_threads
+
     def split(
         self,
         source: ColumnSource,
@@ -127,7 +132,7 @@ class Job:
         """
         length = source.shape[axis]
         line_bytes = max(source.shape[1 - axis] * (cell_bytes or source.cell_bytes), 1)
-        free = cell_bytes is None and self._reads_views(source)
+        free = cell_bytes is None and self.reads_views(source)
         largest = _VIEW_BYTES if free else self.thread_budget / (2 * _BLOCKS_IN_FLIGHT)
         per_thread = -(-length // self.n_threads) * line_bytes
         share = per_thread / (_BLOCKS_PER_CLUSTER_THREAD if self._workers.remote else 1)
@@ -138,6 +143,10 @@ class Job:
         limit = max(target, min(largest, per_thread))
         widths = (max(round(size / line_bytes), 1) for size in (target, limit))
         spans = cut(length, source.edges(axis), *widths)
+        if source.sparse and axis == 1 and cell_bytes is None:
+            # Stored cells are seldom spread evenly over the columns.
+            most = largest / (source.dtype.itemsize + 4)
+            spans = halve(spans, lambda span: source.n_stored(span) > most)
         return [Region(columns=span) if axis else Region(rows=span) for span in spans]
 
     def place(
@@ -169,7 +178,7 @@ class Job:
         parts = (cut_out(region.rows, region.columns) for region in regions)
         stored = np.array([part.shape[0] * part.shape[1] * part.cell_bytes for part in parts])
         costs = np.maximum(stored if kept_bytes is None else np.asarray(kept_bytes, float), 1.0)
-        free = kept_bytes is None and self._reads_views(source, regions)
+        free = kept_bytes is None and self.reads_views(source, regions)
         if scratch_bytes is None:
             scratch_bytes = 0 if free else _BLOCKS_IN_FLIGHT * costs.max()
         scratch = int(scratch_bytes * min(self._workers.threads_per_worker, len(regions)))
@@ -195,7 +204,7 @@ class Job:
         nothing, regions = ArraySource(np.zeros((1, 1))), [Region(tag=item) for item in items]
         return self.place(nothing, regions, partial(_load_tag, load), kept_bytes=sizes, keep=keep)
 
-    def _reads_views(self, source: ColumnSource, regions: Sequence[Region] = ()) -> bool:
+    def reads_views(self, source: ColumnSource, regions: Sequence[Region] = ()) -> bool:
         sliced = all(isinstance(i, slice) for r in regions for i in (r.rows, r.columns))
         return sliced and (source.resident or (self._workers.remote and not source.portable))
 
