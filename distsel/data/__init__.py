@@ -20,13 +20,15 @@ from distsel.data._sources import (
     compact,
     compose,
     extent,
+    halve,
     is_instance,
     positions,
     sparse_cell_bytes,
 )
-from distsel.data._sparse_source import SparseSource
+from distsel.data._sparse_block import fetched_bytes
+from distsel.data._sparse_source import SparseSource, with_lines
 from distsel.data._stamps import PinnedFile, StoreError
-from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned
+from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_zarr
 
 __all__ = [
     "ALL",
@@ -53,11 +55,15 @@ __all__ = [
     "compact",
     "compose",
     "extent",
+    "fetched_bytes",
+    "halve",
     "holds_numbers",
     "is_instance",
     "pinned",
     "positions",
     "read_block",
+    "read_zarr",
     "round_to_int16",
     "sparse_cell_bytes",
+    "with_lines",
 ]

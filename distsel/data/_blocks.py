@@ -76,13 +76,17 @@ class Block(ABC):
         return np.result_type(self.values.dtype, np.float32)
 
     @abstractmethod
-    def _bit_sums(self, factors: np.ndarray) -> np.ndarray:
+    def _bit_sums(self, factors: np.ndarray, columns: slice) -> np.ndarray:
         """For each column, the sum of its cells' bits times their rows' factors, modulo 2⁶⁴."""
 
     def checksum(self, first_column: int) -> int:
         """A number that, added up over any cut of a matrix into columns, is the same mod 2⁶⁴."""
-        columns = _scramble(np.arange(self.shape[1]) + first_column + 2**40)
-        return int(self._bit_sums(_scramble(np.arange(self.shape[0]))) @ columns)
+        factors, total = _scramble(np.arange(self.shape[0])), 0
+        for span in spans(self.shape[1], TILE_CELLS):
+            sums = self._bit_sums(factors, span)
+            used = np.flatnonzero(sums)
+            total += int(sums[used] @ _scramble(used + (span.start + first_column + 2**40)))
+        return total % 2**64
 
     def infinity_error(self, row: int, column: int) -> ValueError:
         """The error for an infinite cell of this block."""

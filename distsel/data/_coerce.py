@@ -16,7 +16,7 @@ from distsel.data._matrix import FeatureMatrix, is_text
 from distsel.data._sources import ArraySource, ColumnSource, FrameSource, is_instance
 from distsel.data._sparse_block import SparseBlock
 from distsel.data._sparse_source import SparseSource
-from distsel.data._stored import ZarrSource, pinned, read_zarr
+from distsel.data._stored import ZarrSource, read_zarr
 
 
 def as_matrix(X: Any) -> FeatureMatrix:
@@ -42,7 +42,7 @@ def as_matrix(X: Any) -> FeatureMatrix:
 def as_vector(values: Any) -> np.ndarray:
     """Labels or weights as a NumPy array, wherever they are held."""
     if is_instance(values, "zarr", "Array"):
-        values = read_zarr(pinned(values))
+        values = read_zarr(values)
     vector = np.asarray(values)
     if vector.dtype.kind == "U" and isinstance(values, list | tuple):
         # NumPy would turn a NaN among strings into the word "nan".

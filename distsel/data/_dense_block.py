@@ -29,8 +29,8 @@ class DenseBlock(Block):
     def take(self, columns: Index = ALL) -> np.ndarray:
         return take_columns(self.values, columns)
 
-    def _bit_sums(self, factors: np.ndarray) -> np.ndarray:
-        return np.einsum("i,ij->j", factors, cell_bits(self.values))
+    def _bit_sums(self, factors: np.ndarray, columns: slice) -> np.ndarray:
+        return np.einsum("i,ij->j", factors, cell_bits(self.values[:, columns]))
 
     def product(self, vectors: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
         many_bytes = self.values.size > 8 * TILE_CELLS and self._sums_in_int32(vectors, None)

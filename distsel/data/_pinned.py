@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from functools import cached_property
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,17 +15,18 @@ from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, ZipStore
 
 from distsel.data._snapshot import Snapshot
-from distsel.data._stamps import PinnedFile, changed, file_stamp
+from distsel.data._stamps import PinnedFile, StoreError, changed, file_stamp
 
 _METADATA_FILES = ("zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata")
+_faults: ContextVar[list[StoreError] | None] = ContextVar("faults", default=None)
 
 
 def pin(node: Any, complete: bool) -> Any:
     """A zarr array or group, opened again in a store that checks all that it reads."""
-    is_array, version = isinstance(node, zarr.Array), node.metadata.zarr_format
     if isinstance(node.store, PinnedStore):
         node.store.complete |= complete
         return node
+    is_array, version = isinstance(node, zarr.Array), node.metadata.zarr_format
     name = "zarr.json" if version == 3 else ".zarray" if is_array else ".zgroup"
     store = _kind_of(node.store)(node.store, node.path, name, complete)
     reopen = zarr.open_array if is_array else zarr.open_group
@@ -66,12 +67,39 @@ class PinnedStore(Store):
     def _adopt(self, store: Any) -> None:
         self._inner = store
 
+    def read(self, array: Any, index: tuple[Any, ...]) -> Any:
+        """`array.oindex[index]`, for an array in this store.
+
+        If one chunk raised its error, zarr would abandon the other chunks' tasks, and each would
+        print a traceback at exit. So the error waits until they have ended.
+        """
+        faults: list[StoreError] = []
+        token = _faults.set(faults)
+        try:
+            return array.oindex[index]
+        except ValueError as error:
+            raise StoreError(f"The store {self.place} is damaged: {error}") from error
+        finally:
+            _faults.reset(token)
+            if faults:
+                raise faults[0]
+
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        faults = _faults.get()
+        try:
+            return None if faults else await self._checked_get(key, prototype, byte_range)
+        except StoreError as error:
+            if faults is None:
+                raise
+            faults.append(error)
+            return None
+
+    async def _checked_get(self, key: str, prototype: Any, byte_range: Any) -> Any:
         if self._snapshot is None:
             # `pin` reads at once. Here we are in the event loop that the store needs.
-            await self._inner._ensure_open()
             document = await self._document(prototype)
-            self._snapshot = Snapshot(self.place, document, document and await self._list())
+            stamps = None if document is None else await self._list()
+            self._snapshot = Snapshot(self.place, document, stamps)
         value = await self._inner.get(key, prototype, byte_range)
         lost = value is None and self.complete and not key.endswith(_METADATA_FILES)
         if lost or not await self._is_unchanged(key, value is not None, prototype):
@@ -80,7 +108,10 @@ class PinnedStore(Store):
         return value
 
     async def _document(self, prototype: Any) -> bytes | None:
-        value = await self._inner.get(self._document_key, prototype)
+        try:
+            value = await self._inner.get(self._document_key, prototype)
+        except FileNotFoundError:
+            return None
         return None if value is None else value.to_bytes()
 
     async def _list(self) -> Any:
@@ -196,15 +227,13 @@ class _PinnedZip(PinnedStore):
     def _adopt(self, store: Any) -> None:
         self._file = PinnedFile(store.path)
         self.place, self.portable = str(self._file.path), True
+        self._inner = None
 
-    @cached_property
-    def _inner(self) -> Any:  # type: ignore[override]
-        return ZipStore(self._file.path, mode="r")
-
-    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+    async def _checked_get(self, key: str, prototype: Any, byte_range: Any) -> Any:
         with self._file.unchanged():
-            await self._inner._ensure_open()
-            return await super().get(key, prototype, byte_range)
+            if self._inner is None:
+                self._inner = await ZipStore.open(self._file.path, mode="r")
+            return await super()._checked_get(key, prototype, byte_range)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_inner"}
+        return vars(self) | {"_inner": None}

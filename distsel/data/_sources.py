@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,6 +48,18 @@ def compose(outer: Index, inner: Index, length: int) -> Index:
         return inner + span.start
     span = span[inner]
     return slice(span.start, span.stop)
+
+
+def halve(spans: Iterable[slice], too_large: Callable[[slice], bool]) -> list[slice]:
+    """Cut spans in two until none is too large, or cannot be cut."""
+    parts = []
+    for span in spans:
+        middle = (span.start + span.stop) // 2
+        if middle > span.start and too_large(span):
+            parts += halve([slice(span.start, middle), slice(middle, span.stop)], too_large)
+        else:
+            parts.append(span)
+    return parts
 
 
 class ColumnSource(ABC):

@@ -9,6 +9,7 @@ import numpy as np
 from distsel.data._blocks import Block, cell_bits
 from distsel.data._columns import Column, SparseColumn
 from distsel.data._sources import ALL, ColumnSource, Index, stored_cells
+from distsel.data._sparse_source import with_lines
 
 # On shorter columns, sparse arithmetic saves less than it costs to set up.
 _LONG_COLUMN = 5000
@@ -46,9 +47,10 @@ class SparseBlock(Block):
             taken.append(SparseColumn(self.shape[0], rows, values))
         return taken
 
-    def _bit_sums(self, factors: np.ndarray) -> np.ndarray:
-        cells = cell_bits(self.values.data) * factors[self.values.indices]
-        return np.diff(np.insert(np.cumsum(cells), 0, 0)[self.values.indptr])
+    def _bit_sums(self, factors: np.ndarray, columns: slice) -> np.ndarray:
+        part = with_lines(self.values, self.values.indptr[columns.start : columns.stop + 1])
+        cells = cell_bits(part.data) * factors[part.indices]
+        return np.diff(np.insert(np.cumsum(cells), 0, 0)[part.indptr])
 
     def _sum(
         self, r: np.ndarray, weights: np.ndarray | None, missing: Any, moments: bool | None
@@ -61,6 +63,15 @@ class SparseBlock(Block):
         out = np.zeros((5, self.shape[1]))
         _sums.sum_sparse(*stored, r, w, missing, moments, out)
         return out
+
+
+def fetched_bytes(source: ColumnSource, count: int) -> int:
+    """The most memory that `Block.columns` takes for so many of a source's columns."""
+    size = np.result_type(source.dtype, np.float32).itemsize
+    dense = count * source.shape[0] * size
+    if source.sparse and source.shape[0] >= _LONG_COLUMN:
+        return int(min(dense, source.n_stored() * (size + 4)))
+    return dense
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

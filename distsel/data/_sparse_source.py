@@ -19,6 +19,8 @@ from distsel.data._sources import (
 
 # So many cells show how a CSR matrix's cells are spread over its columns, to within a percent.
 _SAMPLED_CELLS = 2**13
+# A shorter row is read sooner than it is searched.
+_SEARCHED_ROW = 64
 
 
 class SparseSource(ColumnSource):
@@ -53,6 +55,10 @@ class SparseSource(ColumnSource):
             part = _take_csr_columns(_take_lines(values, rows), columns).tocsc()
         else:
             part = _take_lines(_take_csr_columns(values, columns), rows).tocsc()
+        if values.format == "csr":
+            # The memory plan counts on the narrowest indices.
+            narrow = scipy.sparse.get_index_dtype(maxval=max(*part.shape, part.nnz))
+            part.indices, part.indptr = scipy.sparse.safely_cast_index_arrays(part, narrow)
         if not part.has_canonical_format:
             part = part.copy()
             part.sum_duplicates()
@@ -105,9 +111,8 @@ def _take_csr_columns(values: Any, columns: Index) -> Any:
     n_rows, n_columns = values.shape
     if isinstance(columns, slice) and extent(columns, n_columns) == n_columns:
         return values
-    # Looking at every cell is quicker for short rows, and for a large share of the columns.
-    few = 8 * extent(columns, n_columns) < n_columns and values.nnz > 32 * n_rows
-    if not (isinstance(columns, slice) and few and values.has_sorted_indices):
+    long_rows = values.nnz > _SEARCHED_ROW * n_rows
+    if not (isinstance(columns, slice) and long_rows and values.has_sorted_indices):
         return values[:, columns]
     start, stop, _ = columns.indices(n_columns)
     bounds = np.column_stack([_find(values, start), _find(values, max(start, stop))]).ravel()

@@ -36,11 +36,9 @@ def pinned(node: Any, *, complete: bool = False) -> Any:
 
 
 def read_zarr(array: Any, *index: Index) -> np.ndarray:
-    """`array.oindex[index]`, with an error that says what a failed checksum means."""
-    try:
-        return array.oindex[index]
-    except ValueError as error:
-        raise StoreError(f"The store {array.store.place} is damaged: {error}") from error
+    """`array.oindex[index]`, or a `StoreError` if the array is damaged or has changed."""
+    array = pinned(array)
+    return array.store.read(array, index)
 
 
 class ZarrSource(ColumnSource):

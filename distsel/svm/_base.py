@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, ClassVar
@@ -23,7 +23,7 @@ from distsel.svm._linear import Problem
 from distsel.svm._literal import RerankSearch, ShrinkSearch
 from distsel.svm._queries import NO_COLUMNS
 from distsel.svm._rbf import RbfSearch
-from distsel.svm._scanner import Scanner
+from distsel.svm._scanner import Needs, Qualities, Scanner
 from distsel.svm._search import Goal, Search, SearchState, run_searches
 from distsel.svm._stand_ins import find_neighbours
 from distsel.svm._swap import SwapSearch
@@ -85,6 +85,12 @@ class BaseSVMSelector(ColumnSelectorMixin):
         mask[self.selected_] = True
         return mask
 
+    def _for_each_column(self, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """These values for these columns, and zero for all others."""
+        spread = np.zeros(self.n_features_in_, values.dtype)
+        spread[columns] = values
+        return spread
+
     def _problem(self, training: Training, rows: np.ndarray | None = None) -> Problem:
         """The problem on these of the training rows, with class weights of its own."""
         forced = NO_COLUMNS
@@ -117,14 +123,27 @@ class BaseSVMSelector(ColumnSelectorMixin):
             self, job, training, solve, SearchState, splits=[rows, searches[0].sampled_rows]
         )
 
-    def _reserve(self, job: Job, search: Search) -> None:
-        """Refuse a search whose pool would not fit on the driver. Searches take turns there."""
-        n_rows, size = search.problem.n_rows, min(search.largest_round(), self.n_features_in_)
-        working = 12 * size * n_rows + 32 * size**2 + 8 * self.n_features_in_
+    def _scanner(
+        self,
+        job: Job,
+        training: Training,
+        search: Search,
+        scalings: Sequence[np.ndarray | None],
+        n_searches: int = 1,
+        n_queries: int = 1,
+    ) -> Scanner:
+        """A scanner for so many searches like this one. They take turns on the driver."""
+        n_classes, n_rows = search.problem.signs.shape
+        size = min(search.largest_round(), self.n_features_in_)
+        driver_bytes = 12 * size * n_rows + 32 * size**2
         if self.kernel == "rbf":
-            working += 24 * min(n_rows, RBF_ROWS) ** 2
-        what = f"Selecting {search.goal.count:,} features from {n_rows:,} rows"
-        job.require_driver_memory(working, what, "select fewer features")
+            driver_bytes += 24 * min(n_rows, RBF_ROWS) ** 2
+        # Each has its rows, weights and costs, its signs and α, and a ranking some rounds deep.
+        n_queries = max(n_searches, n_queries)
+        driver_bytes += n_searches * (n_rows * (40 + 24 * n_classes) + 200 * size)
+        driver_bytes += n_queries * n_rows * 4 * n_classes
+        needs = Needs(n_searches, n_queries * n_classes, search.most_picks(), driver_bytes)
+        return Scanner(job, training.source, scalings, needs)
 
 
 class BaseSVMClassifier(ClassifierMixin, BaseSVMSelector):
@@ -183,6 +202,12 @@ class BaseSVMClassifier(ClassifierMixin, BaseSVMSelector):
             return self.classifier_.intercept
         return self.classifier_.intercept - self.coef_ @ self.classifier_.mean
 
+    @cached_property
+    def feature_quality_(self) -> np.ndarray:
+        """Each column's quality in the last ranking. It is built on first use."""
+        values, columns = self._quality
+        return values if columns is None else self._for_each_column(columns, values)
+
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return self.classifier_.scores(self._read_columns(X, np.sort(self.selected_)))
@@ -229,7 +254,7 @@ class BaseSVMClassifier(ClassifierMixin, BaseSVMSelector):
         selection = state.selections[0]
         self.n_iter_, self.n_passes_ = selection.n_iter, state.n_passes
         self.subset_sizes_ = np.array(selection.sizes)
-        self.feature_quality_ = state.quality
+        self._quality = Qualities(state.quality, state.quality_columns)
         alpha = np.zeros((len(state.duals), training.n_given))
         alpha[:, training.rows] = np.abs(state.duals)
         self.alpha_ = alpha[0] if len(alpha) == 1 else alpha
@@ -238,7 +263,7 @@ class BaseSVMClassifier(ClassifierMixin, BaseSVMSelector):
         """How many columns the first 0, 1, 2, ... picks have, where a pick may be a group."""
         if self._groups is None:
             return np.arange(len(picks) + 1)
-        return np.flatnonzero(np.diff(self._groups.leader[picks], prepend=-1, append=-2))
+        return np.flatnonzero(np.diff(self._groups.leaders_of(picks), prepend=-1, append=-2))
 
     def _warn_if_short(self, picks: np.ndarray, asked: int) -> None:
         found = len(self._prefix_lengths(picks)) - 1

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distsel.data import Block, Column
+from distsel.data import Column
+from distsel.svm._placement import Occupied
 from distsel.svm._queries import LinearQuery, Query
 from distsel.svm._shortlist import Ranking, join
 
@@ -49,12 +50,12 @@ class Answer:
     Attributes
     ----------
     rankings : a shortlist for each query.
-    quality : for the first query, each block's first column and all of its qualities.
+    quality : for the first query, each block's `Occupied.first` and `offsets`, and its qualities.
     spare : the values of the columns that `Spares` asks for.
     """
 
     rankings: list[Ranking]
-    quality: list[tuple[int, np.ndarray]] = field(default_factory=list)
+    quality: list[tuple[int, np.ndarray | None, np.ndarray]] = field(default_factory=list)
     spare: dict[int, Column] = field(default_factory=dict)
 
 
@@ -63,20 +64,25 @@ def rank_columns(
     queries: Sequence[Query],
     scalings: Sequence[np.ndarray | None],
     spares: Spares,
+    keep_statistics: bool,
 ) -> Answer:
     answer, kept, n_pending = Answer([]), [], 0
     pending: list[list[Ranking]] = [[] for _ in queries]
     for slot in slots:
-        first = slot.first_column
-        for position, quality in _qualities(slot, queries, scalings):
+        part = Occupied.of(slot)
+        for position, quality in _qualities(slot, queries, scalings, keep_statistics):
             query = queries[position]
             if position == 0:
-                answer.quality.append((first, np.maximum(quality, 0)))
-            quality[_within(query.copies, first, len(quality))] *= _LAST
-            quality[_within(query.chosen, first, len(quality))] = -1
+                answer.quality.append(
+                    (part.first, part.offsets, np.maximum(quality[: part.width], 0))
+                )
+            quality[part.in_block(_within(query.copies, slot))] *= _LAST
+            quality[part.in_block(_within(query.chosen, slot))] = -1
             usable = np.flatnonzero(quality >= 0)
-            pending[position].append(Ranking(usable + first, quality[usable]))
-        n_pending += slot.source.shape[1] * len(queries)
+            pending[position].append(Ranking(part.in_matrix(usable), quality[usable]))
+        n_pending += part.width * len(queries)
+        # A streamed block must be gone before the one after the next is read.
+        del part
         if not slot.kept or n_pending > _MOST_PENDING:
             answer.rankings, n_pending = _shortlists(pending, queries), 0
             pending = [[ranking] for ranking in answer.rankings]
@@ -98,23 +104,28 @@ def _shortlists(pending: list[list[Ranking]], queries: Sequence[Query]) -> list[
 def take_columns(slots: Iterable[Slot], columns: np.ndarray) -> dict[int, Column]:
     taken: dict[int, Column] = {}
     for slot in slots:
-        taken |= _take(slot.data, slot.first_column, columns)
+        taken |= _take(slot, columns)
     return taken
 
 
 def _qualities(
-    slot: Slot, queries: Sequence[Query], scalings: Sequence[np.ndarray | None]
+    slot: Slot,
+    queries: Sequence[Query],
+    scalings: Sequence[np.ndarray | None],
+    keep_statistics: bool,
 ) -> Iterable[tuple[int, np.ndarray]]:
     """Each query's qualities, with −1 for a column that is constant."""
+    block = Occupied.of(slot).block
     for scaling in sorted({query.scaling for query in queries}):
         members = {i: query for i, query in enumerate(queries) if query.scaling == scaling}
         linear = [query.vectors for query in members.values() if isinstance(query, LinearQuery)]
         vectors = np.concatenate([np.empty((0, slot.source.shape[0]), np.int16), *linear])
         if (statistics := slot.notes.get(f"statistics {scaling}")) is None:
-            statistics, products = slot.data.summarize(scalings[scaling], vectors)
-            slot.notes[f"statistics {scaling}"] = statistics
+            statistics, products = block.summarize(scalings[scaling], vectors)
+            if keep_statistics:
+                slot.notes[f"statistics {scaling}"] = statistics
         else:
-            products = slot.data.product(vectors, statistics)
+            products = block.product(vectors, statistics)
         constant = statistics.std == 0
         products /= np.where(constant, np.inf, statistics.std)
         for position, query in members.items():
@@ -122,7 +133,8 @@ def _qualities(
                 mine, products = products[: len(query.units)], products[len(query.units) :]
                 quality = np.einsum("c,cj->j", query.units**2, np.square(mine, out=mine))
             else:
-                quality = query.price(slot.data, statistics)
+                # A query keeps what it works out, which many together have no room for.
+                quality = (query if len(queries) == 1 else replace(query)).price(block, statistics)
             # What is this small is rounding, which differs from one layout to the next.
             quality[quality < 1e-22] = 0
             quality[constant] = -1
@@ -132,16 +144,18 @@ def _qualities(
 def _spare_columns(slot: Slot, wanted: np.ndarray, held: dict[int, Column]) -> dict[int, Column]:
     spare = {index: held[index] for index in wanted.tolist() if index in held}
     # Copied one by one, so that a column that stays does not pin those that came with it.
-    fresh = _take(slot.data, slot.first_column, wanted)
+    fresh = _take(slot, wanted)
     return spare | {index: values.copy() for index, values in fresh.items()}
 
 
-def _take(block: Block, first: int, columns: np.ndarray) -> dict[int, Column]:
-    if len(inside := _within(columns, first, block.shape[1])) == 0:
+def _take(slot: Slot, columns: np.ndarray) -> dict[int, Column]:
+    if len(inside := _within(columns, slot)) == 0:
         return {}
-    return dict(zip((inside + first).tolist(), block.columns(inside), strict=True))
+    part = Occupied.of(slot)
+    return dict(zip(inside.tolist(), part.block.columns(part.in_block(inside)), strict=True))
 
 
-def _within(columns: np.ndarray, first: int, width: int) -> np.ndarray:
-    start, stop = columns.searchsorted((first, first + width))
-    return columns[start:stop] - first
+def _within(columns: np.ndarray, slot: Slot) -> np.ndarray:
+    first = slot.first_column
+    start, stop = columns.searchsorted((first, first + slot.source.shape[1]))
+    return columns[start:stop]

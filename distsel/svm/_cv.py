@@ -128,8 +128,7 @@ class ForwardSVMSelectorCV(BaseSVMClassifier):
         searches = self._searches(training, problems, self.max_features, seed)
         scalings = [training.weights, *(each.spread(each.weights) for each in problems[1:])]
         with Job("cross-validate", verbose=bool(self.verbose)) as job, single_threaded_blas():
-            self._reserve(job, searches[0])
-            scanner = Scanner(job, training.source, scalings, len(searches))
+            scanner = self._scanner(job, training, searches[0], scalings, len(searches))
             state = self._run(job, training, scanner, searches, folds)
             picks, *self.fold_selected_ = (selection.chosen for selection in state.selections)
             lengths = self._prefix_lengths(picks)

@@ -10,7 +10,6 @@ from sklearn.utils._param_validation import Interval, RealNotInt
 from distsel._base import draw_seed
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMClassifier
-from distsel.svm._scanner import Scanner
 
 _DEFAULT_COUNT = 10
 
@@ -137,8 +136,7 @@ class ForwardSVMSelector(BaseSVMClassifier):
         problem, count, seed = self._problem(training), self._count(), draw_seed(self.random_state)
         searches = self._searches(training, [problem], count, seed)
         with Job("select", verbose=bool(self.verbose)) as job, single_threaded_blas():
-            self._reserve(job, searches[0])
-            scanner = Scanner(job, training.source, [training.weights])
+            scanner = self._scanner(job, training, searches[0], [training.weights])
             state = self._run(job, training, scanner, searches)
             picks = state.selections[0].chosen
             self._keep(picks, problem, scanner, seed)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Final
 
 import numpy as np
 
@@ -12,52 +13,84 @@ from distsel.data import FeatureMatrix
 from distsel.svm._design import Design
 from distsel.svm._linear import Problem, Solution
 from distsel.svm._pool import Pool
+from distsel.svm._queries import NO_COLUMNS
 from distsel.svm._search import Fetch, Goal, Selection
 from distsel.svm._shortlist import Ranking
 from distsel.svm._swap import Z_LIMIT, SwapSearch, pool_size
 
+_SIDES: Final = ("left", "right")
+
 
 @dataclass(frozen=True)
 class Groups:
-    """Each column's group, named by its first column. A column in no group is its own."""
+    """Groups, each named by its first column. A column in no group is its own.
 
-    leader: np.ndarray
+    Attributes
+    ----------
+    columns, leaders : the columns that are in a group, in ascending order, and their groups.
+    """
+
+    columns: np.ndarray
+    leaders: np.ndarray
 
     @classmethod
     def read(cls, groups: Any, matrix: FeatureMatrix, forced: np.ndarray) -> Groups:
         """From a mapping of names to columns, or from one label per column."""
-        n_features = matrix.shape[1]
         if isinstance(groups, Mapping):
-            codes = np.full(n_features, -1)
-            for code, (name, columns) in enumerate(groups.items()):
-                members = matrix.column_positions(columns)
-                if (taken := codes[members] >= 0).any():
-                    other = list(groups)[codes[members][taken][0]]
-                    raise ValueError(
-                        f"Column {members[taken][0]} is in both of the feature_groups {other!r}"
-                        f" and {name!r}. Groups must not overlap."
-                    )
-                codes[members] = code
+            columns, codes = _listed_members(groups, matrix)
         else:
             import pandas as pd
 
-            if np.shape(np.asarray(groups, dtype=object)) != (n_features,):
+            if np.shape(np.asarray(groups, dtype=object)) != matrix.shape[1:]:
                 raise ValueError(
                     "feature_groups must map names to columns, or have one label for each of the"
-                    f" {n_features:,} columns."
+                    f" {matrix.shape[1]:,} columns."
                 )
             codes, _ = pd.factorize(np.asarray(groups, dtype=object))
-        codes[forced] = -1
-        _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
-        return cls(np.where(codes < 0, np.arange(n_features), first[inverse]))
+            columns = np.flatnonzero(codes >= 0)
+            codes = codes[columns]
+        free = ~np.isin(columns, forced)
+        _, first, inverse = np.unique(codes[free], return_index=True, return_inverse=True)
+        return cls(columns[free], columns[free][first[inverse]])
+
+    def leaders_of(self, columns: np.ndarray) -> np.ndarray:
+        start, stop = (self.columns.searchsorted(columns, side) for side in _SIDES)
+        leaders = np.array(columns)
+        leaders[start < stop] = self.leaders[start[start < stop]]
+        return leaders
 
     def members(self, columns: np.ndarray) -> np.ndarray:
         """These columns and all that share a group with one, in ascending order."""
-        return np.flatnonzero(np.isin(self.leader, self.leader[columns]))
+        return np.union1d(columns, self.columns[np.isin(self.leaders, self.leaders_of(columns))])
 
-    def sizes(self) -> np.ndarray:
-        """The size of each group, at its leader."""
-        return np.bincount(self.leader, minlength=len(self.leader))
+    def sizes(self, leaders: np.ndarray) -> np.ndarray:
+        start, stop = (self._sorted_leaders.searchsorted(leaders, side) for side in _SIDES)
+        return np.maximum(stop - start, 1)
+
+    def largest(self, count: int) -> int:
+        """The most columns that so many groups can have."""
+        sizes = np.sort(np.unique(self.leaders, return_counts=True)[1])[-count:]
+        return int(sizes.sum()) + count - len(sizes)
+
+    @cached_property
+    def _sorted_leaders(self) -> np.ndarray:
+        return np.sort(self.leaders)
+
+
+def _listed_members(groups: Mapping[Any, Any], matrix: FeatureMatrix) -> tuple[np.ndarray, ...]:
+    """The columns that are listed, in ascending order, and the number of each one's group."""
+    members = [np.unique(matrix.column_positions(columns)) for columns in groups.values()]
+    columns = np.concatenate([NO_COLUMNS, *members])
+    order = np.argsort(columns, kind="stable")
+    codes = np.repeat(np.arange(len(members)), list(map(len, members)))
+    columns, codes = columns[order], codes[order]
+    if len(twice := np.flatnonzero(np.diff(columns) == 0)):
+        one, other = (list(groups)[code] for code in codes[twice[0] : twice[0] + 2])
+        raise ValueError(
+            f"Column {columns[twice[0]]} is in both of the feature_groups {one!r} and {other!r}."
+            " Groups must not overlap."
+        )
+    return columns, codes
 
 
 class GroupPool(Pool):
@@ -138,14 +171,16 @@ class GroupSearch(SwapSearch):
 
     def __init__(self, problem: Problem, goal: Goal, scaling: int, groups: Groups) -> None:
         super().__init__(problem, goal, scaling)
-        self._groups, self._sizes = groups, groups.sizes()
+        self._groups = groups
 
     def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
         return np.concatenate([self.problem.forced, self._pooled(selection, ranking)])
 
     def largest_round(self) -> int:
-        count = self.goal.count if self.goal.threshold is None else min(self.goal.count, 50)
-        return int(np.sort(self._sizes)[-count:].sum()) + 3 * pool_size(count)
+        return self.most_picks() + 3 * pool_size(self._expected_count())
+
+    def most_picks(self) -> int:
+        return self._groups.largest(self._expected_count())
 
     def _holds_all(self, selection: Selection, ranking: Ranking, columns: np.ndarray) -> bool:
         complete = super()._holds_all(selection, ranking, columns)
@@ -153,11 +188,11 @@ class GroupSearch(SwapSearch):
 
     def _pooled(self, selection: Selection, ranking: Ranking) -> np.ndarray:
         order = np.argsort(-ranking.quality, kind="stable")
-        leaders = self._groups.leader[ranking.indices[order]]
+        leaders = self._groups.leaders_of(ranking.indices[order])
         leaders = leaders[np.sort(np.unique(leaders, return_index=True)[1])]
         room = 2 * self._shortlist_size(selection)
-        fitting = np.searchsorted(np.cumsum(self._sizes[leaders]), room, "right")
-        lacking = self.goal.count - len(np.unique(self._groups.leader[selection.chosen]))
+        fitting = np.searchsorted(np.cumsum(self._groups.sizes(leaders)), room, "right")
+        lacking = self.goal.count - len(np.unique(self._groups.leaders_of(selection.chosen)))
         taken = max(int(fitting), 4, lacking if self.goal.threshold is None else 0)
         return self._groups.members(np.concatenate([selection.chosen, leaders[:taken]]))
 
@@ -167,5 +202,5 @@ class GroupSearch(SwapSearch):
         columns = self._pooled(selection, ranking)
         values = fetch(np.concatenate([self.problem.forced, columns]))
         design, _ = self.problem.design(values, np.float32, Z_LIMIT)
-        chosen, leaders = np.isin(columns, selection.chosen), self._groups.leader[columns]
+        chosen, leaders = np.isin(columns, selection.chosen), self._groups.leaders_of(columns)
         return selection, columns, GroupPool(self.problem, design, chosen, leaders)

@@ -3,22 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from distsel.data import Column, ColumnSource
+from distsel.data import Column, ColumnSource, fetched_bytes
 from distsel.engine import Job
 from distsel.svm._blocks import Spares, rank_columns, take_columns
+from distsel.svm._placement import most_occupied, place_columns
 from distsel.svm._queries import NO_COLUMNS, Query
 from distsel.svm._shortlist import Ranking, join
 
 # Each query has a fixed cost per block, so many queries want large blocks.
 _BLOCK_BYTES_FOR_MANY = 64 * 2**20
 _ROUND_COLUMNS = 200
+# For each column of the block in hand: its sums and statistics, and its product with one vector.
+_SUMS_BYTES, _PRODUCT_BYTES = 160, 40
+_STATISTICS_BYTES = 16
+# A float32 in this pass's answers, their joined copy, and the last pass's.
+_QUALITY_BYTES = 12
+
+
+class Qualities(NamedTuple):
+    """The qualities of some `columns`, or of all if that is None. Any other column's is zero."""
+
+    values: np.ndarray
+    columns: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the searches that share a scanner will ask of it.
+
+    Attributes
+    ----------
+    n_vectors : the most vectors in a pass, which has one for each class of each query.
+    n_picks : the most columns that one search ends with.
+    driver_bytes : what the searches themselves take on the driver.
+    """
+
+    n_searches: int
+    n_vectors: int
+    n_picks: int
+    driver_bytes: int
 
 
 class Scanner:
-    """Ranks and fetches the columns of a matrix.
+    """Ranks and fetches the columns of a matrix. It refuses at once if memory would not do.
 
     Parameters
     ----------
@@ -26,37 +58,34 @@ class Scanner:
     """
 
     def __init__(
-        self,
-        job: Job,
-        source: ColumnSource,
-        scalings: Sequence[np.ndarray | None],
-        n_searches: int = 1,
+        self, job: Job, source: ColumnSource, scalings: Sequence[np.ndarray | None], needs: Needs
     ) -> None:
-        self.n_features = source.shape[1]
-        self._scalings = scalings
-        many = n_searches > 10 and not source.resident
-        regions = job.split(source, block_bytes=_BLOCK_BYTES_FOR_MANY if many else None)
-        self._starts = np.array([region.columns.start for region in regions])  # type: ignore[union-attr]
-        self._placement = job.place(source, regions)
+        self._scalings, self._n_features = scalings, source.shape[1]
+        column_bytes = source.shape[0] * np.result_type(source.dtype, np.float32).itemsize
+        self._room = _reserve(job, source, needs, column_bytes)
+        many = needs.n_searches > 10 and not source.resident
+        self._placement, self._keep_statistics = place_columns(
+            job,
+            source,
+            _SUMS_BYTES + _PRODUCT_BYTES * needs.n_vectors,
+            note_bytes=_STATISTICS_BYTES * len(scalings),
+            block_bytes=_BLOCK_BYTES_FOR_MANY if many else None,
+        )
+        self._starts = np.array([region.columns.start for region in self._placement.regions])  # type: ignore[union-attr]
         # The threads' spare columns add up to a few shortlists, however many threads there are.
         self._spare_share = min(4 / job.n_threads, 1.0)
-        column_bytes = source.shape[0] * np.result_type(source.dtype, np.float32).itemsize
         self._columns_in_a_round_trip = job.round_trip_bytes // column_bytes
-        self._room = max(job.driver_budget // 3 // column_bytes, 1)
         self._most_spare = max(
             min(self._room // job.n_threads, job.thread_budget // 3 // column_bytes), 1
         )
-        if n_searches > 1:
-            job.require_driver_memory(
-                min(self._room, _ROUND_COLUMNS * n_searches) * column_bytes, "Fetching"
-            )
+        self._occupied: np.ndarray | None = None
         self._recent: dict[int, Column] = {}
         self._older: dict[int, Column] = {}
         self._final: dict[int, Column] = {}
 
     def rank(
         self, queries: Sequence[Query], also: np.ndarray = NO_COLUMNS
-    ) -> tuple[list[Ranking], np.ndarray]:
+    ) -> tuple[list[Ranking], Qualities]:
         """One pass. Returns each query's shortlist, and all qualities for the first.
 
         Fetching the shortlists, or the sorted columns `also`, then takes no second read.
@@ -64,20 +93,29 @@ class Scanner:
         cheap = sum(query.count for query in queries) <= self._columns_in_a_round_trip
         spares = Spares(self._spare_share, also, self._most_spare, cheap)
         answers = self._placement.scan(
-            "rank features", rank_columns, queries, self._scalings, spares
+            "rank features", rank_columns, queries, self._scalings, spares, self._keep_statistics
         )
         self._older, self._recent = self._recent, {}
-        quality = np.empty(self.n_features, dtype=np.float32)
         for answer in answers:
             self._older |= answer.spare
-            for first, values in answer.quality:
-                quality[first : first + len(values)] = values
         by_query = zip(*(answer.rankings for answer in answers), strict=True)
         rankings = [
             join(list(parts)).shortlist(query.depth)
             for query, parts in zip(queries, by_query, strict=True)
         ]
-        return rankings, quality
+        return rankings, self._join([piece for answer in answers for piece in answer.quality])
+
+    def _join(self, pieces: list[tuple[int, np.ndarray | None, np.ndarray]]) -> Qualities:
+        pieces.sort(key=lambda piece: piece[0])
+        if self._occupied is None and any(offsets is not None for _, offsets, _ in pieces):
+            kind = np.min_scalar_type(self._n_features)
+            self._occupied = np.concatenate(
+                [
+                    (np.arange(len(values)) if offsets is None else offsets).astype(kind) + first
+                    for first, offsets, values in pieces
+                ]
+            )
+        return Qualities(np.concatenate([values for _, _, values in pieces]), self._occupied)
 
     def in_batches(self, wanted: Mapping[int, np.ndarray]) -> Iterator[int]:
         """Yield each key once its columns are at hand, fetching as many together as fit."""
@@ -110,3 +148,23 @@ class Scanner:
                 self._recent |= taken
         self._recent |= {i: self._older[i] for i in wanted if i not in self._recent}
         return [self._recent[i] for i in wanted]
+
+
+def _reserve(job: Job, source: ColumnSource, needs: Needs, column_bytes: int) -> int:
+    """Plan the driver's memory, and return how many columns may be fetched together."""
+    n_rows, n_columns = source.shape
+    # The qualities of a sparse matrix come with their columns' positions.
+    needed = needs.driver_bytes + (_QUALITY_BYTES + 8 * source.sparse) * most_occupied(source)
+    what = f"Selecting {needs.n_picks:,} of {n_columns:,} features from {n_rows:,} rows"
+    advice = "select fewer features"
+    if needs.n_searches > 1:
+        # All searches' picks are held to the end, and are then standardised together.
+        n_held = min(needs.n_searches * needs.n_picks, n_columns)
+        needed += 2 * fetched_bytes(source, n_held)
+        what, advice = f"{what} {needs.n_searches} times", f"{advice}, or fewer times"
+    job.require_driver_memory(needed, what, advice)
+    room = max((job.driver_budget - needed) // 3 // column_bytes, 1)
+    if needs.n_searches > 1:
+        batch = fetched_bytes(source, min(room, _ROUND_COLUMNS * needs.n_searches))
+        job.require_driver_memory(needed + batch, what, advice)
+    return room

@@ -12,7 +12,7 @@ from distsel.data import Column
 from distsel.engine import Progress
 from distsel.svm._linear import Problem, Solution, train
 from distsel.svm._queries import NO_COLUMNS, Query
-from distsel.svm._scanner import Scanner
+from distsel.svm._scanner import Qualities, Scanner
 from distsel.svm._shortlist import Ranking
 
 Fetch = Callable[[np.ndarray], list[Column]]
@@ -82,6 +82,10 @@ class Search(ABC):
     def largest_round(self) -> int:
         """How many columns a round holds."""
 
+    def most_picks(self) -> int:
+        """How many columns the search is expected to end with, at most."""
+        return min(self.goal.count, self.largest_round())
+
     def rank_at_hand(self, selection: Selection, fetch: Fetch) -> Ranking | None:
         """This round's ranking, if it takes no pass."""
         return None
@@ -97,12 +101,16 @@ class Search(ABC):
 
 @dataclass(frozen=True)
 class SearchState:
-    """All searches after a round, and the α∘y and qualities of the first one's last ranking."""
+    """All searches after a round, and the α∘y and qualities of the first one's last ranking.
+
+    `quality` and `quality_columns` are the two parts of a `Qualities`.
+    """
 
     selections: list[Selection]
     n_passes: int
     duals: np.ndarray
     quality: np.ndarray
+    quality_columns: np.ndarray | None = None
 
     def progress(self) -> Progress:
         first, rounds = self.selections[0], max(each.n_iter for each in self.selections)
@@ -116,7 +124,8 @@ def run_searches(
 ) -> Iterator[SearchState]:
     """Advance every unfinished search by a round, with one pass and one fetch for them all."""
     if state is None:
-        state = SearchState([each.start(scanner.fetch) for each in searches], 0, *[np.empty(0)] * 2)
+        starts = [each.start(scanner.fetch) for each in searches]
+        state = SearchState(starts, 0, np.empty(0), np.empty(0))
     while active := [i for i, selection in enumerate(state.selections) if not selection.done]:
         selections = list(state.selections)
         rankings = {
@@ -124,10 +133,9 @@ def run_searches(
             for i in active
             if (ranking := searches[i].rank_at_hand(selections[i], scanner.fetch)) is not None
         }
-        quality = state.quality
+        quality = Qualities(state.quality, state.quality_columns)
         if 0 in rankings:
-            quality = np.zeros(scanner.n_features, np.float32)
-            quality[rankings[0].indices] = rankings[0].quality
+            quality = Qualities(rankings[0].quality, rankings[0].indices)
         if passing := [i for i in active if i not in rankings]:
             found, first = scanner.rank(
                 [searches[i].query(selections[i], scanner.fetch) for i in passing]
@@ -135,7 +143,12 @@ def run_searches(
             rankings |= zip(passing, found, strict=True)
             quality = first if 0 in passing else quality
         if 0 in active:
-            state = replace(state, duals=searches[0].duals(selections[0]), quality=quality)
+            state = replace(
+                state,
+                duals=searches[0].duals(selections[0]),
+                quality=quality.values,
+                quality_columns=quality.columns,
+            )
         turns: Iterable[int] = active
         if len(active) > 1:
             turns = scanner.in_batches(

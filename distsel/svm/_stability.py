@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -131,8 +132,10 @@ class StabilitySelector(BaseSVMSelector):
         passes = _MOST_PASSES[self.kernel]
         with Job("stability", verbose=bool(self.verbose)) as job, single_threaded_blas():
             largest = Goal(self.n_features_to_select or _MOST_PICKS, None, passes)
-            self._reserve(job, self._search(whole, largest, 0, seed))
-            scanner = Scanner(job, training.source, [training.weights], len(halves))
+            search, n_queries = self._search(whole, largest, 0, seed), self.n_permutations + 1
+            scanner = self._scanner(
+                job, training, search, [training.weights], len(halves), n_queries
+            )
             n_distinct = self._survey(whole, codes, scanner, rng)
             self.n_picks_, self.cutoff_ = self._picks_and_cutoff(n_distinct)
             goal = Goal(self.n_picks_, None, passes, pool=2 * self.n_picks_ + 16)
@@ -141,6 +144,11 @@ class StabilitySelector(BaseSVMSelector):
             self._count_votes([each.chosen for each in state.selections], whole, scanner)
         self.n_passes_ = state.n_passes + 1
         return self
+
+    @cached_property
+    def frequencies_(self) -> np.ndarray:
+        """The share of halves that picked each feature. It is built on first use."""
+        return self._for_each_column(*self._frequencies)
 
     def _survey(
         self,
@@ -165,7 +173,7 @@ class StabilitySelector(BaseSVMSelector):
         varying = int(np.count_nonzero(correlations.diagonal()))
         pairs = np.count_nonzero(np.abs(correlations) > _ALIKE) - varying
         alike = pairs / max(varying * (varying - 1), 1)
-        itself = 1 / max(int(np.count_nonzero(quality)), 1)
+        itself = 1 / max(int(np.count_nonzero(quality.values)), 1)
         return 1 / (itself + (1 - itself) * alike)
 
     def _picks_and_cutoff(self, n_distinct: float) -> tuple[int, float]:
@@ -200,8 +208,8 @@ class StabilitySelector(BaseSVMSelector):
             unclaimed &= ~followers
             self.represented_by_ |= dict.fromkeys(columns[followers].tolist(), int(columns[leader]))
 
-        self.frequencies_ = np.zeros(self.n_features_in_)
-        self.frequencies_[columns], self.frequencies_[problem.forced] = credit, 1.0
+        always = np.ones(len(problem.forced))
+        self._frequencies = np.append(columns, problem.forced), np.append(credit, always)
         order = np.argsort(-credit, kind="stable")
         stable = columns[order][credit[order] >= self.cutoff_]
         self.selected_ = np.concatenate([problem.forced, stable])

@@ -8,9 +8,12 @@ import numpy as np
 
 from distsel.data import ColumnSource, as_block
 from distsel.engine import Job, Slot, fetch_columns
+from distsel.svm._placement import Occupied, place_columns
 from distsel.svm._pool import NEAR_COPY
 
 _MOST_NEAR_COPIES = 100
+# Each column of a block has its sums, and some copies of its correlation with each pick.
+_SUMS_BYTES, _PICK_BYTES = 160, 64
 
 Neighbours = tuple[np.ndarray, np.ndarray]
 """Columns and their correlations, each with a row per pick."""
@@ -26,7 +29,9 @@ def find_neighbours(source: ColumnSource, picks: np.ndarray, count: int) -> list
     vectors = np.ascontiguousarray(np.nan_to_num(z).T) / len(z)
     most = max(count, _MOST_NEAR_COPIES)
     with Job("stand-ins") as job:
-        placement = job.place(source, job.split(source), keep=False)
+        placement, _ = place_columns(
+            job, source, _SUMS_BYTES + _PICK_BYTES * len(picks), keep=False
+        )
         parts = placement.scan("correlate features", _correlate, vectors, picks, most)
     found = []
     for columns, correlations in zip(*_strongest(parts, most), strict=True):
@@ -41,9 +46,11 @@ def _correlate(
 ) -> Neighbours:
     best: list[Neighbours] = []
     for slot in slots:
-        statistics, products = slot.data.summarize(None, vectors)
+        part = Occupied.of(slot)
+        statistics, products = part.block.summarize(None, vectors)
         products /= np.where(statistics.std > 0, statistics.std, np.inf)
-        columns = slot.first_column + np.arange(products.shape[1])
+        columns = part.in_matrix(np.arange(part.width))
+        products = products[:, : part.width]
         products[:, np.isin(columns, picks)] = 0
         correlations = products.round(9)
         if best and best[0][1].shape[1] == most:

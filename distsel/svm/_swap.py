@@ -69,8 +69,10 @@ class SwapSearch(Search):
         return replace(selection, runners_up=columns[_runners_up(pool, full, count // 4) - n_fixed])
 
     def largest_round(self) -> int:
-        count = self.goal.count if self.goal.threshold is None else min(self.goal.count, 50)
-        return count + 2 * pool_size(count)
+        return self._expected_count() + 2 * pool_size(self._expected_count())
+
+    def _expected_count(self) -> int:
+        return self.goal.count if self.goal.threshold is None else min(self.goal.count, 50)
 
     def _holds_all(self, selection: Selection, ranking: Ranking, columns: np.ndarray) -> bool:
         """Whether the pool has every usable column, so that another pass could bring nothing."""

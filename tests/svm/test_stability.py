@@ -102,5 +102,5 @@ def test_little_memory_costs_reads_but_changes_no_frequency():
     X, y, _ = planted(n=200, d=4000)
     selector = StabilitySelector(n_resamples=20, n_permutations=9)
     expected = selector.fit(X, y).frequencies_
-    with dask.config.set({"distsel.memory-limit": "3MB", "num_workers": 1}):
+    with dask.config.set({"distsel.memory-limit": "6MB", "num_workers": 1}):
         assert_array_equal(selector.fit(FeatureMatrix(Counting(X)), y).frequencies_, expected)
