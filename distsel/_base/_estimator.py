@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import warnings
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from distsel._base._sklearn import check_parameters
 from distsel._base._training import Training, read_training
 from distsel.data import Block, FeatureMatrix, as_block, as_matrix, is_instance
 from distsel.engine import fetch_columns
@@ -30,15 +30,9 @@ class MatrixEstimator(BaseEstimator):
         tags.target_tags.required = True
         return tags
 
-    @classmethod
-    @cache
-    def _get_param_names(cls) -> list[str]:
-        # Reading the signature anew is a twentieth of a small fit.
-        return super()._get_param_names()
-
     def _start_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
         """Check parameters and inputs, and set `classes_`, `n_features_in_` and the names."""
-        self._validate_params()
+        check_parameters(self)
         matrix = _non_empty(X)
         if y is None and (y := matrix.labels) is None:
             name = type(self).__name__

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils._set_output import _get_output_config
 
 from distsel._base._estimator import MatrixEstimator
+from distsel._base._sklearn import transforms_to_frame
 from distsel.data import as_block, is_instance
 from distsel.engine import fetch_columns
 
@@ -26,7 +26,7 @@ class ColumnSelectorMixin(SelectorMixin, MatrixEstimator):
         matrix, found = self._find_columns(X, self.get_support(indices=True))
         if is_instance(X, "dask.array", "Array"):
             return X[:, found].rechunk({1: -1})
-        wants_frame = _get_output_config("transform", self)["dense"] != "default"
+        wants_frame = transforms_to_frame(self)
         if wants_frame and is_instance(X, "pandas", "DataFrame"):
             return X.iloc[:, found]
         if sparse.issparse(X) and not wants_frame:

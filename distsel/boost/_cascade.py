@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import ColumnSelectorMixin, draw_seed, run_rounds
+from distsel._base._sklearn import Interval
 from distsel.boost._estimator import SHARED_CONSTRAINTS
 from distsel.boost._negatives import MatrixSupplier, read_once, run_stages
 from distsel.boost._stages import CascadeSettings, CascadeState, Stage, solve_cascade

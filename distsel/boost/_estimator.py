@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import ColumnSelectorMixin, Training, draw_seed, run_rounds
+from distsel._base._sklearn import Interval, StrOptions
 from distsel.boost._solver import BoostState, Turn, Validation, solve_boosting
 from distsel.boost._stumps import Stumps
 from distsel.engine import Job

@@ -89,6 +89,8 @@ def fit(
 def configured(model: Any, settings: list[str]) -> Any:
     from ast import literal_eval
 
+    from distsel._base._sklearn import check_parameters
+
     known = model.get_params()
     if "verbose" in known:
         model.set_params(verbose=sys.stderr.isatty())
@@ -101,5 +103,5 @@ def configured(model: Any, settings: list[str]) -> Any:
         except (ValueError, SyntaxError):
             value = text
         model.set_params(**{name: value})
-    model._validate_params()
+    check_parameters(model)
     return model

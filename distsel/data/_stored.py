@@ -16,7 +16,6 @@ from distsel.data._sources import (
     stored_cells,
     take_sparse_rows,
 )
-from distsel.data._stamps import StoreError
 
 # Of a longer `indptr`, only so many entries stay in memory and travel to the workers.
 _MOST_HELD_STARTS = 2**20

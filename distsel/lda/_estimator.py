@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from distsel._base import MatrixEstimator
+from distsel._base._sklearn import Interval, StrOptions
 from distsel._kernels import project
 from distsel.data import compact
 from distsel.engine import Job

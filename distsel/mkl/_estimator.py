@@ -12,10 +12,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import MatrixEstimator, Training, run_rounds
+from distsel._base._sklearn import Interval, StrOptions
 from distsel._kernels import Scaling, column_statistics
 from distsel.data import ColumnSource, compact
 from distsel.engine import Job, single_threaded_blas

@@ -12,10 +12,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import ColumnSelectorMixin, Training, run_rounds
+from distsel._base._sklearn import Interval, StrOptions
 from distsel.engine import Job
 from distsel.svm._classifier import RBF_ROWS, SVMClassifier, class_codes, fit_classifiers
 from distsel.svm._groups import Groups, GroupSearch

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import get_scorer
-from sklearn.utils._param_validation import Interval
 
 from distsel._base import Training, draw_seed
+from distsel._base._sklearn import Interval
 from distsel.data import ArraySource, as_vector, read_block
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMClassifier

@@ -5,9 +5,8 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
-from sklearn.utils._param_validation import Interval, RealNotInt
-
 from distsel._base import draw_seed
+from distsel._base._sklearn import Interval, RealNotInt
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMClassifier
 

@@ -8,9 +8,9 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from distsel._base import draw_seed
+from distsel._base._sklearn import Interval
 from distsel.data import Column
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMSelector

@@ -12,10 +12,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import Training, draw_seed, run_rounds
+from distsel._base._sklearn import Interval, StrOptions, check_parameters
 from distsel.boost import CascadeClassifier, CascadeSettings, CascadeState, solve_cascade
 from distsel.data import as_matrix
 from distsel.engine import Job
@@ -154,7 +154,7 @@ class CascadeDetector(BaseEstimator):
             Rows of x, y, w and h. A file also has the column image, with paths within the folder
             `positives`. If it lies in that folder, it may be given as `positives` instead.
         """
-        self._validate_params()
+        check_parameters(self)
         pictures, kind = list(list_pictures(backgrounds).values()), self.features
         examples = read_positives(positives, boxes, kind, self._window(), self.mirror, self.jitter)
         n_negatives = self.n_negatives or max(examples.per_stage, _FEWEST_NEGATIVES)
