@@ -29,19 +29,22 @@ class ColumnSelectorMixin(SelectorMixin, MatrixEstimator):
         wants_frame = transforms_to_frame(self)
         if wants_frame and is_instance(X, "pandas", "DataFrame"):
             return X.iloc[:, found]
-        if sparse.issparse(X) and not wants_frame:
-            return (X if X.format == "csc" else X.tocsr())[:, found].tocsr()
         source = matrix.source.subset(columns=found)
         values = fetch_columns(matrix.source, found)
         if source.missing is not None:
             return as_block(values, source).to_float(dtype=np.result_type(source.dtype, np.float32))
-        if source.sparse:
-            return values.toarray() if wants_frame else values.tocsr()
-        return values
+        if not source.sparse:
+            return values
+        if wants_frame:
+            return values.toarray()
+        return sparse.csr_matrix(values) if sparse.isspmatrix(X) else values.tocsr()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The chosen columns' names, in the order of the training data."""
         names = getattr(self, "feature_names_in_", None)
+        if input_features is None and names is None:
+            # scikit-learn would first make up a name for every column.
+            return np.array([f"x{j}" for j in self.get_support(indices=True)], dtype=object)
         if input_features is not None and names is not None and len(input_features) == len(names):
             # A loaded model has only the names that it uses, so only those can be checked.
             input_features = np.where(np.equal(names, np.array(None)), names, input_features)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from distsel.data._blocks import TILE_CELLS
 from distsel.data._sources import (
     ALL,
     ColumnSource,
@@ -46,21 +47,14 @@ class SparseSource(ColumnSource):
         return self._values.format == "csc" and self._values.has_canonical_format
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
-        values, (n_rows, n_columns) = self._values, self.shape
+        values = self._values
         if values.format == "csc":
             part = take_sparse_rows(_take_lines(values, columns), rows)
-            if self.resident and isinstance(rows, slice):
-                return part
-        elif extent(rows, n_rows) * n_columns < extent(columns, n_columns) * n_rows:
-            part = _take_csr_columns(_take_lines(values, rows), columns).tocsc()
         else:
-            part = _take_lines(_take_csr_columns(values, columns), rows).tocsc()
-        if values.format == "csr":
-            # The memory plan counts on the narrowest indices.
-            narrow = scipy.sparse.get_index_dtype(maxval=max(*part.shape, part.nnz))
-            part.indices, part.indptr = scipy.sparse.safely_cast_index_arrays(part, narrow)
-        if not part.has_canonical_format:
-            part = part.copy()
+            part = _read_csr(values, rows, columns)
+        if not (values.has_canonical_format and isinstance(rows, slice)):
+            # The caller's cells must stay as they are.
+            part = part.copy() if np.may_share_memory(part.data, values.data) else part
             part.sum_duplicates()
         return part
 
@@ -82,6 +76,19 @@ class SparseSource(ColumnSource):
         if len(columns) > _SAMPLED_CELLS:
             columns = columns[np.random.default_rng(0).integers(len(columns), size=_SAMPLED_CELLS)]
         return np.sort(columns)
+
+
+def _read_csr(values: Any, rows: Index, columns: Index) -> Any:
+    """A rectangle as CSC. The axis that leaves less is cut first."""
+    n_rows, n_columns = values.shape
+    if extent(rows, n_rows) * n_columns < extent(columns, n_columns) * n_rows:
+        part = _take_csr_columns(_take_lines(values, rows), columns).tocsc()
+    else:
+        part = _take_lines(_take_csr_columns(values, columns), rows).tocsc()
+    # The memory plan counts on the narrowest indices.
+    narrow = scipy.sparse.get_index_dtype(maxval=max(*part.shape, part.nnz))
+    part.indices, part.indptr = scipy.sparse.safely_cast_index_arrays(part, narrow)
+    return part
 
 
 def _take_lines(values: Any, index: Index) -> Any:
@@ -111,8 +118,10 @@ def _take_csr_columns(values: Any, columns: Index) -> Any:
     n_rows, n_columns = values.shape
     if isinstance(columns, slice) and extent(columns, n_columns) == n_columns:
         return values
+    if not isinstance(columns, slice) and len(columns) and 0 < values.nnz < n_columns:
+        return _gather(values, columns)
     long_rows = values.nnz > _SEARCHED_ROW * n_rows
-    if not (isinstance(columns, slice) and long_rows and values.has_sorted_indices):
+    if not (isinstance(columns, slice) and long_rows and values.has_canonical_format):
         return values[:, columns]
     start, stop, _ = columns.indices(n_columns)
     bounds = np.column_stack([_find(values, start), _find(values, max(start, stop))]).ravel()
@@ -121,6 +130,20 @@ def _take_csr_columns(values: Any, columns: Index) -> Any:
     part.indices -= start
     shape = (n_rows, extent(columns, n_columns))
     return scipy.sparse.csr_array((part.data, part.indices, part.indptr), shape)
+
+
+def _gather(values: Any, columns: np.ndarray) -> Any:
+    """Columns of a mostly empty CSR array. SciPy would make a table as long as it is wide."""
+    wanted, order = np.unique(columns, return_inverse=True)
+    found = []
+    for start in range(0, values.nnz, TILE_CELLS):
+        some = values.indices[start : min(start + TILE_CELLS, values.nnz)]
+        nearest = wanted.take(wanted.searchsorted(some), mode="clip")
+        found.append(start + np.flatnonzero(nearest == some))
+    cells = np.concatenate(found)
+    places, starts = wanted.searchsorted(values.indices[cells]), cells.searchsorted(values.indptr)
+    shape = (values.shape[0], len(wanted))
+    return scipy.sparse.csr_array((values.data[cells], places, starts), shape)[:, order]
 
 
 def _find(values: Any, column: int) -> np.ndarray:
