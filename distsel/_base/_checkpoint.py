@@ -67,10 +67,14 @@ class Checkpoint:
     def save(self, state: Any) -> None:
         contents = {"format": FORMAT_VERSION, "settings": self._settings, "state": state}
         draft = self._path.with_suffix(".partial")
-        with draft.open("wb") as file:
-            write_archive(file, contents | self._identity)
-            file.flush()
-            os.fsync(file.fileno())
+        try:
+            with draft.open("wb") as file:
+                write_archive(file, contents | self._identity)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            raise OSError(error.errno, error.strerror, str(self._path)) from None
         draft.replace(self._path)
 
 
