@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel.data import ColumnSource
+from distsel.data import ColumnSource, StoreError
 from distsel.engine._plan import Region
 from distsel.engine._staging import scratch_file, stage
 
@@ -215,7 +215,12 @@ class RemoteShelf(Shelf):
         """A cluster's task. Its arguments are bytes so that the scheduler need not import us."""
         for index in self._slots.keys() - set(np.frombuffer(owned, np.int32).tolist()):
             self._slots.pop(index, None)
-        return self.run(pickle.loads(scan), np.frombuffer(blocks, np.int32))
+        try:
+            return self.run(pickle.loads(scan), np.frombuffer(blocks, np.int32))
+        except StoreError as error:
+            from distributed import get_worker
+
+            raise StoreError(f"On the worker at {get_worker().address}: {error}") from error
 
     def __del__(self) -> None:
         if self._slots:
