@@ -13,17 +13,11 @@ class StoreError(OSError):
 
 
 def out_of_sight(place: object) -> StoreError:
-    return StoreError(
-        f"{place} cannot be found. It was moved or deleted after it was opened, or its address"
-        " does not mean the same on every machine."
-    )
+    return StoreError(f"{place} cannot be found, though it was there when it was opened.")
 
 
 def changed(place: object) -> StoreError:
-    return StoreError(
-        f"{place} has changed since it was opened: open it again. A copy on another machine counts"
-        " as changed unless its files keep their times, as with cp -a."
-    )
+    return StoreError(f"{place} has changed since it was opened.")
 
 
 def file_stamp(path: str | os.PathLike[str]) -> str | None:

@@ -220,7 +220,10 @@ class RemoteShelf(Shelf):
         except StoreError as error:
             from distributed import get_worker
 
-            raise StoreError(f"On the worker at {get_worker().address}: {error}") from error
+            raise StoreError(
+                f"On the worker at {get_worker().address}: {error} Every worker needs the same"
+                " files at that address, or copies that keep their times, as cp -a makes."
+            ) from error
 
     def __del__(self) -> None:
         if self._slots:
