@@ -7,14 +7,17 @@ Anything unusual is left to zarr, errors included.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from distsel.data._sources import Index, positions
+from distsel.data._sources import Index, compact, positions
 
-_LARGEST_PANEL_BYTES = 64 * 2**20
+# So much is checked and copied while it is still in the processor's cache.
+_BAND_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -45,47 +48,60 @@ class PlainChunks:
         """The values, or None where zarr should read them."""
         (n_rows, n_columns), (height, width) = self.metadata.shape, self.metadata.chunks
         taken, wanted = positions(rows, n_rows), positions(columns, n_columns)
-        if len(taken) == 0 or len(wanted) == 0 or (np.diff(wanted) < 0).any():
+        if (np.diff(wanted) < 0).any():
             return None
-        tiles = range(taken.min() // height, taken.max() // height + 1)
-        panel_bytes = len(tiles) * height * width * self.dtype.itemsize
-        if panel_bytes > _LARGEST_PANEL_BYTES and 2 * len(wanted) < width:
-            return None
-        top = tiles[0] * height
-        inner_rows = (
-            slice(taken[0] - top, taken[-1] + 1 - top) if isinstance(rows, slice) else rows - top
+        values = np.empty((len(taken), len(wanted)), self.dtype)
+        order = np.argsort(taken, kind="stable")
+        for tile, down in _runs(taken[order], height):
+            for panel, across in _runs(wanted, width):
+                inner = taken[order[down]] % height, compact(wanted[across] % width)
+                if not self._copy((tile, panel), *inner, values[:, across], order[down]):
+                    return None
+        return values
+
+    def _copy(
+        self,
+        chunk: tuple[int, int],
+        rows: np.ndarray,
+        columns: Index,
+        out: np.ndarray,
+        places: np.ndarray,
+    ) -> bool:
+        """Copy a chunk's ascending `rows` to these `places` of `out`, and say if it is sound."""
+        from google_crc32c import extend
+
+        (height, width), checksum = self.metadata.chunks, 0
+        key = f"{self.path}/{self.metadata.encode_chunk_key(chunk)}".lstrip("/")
+        step = max(_BAND_BYTES // (width * self.dtype.itemsize), 1)
+        buffer = np.empty((min(step, height), width), self.dtype)
+        all_columns = (
+            isinstance(columns, slice) and out.shape[1] == width and out.flags.c_contiguous
         )
-
-        pieces = []
-        for part in np.split(wanted, np.flatnonzero(np.diff(wanted // width)) + 1):
-            if (panel := self._panel(tiles, part[0] // width)) is None:
-                return None
-            inner = part % width
-            if isinstance(columns, slice):
-                piece = panel[inner_rows, inner[0] : inner[-1] + 1]
-            else:
-                piece = panel[:, inner][inner_rows]
-            # A small view would keep the whole panel alive.
-            pieces.append(piece if 1.1 * piece.size > panel.size else np.array(piece))
-        return pieces[0] if len(pieces) == 1 else np.hstack(pieces)
-
-    def _panel(self, tiles: range, column: int) -> np.ndarray | None:
-        height, width = self.metadata.chunks
-        chunks = np.empty((len(tiles), height, width), self.dtype)
-        for tile, chunk in zip(tiles, chunks, strict=True):
-            key = f"{self.path}/{self.metadata.encode_chunk_key((tile, column))}".lstrip("/")
-            if not self._fill(chunk.reshape(-1).view(np.uint8), key):
-                return None
-        return chunks.reshape(-1, width)
-
-    def _fill(self, cells: np.ndarray, key: str) -> bool:
-        """Read a chunk's bytes, and say whether they are sound."""
-        from google_crc32c import value as crc32c
-
         try:
             with open(self.store.root / key, "rb") as file:
-                whole, rest = file.readinto(cells.data) == len(cells), file.read(5)
+                for top in range(0, height, step):
+                    band, span = (
+                        buffer[: height - top],
+                        slice(*rows.searchsorted([top, top + step])),
+                    )
+                    inner, outer = compact(rows[span] - top), compact(places[span])
+                    all_rows = isinstance(inner, slice) and len(rows[span]) == len(band)
+                    in_place = all_columns and all_rows and isinstance(outer, slice)
+                    cells = (out[outer] if in_place else band).reshape(-1).view(np.uint8)
+                    if file.readinto(cells.data) < len(cells):
+                        return False
+                    checksum = extend(checksum, cells) if self.checked else 0
+                    if not in_place:
+                        out[outer] = band[inner][:, columns]
+                rest = file.read(5)
         except OSError:
             return False
-        expected = crc32c(cells).to_bytes(4, "little") if self.checked else b""
-        return whole and rest == expected and self.store.is_unchanged(key)
+        expected = checksum.to_bytes(4, "little") if self.checked else b""
+        return rest == expected and self.store.is_unchanged(key)
+
+
+def _runs(ascending: np.ndarray, length: int) -> Iterator[tuple[int, slice]]:
+    """Each chunk of this length that the positions touch, and which of them lie in it."""
+    chunks = ascending // length
+    bounds = [*np.flatnonzero(np.diff(chunks, prepend=-1)).tolist(), len(chunks)]
+    return ((int(chunks[start]), slice(start, stop)) for start, stop in pairwise(bounds))

@@ -87,13 +87,17 @@ class StoredCscSource(ColumnSource):
         index_type = scipy.sparse.get_index_dtype(
             maxval=max(self.shape[0], len(indptr), indptr[-1] - indptr[0])
         )
+        indptr = np.subtract(
+            indptr, indptr[0], out=np.empty(len(indptr), index_type), casting="unsafe"
+        )
         indices = read_zarr(self.indices, cells).astype(index_type, copy=False)
-        arrays = (read_zarr(self.data, cells), indices, (indptr - indptr[0]).astype(index_type))
+        arrays = (read_zarr(self.data, cells), indices, indptr)
         values = scipy.sparse.csc_array(arrays, shape=(self.shape[0], len(indptr) - 1))
         # Compiled loops trust these indices.
         values.check_format()
+        values = take_sparse_rows(values, rows)
         values.sum_duplicates()
-        return take_sparse_rows(values, rows)
+        return values
 
     def _read_starts(self, index: Index) -> np.ndarray:
         return self._starts[index] if self._step == 1 else read_zarr(self.indptr, index)
