@@ -1,0 +1,75 @@
+"""Real worker processes, which do not see what the driver sees."""
+
+import sys
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from distsel import ForwardSVMSelector
+from tests.stored import KINDS, calls
+
+X = calls(0)
+y = X[:, 3] + X[:, 50] > 2
+# An npy file is read by the driver, and its values are sent.
+READ_BY_WORKERS = [kind for kind in KINDS if kind != "npy"]
+
+
+def assert_same_model(matrix):
+    model, expected = (ForwardSVMSelector(4).fit(data, y) for data in (matrix, X))
+    assert_array_equal(model.selected_, expected.selected_)
+    assert_allclose(model.decision_function(matrix), expected.decision_function(X))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_relative_path_means_the_same_to_workers_started_elsewhere(
+    kind, client, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    KINDS[kind].write(tmp_path / KINDS[kind].name, X)
+    assert_same_model(KINDS[kind].open(KINDS[kind].name))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize("kind", READ_BY_WORKERS)
+def test_a_worker_that_cannot_see_the_data_is_named(kind, client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    KINDS[kind].write(tmp_path / KINDS[kind].name, X)
+    # To each process, this is another folder.
+    matrix = KINDS[kind].open(f"/proc/self/cwd/{KINDS[kind].name}")
+    assert_array_equal(matrix.to_numpy(), X)
+    with pytest.raises(OSError, match="cannot be found") as caught:
+        ForwardSVMSelector(4).fit(matrix, y)
+    assert any(worker in str(caught.value) for worker in client.nthreads())
+
+
+def side_by_side(parts):
+    return da.hstack([da.from_delayed(part, (40, 20), X.dtype) for part in parts])
+
+
+FRAME, THIRDS = pd.DataFrame(X).add_prefix("g"), np.hsplit(X, 3)
+WITH_FUTURES = {
+    "persisted": lambda client: da.from_array(X, (20, 20)).persist(),
+    "scattered": lambda client: side_by_side(client.scatter(THIRDS)),
+    "submitted": lambda client: side_by_side(client.map(np.copy, THIRDS)),
+    "delayed": lambda client: side_by_side(map(dask.delayed(np.copy), client.scatter(THIRDS))),
+    "one part": lambda client: side_by_side(
+        [dask.delayed(THIRDS[0]), dask.delayed(THIRDS[1]), client.scatter(THIRDS[2])]
+    ),
+    "argument": lambda client: da.from_array(X, (20, 20)).map_blocks(
+        np.multiply, client.scatter(np.int8(1)), dtype=X.dtype
+    ),
+    "persisted frame": lambda client: dd.from_pandas(FRAME, npartitions=2).persist(),
+    "scattered frame": lambda client: dd.from_delayed(
+        client.scatter([FRAME[:20], FRAME[20:]]), meta=FRAME[:0]
+    ),
+}
+
+
+@pytest.mark.parametrize("form", WITH_FUTURES)
+def test_dask_collections_that_hold_futures_give_the_same_model(form, client):
+    assert_same_model(WITH_FUTURES[form](client))
