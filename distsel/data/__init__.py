@@ -6,10 +6,20 @@ from distsel.data._coerce import (
     as_matrix,
     as_vector,
     holds_numbers,
+    index_ids,
+    may_be_row_numbers,
     read_block,
 )
 from distsel.data._columns import Column, SparseColumn
-from distsel.data._matrix import FeatureMatrix, check_label_count
+from distsel.data._genotypes import BedSource, CallsSource
+from distsel.data._joined import Joined
+from distsel.data._matrix import (
+    FeatureMatrix,
+    check_label_count,
+    is_missing,
+    text_ids,
+    whole_if_possible,
+)
 from distsel.data._npy_source import NpySource
 from distsel.data._sources import (
     ALL,
@@ -29,16 +39,22 @@ from distsel.data._sparse_block import fetched_bytes
 from distsel.data._sparse_source import SparseSource, with_lines
 from distsel.data._stamps import PinnedFile, StoreError
 from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_zarr
+from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
 
 __all__ = [
     "ALL",
+    "VARIANT_FIELDS",
     "ArraySource",
+    "BedSource",
     "Block",
+    "CallsSource",
     "Column",
     "ColumnSource",
     "ColumnStatistics",
     "FeatureMatrix",
+    "Flipped",
     "Index",
+    "Joined",
     "NpySource",
     "PinnedFile",
     "SparseColumn",
@@ -58,12 +74,19 @@ __all__ = [
     "fetched_bytes",
     "halve",
     "holds_numbers",
+    "index_ids",
     "is_instance",
+    "is_missing",
+    "make_variants",
+    "may_be_row_numbers",
+    "no_variants",
     "pinned",
     "positions",
     "read_block",
     "read_zarr",
     "round_to_int16",
     "sparse_cell_bytes",
+    "text_ids",
+    "whole_if_possible",
     "with_lines",
 ]
