@@ -63,6 +63,9 @@ def _vcf_zarr(path, X):
     root.create_array("call_genotype", data=alleles, chunks=(10, 20, 2))
     root["variant_contig"] = np.zeros(n_variants, int)
     root["variant_position"] = np.arange(1, n_variants + 1)
+    root.create_array("variant_allele", shape=(n_variants, 2), dtype=str)[:] = [
+        ["A", "C"]
+    ] * n_variants
     for name, texts in {"contig_id": ["1"], "sample_id": range(n_samples)}.items():
         root.create_array(name, shape=(len(texts),), dtype=str)[:] = [f"s{t}" for t in texts]
 

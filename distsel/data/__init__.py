@@ -38,7 +38,7 @@ from distsel.data._sources import (
 from distsel.data._sparse_block import fetched_bytes
 from distsel.data._sparse_source import SparseSource, with_lines
 from distsel.data._stamps import PinnedFile, StoreError
-from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_zarr
+from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_pinned
 from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
 
 __all__ = [
@@ -83,7 +83,7 @@ __all__ = [
     "pinned",
     "positions",
     "read_block",
-    "read_zarr",
+    "read_pinned",
     "round_to_int16",
     "sparse_cell_bytes",
     "text_ids",

@@ -13,10 +13,10 @@ from distsel.data._blocks import Block
 from distsel.data._dask_source import DaskSource
 from distsel.data._dense_block import DenseBlock
 from distsel.data._matrix import FeatureMatrix, is_text, text_ids
-from distsel.data._sources import ArraySource, ColumnSource, FrameSource, is_instance
+from distsel.data._sources import ArraySource, ColumnSource, FrameSource, check_cells, is_instance
 from distsel.data._sparse_block import SparseBlock
 from distsel.data._sparse_source import SparseSource
-from distsel.data._stored import ZarrSource, read_zarr
+from distsel.data._stored import ZarrSource, read_pinned
 
 
 def as_matrix(X: Any) -> FeatureMatrix:
@@ -66,7 +66,7 @@ def may_be_row_numbers(index: Any) -> bool:
 def as_vector(values: Any) -> np.ndarray:
     """Labels or weights as a NumPy array, wherever they are held."""
     if is_instance(values, "zarr", "Array"):
-        values = read_zarr(values)
+        values = read_pinned(values)
     vector = np.asarray(values)
     if vector.dtype.kind == "U" and isinstance(values, list | tuple):
         # NumPy would turn a NaN among strings into the word "nan".
@@ -89,15 +89,7 @@ def _array_source(X: Any) -> ColumnSource:
         X = np.asarray(X)
         if X.dtype.kind == "O":
             X = X.astype(np.float64)
-    if X.ndim != 2:
-        raise ValueError(
-            f"Expected a 2D array of samples x features, got a {X.ndim}D array. Reshape your data"
-            " with X.reshape(1, -1) if it is one sample, or X.reshape(-1, 1) if it is one feature."
-        )
-    if X.dtype.kind == "c":
-        raise ValueError("Complex data not supported.")
-    if X.dtype.kind not in "biuf":
-        raise ValueError(f"The matrix must hold numbers, not {X.dtype} (strings or dates).")
+    check_cells(X)
     return make(X)
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from distsel.data._sources import ALL, ColumnSource, Index, positions
+from distsel.data._stamps import PinnedFile
+from distsel.data._stored import pinned, read_pinned
 
 _NO_CALL = -1
 
@@ -17,14 +18,14 @@ class BedSource(ColumnSource):
 
     dtype, missing = np.dtype(np.int8), _NO_CALL
 
-    def __init__(self, path: Path, shape: tuple[int, int]) -> None:
-        self.path, self.shape = path, shape
+    def __init__(self, file: PinnedFile, shape: tuple[int, int]) -> None:
+        self._file, self.shape = file, shape
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
         from bed_reader import open_bed
 
         index = (positions(rows, self.shape[0]), positions(columns, self.shape[1]))
-        with open_bed(self.path, *self.shape, num_threads=1) as bed:
+        with self._file.unchanged() as path, open_bed(path, *self.shape, num_threads=1) as bed:
             values = bed.read(index, dtype="int8")
         return np.maximum(values, _NO_CALL, out=values)
 
@@ -35,10 +36,11 @@ class CallsSource(ColumnSource):
     dtype, missing = np.dtype(np.int8), _NO_CALL
 
     def __init__(self, calls: Any) -> None:
-        self.calls, self.shape = calls, (calls.shape[1], calls.shape[0])
+        self.calls, self.shape = pinned(calls), (calls.shape[1], calls.shape[0])
+        self.portable = self.calls.store.portable
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
-        calls = self.calls.oindex[columns, rows, :]
+        calls = read_pinned(self.calls, columns, rows, ALL)
         counts, absent = np.zeros(calls.shape[:2], np.int8), calls[..., 0] < 0
         for alleles in np.moveaxis(calls, 2, 0):
             counts += alleles > 0

@@ -103,3 +103,10 @@ class Joined(ColumnSource):
         widths = np.diff(self._lefts)
         sizes = [part.cell_bytes * self.dtype.itemsize / part.dtype.itemsize for part in self.parts]
         return float(np.average(sizes, weights=widths))
+
+    def n_stored(self, columns: slice = ALL) -> float:
+        bounds = np.array(columns.indices(self.shape[1])[:2])
+        return sum(
+            part.n_stored(slice(*np.clip(bounds - left, 0, part.shape[1]).tolist()))
+            for left, part in zip(self._lefts, self.parts, strict=False)
+        )

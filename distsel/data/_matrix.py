@@ -158,10 +158,7 @@ def whole_if_possible(labels: np.ndarray) -> np.ndarray:
 
 def _read_dense(source: ColumnSource, rows: Index, columns: Index) -> np.ndarray:
     values = source.read(rows, columns)
-    if source.sparse:
-        return values.toarray()
-    # What is read from a store may be a map of its file.
-    return np.require(values, requirements="W") if source.portable else values
+    return values.toarray() if source.sparse else values
 
 
 def _read_chunk(matrix: FeatureMatrix, key: tuple[slice, slice]) -> np.ndarray:

@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from distsel.data._sources import ALL, ColumnSource, Index, compact, positions, take_columns
+from distsel.data._sources import (
+    ALL,
+    ArraySource,
+    ColumnSource,
+    Index,
+    check_cells,
+    compact,
+    positions,
+    take_columns,
+)
 from distsel.data._stamps import PinnedFile
 
 # Reading so many bytes takes as long as asking the system for another piece.
@@ -27,6 +36,7 @@ class NpySource(ColumnSource):
     portable = False
 
     def __init__(self, file: PinnedFile, mapped: np.memmap) -> None:
+        check_cells(mapped)
         self._file, self._offset, self._by_columns = file, mapped.offset, mapped.flags.fnc
         self.shape, self.dtype = (mapped.shape[0], mapped.shape[1]), mapped.dtype
         self._n_lines, self._length = self.shape[::-1] if self._by_columns else self.shape
@@ -39,6 +49,10 @@ class NpySource(ColumnSource):
             with self._file.unchanged() as path, open(path, "rb", buffering=0) as file:
                 self._read_cells(file, lines, cells, values)
         return values.T if self._by_columns else values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Workers need not see the file, so a small one that is joined to a store travels whole."""
+        return ArraySource, (self.read(),)
 
     def edges(self, axis: int) -> np.ndarray | None:
         """Short rows are read whole, so a few of their columns cost as much as all."""

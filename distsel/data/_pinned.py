@@ -29,9 +29,13 @@ def pin(node: Any, complete: bool) -> Any:
     is_array, version = isinstance(node, zarr.Array), node.metadata.zarr_format
     name = "zarr.json" if version == 3 else ".zarray" if is_array else ".zgroup"
     store = _kind_of(node.store)(node.store, node.path, name, complete)
-    reopen = zarr.open_array if is_array else zarr.open_group
-    current = reopen(store, path=node.path, mode="r", zarr_format=version)
-    if is_array and (current.shape, current.dtype) != (node.shape, node.dtype):
+    where = {"path": node.path, "mode": "r", "zarr_format": version}
+    if not is_array:
+        # None is zarr's word for using consolidated metadata where there is some.
+        consolidated = None if node.metadata.consolidated_metadata else False
+        return zarr.open_group(store, use_consolidated=consolidated, **where)
+    current = zarr.open_array(store, **where)
+    if (current.shape, current.dtype) != (node.shape, node.dtype):
         raise changed(store.place)
     return current
 

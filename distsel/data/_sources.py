@@ -207,6 +207,19 @@ class FrameSource(ColumnSource):
         return part.to_numpy(dtype=self.dtype)
 
 
+def check_cells(X: Any) -> None:
+    """Refuse an array that is not a matrix of real numbers."""
+    if X.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D array of samples x features, got a {X.ndim}D array. Reshape your data"
+            " with X.reshape(1, -1) if it is one sample, or X.reshape(-1, 1) if it is one feature."
+        )
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"The matrix must hold numbers, not {X.dtype} (strings or dates).")
+
+
 def is_scannable(values: np.ndarray) -> bool:
     """Whether compiled loops can read these values where they lie."""
     plain = values.dtype.isnative and values.itemsize <= 8 and values.flags.aligned

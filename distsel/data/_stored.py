@@ -17,8 +17,8 @@ from distsel.data._sources import (
     take_sparse_rows,
 )
 
-# Of a longer `indptr`, only so many entries stay in memory and travel to the workers.
-_MOST_HELD_STARTS = 2**20
+# A longer `indptr` is read as it is needed. Only every so many entries are held, for planning.
+_LONGEST_HELD_INDPTR, _INDPTR_STEP = 2**20, 256
 
 
 def pinned(node: Any, *, complete: bool = False) -> Any:
@@ -34,7 +34,7 @@ def pinned(node: Any, *, complete: bool = False) -> Any:
     return pin(node, complete)
 
 
-def read_zarr(array: Any, *index: Index) -> np.ndarray:
+def read_pinned(array: Any, *index: Index) -> np.ndarray:
     """`array.oindex[index]`, or a `StoreError` if the array is damaged or has changed."""
     array = pinned(array)
     return array.store.read(array, index)
@@ -54,7 +54,7 @@ class ZarrSource(ColumnSource):
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
         values = self._plain.read(rows, columns) if self._plain else None
-        return read_zarr(self.array, rows, columns) if values is None else values
+        return read_pinned(self.array, rows, columns) if values is None else values
 
     def edges(self, axis: int) -> np.ndarray:
         return np.arange(0, self.shape[axis], self.array.chunks[axis])
@@ -70,10 +70,10 @@ class StoredCscSource(ColumnSource):
         self.data, self.indices, self.indptr = group["data"], group["indices"], group["indptr"]
         self.shape, self.dtype = (n_rows, self.indptr.shape[0] - 1), np.dtype(self.data.dtype)
         self.portable = group.store.portable
-        self._step = -(-self.indptr.shape[0] // _MOST_HELD_STARTS)
-        self._starts = read_zarr(self.indptr, slice(None, None, self._step)).astype(np.int64)
+        self._step = 1 if self.shape[1] < _LONGEST_HELD_INDPTR else _INDPTR_STEP
+        self._starts = read_pinned(self.indptr, slice(None, None, self._step)).astype(np.int64)
         if self.shape[1] % self._step:
-            self._starts = np.append(self._starts, read_zarr(self.indptr, slice(-1, None)))
+            self._starts = np.append(self._starts, read_pinned(self.indptr, slice(-1, None)))
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         cells: Index
@@ -90,8 +90,8 @@ class StoredCscSource(ColumnSource):
         indptr = np.subtract(
             indptr, indptr[0], out=np.empty(len(indptr), index_type), casting="unsafe"
         )
-        indices = read_zarr(self.indices, cells).astype(index_type, copy=False)
-        arrays = (read_zarr(self.data, cells), indices, indptr)
+        indices = read_pinned(self.indices, cells).astype(index_type, copy=False)
+        arrays = (read_pinned(self.data, cells), indices, indptr)
         values = scipy.sparse.csc_array(arrays, shape=(self.shape[0], len(indptr) - 1))
         # Compiled loops trust these indices.
         values.check_format()
@@ -100,7 +100,7 @@ class StoredCscSource(ColumnSource):
         return values
 
     def _read_starts(self, index: Index) -> np.ndarray:
-        return self._starts[index] if self._step == 1 else read_zarr(self.indptr, index)
+        return self._starts[index] if self._step == 1 else read_pinned(self.indptr, index)
 
     def edges(self, axis: int) -> np.ndarray:
         if axis == 0:

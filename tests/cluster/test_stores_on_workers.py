@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from distsel import ForwardSVMSelector
+from distsel import ForwardSVMSelector, hstack, open_matrix, write_matrix
 from tests.stored import KINDS, calls
 
 X = calls(0)
@@ -45,6 +45,16 @@ def test_a_worker_that_cannot_see_the_data_is_named(kind, client, tmp_path, monk
     with pytest.raises(OSError, match="cannot be found") as caught:
         ForwardSVMSelector(4).fit(matrix, y)
     assert any(worker in str(caught.value) for worker in client.nthreads())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_workers_need_not_see_an_npy_file(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("all.npy", X)
+    np.save("some.npy", X[:, :5])
+    assert_same_model(open_matrix("/proc/self/cwd/all.npy"))
+    store = write_matrix(tmp_path / "rest", X[:, 5:])
+    assert_same_model(hstack([open_matrix("/proc/self/cwd/some.npy"), store]))
 
 
 def side_by_side(parts):

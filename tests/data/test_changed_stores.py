@@ -62,10 +62,11 @@ def test_a_change_after_opening_is_an_error_that_names_the_data(kind, event, pat
     matrix, (change, message) = KINDS[kind].open(paths[0]), EVENTS[event]
     assert_array_equal(matrix.to_numpy(), calls(0))
     change(KINDS[kind], *paths)
-    for copy in (matrix, pickle.loads(pickle.dumps(matrix))):
-        with pytest.raises(StoreError, match=message) as caught:
-            copy.to_numpy()
-        assert str(paths[0]) in str(caught.value)
+    with pytest.raises(StoreError, match=message) as caught:
+        matrix.to_numpy()
+    assert str(paths[0]) in str(caught.value)
+    with pytest.raises(StoreError, match=message):
+        pickle.loads(pickle.dumps(matrix)).to_numpy()
 
 
 @pytest.mark.parametrize("event", ["rewritten", "truncated"])
@@ -79,14 +80,14 @@ def test_blocks_in_memory_outlive_a_change_to_their_file(kind, event, paths):
 
 
 def test_a_fit_that_streams_stops_when_its_store_is_replaced(tmp_path):
-    old, new = (calls(seed, (100, 400_000)) for seed in (0, 1))
+    old, new = (calls(seed, (1000, 40_000)) for seed in (0, 1))
     store = write_matrix(tmp_path / "s", old)
     with (
         dask.config.set({"distsel.memory-limit": "40MB", "num_workers": 1}),
         in_mid_fit(lambda: write_matrix(tmp_path / "s", new, overwrite=True)),
         pytest.raises(StoreError, match="has changed"),
     ):
-        ForwardSVMSelector().fit(store, np.arange(100) % 2)
+        ForwardSVMSelector().fit(store, np.arange(1000) % 2)
 
 
 @pytest.mark.parametrize("kind", ["ours"])

@@ -72,9 +72,9 @@ def test_a_sparse_matrix_knows_where_its_cells_crowd(form, tmp_path):
         assert matrix.source.n_stored(columns) == pytest.approx(X[:, columns].nnz, rel=0.1)
 
 
-@pytest.mark.parametrize("width", [294, 300])
+@pytest.mark.parametrize("width", [512, 700])
 def test_a_sparse_store_too_wide_to_hold_its_index_reads_it_in_parts(width, tmp_path, monkeypatch):
-    monkeypatch.setattr(_stored, "_MOST_HELD_STARTS", 45)
+    monkeypatch.setattr(_stored, "_LONGEST_HELD_INDPTR", 45)
     X = uneven((12, width), 0.1)
     source = write_matrix(tmp_path / "s", sparse.csc_array(X)).source
     assert source.n_stored() == np.count_nonzero(X)
@@ -101,5 +101,5 @@ def test_uncompressed_chunks_are_read_in_bands_without_zarr(chunks, tmp_path, mo
     assert_reads_like_numpy(source, X)
     monkeypatch.setattr(_plain_chunks, "_BAND_BYTES", 200)
     assert_reads_like_numpy(source, X)
-    monkeypatch.delattr(_stored, "read_zarr")
+    monkeypatch.delattr(_stored, "read_pinned")
     assert_array_equal(source.read(), X)

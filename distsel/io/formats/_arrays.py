@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from distsel._messages import some
-from distsel.data import ColumnSource, Transposed, as_matrix
+from distsel.data import ColumnSource, NpySource, PinnedFile, Transposed, as_matrix
 from distsel.engine import spool_array, spool_compressed_rows
 from distsel.io._contents import Contents, Options, oriented, require
 from distsel.io._location import Location, parsing
@@ -21,13 +21,14 @@ _NEEDED = (*_MATRIX_NAMES, "gnd", "feature_names", "sample_ids", "class_names")
 
 
 def read_npy(location: Location, options: Options) -> Contents:
+    if not location.in_place:
+        with parsing("NumPy"), location.open() as file:
+            values = np.load(file)
+        return Contents(oriented(as_matrix(values).source, options))
+    pinned = PinnedFile(location.path)
     with parsing("NumPy"):
-        if location.in_place:
-            values = np.load(location.path, mmap_mode="r")
-        else:
-            with location.open() as file:
-                values = np.load(file)
-    return Contents(oriented(as_matrix(values).source, options))
+        mapped = np.load(location.path, mmap_mode="r")
+    return Contents(oriented(NpySource(pinned, mapped), options))
 
 
 def read_npz(location: Location, options: Options) -> Contents:

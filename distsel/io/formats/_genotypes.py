@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from distsel.data import BedSource, CallsSource, FeatureMatrix, as_vector, is_missing, make_variants
+from distsel.data import (
+    BedSource,
+    CallsSource,
+    FeatureMatrix,
+    PinnedFile,
+    as_vector,
+    is_missing,
+    make_variants,
+)
 from distsel.engine import in_order
 from distsel.identity import Samples, pedigree_ids
 from distsel.io._contents import Contents, Options, require
@@ -28,6 +36,8 @@ def read_plink(location: Location, options: Options) -> Contents:
     for part in (bed, bim, fam):
         if not part.is_file():
             raise FileNotFoundError(f"PLINK data has three files, and {part} is not there.")
+    # Pinned before the names are read, so that old names never meet new values.
+    file = PinnedFile(bed)
     same = (seen for seen in options.shared if filecmp.cmp(fam, seen, shallow=False))
     if (people := options.shared.get(next(same, None))) is None:
         people = options.shared[fam] = _read_fam(fam, options)
@@ -39,7 +49,7 @@ def read_plink(location: Location, options: Options) -> Contents:
             raise ValueError(f"its size does not fit {shape[0]} samples x {shape[1]} variants.")
         # This checks the file's first bytes.
         require("bed_reader", "plink").open_bed(bed, *shape)
-        source = BedSource(bed, shape)
+        source = BedSource(file, shape)
         matrix = _genotypes(source, chromosomes, places.astype(float), ids, effect, other)
     matrix.sample_ids, matrix.family_ids = samples
     return Contents(matrix, columns, label, stored_labels)
@@ -70,12 +80,12 @@ def _read_columns(path: Path, wanted: tuple[int, ...], options: Options) -> list
 
 
 def read_vcf_zarr(group: Any) -> Contents:
+    source = CallsSource(group["call_genotype"])
     contigs = as_vector(group["contig_id"])[group["variant_contig"][:]]
     ids = as_vector(group["variant_id"]) if "variant_id" in group else np.full(len(contigs), ".")
     alleles = as_vector(group["variant_allele"]).astype(object)
     # The alternative alleles are counted together, so their order means nothing.
     effect = [",".join(sorted(filter(None, row))) or "." for row in alleles[:, 1:].tolist()]
-    source = CallsSource(group["call_genotype"])
     matrix = _genotypes(source, contigs, group["variant_position"][:], ids, effect, alleles[:, 0])
     matrix.sample_ids = as_vector(group["sample_id"]).astype(object)
     return Contents(matrix)

@@ -6,7 +6,7 @@ from typing import Any
 
 import zarr
 
-from distsel.data import VARIANT_FIELDS, as_matrix, make_variants
+from distsel.data import VARIANT_FIELDS, as_matrix, make_variants, pinned
 from distsel.io._contents import Contents, Options, oriented
 from distsel.io._labels import stored_labels
 from distsel.io._location import Location
@@ -48,7 +48,7 @@ def read_node(node: Any, options: Options) -> Contents:
     elif array in (None, "call_genotype") and "call_genotype" in node:
         return read_vcf_zarr(node)
     elif is_anndata(node):
-        return read_anndata(node, options)
+        return read_anndata(pinned(node), options)
     else:
         source = as_matrix(_only_matrix(node, array)).source
         names = [*_BESIDE, *(str(name) for name in (options.label, options.groups) if name)]
