@@ -78,6 +78,11 @@ def best_time(function, repeats=3):
     return min(times), result
 
 
+def peak_megabytes():
+    # getrusage would count the peak of the process that this one was forked from.
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) // 1000
+
+
 def ratio(value):
     """The peer's time over ours, with a loss in bold."""
     return (

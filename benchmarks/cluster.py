@@ -17,7 +17,7 @@ import dask
 import numpy as np
 import psutil
 import zarr
-from _common import best_time, print_row, run_parts, threads
+from _common import best_time, peak_megabytes, print_row, run_parts, threads
 from distributed import Client, Worker
 from sklearn.base import clone
 
@@ -50,11 +50,6 @@ def planted_store(n, d, dtype, k):
         if shutil.disk_usage(folder).free < 1.2 * n * d * source.dtype.itemsize:
             raise OSError(f"{folder} has too little room: set TMPDIR.")
         yield distsel.write_matrix(path, distsel.FeatureMatrix(source), labels=y), truth, path
-
-
-def peak_megabytes():
-    # getrusage would count the peak of the process that this one was forked from.
-    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) // 1000
 
 
 @contextmanager

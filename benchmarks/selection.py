@@ -12,6 +12,7 @@ from _common import (
     WIDE_SETS,
     best_time,
     load,
+    peak_megabytes,
     print_row,
     ratio,
     run_parts,
@@ -201,9 +202,40 @@ def from_zarr(arguments):
                 )
 
 
+def in_place(arguments):
+    """The same matrix from memory and from cached files, which are opened anew for each fit."""
+    X, y, _ = planted()
+    print_row("2,000 x 50,000 float32 in", "seconds", header=True)
+    print_row("memory", best_time(partial(ours, X, y, 50), 7)[0])
+    with tempfile.TemporaryDirectory() as folder:
+        distsel.write_matrix(Path(folder, "store.zarr"), X)
+        for order in "CF":
+            np.save(Path(folder, f"{order}.npy"), np.asarray(X, order=order))
+        for path in sorted(Path(folder).iterdir()):
+            seconds, _ = best_time(lambda path=path: ours(distsel.open_matrix(path), y, 50), 7)
+            print_row(path.name, seconds)
+
+
+def hashed(arguments):
+    """10⁷ cells in 10⁸ columns, nearly all alone in theirs. Run it by itself, on Linux."""
+    rng, n, d = np.random.default_rng(0), 100_000, 10**8
+    y, truth = np.arange(n) % 2, np.arange(10) * 9_999_999
+    columns = rng.integers(0, d, (n, 100), dtype=np.int32)
+    for place, column in enumerate(truth):
+        columns[(y == 1) & (rng.random(n) < 0.2), place] = column
+    columns.sort()
+    starts = np.arange(n + 1, dtype=np.int32) * 100
+    X = sparse.csr_array((np.ones(columns.size, np.float32), columns.ravel(), starts), (n, d))
+    print_row("estimator", "seconds", "found", "the process's peak so far, MB", header=True)
+    for model in (ForwardSVMSelector(10), distsel.ForwardSVMSelectorCV(10)):
+        seconds, _ = best_time(partial(model.fit, X, y), 1)
+        found = np.isin(model.selected_, truth).sum()
+        print_row(type(model).__name__, seconds, found, peak_megabytes())
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = [accuracy, speed, real_speed, many_picks, one_pass, growth, from_zarr]
+    parts = [accuracy, speed, real_speed, many_picks, one_pass, growth, from_zarr, in_place, hashed]
     with threads(1):
         run_parts(
             __doc__,
