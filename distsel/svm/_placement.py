@@ -104,9 +104,10 @@ def place_columns(
     widths = np.array([most_occupied(source, span) for span in spans])
 
     notes = note_bytes * widths.sum() / min(job.n_threads, len(spans))
-    # Where the notes would outweigh the cells, the cells give them again as quickly.
-    cells = source.n_stored() * source.dtype.itemsize
-    with_notes = notes <= 2 * share and note_bytes * widths.sum() <= max(cells, _WORKING_BYTES)
+    with_notes = notes <= 2 * share
+    if source.sparse:
+        # Where the notes would outweigh the stored cells, those give them again as quickly.
+        with_notes &= note_bytes * widths.sum() <= max(8 * source.n_stored(), _WORKING_BYTES)
     scratch = _BLOCKS_IN_FLIGHT * sizes.max() + working_bytes * widths.max() + notes * with_notes
     options: dict[str, Any] = {"scratch_bytes": scratch, "keep": keep}
     if source.sparse:
