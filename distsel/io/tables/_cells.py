@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from distsel.io.tables._numbers import MISSING, PLAIN, Notation, StoredNumber, S
 # ASCII's record and unit separators, which no table holds.
 _ROW_END, _UNUSED = "\x1e", "\x1f"
 _NEWLINE = ord("\n")
+# So many neighbouring cells are copied much sooner together than one by one.
+_LONG_RUN = 200
 
 
 @dataclass(frozen=True)
@@ -66,9 +69,14 @@ class Cells:
 
     def numbers(self, columns: np.ndarray, notation: Notation) -> np.ndarray:
         """These columns' values, with infinity for text."""
-        places = self.first[:, None] + columns
+        shape = (len(self), len(columns))
+        is_run = len(columns) > _LONG_RUN and columns[-1] - columns[0] < len(columns)
+        if is_run and len(self) and self.values is None and not self.separator:
+            runs = [self.text.slice(start, len(columns)) for start in self.first + columns[0]]
+            return _to_numbers(pa.concat_arrays(runs), notation).reshape(shape)
+        places = np.add.outer(self.first, columns, out=scratch(shape, np.int64))
         if self.values is None:
-            return _to_numbers(self._take(places.ravel()), notation).reshape(places.shape)
+            return _to_numbers(self._take(places.ravel()), notation).reshape(shape)
         values = self.values[places]
         unread = np.isinf(values)
         values[unread] = _to_numbers(self._take(places[unread]), notation)
@@ -86,7 +94,7 @@ class Cells:
     def _take(self, places: np.ndarray) -> Any:
         buffer = pa.py_buffer(np.ascontiguousarray(places, np.int64))
         text = self.text.take(pa.Array.from_buffers(pa.int64(), len(places), [None, buffer]))
-        if self.separator and b"\n" in bytes(text.buffers()[2] or b""):
+        if self.separator:
             for now, was in (f"\n{_ROW_END}\n", _UNUSED), ("\n", self.separator), (_UNUSED, "\n"):
                 text = pc.replace_substring(text, now, was)
         return text
@@ -98,20 +106,25 @@ def split_text(data: bytes, separator: str, line: int) -> Cells:
     Arrow's reader has a cost for each column, and wants rows of one length. So every separator
     becomes a line break, and it reads one long column, in which a mark follows each row.
     """
-    marked = data.replace(b"\n", f"\n{_ROW_END}\n".encode())
-    raw = np.frombuffer(marked, np.uint8)
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
+    whole = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
+    raw = np.frombuffer(pc.replace_substring(whole, "\n", f"\n{_ROW_END}\n").buffers()[2], np.uint8)
     for byte in b" \t" if separator == " " else separator.encode():
-        raw = raw ^ (raw == byte).view(np.uint8) * np.uint8(byte ^ _NEWLINE)
-    text = _read_lines(raw, skip_empty=separator == " ")
+        # This is `bytes.replace`, several times faster, and it lets other threads run.
+        change = np.equal(raw, byte, out=scratch(raw.shape, bool)).view(np.uint8)
+        change *= byte ^ _NEWLINE
+        raw ^= change
+    text = _read_lines(raw, skip_empty=separator == " ", may_have_na=b"N" in data)
     ends = _where(pc.equal(text, _ROW_END_CELL))
     lines = line + np.arange(len(ends) + 1)
-    if (len(marked) - len(data)) // 2 > len(ends):
+    if (len(raw) - len(data)) // 2 > len(ends):
         # Some line breaks are within quotes.
         breaks = _to_numpy(pc.count_substring(text, _ROW_END), np.int32)
         lines[1:] = line + np.cumsum(breaks)[ends]
     if len(ends) == 0 or ends[-1] < len(text) - 1:
         raise ValueError(f"Line {lines[-1]} opens a quote that is never closed.")
-    return replace(_rows(text, ends, lines[:-1]), separator=separator if b'"' in data else "")
+    is_cut = b'"' in data and _NEWLINE in np.frombuffer(text.buffers()[2], np.uint8)
+    return replace(_rows(text, ends, lines[:-1]), separator=separator if is_cut else "")
 
 
 def typed_cells(rows: Sequence[Sequence[Any]], line: int) -> Cells:
@@ -123,13 +136,18 @@ def typed_cells(rows: Sequence[Sequence[Any]], line: int) -> Cells:
     return replace(_rows(text, ends, line + np.arange(len(rows))), values=values)
 
 
+def scratch(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array from Arrow's pool. NumPy would ask the system for fresh pages for each block."""
+    return np.ndarray(shape, dtype, pa.allocate_buffer(prod(shape) * np.dtype(dtype).itemsize))
+
+
 def _rows(text: Any, ends: np.ndarray, lines: np.ndarray) -> Cells:
     first = np.append(0, ends[:-1] + 1)
     empty = np.diff(np.searchsorted(_where(pc.equal(text, _EMPTY_CELL)), ends), prepend=0)
     return Cells(text, first, ends - first, ends - first - empty, lines)
 
 
-def _read_lines(data: Any, skip_empty: bool = False) -> Any:
+def _read_lines(data: Any, skip_empty: bool = False, may_have_na: bool = False) -> Any:
     try:
         table = csv.read_csv(
             pa.py_buffer(data),
@@ -141,7 +159,7 @@ def _read_lines(data: Any, skip_empty: bool = False) -> Any:
                 column_types={"cell": pa.string()},
                 check_utf8=False,
                 null_values=["NA"],
-                strings_can_be_null=True,
+                strings_can_be_null=may_have_na,
                 quoted_strings_can_be_null=False,
             ),
         )
@@ -189,11 +207,15 @@ def _to_numbers(text: Any, notation: Notation) -> np.ndarray:
 
 def _cast(text: Any) -> np.ndarray:
     values = text.cast(pa.float64())
-    return _to_numpy(pc.coalesce(values, _NAN.cast(pa.float64())), np.float64)
+    values = pc.coalesce(values, _NAN.cast(pa.float64())) if values.null_count else values
+    return _to_numpy(values, np.float64)
 
 
 def _where(mask: Any) -> np.ndarray:
-    return _to_numpy(pc.indices_nonzero(mask), np.int64)
+    """Arrow's own `indices_nonzero` takes ten times as long."""
+    bits = (pc.and_kleene(mask, mask.is_valid()) if mask.null_count else mask).buffers()[1] or b""
+    flags = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(mask), bitorder="little")
+    return np.flatnonzero(flags.view(bool))
 
 
 def _to_numpy(result: Any, dtype: type) -> np.ndarray:
