@@ -10,7 +10,7 @@ from sklearn.feature_selection import SelectorMixin
 
 from distsel._base._estimator import MatrixEstimator
 from distsel._base._sklearn import transforms_to_frame
-from distsel.data import as_block, is_instance
+from distsel.data import SparseSource, as_block, is_instance
 from distsel.engine import fetch_columns
 
 
@@ -29,15 +29,16 @@ class ColumnSelectorMixin(SelectorMixin, MatrixEstimator):
         wants_frame = transforms_to_frame(self)
         if wants_frame and is_instance(X, "pandas", "DataFrame"):
             return X.iloc[:, found]
+        if sparse.issparse(X) and not wants_frame:
+            kind = sparse.csr_matrix if sparse.isspmatrix(X) else sparse.csr_array
+            return kind(SparseSource(X).read(columns=found))
         source = matrix.source.subset(columns=found)
         values = fetch_columns(matrix.source, found)
         if source.missing is not None:
             return as_block(values, source).to_float(dtype=np.result_type(source.dtype, np.float32))
-        if not source.sparse:
-            return values
-        if wants_frame:
-            return values.toarray()
-        return sparse.csr_matrix(values) if sparse.isspmatrix(X) else values.tocsr()
+        if source.sparse:
+            return values.toarray() if wants_frame else values.tocsr()
+        return values
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The chosen columns' names, in the order of the training data."""

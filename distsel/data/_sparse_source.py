@@ -37,9 +37,9 @@ class SparseSource(ColumnSource):
     @cached_property
     def _values(self) -> Any:
         """An array of our own on the same cells, since SciPy notes what it learns in the array."""
-        given = self._given
+        given, kind = self._given, getattr(self._given, "format", "csc")
         # CSC spends memory on every column, however many are empty.
-        by_rows = given.format == "csr" or (given.format != "csc" and given.nnz < given.shape[1])
+        by_rows = kind == "csr" or (kind != "csc" and given.nnz < given.shape[1])
         return (scipy.sparse.csr_array if by_rows else scipy.sparse.csc_array)(given)
 
     @property

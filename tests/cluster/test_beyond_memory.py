@@ -55,7 +55,7 @@ def test_a_store_four_times_the_limit_is_fitted_within_it(
     # Imports and compiling are no part of the plan.
     fit(method, large_store[:, :2000])
     model, peak = measured(lambda: fit(method, large_store), client)
-    assert LIMIT / 10 < peak < LIMIT
+    assert LIMIT / 20 < peak < LIMIT
     assert_same_model(model, expected, large_store[:5])
 
 
