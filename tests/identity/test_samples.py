@@ -106,7 +106,7 @@ def test_beds_that_share_their_people_parse_them_once(tmp_path):
         open_matrix(paths)
     for path in paths[1:]:
         path.with_suffix(".fam").unlink()
-    assert_array_equal(open_matrix(paths).to_numpy(), matrix.to_numpy())
+    assert_array_equal(open_matrix(paths).to_numpy(), np.nan_to_num(simulate()[0], nan=-1))
 
 
 @given(st.lists(st.integers(0, 50), min_size=2, unique=True), st.randoms(), st.booleans())
