@@ -105,7 +105,7 @@ def check_sample_order(X: Any, values: Any, name: str) -> None:
     numbered = any(may_be_row_numbers(each.index) for each in (X, values) if _is_pandas(each))
     if numbered and len(values) == len(X) and set(given.sample_ids).isdisjoint(ours.sample_ids):
         message = f"{name} is matched to X by position, as they have no sample ID in common: {ids}."
-        warnings.warn(message, stacklevel=4)
+        warnings.warn(message, stacklevel=5)
         return
     raise ValueError(
         f"{name} has other sample IDs than X, or the same in another order: {ids}. To match by ID,"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
-from distsel._base import draw_seed
+from distsel._base import draw_seed, recorded
 from distsel._base._sklearn import Interval, RealNotInt
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMClassifier
@@ -122,6 +122,7 @@ class ForwardSVMSelector(BaseSVMClassifier):
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
 
+    @recorded("select")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Choose the columns, and train the classifier on them.
 
