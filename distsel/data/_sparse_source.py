@@ -18,8 +18,8 @@ from distsel.data._sources import (
     take_sparse_rows,
 )
 
-# So many cells show how a CSR matrix's cells are spread over its columns, to within a percent.
-_SAMPLED_CELLS = 2**13
+# A sample of a CSR matrix's cells shows how they are spread over its columns.
+_FEWEST_SAMPLED, _SAMPLED_SHARE = 2**13, 1 / 256
 # A shorter row is read sooner than it is searched.
 _SEARCHED_ROW = 64
 
@@ -73,8 +73,8 @@ class SparseSource(ColumnSource):
     @cached_property
     def _sampled_columns(self) -> np.ndarray:
         columns = self._values.indices[: self._values.nnz]
-        if len(columns) > _SAMPLED_CELLS:
-            columns = columns[np.random.default_rng(0).integers(len(columns), size=_SAMPLED_CELLS)]
+        if len(columns) > (size := max(_FEWEST_SAMPLED, int(len(columns) * _SAMPLED_SHARE))):
+            columns = columns[np.random.default_rng(0).integers(len(columns), size=size)]
         return np.sort(columns)
 
 

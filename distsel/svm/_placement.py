@@ -93,7 +93,9 @@ def place_columns(
 
     def too_large(span: slice) -> bool:
         working = working_bytes * most_occupied(source, span)
-        return working > min(share, _WORKING_BYTES) or (source.sparse and size(span) > share)
+        # Cutting a dense block again would read its chunks twice, and it needs less of a buffer.
+        largest = share if source.sparse else 1.5 * share
+        return working > min(share, _WORKING_BYTES) or size(span) > largest
 
     views = job.reads_views(source) and not source.sparse
     # Half of a thread's budget is for the blocks in flight, and a sixth for working on one.

@@ -105,7 +105,6 @@ def test_all_that_follows_a_fit_is_as_frugal_with_empty_columns(tmp_path):
         return model.transform(X), model.get_feature_names_out(), model.find_stand_ins(X)
 
     use(X)
-    # The mask of chosen columns takes a byte for each, which the system never has to provide.
     assert measured(lambda: use(X))[1] < LIMIT
 
 
