@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils._set_output import _get_output_config
 
 from distsel._base._estimator import MatrixEstimator
-from distsel.data import as_block, is_instance
+from distsel._base._sklearn import transforms_to_frame
+from distsel.data import SparseSource, as_block, is_instance
 from distsel.engine import fetch_columns
 
 
@@ -26,11 +26,12 @@ class ColumnSelectorMixin(SelectorMixin, MatrixEstimator):
         matrix, found = self._find_columns(X, self.get_support(indices=True))
         if is_instance(X, "dask.array", "Array"):
             return X[:, found].rechunk({1: -1})
-        wants_frame = _get_output_config("transform", self)["dense"] != "default"
+        wants_frame = transforms_to_frame(self)
         if wants_frame and is_instance(X, "pandas", "DataFrame"):
             return X.iloc[:, found]
         if sparse.issparse(X) and not wants_frame:
-            return (X if X.format == "csc" else X.tocsr())[:, found].tocsr()
+            kind = sparse.csr_matrix if sparse.isspmatrix(X) else sparse.csr_array
+            return kind(SparseSource(X).read(columns=found))
         source = matrix.source.subset(columns=found)
         values = fetch_columns(matrix.source, found)
         if source.missing is not None:
@@ -42,6 +43,9 @@ class ColumnSelectorMixin(SelectorMixin, MatrixEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The chosen columns' names, in the order of the training data."""
         names = getattr(self, "feature_names_in_", None)
+        if input_features is None and names is None:
+            # scikit-learn would first make up a name for every column.
+            return np.array([f"x{j}" for j in self.get_support(indices=True)], dtype=object)
         if input_features is not None and names is not None and len(input_features) == len(names):
             # A loaded model has only the names that it uses, so only those can be checked.
             input_features = np.where(np.equal(names, np.array(None)), names, input_features)

@@ -7,7 +7,6 @@ from distsel.data._coerce import (
     as_vector,
     holds_numbers,
     index_ids,
-    is_instance,
     may_be_row_numbers,
     read_block,
 )
@@ -21,19 +20,25 @@ from distsel.data._matrix import (
     text_ids,
     whole_if_possible,
 )
+from distsel.data._npy_source import NpySource
 from distsel.data._sources import (
     ALL,
     ArraySource,
     ColumnSource,
     Index,
-    SparseSource,
     Subset,
     compact,
+    compose,
     extent,
+    halve,
+    is_instance,
     positions,
     sparse_cell_bytes,
 )
-from distsel.data._stored import StoredCscSource, Transposed, ZarrSource
+from distsel.data._sparse_block import fetched_bytes
+from distsel.data._sparse_source import SparseSource, with_lines
+from distsel.data._stamps import PinnedFile, StoreError
+from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_pinned
 from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
 
 __all__ = [
@@ -50,8 +55,11 @@ __all__ = [
     "Flipped",
     "Index",
     "Joined",
+    "NpySource",
+    "PinnedFile",
     "SparseColumn",
     "SparseSource",
+    "StoreError",
     "StoredCscSource",
     "Subset",
     "Transposed",
@@ -61,7 +69,10 @@ __all__ = [
     "as_vector",
     "check_label_count",
     "compact",
+    "compose",
     "extent",
+    "fetched_bytes",
+    "halve",
     "holds_numbers",
     "index_ids",
     "is_instance",
@@ -69,10 +80,13 @@ __all__ = [
     "make_variants",
     "may_be_row_numbers",
     "no_variants",
+    "pinned",
     "positions",
     "read_block",
+    "read_pinned",
     "round_to_int16",
     "sparse_cell_bytes",
     "text_ids",
     "whole_if_possible",
+    "with_lines",
 ]

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import get_scorer
-from sklearn.utils._param_validation import Interval
 
 from distsel._base import Training, draw_seed, recorded
+from distsel._base._sklearn import Interval
 from distsel.data import ArraySource, read_block
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMClassifier
@@ -129,8 +129,7 @@ class ForwardSVMSelectorCV(BaseSVMClassifier):
         searches = self._searches(training, problems, self.max_features, seed)
         scalings = [training.weights, *(each.spread(each.weights) for each in problems[1:])]
         with Job("cross-validate", verbose=bool(self.verbose)) as job, single_threaded_blas():
-            self._reserve(job, searches[0])
-            scanner = Scanner(job, training.source, scalings, len(searches))
+            scanner = self._scanner(job, training, searches[0], scalings, len(searches))
             state = self._run(job, training, scanner, searches, folds)
             picks, *self.fold_selected_ = (selection.chosen for selection in state.selections)
             lengths = self._prefix_lengths(picks)

@@ -5,12 +5,10 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
-from sklearn.utils._param_validation import Interval, RealNotInt
-
 from distsel._base import draw_seed, recorded
+from distsel._base._sklearn import Interval, RealNotInt
 from distsel.engine import Job, single_threaded_blas
 from distsel.svm._base import BaseSVMClassifier
-from distsel.svm._scanner import Scanner
 
 _DEFAULT_COUNT = 10
 
@@ -138,8 +136,7 @@ class ForwardSVMSelector(BaseSVMClassifier):
         problem, count, seed = self._problem(training), self._count(), draw_seed(self.random_state)
         searches = self._searches(training, [problem], count, seed)
         with Job("select", verbose=bool(self.verbose)) as job, single_threaded_blas():
-            self._reserve(job, searches[0])
-            scanner = Scanner(job, training.source, [training.weights])
+            scanner = self._scanner(job, training, searches[0], [training.weights])
             state = self._run(job, training, scanner, searches)
             picks = state.selections[0].chosen
             self._keep(picks, problem, scanner, seed)
