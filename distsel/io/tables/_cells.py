@@ -109,21 +109,24 @@ def split_text(data: bytes, separator: str, line: int) -> Cells:
     offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
     whole = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
     raw = np.frombuffer(pc.replace_substring(whole, "\n", f"\n{_ROW_END}\n").buffers()[2], np.uint8)
+    n_breaks = (len(raw) - len(data)) // 2
+    n_cells = 2 * n_breaks
     for byte in b" \t" if separator == " " else separator.encode():
         # This is `bytes.replace`, several times faster, and it lets other threads run.
         change = np.equal(raw, byte, out=scratch(raw.shape, bool)).view(np.uint8)
+        n_cells += int(np.count_nonzero(change))
         change *= byte ^ _NEWLINE
         raw ^= change
     text = _read_lines(raw, skip_empty=separator == " ", may_have_na=b"N" in data)
     ends = _where(pc.equal(text, _ROW_END_CELL))
     lines = line + np.arange(len(ends) + 1)
-    if (len(raw) - len(data)) // 2 > len(ends):
+    if n_breaks > len(ends):
         # Some line breaks are within quotes.
         breaks = _to_numpy(pc.count_substring(text, _ROW_END), np.int32)
         lines[1:] = line + np.cumsum(breaks)[ends]
     if len(ends) == 0 or ends[-1] < len(text) - 1:
         raise ValueError(f"Line {lines[-1]} opens a quote that is never closed.")
-    is_cut = b'"' in data and _NEWLINE in np.frombuffer(text.buffers()[2], np.uint8)
+    is_cut = b'"' in data and len(text) < n_cells
     return replace(_rows(text, ends, lines[:-1]), separator=separator if is_cut else "")
 
 
@@ -143,7 +146,10 @@ def scratch(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 def _rows(text: Any, ends: np.ndarray, lines: np.ndarray) -> Cells:
     first = np.append(0, ends[:-1] + 1)
-    empty = np.diff(np.searchsorted(_where(pc.equal(text, _EMPTY_CELL)), ends), prepend=0)
+    offsets = np.frombuffer(text.buffers()[1], np.int32, len(text) + 1)
+    is_empty = offsets[1:] == offsets[:-1]
+    is_empty[_where(text.is_null()) if text.null_count else []] = False
+    empty = np.diff(np.searchsorted(np.flatnonzero(is_empty), ends), prepend=0)
     return Cells(text, first, ends - first, ends - first - empty, lines)
 
 
