@@ -29,7 +29,7 @@ def quick_workers():
     with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
         get_mp_context()
         packages = [f"{method}._blocks" for method in ("svm", "boost", "mkl", "lda")]
-        packages += ["_base", "data._sums", "io._store"]
+        packages += ["_base", "data._sums", "io.formats._zarr"]
         multiprocessing.set_forkserver_preload(["distributed", *(f"distsel.{p}" for p in packages)])
         yield
 

@@ -1,6 +1,6 @@
 """What the estimators share: their inputs, the columns that they use, and the round loop."""
 
-from distsel._base._estimator import MatrixEstimator
+from distsel._base._estimator import MatrixClassifierMixin, MatrixEstimator
 from distsel._base._recording import record_data, recorded
 from distsel._base._rounds import RoundState, draw_seed, run_rounds
 from distsel._base._selector import ColumnSelectorMixin
@@ -8,6 +8,7 @@ from distsel._base._training import Training
 
 __all__ = [
     "ColumnSelectorMixin",
+    "MatrixClassifierMixin",
     "MatrixEstimator",
     "RoundState",
     "Training",

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base._recording import record_data
@@ -97,6 +97,16 @@ class MatrixEstimator(BaseEstimator):
         """A few columns of the training data, read from `X`."""
         matrix, found = self._find_columns(X, columns)
         return as_block(fetch_columns(matrix.source, found), matrix.source.subset(columns=found))
+
+
+class MatrixClassifierMixin(ClassifierMixin):
+    """scikit-learn's, which would pair a Series with the rows by position whatever its IDs."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on these samples."""
+        for name, values in {"y": y, "sample_weight": sample_weight}.items():
+            check_sample_order(X, values, name)
+        return super().score(X, y, sample_weight)
 
 
 def _non_empty(X: Any) -> FeatureMatrix:

@@ -8,10 +8,15 @@ from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import ColumnSelectorMixin, draw_seed, recorded, run_rounds
+from distsel._base import (
+    ColumnSelectorMixin,
+    MatrixClassifierMixin,
+    draw_seed,
+    recorded,
+    run_rounds,
+)
 from distsel._base._sklearn import Interval
 from distsel.boost._estimator import SHARED_CONSTRAINTS
 from distsel.boost._negatives import MatrixSupplier, read_once, run_stages
@@ -21,7 +26,7 @@ from distsel.engine import Job
 _FEWEST_NEGATIVES = 1000
 
 
-class CascadeClassifier(ClassifierMixin, ColumnSelectorMixin):
+class CascadeClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
     """Boosted stages that each keep nearly all positives and reject many negatives.
 
     The positives are `classes_[1]`. A row is positive if it passes every stage, and is not looked

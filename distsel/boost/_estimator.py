@@ -9,10 +9,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit, softmax
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import ColumnSelectorMixin, Training, draw_seed, recorded, run_rounds
+from distsel._base import (
+    ColumnSelectorMixin,
+    MatrixClassifierMixin,
+    Training,
+    draw_seed,
+    recorded,
+    run_rounds,
+)
 from distsel._base._sklearn import Interval, StrOptions
 from distsel.boost._solver import BoostState, Turn, Validation, solve_boosting
 from distsel.boost._stumps import Stumps
@@ -32,7 +38,7 @@ _TIE = 2.0**-40
 _MOST_CLASSES_FOR_SAMME = 3
 
 
-class StumpBoostClassifier(ClassifierMixin, ColumnSelectorMixin):
+class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
     """Discrete AdaBoost over one-feature stumps, each the exact best of all columns.
 
     Every class starts with the same total weight. The features that the stumps use are the

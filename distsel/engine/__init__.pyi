@@ -2,7 +2,7 @@ from ._fetch import fetch_columns
 from ._fit_record import current_fit, record_fit
 from ._job import Job, Placement
 from ._launch import connect, local_cluster
-from ._panels import Panel, count_missing, missing_in, panels, smallest_dtype
+from ._panels import count_missing, missing_in, panels, smallest_dtype
 from ._parallel import in_order
 from ._plan import MemoryPlanError, Region, require_memory
 from ._progress import Progress, ProgressBar
@@ -16,7 +16,6 @@ __all__ = [
     "Band",
     "Job",
     "MemoryPlanError",
-    "Panel",
     "Placement",
     "Progress",
     "ProgressBar",

@@ -16,14 +16,7 @@ from distsel._messages import some
 from distsel.data import is_missing, whole_if_possible
 from distsel.io._contents import Options
 from distsel.io.tables._layouts import PLINK_MISSING
-from distsel.io.tables._numbers import (
-    NO_NUMBER,
-    NO_VALUE,
-    StoredNumber,
-    StoredText,
-    as_cells,
-    marks,
-)
+from distsel.io.tables._numbers import NO_NUMBER, NO_VALUE, StoredText, as_cells, marks
 
 _NUMBER = re.compile(r"[-+]?\d{1,15}([.,]\d*)?(e[-+]?\d+)?", re.I)
 _SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
@@ -37,7 +30,7 @@ def clean_words(cells: np.ndarray, options: Options) -> list[str]:
     def clean(cell: str) -> str:
         if isinstance(cell, StoredText):
             return "" if marks(options.missing, cell) else cell
-        text = cell if isinstance(cell, StoredNumber) else _text(cell)
+        text = _text(cell) if type(cell) is str else cell
         is_absent = text.casefold() in absent or _SHEET_ERROR.fullmatch(text)
         return "" if is_absent or marks(options.missing, text) else text
 
@@ -50,14 +43,10 @@ def parse_labels(cells: np.ndarray, options: Options) -> np.ndarray:
     counts = Counter(filter(None, texts))
     plain = [text for text in counts if not isinstance(text, StoredText)]
     numbers = {text: float(text.replace(",", ".")) for text in plain if _NUMBER.fullmatch(text)}
-    n_absent = sum(text.casefold() in NO_NUMBER for text in plain)
+    is_numeric = len(numbers) + sum(text.casefold() in NO_NUMBER for text in plain) == len(counts)
     # Codes such as 01 and 1, or 3.1 and 3.10, are not one number.
     distinct = {re.sub(r"[.,]0*$|^\+", "", text) for text in numbers}
-    if (
-        numbers
-        and len(numbers) + n_absent == len(counts)
-        and len(distinct) == len({*numbers.values()})
-    ):
+    if numbers and is_numeric and len(distinct) == len(set(numbers.values())):
         return whole_if_possible(np.array([numbers.get(text, np.nan) for text in texts]))
     return np.array(list(map(_spellings(counts).get, texts)), dtype=object)
 
@@ -111,9 +100,8 @@ def _spellings(counts: Counter[str]) -> dict[str, str]:
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
         # Genotypes such as Aa and aa differ only in letter case.
         key = plainly_spelt(label)
-        alike[label.strip() if isinstance(label, StoredText) and len(key) < 3 else key].append(
-            label
-        )
+        as_stored = isinstance(label, StoredText) and len(key) < 3
+        alike[label.strip() if as_stored else key].append(label)
     for key, spellings in alike.items():
         if len(set(map(str.strip, spellings))) > 1 and len(key) < 3:
             raise ValueError(

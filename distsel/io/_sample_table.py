@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -18,13 +19,7 @@ from distsel.io._location import Location, parsing
 from distsel.io.tables._layouts import PLINK_MISSING, read_cls
 from distsel.io.tables._numbers import as_cells, is_number, with_point
 from distsel.io.tables._reader import open_table
-from distsel.io.tables._roles import (
-    find_column,
-    id_like,
-    is_id,
-    label_like,
-    require_column,
-)
+from distsel.io.tables._roles import find_column, id_like, is_id, label_like, require_column
 
 
 @dataclass
@@ -86,9 +81,7 @@ class SampleTable:
             raise ValueError("The labels file has the sample IDs, but no column of labels.")
         if len(others) > 1:
             listed = some((self.names[j] or j + 1 for j in others), 40)
-            raise ValueError(
-                f"The file has the columns {listed}. Choose one with --label (label=)."
-            )
+            raise ValueError(f"It has the columns {listed}. Choose one with --label (label=).")
         return others[0]
 
     def label_names(self, options: Options) -> list[str]:
@@ -158,13 +151,7 @@ def _find_key(table: SampleTable, matrix: FeatureMatrix, ids: set[str]) -> None:
     """Find the IDs, and take them out of the other columns."""
     names, others, column = table.names, table.others, table.column
     overlap = cache(lambda j: len(ids.intersection(map(str.casefold, column(j)))))
-
-    def is_distinct(j: int) -> bool:
-        return len(set(column(j))) >= 0.9 * len(column(j))
-
-    def n_words(j: int) -> int:
-        return len({plainly_spelt(cell) for cell in set(column(j)) if not is_number(cell)})
-
+    is_distinct = cache(lambda j: len(set(column(j))) >= 0.9 * len(column(j)))
     if not any(names) and others[:2] == [0, 1] and ids:
         pairs = ids if matrix.family_ids is None else _pairs(matrix.family_ids, matrix.sample_ids)
         n_found = len(pairs & _pairs(column(0), column(1)))
@@ -173,38 +160,36 @@ def _find_key(table: SampleTable, matrix: FeatureMatrix, ids: set[str]) -> None:
             n_found = max(n_found, overlap(1))
         if 2 * n_found > max(overlap(0), overlap(others[-1])):
             names[:2] = "FID", "IID"
-    named = [j for j in others if is_id(names[j])]
-    numbering = [j for j in others if j not in named and _counts_rows(column(j))]
-    if (iid := table.find("IID")) is not None:
-        table.key, table.is_plink = iid, True
-        others = [j for j in others if names[j].upper() not in ("FID", "SID", "PAT", "MAT")]
-    elif len(others) == 1:
-        is_listing = named or n_words(others[0]) > 5 or 2 * overlap(others[0]) > len(ids)
-        if is_listing and len(column(others[0])) > 2 and is_distinct(others[0]):
-            table.key = others[0]
-    elif ids:
+    if (key := table.find("IID")) is not None:
+        table.key, table.is_plink = key, True
+        table.others = [j for j in others if not re.fullmatch("[FIS]ID|[PM]AT", names[j], re.I)]
+        return
+
+    named, first = [j for j in others if is_id(names[j])], column(others[0])
+    numbering = [j for j in others[:2] if j not in named and _counts_rows(column(j))]
+    if ids and len(others) > 1:
         # Row numbers may happen to match, but never outrank a column of IDs.
-        likely = [j for j in others if j not in numbering and 2 * overlap(j) > len(ids)]
+        likely = (j for j in others if j not in numbering and 2 * overlap(j) > len(ids))
         rivals = [j for j in named if overlap(j)] or list(filter(is_distinct, likely))
         rivals = rivals or [j for j in others if not (named and j in numbering)]
-        table.key = key = max(named + rivals, key=overlap)
-        for j in rivals:
-            if (
-                overlap(j) == overlap(key) > 0
-                and is_distinct(j)
-                and (column(j) != column(key)).any()
-            ):
+        key = max(named + rivals, key=overlap)
+        for j in (j for j in rivals if overlap(j) == overlap(key) > 0 and is_distinct(j)):
+            if (column(j) != column(key)).any():
                 both = some((names[key] or key + 1, names[j] or j + 1))
                 raise ValueError(f"Each of the columns {both} may hold the IDs. Remove one.")
-    elif named or numbering or not names[others[0]] or n_words(others[0]) == len(column(others[0])):
-        table.key = (named or numbering or others)[0]
-    if table.key is not None:
-        spare = [j for j in numbering if any(names) and id_like(names[j] or "#")]
-        spare += [
-            j for j in others if len(column(j)) > 4 and (column(j) == column(table.key)).all()
-        ]
-        others = [j for j in others if j != table.key and j not in spare]
-    table.others = others
+    else:
+        n_words = len({plainly_spelt(cell) for cell in set(first) if not is_number(cell)})
+        if len(others) > 1:
+            has_ids = named or numbering or not names[others[0]] or n_words == len(first)
+        else:
+            is_listing = named or n_words > 5 or 2 * overlap(others[0]) > len(ids)
+            has_ids = is_listing and len(first) > 2 and is_distinct(others[0])
+        if not has_ids:
+            return
+        key = (named or numbering or others)[0]
+    spare = [j for j in numbering if any(names) and id_like(names[j] or "#")]
+    spare += [j for j in others[:3] if len(first) > 4 and (column(j) == column(key)).all()]
+    table.key, table.others = key, [j for j in others if j != key and j not in spare]
 
 
 def _pairs(families: Any, ids: Any) -> set[str]:

@@ -11,14 +11,17 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+import zarr
+from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from distsel._credentials import hiding_credentials
 from distsel.data import VARIANT_FIELDS, ColumnSource, FeatureMatrix, as_matrix
-from distsel.engine import Panel, in_order, missing_in, panels, smallest_dtype
+from distsel.engine import Progress, ProgressBar, in_order, missing_in, panels, smallest_dtype
 from distsel.identity import align_labels
 from distsel.io._atomic import exists_error, staged
 from distsel.io._location import Location
 from distsel.io._open import open_matrix
+from distsel.io.formats._zarr import FORMAT_VERSION, MARKER, zarr_store
 
 # Large enough to hide zarr's cost per chunk, small enough that one column is cheap to read.
 _CHUNK_BYTES = 8 * 2**20
@@ -57,11 +60,6 @@ def write_matrix(
     verbose : bool, default=False
         Whether to show a progress bar.
     """
-    import zarr
-
-    from distsel.engine import Progress, ProgressBar
-    from distsel.io._store import FORMAT_VERSION, MARKER, zarr_store
-
     given = as_matrix(X)
     matrix = FeatureMatrix(
         given.source,
@@ -82,7 +80,7 @@ def write_matrix(
         ExitStack() as stack,
     ):
         bar = stack.enter_context(closing(ProgressBar("write"))) if verbose else None
-        group = zarr.create_group(zarr_store(draft, storage_options, read_only=False))
+        group = zarr.create_group(zarr_store(Location(draft, storage_options), read_only=False))
         written = (_write_sparse if source.sparse else _write_dense)(group, source, dtype)
         done = n_missing = 0
         for cells, missing in written:
@@ -95,9 +93,8 @@ def write_matrix(
             vectors |= {f"variant_{name}": matrix.variants[name] for name in VARIANT_FIELDS}
         for name, vector in vectors.items():
             _write_vector(group, name, _storable(vector))
-        members = ["X", *vectors]
-        about = {"members": members, "missing": source.missing, "missing_cells": n_missing}
-        group.attrs[MARKER] = {"format": FORMAT_VERSION, "id": uuid.uuid4().hex, **about}
+        about = {"format": FORMAT_VERSION, "id": uuid.uuid4().hex, "members": ["X", *vectors]}
+        group.attrs[MARKER] = about | {"missing": source.missing, "missing_cells": n_missing}
     return open_matrix(path, storage_options=storage_options)
 
 
@@ -113,8 +110,8 @@ def check_store_path(path: str | PathLike[str], overwrite: bool, storage_options
         ours = set()
         if "zarr.json" in names and fs.isdir(root):
             about = json.loads(fs.cat_file(f"{root}/zarr.json")).get("attributes", {})
-            if "distsel" in about:
-                ours = {"zarr.json", ".DS_Store", *about["distsel"].get("members", ())}
+            if MARKER in about:
+                ours = {"zarr.json", ".DS_Store", *about[MARKER].get("members", ())}
         if not names <= ours:
             raise FileExistsError(
                 f"{location} exists, and is not a store that distsel wrote, or holds other files"
@@ -141,7 +138,7 @@ def _write_dense(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator[
     width = _even_step(n_columns, cells // height)
     array = _create_array(group, "X", source.shape, (height, width), dtype)
 
-    def write(panel: Panel) -> tuple[int, int]:
+    def write(panel: Any) -> tuple[int, int]:
         values = panel.source.read()
         # zarr copies less if it is given one chunk at a time.
         for i, j in product(range(0, len(values), height), range(0, values.shape[1], width)):
@@ -172,8 +169,6 @@ def _write_sparse(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator
 
 
 def _create_array(group: Any, name: str, shape: tuple[int, ...], chunks: Any, dtype: Any) -> Any:
-    from zarr.codecs import Crc32cCodec, ZstdCodec
-
     text = dtype is str
     return group.create_array(
         name,
@@ -206,8 +201,6 @@ def _write_vector(group: Any, name: str, vector: np.ndarray) -> None:
 
 def _storable(vector: np.ndarray) -> np.ndarray:
     """Numbers as they are, and anything else as text, with "" for a missing entry."""
-    if vector.ndim != 1:
-        raise ValueError(f"Labels must have one dimension, not shape {vector.shape}.")
     if vector.dtype.kind in "biuf" or (vector.dtype == object and set(map(type, vector)) == {str}):
         return vector
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from distsel._base import MatrixEstimator, recorded
+from distsel._base import MatrixClassifierMixin, MatrixEstimator, recorded
 from distsel._base._sklearn import Interval, StrOptions
 from distsel._kernels import project
 from distsel.data import compact
@@ -20,7 +20,7 @@ from distsel.lda._solver import choose_directions
 
 
 class FisherDiscriminant(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClassifierMixin, MatrixEstimator
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, MatrixClassifierMixin, MatrixEstimator
 ):
     """Project onto the directions that best separate the classes, and take the nearest centre.
 

@@ -10,11 +10,10 @@ from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import MatrixEstimator, Training, recorded, run_rounds
+from distsel._base import MatrixClassifierMixin, MatrixEstimator, Training, recorded, run_rounds
 from distsel._base._sklearn import Interval, StrOptions
 from distsel._kernels import Scaling, column_statistics
 from distsel.data import ColumnSource, compact
@@ -28,7 +27,7 @@ from distsel.mkl._solver import Solver, State
 from distsel.mkl._sources import Sources
 
 
-class MultipleKernelSVC(ClassifierMixin, MatrixEstimator):
+class MultipleKernelSVC(MatrixClassifierMixin, MatrixEstimator):
     """An SVM that learns a sparse, convex combination of kernels along with its decision rule.
 
     With more than two classes, each is set against the rest, and all share one set of weights.

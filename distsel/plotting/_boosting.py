@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import balanced_accuracy_score
 
 from distsel.data import as_vector
+from distsel.identity import check_sample_order
 from distsel.plotting._axes import BLUE, GREY, ORANGE, prepare, whole_numbers
 
 
@@ -17,6 +18,7 @@ def plot_boosting(model: Any, X: Any = None, y: Any = None, ax: Any = None) -> A
     rounds = np.arange(1, len(model.estimator_errors_) + 1)
     ax.plot(rounds, model.estimator_errors_, color=GREY, label="the round's stump")
     if X is not None:
+        check_sample_order(X, y, "y")
         labels = as_vector(X.labels if y is None else y)
         errors = [1 - balanced_accuracy_score(labels, guess) for guess in model.staged_predict(X)]
         ax.plot(rounds, errors, color=BLUE, label="all stumps so far, balanced")

@@ -11,10 +11,9 @@ from os import PathLike
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import ColumnSelectorMixin, Training, run_rounds
+from distsel._base import ColumnSelectorMixin, MatrixClassifierMixin, Training, run_rounds
 from distsel._base._sklearn import Interval, StrOptions
 from distsel.engine import Job
 from distsel.svm._classifier import RBF_ROWS, SVMClassifier, class_codes, fit_classifiers
@@ -146,7 +145,7 @@ class BaseSVMSelector(ColumnSelectorMixin):
         return Scanner(job, training.source, scalings, needs)
 
 
-class BaseSVMClassifier(ClassifierMixin, BaseSVMSelector):
+class BaseSVMClassifier(MatrixClassifierMixin, BaseSVMSelector):
     """A selector that also classifies, with any strategy."""
 
     _saved_attributes: ClassVar[tuple[str, ...]] = ("selected_", "classifier_")

@@ -137,6 +137,8 @@ def test_a_fit_never_pairs_other_ids_by_position(name, wrap):
     selector = ForwardSVMSelectorCV(3).fit(wrap(frame), **given)
     with pytest.raises(ValueError, match=rf"another order.*{name}\.to_numpy.*{name}\.loc"):
         selector.fit(wrap(frame), **given | {name: given[name][::-1]})
+    with pytest.raises(ValueError, match="another order"):
+        selector.score(wrap(frame), given["y"][::-1])
 
 
 def test_cross_validation_with_a_plain_series_goes_by_position_and_says_so():

@@ -1,7 +1,4 @@
-"""AnnData: an object, or its layout in HDF5 or zarr.
-
-Dense and CSC matrices in zarr are read in place.
-"""
+"""AnnData objects, and their layout in HDF5 or zarr. Dense and CSC zarr is read in place."""
 
 from __future__ import annotations
 
@@ -12,12 +9,19 @@ from typing import Any
 import numpy as np
 
 from distsel._messages import some
-from distsel.data import ColumnSource, StoredCscSource, Transposed, as_matrix, is_instance
+from distsel.data import (
+    ColumnSource,
+    StoredCscSource,
+    Transposed,
+    as_matrix,
+    as_vector,
+    is_instance,
+)
 from distsel.engine import spool_array, spool_compressed_rows
 from distsel.io._contents import Contents, Options, oriented, require
 from distsel.io._location import Location, parsing
 from distsel.io.formats._tenx import read_tenx_hdf5
-from distsel.io.tables._roles import find_column, label_like
+from distsel.io.tables._roles import find_column, only_label
 
 
 def read_hdf5(location: Location, options: Options) -> Contents:
@@ -41,7 +45,7 @@ def read_anndata_object(data: Any, options: Options) -> Contents:
     features, samples = (holder.var, data.obs)[:: -1 if options.features_in_rows else 1]
     columns = {str(title): column.to_numpy for title, column in samples.items()}
     matrix = oriented(source, options, features.index, samples.index)
-    return Contents(matrix, columns, _label(list(columns)))
+    return Contents(matrix, columns, only_label(list(columns)))
 
 
 def is_anndata(root: Any) -> bool:
@@ -54,15 +58,13 @@ def read_anndata(root: Any, options: Options) -> Contents:
     matrices = (name for name in spellings if re.fullmatch(r"(raw[/.])?X|layers/.+", name))
     if (path := next((name for name in matrices if name in root), None)) is None:
         layers = [f"layers/{name}" for name in root.get("layers") or ()]
-        raise _no_matrix(
-            wanted, [name for name in ("X", "raw/X", "raw.X") if name in root] + layers
-        )
+        raise _no_matrix(wanted, [*filter(root.__contains__, ("X", "raw/X", "raw.X")), *layers])
     samples, features = "obs", path[:4] + "var" if path.startswith("raw") else "var"
     if options.features_in_rows:
         samples, features = features, samples
     names = _column_names(root[samples])
     columns: dict[str, Any] = {name: partial(_column, root, samples, name) for name in names}
-    label = _label(names)
+    label = only_label(names)
     with parsing("AnnData"):
         # An HDF5 file is closed by the time that these are asked for.
         for name in filter(None, (options.label, options.groups, options.id, label)):
@@ -76,10 +78,6 @@ def _no_matrix(wanted: str, matrices: list[str]) -> ValueError:
     return ValueError(
         f"There is no matrix {wanted!r}. Choose from {some(matrices)} with --array (array=)."
     )
-
-
-def _label(names: list[str]) -> str | None:
-    return names[found[0]] if len(found := label_like(names)) == 1 else None
 
 
 def _matrix(node: Any) -> ColumnSource:
@@ -105,9 +103,8 @@ def _column_names(table: Any) -> list[str]:
 
 def _index(root: Any, table: str) -> np.ndarray:
     node = root[table]
-    return _column(
-        root, table, node.dtype.names[0] if hasattr(node, "dtype") else node.attrs["_index"]
-    )
+    name = node.dtype.names[0] if hasattr(node, "dtype") else node.attrs["_index"]
+    return _column(root, table, name)
 
 
 def _column(root: Any, table: str, name: str) -> np.ndarray:
@@ -128,7 +125,4 @@ def _decode(codes: Any, categories: Any) -> np.ndarray:
 
 
 def _values(node: Any) -> np.ndarray:
-    values = (node if hasattr(node, "shape") else node["values"])[:]
-    if values.dtype.kind in "biuf":
-        return values
-    return np.array([v.decode() if isinstance(v, bytes) else v for v in values.tolist()], object)
+    return as_vector((node if hasattr(node, "shape") else node["values"])[:])

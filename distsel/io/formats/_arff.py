@@ -12,8 +12,7 @@ import numpy as np
 
 from distsel.engine import Band
 from distsel.io._contents import Contents, Options, require
-from distsel.io._labels import typed_labels
-from distsel.io._location import Location, parsing, read_line
+from distsel.io._location import parsing, read_line
 from distsel.io.tables._roles import Roles, assign_roles
 from distsel.io.tables._table import Piece, assemble, text_columns_error
 
@@ -23,11 +22,6 @@ _VALUE = re.compile(rf"{_QUOTED}|[^\s,]+")
 _WEIGHT = re.compile(r"(?<=[^\s,])[\s,]*\{\s*[\d.eE+-]+\s*\}$")
 _TYPE = re.compile(rf"^(@attribute\s+(?:{_QUOTED}|\S+)\s+)(?:(integer)|date\b.*)$", re.I)
 _BATCH_CELLS = 2**20
-
-
-def read_arff(location: Location, options: Options) -> Contents:
-    with location.text(options.encoding) as file:
-        return _read(file, options)
 
 
 def _plain_lines(file: IO[str], notes: dict[str, None], dates: list[int]) -> Iterator[str]:
@@ -50,7 +44,7 @@ def _plain_lines(file: IO[str], notes: dict[str, None], dates: list[int]) -> Ite
         yield line
 
 
-def _read(file: IO[str], options: Options) -> Contents:
+def read_arff(file: IO[str], options: Options) -> Contents:
     arff, notes, dates = require("arff", "arff"), dict[str, None](), list[int]()
     lines, head, counter = _plain_lines(file, notes, dates), [], count()
     for line in lines:
@@ -88,15 +82,7 @@ def _read(file: IO[str], options: Options) -> Contents:
     flat = replace(roles, free=np.ones(len(features), dtype=bool))
     contents = assemble(pieces(), features, flat, options)
     contents.notes += [*notes, *(f"Left out {names[j]!r}: a date." for j in dates)]
-    contents.tidy = _nominal_labels
     return contents
-
-
-def _nominal_labels(values: np.ndarray, options: Options) -> np.ndarray:
-    """Classes such as {0, 1} are numbers, where that loses nothing."""
-    if all(re.fullmatch(r"0|-?[1-9]\d{0,14}", str(value)) for value in set(values) - {None}):
-        values = np.array([v if v is None else int(v) for v in values], dtype=object)
-    return typed_labels(values, options)
 
 
 def _attribute(feature: str) -> str:
@@ -119,7 +105,10 @@ def _piece(rows: list[Any], kinds: list[Any], roles: Roles, outputs: list[Any]) 
     def column(j: int) -> list[Any]:
         cells = [row.get(j, 0) if is_sparse else row[j] for row in rows]
         nominal = isinstance(kinds[j], list)
-        return [kinds[j][cell] if nominal and cell is not None else cell for cell in cells]
+        # Classes such as {0, 1} are numbers, where that loses nothing.
+        whole = nominal and all(re.fullmatch(r"0|-?[1-9]\d*", name) for name in kinds[j])
+        names = list(map(int, kinds[j])) if whole else kinds[j]
+        return [names[cell] if nominal and cell is not None else cell for cell in cells]
 
     sources, codes = np.array(outputs).T
     values: Any

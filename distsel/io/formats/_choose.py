@@ -15,6 +15,8 @@ from distsel.io._contents import Contents, Options, oriented
 from distsel.io._labels import stored_labels
 from distsel.io._location import Location, read_line
 
+_ARFF, _LIBSVM = "formats._arff:read_arff", "formats._libsvm:read_libsvm"
+_TABLE = "tables._text_table:read_table"
 _READERS = {
     (".npy",): "formats._arrays:read_npy",
     (".npz",): "formats._arrays:read_npz",
@@ -23,9 +25,9 @@ _READERS = {
     (".h5ad", ".h5"): "formats._anndata:read_hdf5",
     (".mtx",): "formats._tenx:read_tenx_files",
     (".bed", ".bim", ".fam"): "formats._genotypes:read_plink",
-    (".arff",): "formats._arff:read_arff",
+    (".arff",): _ARFF,
     (".zarr", ".vcz"): "formats._zarr:read_zarr",
-    (".xlsx", ".xlsm", ".xls", ".ods"): "tables._text_table:read_table",
+    (".xlsx", ".xlsm", ".xls", ".ods"): _TABLE,
 }
 _CONVERSIONS = {
     "vcf": "vcf2zarr convert FILE out.vcz (from bio2zarr), or plink2 --vcf FILE --make-bed",
@@ -55,9 +57,13 @@ def read_location(location: Location, options: Options) -> Contents:
     if not reader:
         is_file = location.fs.isfile(location.path)
         reader = _text_reader(location, options) if is_file else _folder_reader(location)
-    if options.features_in_rows and ("arff" in reader or "libsvm" in reader):
+    read = resolve_name(f"distsel.io.{reader}")
+    if reader not in (_ARFF, _LIBSVM):
+        return read(location, options)
+    if options.features_in_rows:
         raise ValueError("This format always has its samples in rows.")
-    return resolve_name(f"distsel.io.{reader}")(location, options)
+    with location.text(options.encoding) as file:
+        return read(file, options)
 
 
 def read_object(source: Any, options: Options) -> Contents:
@@ -98,11 +104,11 @@ def _text_reader(location: Location, options: Options) -> str:
         lines = (line for line in lines if not line.lstrip().startswith(("#", "%")))
         first = list(islice(lines, 2))
         if first and first[0].lstrip().lower().startswith("@relation"):
-            return _READERS[(".arff",)]
+            return _ARFF
         # A LIBSVM row of zeros has only its label.
         if all(len(line.split()) == 1 and ":" not in line and len(line) < 30 for line in first):
             first += islice(lines, _SNIFFED_LINES)
     starts = [line[:200].rstrip() + " " for line in first]
     has_pairs = all(map(_LIBSVM_LINE.match, starts)) and any(":" in start for start in starts)
     is_table = location.suffix in (".csv", ".tsv") or options.separator or not has_pairs
-    return "tables._text_table:read_table" if is_table else "formats._libsvm:read_libsvm"
+    return _TABLE if is_table else _LIBSVM

@@ -110,7 +110,7 @@ def _read_frames(frames: Iterator[pd.DataFrame], options: Options) -> Contents:
     names, width = [*map(str, first.columns.tolist()), *_level_names(first)], first.shape[1]
     id = None if may_be_row_numbers(first.index) else width
     roles = assign_roles(names, len(names), options, holds_names, range(width, len(names)), id)
-    pieces = (parse(rows(frame), roles, options) for frame in chain([first], frames))
+    pieces = (parse(rows(f), _FrameRows.numbers, roles, options) for f in chain([first], frames))
     contents = assemble(pieces, names, roles, options)
     refuse_hidden_ids(contents, names, roles, options)
     # Row numbers serve only where no column has IDs, and not if each file has its own.
@@ -136,9 +136,11 @@ class _FrameRows:
     def row(self, row: int) -> list[Any]:
         return self.frame.iloc[row].tolist()
 
-    def numbers(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def __getitem__(self, rows: np.ndarray) -> _FrameRows:
+        return _FrameRows(self.frame.iloc[rows])
+
+    def numbers(self, columns: np.ndarray) -> np.ndarray:
         part = self.frame.iloc[:, compact(columns)]
-        part = part if len(rows) == len(part) else part.iloc[rows]
         dtypes = set(part.dtypes.tolist())
         if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             return part.to_numpy(np.result_type(*dtypes))

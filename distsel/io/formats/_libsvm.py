@@ -11,7 +11,7 @@ import numpy as np
 
 from distsel.engine import Band, Spool
 from distsel.io._contents import Contents, Options, oriented
-from distsel.io._location import Location, read_line
+from distsel.io._location import read_line
 
 MOST_FEATURES = 60_000_000
 
@@ -19,12 +19,7 @@ _BLOCK_CHARACTERS = 2**24
 _UNLABELLED = re.compile(r"^(?=[ \t]*\d+:)", re.M)
 
 
-def read_libsvm(location: Location, options: Options) -> Contents:
-    with location.text(options.encoding) as file:
-        return _read(file, options)
-
-
-def _read(file: IO[str], options: Options) -> Contents:
+def read_libsvm(file: IO[str], options: Options) -> Contents:
     """Features are named by their indices, so that files of different widths agree."""
     labels: list[np.ndarray] = []
     first = 1

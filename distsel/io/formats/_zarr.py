@@ -1,25 +1,43 @@
-"""Read zarr stores, our own and anybody else's."""
+"""Read zarr stores, our own and anybody else's. docs/formats.md describes ours."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import zarr
+from zarr.storage import FsspecStore, LocalStore
 
-from distsel.data import VARIANT_FIELDS, as_matrix, make_variants, pinned
+from distsel.data import (
+    VARIANT_FIELDS,
+    StoredCscSource,
+    StoreError,
+    ZarrSource,
+    as_matrix,
+    as_vector,
+    make_variants,
+    pinned,
+)
 from distsel.io._contents import Contents, Options, oriented
 from distsel.io._labels import stored_labels
 from distsel.io._location import Location
-from distsel.io._store import MARKER, open_our_store, read_vector, zarr_store
 from distsel.io.formats._anndata import is_anndata, read_anndata
 from distsel.io.formats._genotypes import read_vcf_zarr
 
+FORMAT_VERSION = 1
+MARKER = "distsel"
 _BESIDE = ("labels", "feature_names", "sample_ids")
+
+
+def zarr_store(location: Location, *, read_only: bool) -> Any:
+    """A local path is absolute, for the workers' sake."""
+    if location.local:
+        return LocalStore(location.path, read_only=read_only)
+    return FsspecStore.from_url(location.url, location.storage_options, read_only=read_only)
 
 
 def read_zarr(location: Location, options: Options) -> Contents:
     try:
-        store = zarr_store(location.url, location.storage_options, read_only=True)
+        store = zarr_store(location, read_only=True)
         try:
             node = zarr.open(store, mode="r")
         except ValueError:
@@ -43,7 +61,7 @@ def read_node(node: Any, options: Options) -> Contents:
             raise ValueError(f"array={array!r} was given, but the store is a single array.")
         return Contents(oriented(as_matrix(node).source, options))
     if MARKER in node.attrs and array in (None, "X"):
-        node, source = open_our_store(node)
+        node, source = _open_ours(node)
         names = [name for name in node.attrs[MARKER]["members"] if name != "X"]
     elif array in (None, "call_genotype") and "call_genotype" in node:
         return read_vcf_zarr(node)
@@ -52,7 +70,7 @@ def read_node(node: Any, options: Options) -> Contents:
     else:
         source = as_matrix(_only_matrix(node, array)).source
         names = [*_BESIDE, *(str(name) for name in (options.label, options.groups) if name)]
-    beside = {name: read_vector(v) for name in names if isinstance(v := node.get(name), zarr.Array)}
+    beside = {name: as_vector(v) for name in names if isinstance(v := node.get(name), zarr.Array)}
     features, samples = beside.pop("feature_names", None), beside.pop("sample_ids", None)
     matrix = oriented(source, options, features, samples)
     if "family_ids" in beside:
@@ -63,6 +81,26 @@ def read_node(node: Any, options: Options) -> Contents:
         if vector.dtype == object:
             vector[vector == ""] = None
     return Contents(matrix, beside, "labels" if "labels" in beside else None, stored_labels)
+
+
+def _open_ours(group: Any) -> tuple[Any, Any]:
+    """The group, in a form that misses no lost or changed chunk, and its matrix."""
+    group = pinned(group, complete=True)
+    about = group.attrs[MARKER]
+    if about["format"] > FORMAT_VERSION:
+        raise ValueError(
+            f"This store has format {about['format']}, and this distsel reads up to format"
+            f" {FORMAT_VERSION}. Upgrade distsel."
+        )
+    if lost := [name for name in about["members"] if name not in group]:
+        raise StoreError(f"The store is damaged: its array {lost[0]!r} is missing.")
+    stored = group["X"]
+    is_dense = isinstance(stored, zarr.Array)
+    source: Any = (
+        ZarrSource(stored) if is_dense else StoredCscSource(stored, stored.attrs["shape"][0])
+    )
+    source.missing, source.n_missing = about["missing"], about.get("missing_cells")
+    return group, source
 
 
 def _only_matrix(group: Any, array: str | None) -> Any:

@@ -154,21 +154,14 @@ def _rows(text: Any, ends: np.ndarray, lines: np.ndarray) -> Cells:
 
 
 def _read_lines(data: Any, skip_empty: bool = False, may_have_na: bool = False) -> Any:
+    reading = csv.ReadOptions(column_names=["cell"], use_threads=False, block_size=len(data) + 1)
+    parsing = csv.ParseOptions(delimiter=_UNUSED, newlines_in_values=True)
+    parsing.ignore_empty_lines = skip_empty
+    types = csv.ConvertOptions(column_types={"cell": pa.string()}, check_utf8=False)
+    types.null_values, types.strings_can_be_null = ["NA"], may_have_na
+    types.quoted_strings_can_be_null = False
     try:
-        table = csv.read_csv(
-            pa.py_buffer(data),
-            csv.ReadOptions(column_names=["cell"], use_threads=False, block_size=len(data) + 1),
-            csv.ParseOptions(
-                delimiter=_UNUSED, newlines_in_values=True, ignore_empty_lines=skip_empty
-            ),
-            csv.ConvertOptions(
-                column_types={"cell": pa.string()},
-                check_utf8=False,
-                null_values=["NA"],
-                strings_can_be_null=may_have_na,
-                quoted_strings_can_be_null=False,
-            ),
-        )
+        table = csv.read_csv(pa.py_buffer(data), reading, parsing, types)
     except pa.ArrowInvalid as error:
         raise ValueError("The file is no table: it holds control characters.") from error
     return table[0].chunk(0) if table[0].num_chunks == 1 else table[0].combine_chunks()

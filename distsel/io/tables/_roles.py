@@ -88,6 +88,10 @@ def label_like(names: Sequence[str]) -> list[int]:
     return [j for j in found if not (coordinates and names[j] in "yY")]
 
 
+def only_label(names: Sequence[str]) -> str | None:
+    return names[found[0]] if len(found := label_like(names)) == 1 else None
+
+
 def is_id(name: str) -> bool:
     return bool(_ID.fullmatch(name))
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -20,15 +20,6 @@ from distsel.io.tables._roles import ROW_NUMBERS, Roles, find_column, fitting, l
 _SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
-class Rows(Protocol):
-    """Some consecutive rows of a table."""
-
-    def __len__(self) -> int: ...
-    def column(self, column: int) -> list[Any]: ...
-    def row(self, row: int) -> list[Any]: ...
-    def numbers(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray: ...
-
-
 @dataclass
 class Piece:
     """Rows that have been parsed. `beside` holds the labels and the like that were among them."""
@@ -38,7 +29,8 @@ class Piece:
     beside: dict[str, list[Any]]
 
 
-def parse(rows: Rows, roles: Roles, options: Options) -> Piece:
+def parse(rows: Any, numbers: Callable[..., np.ndarray], roles: Roles, options: Options) -> Piece:
+    """`rows` give a `row` or a `column` as a list, and `numbers(rows, columns)` their values."""
     ids = [] if roles.id is None else rows.column(roles.id)
     if roles.spare_id is not None:
         spares = rows.column(roles.spare_id)
@@ -56,7 +48,9 @@ def parse(rows: Rows, roles: Roles, options: Options) -> Piece:
                 cells = rows.row(row)
                 beside[ids[row]], numeric[row] = [cells[j] for j in roles.numbers], False
         ids = [name for name, keep in zip(ids, numeric.tolist(), strict=False) if keep]
-    return Piece(Band(rows.numbers(np.flatnonzero(numeric), roles.numbers)), ids, beside)
+    return Piece(
+        Band(numbers(rows if numeric.all() else rows[numeric], roles.numbers)), ids, beside
+    )
 
 
 def assemble(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
 
@@ -17,7 +17,7 @@ from distsel.io.tables._header import Layout
 from distsel.io.tables._layouts import PLINK, PLINK_MISSING, Match
 from distsel.io.tables._numbers import MISSING, Notation, find_decimal_mark, is_number
 from distsel.io.tables._reader import TableReader, open_table
-from distsel.io.tables._roles import ROW_NUMBERS, Roles, assign_roles, fitting, label_like
+from distsel.io.tables._roles import ROW_NUMBERS, Roles, assign_roles, fitting, only_label
 from distsel.io.tables._table import assemble, parse, refuse_hidden_ids, text_columns_error
 
 _CELLS_FOR_DECIMAL_MARK = 5000
@@ -31,8 +31,8 @@ def read_table(location: Location, options: Options) -> Contents:
         if known and known.layout.features_in_rows and options.features_in_rows is None:
             options = replace(options, features_in_rows=True)
         roles = _assign_roles(table, options)
-        notation = _notation(table, roles, options)
-        pieces = table.map(lambda cells: parse(_TextRows(cells, layout, notation), roles, options))
+        numbers = partial(_numbers, layout, _notation(table, roles, options))
+        pieces = table.map(lambda cells: parse(cells, numbers, roles, options))
         contents = assemble(pieces, layout.names, roles, options)
     contents.tidy = parse_labels
     if known:
@@ -43,11 +43,11 @@ def read_table(location: Location, options: Options) -> Contents:
         contents.notes.append("The table has no header.")
         if contents.features_in_rows and len(contents.matrix) == 1:
             # HTSeq writes a file for each sample, perhaps with one name in each sample's folder.
-            stems = [PurePosixPath(url).name for url in options.files]
-            own = PurePosixPath(location.path)
-            name = (
-                own.parent.name if stems.count(own.name) > 1 else PurePosixPath(location.name).stem
+            own, names = (
+                PurePosixPath(location.path),
+                [PurePosixPath(f).name for f in options.files],
             )
+            name = own.parent.name if names.count(own.name) > 1 else location.name.rsplit(".", 1)[0]
             contents.matrix.sample_ids = np.array([name], dtype=object)
     return contents
 
@@ -90,8 +90,7 @@ def _add_what_the_layout_says(contents: Contents, known: Match, roles: Roles) ->
     for name, row in known.annotations.items():
         cells = [row[j] if j < len(row) else "" for j in roles.numbers.tolist()]
         contents.columns[name] = np.array(cells, dtype=object)
-    if len(found := label_like(names := list(known.annotations))) == 1:
-        contents.label = names[found[0]]
+    contents.label = only_label(list(known.annotations)) or contents.label
     if known.n_rows not in (None, n_rows := contents.matrix.shape[contents.features_in_rows]):
         message = f"The file says that it has {known.n_rows:,} rows, but has {n_rows:,}."
         warnings.warn(f"{message} Is it cut short?", stacklevel=2)
@@ -99,55 +98,30 @@ def _add_what_the_layout_says(contents: Contents, known: Match, roles: Roles) ->
         contents.tidy = partial(plink_labels, zero_is_unknown=known.n_leading > 4)
 
 
-@dataclass(frozen=True)
-class _TextRows:
-    cells: Cells
-    layout: Layout
-    notation: Notation
-
-    def __len__(self) -> int:
-        return len(self.cells)
-
-    def column(self, column: int) -> list[str]:
-        return self.cells.column(column)
-
-    def row(self, row: int) -> list[str]:
-        return self.cells.row(row)
-
-    def numbers(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        cells = self.cells[rows]
-        values = cells.numbers(columns, self.notation)
-        if np.isinf(values).any():
-            raise self._complaint(cells, columns, values)
-        if self.layout.known and self.layout.known.layout is PLINK:
-            values[values == PLINK_MISSING[0]] = np.nan
+def _numbers(layout: Layout, notation: Notation, cells: Cells, columns: np.ndarray) -> np.ndarray:
+    values = cells.numbers(columns, notation)
+    if layout.known and layout.known.layout is PLINK:
+        values[values == PLINK_MISSING[0]] = np.nan
+    if not np.isinf(values).any():
         return values
 
-    def _complaint(self, cells: Cells, columns: np.ndarray, values: np.ndarray) -> ValueError:
-        row, column = np.argwhere(np.isinf(values))[0]
-        cell = cells.row(row)[columns[column]]
-        titles = np.array([_title(self.layout, j) for j in columns.tolist()], dtype=object)
-        place = f"line {cells.lines[row]}, column {titles[column]!r} has {cell!r}"
-        place = place if len(cell) < 60 else f"{place[:120]}..."
-        overflows = self.notation.to_number(cell) in (np.inf, -np.inf)
-        if overflows or cell.lower().lstrip("+-") in ("inf", "infinity"):
-            return ValueError(f"Infinity: {place}. Replace it with a number, or with NA.")
-        if is_number(cell):
-            return ValueError(
-                f"The decimal mark seems to be {self.notation.decimal!r}, but {place}. Name the"
-                " mark with --decimal (decimal=), or correct the cell."
-            )
-        of_text = np.isinf(values).sum(axis=0) > np.isfinite(values).sum(axis=0)
-        if of_text[column]:
-            return text_columns_error(titles[of_text].tolist(), place)
-        return ValueError(
-            f"Not a number: {place}. Correct it, or if it marks a missing value, name it with"
-            " --missing (missing=)."
+    row, column = np.argwhere(np.isinf(values))[0]
+    cell = cells.row(row)[columns[column]]
+    titles = [(layout.names and layout.names[j]) or str(j + 1) for j in columns.tolist()]
+    place = f"line {cells.lines[row]}, column {titles[column]!r} has {cell!r}"
+    place = place if len(cell) < 60 else f"{place[:120]}..."
+    overflows = notation.to_number(cell) in (np.inf, -np.inf)
+    if overflows or cell.lower().lstrip("+-") in ("inf", "infinity"):
+        raise ValueError(f"Infinity: {place}. Replace it with a number, or with NA.")
+    if is_number(cell):
+        raise ValueError(
+            f"The decimal mark seems to be {notation.decimal!r}, but {place}. Name the mark with"
+            " --decimal (decimal=), or correct the cell."
         )
-
-
-def _title(layout: Layout, column: int) -> str:
-    return (layout.names and layout.names[column]) or str(column + 1)
+    of_text = np.isinf(values).sum(axis=0) > np.isfinite(values).sum(axis=0)
+    if of_text[column]:
+        raise text_columns_error([titles[j] for j in np.flatnonzero(of_text)], place)
+    raise ValueError(f"Not a number: {place}. Correct it, or name it with --missing (missing=).")
 
 
 def _refuse_nameless(layout: Layout, roles: Roles, options: Options) -> None:
