@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,15 @@ VARIANT_FIELDS = ("chromosome", "position", "id", "effect_allele", "other_allele
 _VARIANT = np.dtype([(name, np.int64 if name == "position" else object) for name in VARIANT_FIELDS])
 
 
-def make_variants(**fields: Any) -> np.ndarray:
-    """Records from a vector for each field."""
-    variants = no_variants(len(fields["position"]))
-    for name, values in fields.items():
-        variants[name] = values
+def make_variants(*fields: Any) -> np.ndarray:
+    """Records from a vector for each of `VARIANT_FIELDS`."""
+    chromosome, position, id, effect_allele, other_allele = fields
+    variants = no_variants(len(position))
+    variants["position"], variants["id"] = position, id
+    # Millions of variants can share their few chromosomes and alleles.
+    variants["chromosome"] = list(map(cache(str), chromosome))
+    variants["effect_allele"] = list(map(cache(str.upper), effect_allele))
+    variants["other_allele"] = list(map(cache(str.upper), other_allele))
     ids = variants["id"].tolist()
     if len(distinct := set(ids)) < len(ids) or "." in distinct:
         counts = Counter([*ids, "."])

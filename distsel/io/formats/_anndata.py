@@ -41,7 +41,7 @@ def read_anndata_object(data: Any, options: Options) -> Contents:
     values = holder.X if name not in data.layers else data.layers[name]  # noqa: SIM401
     # A backed matrix is still in its file.
     values = getattr(values, "group", values)
-    source = _matrix(values) if hasattr(values, "attrs") else as_matrix(values).source
+    source = matrix_source(values) if hasattr(values, "attrs") else as_matrix(values).source
     features, samples = (holder.var, data.obs)[:: -1 if options.features_in_rows else 1]
     columns = {str(title): column.to_numpy for title, column in samples.items()}
     matrix = oriented(source, options, features.index, samples.index)
@@ -71,7 +71,7 @@ def read_anndata(root: Any, options: Options) -> Contents:
             if (j := find_column(names, len(names), name)) is not None:
                 columns[names[j]] = _column(root, samples, names[j])
         indexes = _index(root, features), _index(root, samples)
-        return Contents(oriented(_matrix(root[path]), options, *indexes), columns, label)
+        return Contents(oriented(matrix_source(root[path]), options, *indexes), columns, label)
 
 
 def _no_matrix(wanted: str, matrices: list[str]) -> ValueError:
@@ -80,7 +80,7 @@ def _no_matrix(wanted: str, matrices: list[str]) -> ValueError:
     )
 
 
-def _matrix(node: Any) -> ColumnSource:
+def matrix_source(node: Any) -> ColumnSource:
     if is_instance(node, "zarr", "Array"):
         return as_matrix(node).source
     if hasattr(node, "shape"):

@@ -105,9 +105,8 @@ def _from_arrays(arrays: dict[str, Any], options: Options, first_code: int) -> C
     if options.array is not None:
         chosen = [name for name in matrices if name == options.array]
     else:
-        chosen = [name for name in matrices if name.lower() in _MATRIX_NAMES] or [
-            name for name in matrices if 1 not in arrays[name].shape
-        ]
+        chosen = [name for name in matrices if name.lower() in _MATRIX_NAMES]
+        chosen = chosen or [name for name in matrices if 1 not in arrays[name].shape]
     if len(chosen) != 1:
         raise ValueError(
             f"There is no {f'matrix {options.array!r}' if options.array else 'single matrix'}."

@@ -3,21 +3,13 @@
 from __future__ import annotations
 
 import filecmp
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from distsel.data import (
-    BedSource,
-    CallsSource,
-    FeatureMatrix,
-    PinnedFile,
-    as_vector,
-    is_missing,
-    make_variants,
-)
+from distsel.data import BedSource, CallsSource, FeatureMatrix, PinnedFile, as_vector, make_variants
 from distsel.engine import in_order
 from distsel.identity import Samples, pedigree_ids
 from distsel.io._contents import Contents, Options, require
@@ -59,8 +51,9 @@ def _read_fam(path: Path, options: Options) -> tuple[Samples, dict[str, Any], st
     families, ids, sex, status = _read_columns(path, (0, 1, 4, 5), options)
     codes = partial(plink_labels, options=options, zero_is_unknown=True)
     trait = codes(status)
+    has_labels = any(value is not None and value == value for value in trait.tolist())
     columns = {"phenotype": trait, "family": families, "sex": partial(codes, sex)}
-    return pedigree_ids(ids, families), columns, None if is_missing(trait).all() else "phenotype"
+    return pedigree_ids(ids, families), columns, "phenotype" if has_labels else None
 
 
 def _read_columns(path: Path, wanted: tuple[int, ...], options: Options) -> list[np.ndarray]:
@@ -91,19 +84,8 @@ def read_vcf_zarr(group: Any) -> Contents:
     return Contents(matrix)
 
 
-def _genotypes(
-    source: Any, contigs: Any, places: Any, ids: Any, effect: Any, other: Any
-) -> FeatureMatrix:
-    # Millions of variants can share their few chromosomes and alleles.
-    shared, capitals = cache(str), cache(str.upper)
-    variants = make_variants(
-        chromosome=list(map(shared, contigs)),
-        position=places,
-        id=ids,
-        effect_allele=list(map(capitals, effect)),
-        other_allele=list(map(capitals, other)),
-    )
-    names = ids.astype(object)
+def _genotypes(source: Any, contigs: Any, places: Any, ids: Any, *alleles: Any) -> FeatureMatrix:
+    names, variants = ids.astype(object), make_variants(contigs, places, ids, *alleles)
     unnamed = np.flatnonzero((names == ".") | (names == ""))
     names[unnamed] = [f"{contigs[j]}:{variants['position'][j]}" for j in unnamed]
     return FeatureMatrix(source, feature_names=names, variants=variants)

@@ -7,20 +7,11 @@ from typing import Any
 import zarr
 from zarr.storage import FsspecStore, LocalStore
 
-from distsel.data import (
-    VARIANT_FIELDS,
-    StoredCscSource,
-    StoreError,
-    ZarrSource,
-    as_matrix,
-    as_vector,
-    make_variants,
-    pinned,
-)
+from distsel.data import VARIANT_FIELDS, StoreError, as_matrix, as_vector, make_variants, pinned
 from distsel.io._contents import Contents, Options, oriented
 from distsel.io._labels import stored_labels
 from distsel.io._location import Location
-from distsel.io.formats._anndata import is_anndata, read_anndata
+from distsel.io.formats._anndata import is_anndata, matrix_source, read_anndata
 from distsel.io.formats._genotypes import read_vcf_zarr
 
 FORMAT_VERSION = 1
@@ -76,7 +67,7 @@ def read_node(node: Any, options: Options) -> Contents:
     if "family_ids" in beside:
         matrix.family_ids = beside["family"] = beside.pop("family_ids")
     if "variant_position" in beside:
-        matrix.variants = make_variants(**{n: beside.pop(f"variant_{n}") for n in VARIANT_FIELDS})
+        matrix.variants = make_variants(*(beside.pop(f"variant_{name}") for name in VARIANT_FIELDS))
     for vector in beside.values():
         if vector.dtype == object:
             vector[vector == ""] = None
@@ -94,11 +85,8 @@ def _open_ours(group: Any) -> tuple[Any, Any]:
         )
     if lost := [name for name in about["members"] if name not in group]:
         raise StoreError(f"The store is damaged: its array {lost[0]!r} is missing.")
-    stored = group["X"]
-    is_dense = isinstance(stored, zarr.Array)
-    source: Any = (
-        ZarrSource(stored) if is_dense else StoredCscSource(stored, stored.attrs["shape"][0])
-    )
+    # Our matrix is laid out as AnnData's.
+    source: Any = matrix_source(group["X"])
     source.missing, source.n_missing = about["missing"], about.get("missing_cells")
     return group, source
 

@@ -57,7 +57,7 @@ def find_layout(head: Cells, options: Options, ids: Set[str] | None = None) -> L
     if known:
         first, *others = every[known.header]
         names: Row | None = [first.lstrip("#"), *others]
-        start = known.header + 1 + known.n_annotation_rows
+        start = known.start
     else:
         names, start = _find_header(every, rows, full, width, options, ids)
     body = {i: row for i, row in rows.items() if i >= start}

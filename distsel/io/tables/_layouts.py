@@ -66,22 +66,21 @@ class Match:
 
     Attributes
     ----------
-    header : which row that is.
+    header, start : the row of the header, and the first row of data.
     id, spare_id : the columns that name the rows.
     n_leading : how many columns hold no measurements.
     annotations : rows that describe the samples, by name.
-    n_annotation_rows : how many of those lie between the header and the data.
     n_rows : how many rows of data the file says that it has.
     """
 
     layout: KnownLayout
     header: int
+    start: int
     id: int
     spare_id: int | None
     n_leading: int
     annotations: dict[str, Row]
-    n_annotation_rows: int = 0
-    n_rows: int | None = None
+    n_rows: int | None
 
 
 def recognise(rows: dict[int, Row]) -> Match | None:
@@ -119,7 +118,7 @@ def _describe(layout: KnownLayout, header: int, found: re.Match, rows: dict[int,
             annotations = {
                 row[0]: ["" if cell == "-666" else cell for cell in row] for row in below
             }
-    return Match(layout, header, id, spare, n_leading, annotations, n_below, n_rows)
+    return Match(layout, header, header + 1 + n_below, id, spare, n_leading, annotations, n_rows)
 
 
 def _geo_annotations(rows: list[Row]) -> dict[str, Row]:

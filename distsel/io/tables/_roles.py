@@ -74,12 +74,8 @@ def find_column(names: Any, width: int, wanted: str | int) -> int | None:
 def require_column(names: Sequence[str] | None, width: int, wanted: str | int) -> int:
     if (column := find_column(names, width, wanted)) is not None:
         return column
-    known = (
-        f"The columns have no names: give a number from 1 to {width}."
-        if names is None
-        else f"The columns are {some(names)}."
-    )
-    raise ValueError(f"There is no column {str(wanted)!r}. {known}")
+    known = some(names) if names and any(names) else f"numbered from 1 to {width}"
+    raise ValueError(f"There is no column {str(wanted)!r}. The columns are {known}.")
 
 
 def label_like(names: Sequence[str]) -> list[int]:
@@ -97,7 +93,7 @@ def is_id(name: str) -> bool:
 
 
 def id_like(name: str) -> bool:
-    return bool(_ID.fullmatch(name) or _LEADING_ID.fullmatch(name))
+    return is_id(name) or bool(_LEADING_ID.fullmatch(name))
 
 
 def heads_a_column(cell: str, options: Options) -> bool:
@@ -134,9 +130,7 @@ def assign_roles(
         # PLINK names people by IID, within the family that FID names.
         first = [name.lstrip("#").upper() for name in (names or ())[:4]]
         if {"FID", "IID"} <= set(first) and options.id is None and not options.features_in_rows:
-            roles.family, roles.id = (
-                fitting(names, 0, [n, f"#{n}"], set())[0] for n in ("FID", "IID")
-            )
+            roles.family, roles.id = first.index("FID"), first.index("IID")
             free[[roles.family, roles.id]], roles.kept["family"] = False, roles.family
         _find_ids(roles, names, options, holds_names)
     if kept := fitting(names, width, options.keep, roles.applied):
