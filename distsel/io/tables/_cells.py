@@ -34,7 +34,7 @@ class Cells:
     ----------
     text : an Arrow array, in which a bare NA is null.
     counts, filled, lines : each row's length, its cells that are not empty, and its line.
-    separator : what a line break in `text` stands for, if any cell has one.
+    separator : what a line break within a quoted cell of `text` stands for.
     values : for each cell that was stored as a number, that number, and for the others infinity.
     quotes_mark_text : whether the file quotes text and only text, so that "NA" is a word.
     """
@@ -71,9 +71,9 @@ class Cells:
         """These columns' values, with infinity for text."""
         shape = (len(self), len(columns))
         is_run = len(columns) > _LONG_RUN and columns[-1] - columns[0] < len(columns)
-        if is_run and len(self) and self.values is None and not self.separator:
+        if is_run and len(self) and self.values is None:
             runs = [self.text.slice(start, len(columns)) for start in self.first + columns[0]]
-            return _to_numbers(pa.concat_arrays(runs), notation).reshape(shape)
+            return _to_numbers(self._restored(pa.concat_arrays(runs)), notation).reshape(shape)
         places = np.add.outer(self.first, columns, out=scratch(shape, np.int64))
         if self.values is None:
             return _to_numbers(self._take(places.ravel()), notation).reshape(shape)
@@ -93,8 +93,11 @@ class Cells:
 
     def _take(self, places: np.ndarray) -> Any:
         buffer = pa.py_buffer(np.ascontiguousarray(places, np.int64))
-        text = self.text.take(pa.Array.from_buffers(pa.int64(), len(places), [None, buffer]))
-        if self.separator:
+        indices = pa.Array.from_buffers(pa.int64(), len(places), [None, buffer])
+        return self._restored(self.text.take(indices))
+
+    def _restored(self, text: Any) -> Any:
+        if self.separator and _NEWLINE in np.frombuffer(text.buffers()[2] or b"", np.uint8):
             for now, was in (f"\n{_ROW_END}\n", _UNUSED), ("\n", self.separator), (_UNUSED, "\n"):
                 text = pc.replace_substring(text, now, was)
         return text
@@ -109,25 +112,21 @@ def split_text(data: bytes, separator: str, line: int) -> Cells:
     offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
     whole = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
     raw = np.frombuffer(pc.replace_substring(whole, "\n", f"\n{_ROW_END}\n").buffers()[2], np.uint8)
-    n_breaks = (len(raw) - len(data)) // 2
-    n_cells = 2 * n_breaks
     for byte in b" \t" if separator == " " else separator.encode():
         # This is `bytes.replace`, several times faster, and it lets other threads run.
         change = np.equal(raw, byte, out=scratch(raw.shape, bool)).view(np.uint8)
-        n_cells += int(np.count_nonzero(change))
         change *= byte ^ _NEWLINE
         raw ^= change
     text = _read_lines(raw, skip_empty=separator == " ", may_have_na=b"N" in data)
     ends = _where(pc.equal(text, _ROW_END_CELL))
     lines = line + np.arange(len(ends) + 1)
-    if n_breaks > len(ends):
+    if (len(raw) - len(data)) // 2 > len(ends):
         # Some line breaks are within quotes.
         breaks = _to_numpy(pc.count_substring(text, _ROW_END), np.int32)
         lines[1:] = line + np.cumsum(breaks)[ends]
     if len(ends) == 0 or ends[-1] < len(text) - 1:
         raise ValueError(f"Line {lines[-1]} opens a quote that is never closed.")
-    is_cut = b'"' in data and len(text) < n_cells
-    return replace(_rows(text, ends, lines[:-1]), separator=separator if is_cut else "")
+    return replace(_rows(text, ends, lines[:-1]), separator=separator if b'"' in data else "")
 
 
 def typed_cells(rows: Sequence[Sequence[Any]], line: int) -> Cells:

@@ -38,8 +38,8 @@ class DelimitedText:
                 f"The separator must be a tab, a space or a punctuation mark, not {separator!r}."
             )
         # R quotes text and no number. Some programs quote every cell, and GEO all about a sample.
-        mark = re.escape(self.separator)
-        has_bare = re.search(rf'"{mark}(-?[\d.]|NA\b)|\d{mark}"\w', text)
+        mark, starts = re.escape(self.separator), "\n".join(row[:500] for row in text.split("\n"))
+        has_bare = re.search(rf'"{mark}(-?[\d.]|NA\b)|\d{mark}"\w', starts)
         self._quotes_mark_text = bool(has_bare) and not text.startswith("!S")
         self.head = self._split(*self._whole_rows(text.encode()))
 
