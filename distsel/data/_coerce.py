@@ -37,8 +37,9 @@ def as_matrix(X: Any) -> FeatureMatrix:
         source = _frame_source(X)
         return FeatureMatrix(source, feature_names=names, sample_ids=ids, family_ids=families)
     if is_instance(X, "dask.dataframe", "DataFrame"):
-        source = _array_source(X.to_dask_array(lengths=True))
-        return FeatureMatrix(source, feature_names=X.columns)
+        array = X.to_dask_array(lengths=True)
+        check_cells(array)
+        return FeatureMatrix(DaskSource(array, X), feature_names=X.columns)
     names = getattr(X, "columns", None)
     return FeatureMatrix(_array_source(X), feature_names=names if isinstance(names, list) else None)
 

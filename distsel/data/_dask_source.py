@@ -19,11 +19,17 @@ _GRAPH_PACKAGES = ("dask", "xarray")
 
 
 class DaskSource(ColumnSource):
-    """Whoever reads a block computes just the chunks under it."""
+    """Whoever reads a block computes just the chunks under it.
 
-    def __init__(self, array: Any) -> None:
+    Parameters
+    ----------
+    frame : the Dask frame that the array was made from. Only it keeps its futures alive.
+    """
+
+    def __init__(self, array: Any, frame: Any = None) -> None:
         from dask.array import Array
 
+        self._frame = frame
         graph = _Graph(array.dask)
         futures = (is_instance(x, "distributed", "Future") for x in graph.leaves)
         self.asks_cluster = any(futures) or _needs_other_keys(array.dask)
@@ -35,6 +41,9 @@ class DaskSource(ColumnSource):
             array = array.copy().compute_chunk_sizes()
         self.array, self.shape, self.dtype = array, array.shape, array.dtype
         self.sparse = hasattr(array._meta, "tocsc")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_frame": None}
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         # Chunks that a cluster holds must be asked for. All others are computed on the spot.

@@ -173,6 +173,12 @@ class ClusterShelves:
                 # So a worker's death looks from inside a transfer, but so may a store's fault.
                 if not self._cluster.members.lost(members):
                     raise
+        if self._source.asks_cluster:
+            raise RuntimeError(
+                f"{scan.name!r} lost its workers or its data {_MOST_ATTEMPTS} times in a row. The"
+                " futures in a Dask array or frame are gone once they are cancelled or released"
+                " or, if they were scattered, once their worker is lost."
+            )
         raise RuntimeError(
             f"Workers were lost {_MOST_ATTEMPTS} times in a row during {scan.name!r}. If their logs"
             " show that they ran out of memory, lower the Dask setting distsel.memory-limit."

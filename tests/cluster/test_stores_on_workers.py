@@ -1,5 +1,6 @@
 """Real worker processes, which do not see what the driver sees."""
 
+import gc
 import sys
 
 import dask
@@ -83,3 +84,17 @@ WITH_FUTURES = {
 @pytest.mark.parametrize("form", WITH_FUTURES)
 def test_dask_collections_that_hold_futures_give_the_same_model(form, client):
     assert_same_model(WITH_FUTURES[form](client))
+
+
+def test_a_matrix_keeps_the_futures_of_a_frame_that_nobody_else_holds(client):
+    matrix = open_matrix(WITH_FUTURES["scattered frame"](client))
+    gc.collect()
+    assert_same_model(matrix)
+
+
+def test_futures_that_are_gone_are_not_blamed_on_memory(client):
+    parts = client.scatter(THIRDS, hash=False)
+    matrix = open_matrix(side_by_side(parts))
+    client.cancel(parts)
+    with pytest.raises(RuntimeError, match="futures in a Dask array or frame are gone"):
+        ForwardSVMSelector(4).fit(matrix, y)
