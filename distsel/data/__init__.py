@@ -11,6 +11,7 @@ from distsel.data._coerce import (
     read_block,
 )
 from distsel.data._columns import Column, SparseColumn
+from distsel.data._dask_source import set_watcher
 from distsel.data._genotypes import BedSource, CallsSource
 from distsel.data._joined import Joined
 from distsel.data._matrix import (
@@ -85,6 +86,7 @@ __all__ = [
     "read_block",
     "read_pinned",
     "round_to_int16",
+    "set_watcher",
     "sparse_cell_bytes",
     "text_ids",
     "whole_if_possible",

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from distsel.data._blocks import Block
-from distsel.data._dask_source import DaskSource
+from distsel.data._dask_source import DaskSource, watched
 from distsel.data._dense_block import DenseBlock
 from distsel.data._matrix import FeatureMatrix, is_text, text_ids
 from distsel.data._sources import ArraySource, ColumnSource, FrameSource, check_cells, is_instance
@@ -37,7 +37,7 @@ def as_matrix(X: Any) -> FeatureMatrix:
         source = _frame_source(X)
         return FeatureMatrix(source, feature_names=names, sample_ids=ids, family_ids=families)
     if is_instance(X, "dask.dataframe", "DataFrame"):
-        array = X.to_dask_array(lengths=True)
+        array = watched(lambda: X.to_dask_array(lengths=True))
         check_cells(array)
         return FeatureMatrix(DaskSource(array, X), feature_names=X.columns)
     names = getattr(X, "columns", None)
@@ -68,6 +68,8 @@ def as_vector(values: Any) -> np.ndarray:
     """Labels or weights as a NumPy array, wherever they are held."""
     if is_instance(values, "zarr", "Array"):
         values = read_pinned(values)
+    elif is_instance(values, "dask.base", "DaskMethodsMixin"):
+        values = watched(values.compute)
     vector = np.asarray(values)
     if vector.dtype.kind == "U" and isinstance(values, list | tuple):
         # NumPy would turn a NaN among strings into the word "nan".

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
+import operator
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,20 @@ from distsel.data._stored import pinned
 _SMALL_BYTES = 2**20
 _CONTAINERS = (dict, list, tuple, set, frozenset)
 _GRAPH_PACKAGES = ("dask", "xarray")
+
+Watcher = Callable[[Callable[[], Any]], Any]
+_watcher: Watcher = operator.call
+
+
+def set_watcher(watcher: Watcher) -> None:
+    """Let the engine, which alone knows clusters, make the calls that may wait for one."""
+    global _watcher
+    _watcher = watcher
+
+
+def watched(call: Callable[[], Any]) -> Any:
+    """Compute something with Dask, which by itself would wait forever for a silent scheduler."""
+    return _watcher(call)
 
 
 class DaskSource(ColumnSource):
@@ -38,7 +54,7 @@ class DaskSource(ColumnSource):
             array = Array(graph.replace(stored), array.name, array.chunks, meta=array)
         if np.isnan(array.shape).any():
             # Finding the sizes works in place, and the caller's array must stay as it was.
-            array = array.copy().compute_chunk_sizes()
+            array = watched(array.copy().compute_chunk_sizes)
         self.array, self.shape, self.dtype = array, array.shape, array.dtype
         self.sparse = hasattr(array._meta, "tocsc")
 
@@ -46,15 +62,19 @@ class DaskSource(ColumnSource):
         return vars(self) | {"_frame": None}
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
-        # Chunks that a cluster holds must be asked for. All others are computed on the spot.
-        scheduler = None if self.asks_cluster else "synchronous"
         if self.array.nbytes <= _SMALL_BYTES and not self.sparse:
-            values = self.array.compute(scheduler=scheduler, optimize_graph=False)[:, columns][rows]
+            values = self._compute(self.array, optimize_graph=False)[:, columns][rows]
         else:
-            values = self.array[:, columns][rows].compute(scheduler=scheduler)
+            values = self._compute(self.array[:, columns][rows])
         if self.sparse:
             return scipy.sparse.csc_array(values.tocsc())
         return np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values
+
+    def _compute(self, array: Any, **options: Any) -> Any:
+        """Chunks that a cluster holds must be asked for. All others are computed on the spot."""
+        if self.asks_cluster:
+            return watched(lambda: array.compute(**options))
+        return array.compute(scheduler="synchronous", **options)
 
     def edges(self, axis: int) -> np.ndarray:
         return np.unique(np.cumsum((0, *self.array.chunks[axis][:-1])))

@@ -9,11 +9,13 @@ from __future__ import annotations
 import asyncio
 import operator
 import pkgutil
+import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack, contextmanager, nullcontext
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -59,6 +61,24 @@ def current_client() -> Iterator[Any]:
             yield client
     else:
         yield find_client()
+
+
+def watch(call: Callable[[], Any]) -> Any:
+    """`call()`, or a `ConnectionError` if the scheduler stops answering meanwhile."""
+    # Only a task's own thread can make way for the tasks that it waits for.
+    if in_task() or not (client := find_client()):
+        return call()
+    members, work = Members(client, nullcontext), Future[Any]()
+
+    def run() -> None:
+        try:
+            work.set_result(call())
+        except BaseException as error:
+            work.set_exception(error)
+
+    # A pool's thread that never returned would keep the process from ending.
+    threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
+    return members.wait_beside(work)
 
 
 class Cluster:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from distsel.data import ALL, ColumnSource, compact
+from distsel.data import ALL, ColumnSource, compact, set_watcher
 from distsel.engine._job import Job
 from distsel.engine._plan import Region
 from distsel.engine._shelf import Slot
@@ -54,3 +55,16 @@ def _read(source: ColumnSource, region: Region) -> Any:
 
 def _collect(slots: Iterable[Slot]) -> list[tuple[int, Any]]:
     return [(slot.index, slot.data) for slot in slots]
+
+
+def _watch(call: Callable[[], Any]) -> Any:
+    # Nobody can have a client unless distributed is loaded, and loading it is slow.
+    if "distributed" not in sys.modules:
+        return call()
+    from distsel.engine._cluster import watch
+
+    return watch(call)
+
+
+# The driver also fetches through Dask itself, from a matrix or labels that are Dask collections.
+set_watcher(_watch)

@@ -7,7 +7,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -81,6 +81,15 @@ class Members:
                     raise WorkersChanged
 
         return self._await(request, check_workers)
+
+    def wait_beside(self, work: Future[Any]) -> Any:
+        """The result of another thread's work, for as long as the scheduler answers."""
+        while not wait([work], _POLL_SECONDS).done:
+            if self._is_stale():
+                self._poll()
+        if work.exception():
+            self._check_connection()
+        return work.result()
 
     def lost(self, workers: Any) -> bool:
         """Whether one of these workers has left, which the scheduler may learn after we do."""

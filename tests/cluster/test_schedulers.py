@@ -10,6 +10,8 @@ import time
 from urllib.request import urlopen
 
 import dask
+import dask.array as da
+import dask.dataframe as dd
 import distributed
 import pytest
 
@@ -90,6 +92,29 @@ def test_a_frozen_scheduler_is_given_up_after_the_stated_time(bare_scheduler, st
     assert said == [
         f"distsel: the scheduler at {address} does not answer. Waiting up to 1 s for it..."
     ]
+
+
+@pytest.mark.parametrize("step", ["labels", "frame", "predict"])
+def test_dask_collections_do_not_wait_forever_for_a_frozen_scheduler(step, store):
+    X, y = store.to_numpy()[:, :40], store.labels
+    model = distsel.ForwardSVMSelector(2).fit(X, y)
+    with (
+        scheduler_process() as (process, address),
+        dask.config.set({"distsel.scheduler-timeout": "1s"}),
+        connect(scheduler=address),
+    ):
+        held = da.from_array(X).persist()
+        steps = {
+            "labels": lambda: model.fit(X, da.from_array(y)),
+            "frame": lambda: model.fit(dd.from_array(X), y),
+            "predict": lambda: model.predict(held),
+        }
+        process.send_signal(signal.SIGSTOP)
+        try:
+            with pytest.raises(ConnectionError, match="no answer for 1 s"):
+                steps[step]()
+        finally:
+            process.send_signal(signal.SIGCONT)
 
 
 def test_a_scheduler_that_only_stalls_costs_no_worker(bare_scheduler, store, said):
