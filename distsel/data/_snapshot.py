@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from hashlib import blake2b
 
@@ -28,6 +29,7 @@ class Snapshot:
         if document is None:
             raise out_of_sight(place)
         self._place, self._document = place, _digest(document)
+        self._essence = _essence(document)
         self.listed = stamps is not None
         # Every worker is sent this, and a store can have a million chunks.
         entries = (text for key, stamp in stamps or () for text in (key, f"{key}\0{stamp}"))
@@ -37,7 +39,10 @@ class Snapshot:
         """The document of a store of ours has its ID, so no other store passes for it."""
         if document is None:
             raise out_of_sight(self._place)
-        if _digest(document) != self._document:
+        if _digest(document) == self._document:
+            return
+        # Where each chunk has a stamp, a new note or a new array beside them does no harm.
+        if not self.listed or _essence(document) != self._essence:
             raise changed(self._place)
 
     def matches(self, key: str, stamp: str | None) -> bool:
@@ -53,6 +58,17 @@ class Snapshot:
         digest = np.uint64(_digest(entry.encode()))
         at = self._entries.searchsorted(digest)
         return bool(at < len(self._entries) and self._entries[at] == digest)
+
+
+def _essence(document: bytes) -> int:
+    """A digest of all but the members' metadata, and the attributes that are not ours."""
+    try:
+        fields = json.loads(document)
+        fields["attributes"] = fields.get("attributes", {}).get("distsel")
+    except (ValueError, AttributeError):
+        return _digest(document)
+    fields["consolidated_metadata"] = None
+    return _digest(json.dumps(fields, sort_keys=True).encode())
 
 
 def _digest(text: bytes) -> int:

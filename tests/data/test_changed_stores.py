@@ -173,3 +173,14 @@ except OSError:
 """
     ended = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     assert (ended.stdout.strip(), ended.stderr) == (b"refused", b"")
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("kind", ["ours", "ours-sparse", "zarr-3", "zarr-plain", "dask", "anndata"])
+def test_notes_and_arrays_may_be_added_to_an_open_store(kind, paths):
+    matrix, node = KINDS[kind].open(paths[0]), zarr.open(paths[0], mode="r+")
+    node.attrs["note"] = "checked"
+    if isinstance(node, zarr.Group):
+        node["scores"] = np.arange(40)
+        zarr.consolidate_metadata(paths[0])
+    assert_array_equal(matrix.to_numpy(), calls(0))
