@@ -177,11 +177,19 @@ class PinnedFolder(PinnedStore):
         except PermissionError:
             return None
 
-    def _stamps(self, folder: str) -> Iterator[tuple[str, str | None]]:
+    def _stamps(self, folder: str, *above: Path) -> Iterator[tuple[str, str | None]]:
+        """Follows links, but none that leads back to a folder on the way here, or above one."""
         with os.scandir(self.root / folder) as entries:
             for entry in entries:
                 key = f"{folder}/{entry.name}".lstrip("/")
-                yield from self._stamps(key) if entry.is_dir() else [(key, file_stamp(entry))]
+                if not entry.is_dir():
+                    yield key, file_stamp(entry)
+                elif not entry.is_symlink():
+                    yield from self._stamps(key, *above)
+                else:
+                    way, target = (*above, (self.root / folder).resolve()), Path(entry).resolve()
+                    if not any(passed.is_relative_to(target) for passed in way):
+                        yield from self._stamps(key, *way)
 
 
 class _PinnedUrl(PinnedStore):

@@ -184,3 +184,17 @@ def test_notes_and_arrays_may_be_added_to_an_open_store(kind, paths):
         node["scores"] = np.arange(40)
         zarr.consolidate_metadata(paths[0])
     assert_array_equal(matrix.to_numpy(), calls(0))
+
+
+@pytest.mark.parametrize("kind", ["ours"])
+def test_links_are_followed_but_not_in_circles(kind, paths, tmp_path):
+    store = paths[0]
+    (store / "X/c").rename(tmp_path / "chunks")
+    (store / "X/c").symlink_to(tmp_path / "chunks")
+    # A second `ln -s store link` leaves such a link.
+    (store / store.name).symlink_to(store)
+    matrix = open_matrix(store)
+    assert_array_equal(matrix.to_numpy(), calls(0))
+    rewrite(KINDS[kind], *paths)
+    with pytest.raises(StoreError, match="has changed"):
+        matrix.to_numpy()
