@@ -6,6 +6,8 @@ import io
 import operator
 import pickle
 from collections.abc import Callable
+from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -105,6 +107,9 @@ class _Graph(pickle.Pickler):
     def persistent_id(self, value: Any) -> int | None:
         kind = type(value)
         if kind in (str, int, *_CONTAINERS) or kind.__module__.split(".")[0] in _GRAPH_PACKAGES:
+            return None
+        # These can hold a zarr array, as `delayed(array.__getitem__)` does.
+        if kind is partial or (kind is MethodType and is_instance(value.__self__, "zarr", "Array")):
             return None
         self.leaves.append(value)
         return len(self.leaves) - 1

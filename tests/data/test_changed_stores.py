@@ -5,8 +5,10 @@ import pickle
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import dask
+import dask.array as da
 import numpy as np
 import pytest
 import zarr
@@ -197,4 +199,15 @@ def test_links_are_followed_but_not_in_circles(kind, paths, tmp_path):
     assert_array_equal(matrix.to_numpy(), calls(0))
     rewrite(KINDS[kind], *paths)
     with pytest.raises(StoreError, match="has changed"):
+        matrix.to_numpy()
+
+
+@pytest.mark.parametrize("reader", [lambda z: z.__getitem__, lambda z: partial(np.take, z, axis=0)])
+def test_a_store_within_a_tasks_function_is_pinned(reader, tmp_path):
+    array = zarr.create_array(tmp_path / "s", data=calls(0))
+    part = dask.delayed(reader(array))(np.arange(40))
+    matrix = open_matrix(da.from_delayed(part, array.shape, array.dtype))
+    assert_array_equal(matrix.to_numpy(), calls(0))
+    shutil.rmtree(tmp_path / "s")
+    with pytest.raises(StoreError, match="cannot be found"):
         matrix.to_numpy()
