@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from distsel.data._blocks import Block
-from distsel.data._dask_source import DaskSource, watched
+from distsel.data._dask_source import DaskSource, compute_vector, watched
 from distsel.data._dense_block import DenseBlock
 from distsel.data._matrix import FeatureMatrix, is_text, text_ids
 from distsel.data._sources import ArraySource, ColumnSource, FrameSource, check_cells, is_instance
@@ -69,7 +69,7 @@ def as_vector(values: Any) -> np.ndarray:
     if is_instance(values, "zarr", "Array"):
         values = read_pinned(values)
     elif is_instance(values, "dask.base", "DaskMethodsMixin"):
-        values = watched(values.compute)
+        values = compute_vector(values)
     vector = np.asarray(values)
     if vector.dtype.kind == "U" and isinstance(values, list | tuple):
         # NumPy would turn a NaN among strings into the word "nan".

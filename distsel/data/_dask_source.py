@@ -45,15 +45,8 @@ class DaskSource(ColumnSource):
     """
 
     def __init__(self, array: Any, frame: Any = None) -> None:
-        from dask.array import Array
-
         self._frame = frame
-        graph = _Graph(array.dask)
-        futures = (is_instance(x, "distributed", "Future") for x in graph.leaves)
-        self.asks_cluster = any(futures) or _needs_other_keys(array.dask)
-        stored = {id(x): pinned(x) for x in graph.leaves if is_instance(x, "zarr", "Array")}
-        if stored:
-            array = Array(graph.replace(stored), array.name, array.chunks, meta=array)
+        array, self.asks_cluster = _pin_stores(array)
         if np.isnan(array.shape).any():
             # Finding the sizes works in place, and the caller's array must stay as it was.
             array = watched(array.copy().compute_chunk_sizes)
@@ -80,6 +73,28 @@ class DaskSource(ColumnSource):
 
     def edges(self, axis: int) -> np.ndarray:
         return np.unique(np.cumsum((0, *self.array.chunks[axis][:-1])))
+
+
+def compute_vector(values: Any) -> Any:
+    """A Dask array or series. One that reads a store is computed here, where the store is seen."""
+    if is_instance(values, "dask.array", "Array"):
+        checked, asks_cluster = _pin_stores(values)
+        if checked is not values and not asks_cluster:
+            return checked.compute(scheduler="synchronous")
+    return watched(values.compute)
+
+
+def _pin_stores(array: Any) -> tuple[Any, bool]:
+    """The array, or a copy with its zarr arrays pinned, and whether it needs a cluster's data."""
+    from dask.array import Array
+
+    graph = _Graph(array.dask)
+    futures = (is_instance(x, "distributed", "Future") for x in graph.leaves)
+    asks_cluster = any(futures) or _needs_other_keys(array.dask)
+    stored = {id(x): pinned(x) for x in graph.leaves if is_instance(x, "zarr", "Array")}
+    if stored:
+        array = Array(graph.replace(stored), array.name, array.chunks, meta=array)
+    return array, asks_cluster
 
 
 def _needs_other_keys(graph: Any) -> bool:

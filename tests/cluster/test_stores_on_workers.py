@@ -9,6 +9,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from distsel import ForwardSVMSelector, hstack, open_matrix, write_matrix
@@ -56,6 +57,15 @@ def test_workers_need_not_see_an_npy_file(client, tmp_path, monkeypatch):
     assert_same_model(open_matrix("/proc/self/cwd/all.npy"))
     store = write_matrix(tmp_path / "rest", X[:, 5:])
     assert_same_model(hstack([open_matrix("/proc/self/cwd/some.npy"), store]))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_workers_need_not_see_the_store_of_dask_labels(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    zarr.create_array("rest", data=y[20:])
+    labels = da.concatenate([y[:20], da.from_zarr("/proc/self/cwd/rest")])
+    model, expected = (ForwardSVMSelector(4).fit(X, each) for each in (labels, y))
+    assert_allclose(model.decision_function(X), expected.decision_function(X))
 
 
 def side_by_side(parts):
