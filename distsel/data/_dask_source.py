@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import io
+import operator
 import pickle
+from collections.abc import Callable
+from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -17,38 +21,80 @@ _SMALL_BYTES = 2**20
 _CONTAINERS = (dict, list, tuple, set, frozenset)
 _GRAPH_PACKAGES = ("dask", "xarray")
 
+Watcher = Callable[[Callable[[], Any]], Any]
+_watcher: Watcher = operator.call
+
+
+def set_watcher(watcher: Watcher) -> None:
+    """Let the engine, which alone knows clusters, make the calls that may wait for one."""
+    global _watcher
+    _watcher = watcher
+
+
+def watched(call: Callable[[], Any]) -> Any:
+    """Compute something with Dask, which by itself would wait forever for a silent scheduler."""
+    return _watcher(call)
+
 
 class DaskSource(ColumnSource):
-    """Whoever reads a block computes just the chunks under it."""
+    """Whoever reads a block computes just the chunks under it.
 
-    def __init__(self, array: Any) -> None:
-        from dask.array import Array
+    Parameters
+    ----------
+    frame : the Dask frame that the array was made from. Only it keeps its futures alive.
+    """
 
-        graph = _Graph(array.dask)
-        futures = (is_instance(x, "distributed", "Future") for x in graph.leaves)
-        self.asks_cluster = any(futures) or _needs_other_keys(array.dask)
-        stored = {id(x): pinned(x) for x in graph.leaves if is_instance(x, "zarr", "Array")}
-        if stored:
-            array = Array(graph.replace(stored), array.name, array.chunks, meta=array)
+    def __init__(self, array: Any, frame: Any = None) -> None:
+        self._frame = frame
+        array, self.asks_cluster = _pin_stores(array)
         if np.isnan(array.shape).any():
             # Finding the sizes works in place, and the caller's array must stay as it was.
-            array = array.copy().compute_chunk_sizes()
+            array = watched(array.copy().compute_chunk_sizes)
         self.array, self.shape, self.dtype = array, array.shape, array.dtype
         self.sparse = hasattr(array._meta, "tocsc")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_frame": None}
+
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
-        # Chunks that a cluster holds must be asked for. All others are computed on the spot.
-        scheduler = None if self.asks_cluster else "synchronous"
         if self.array.nbytes <= _SMALL_BYTES and not self.sparse:
-            values = self.array.compute(scheduler=scheduler, optimize_graph=False)[:, columns][rows]
+            values = self._compute(self.array, optimize_graph=False)[:, columns][rows]
         else:
-            values = self.array[:, columns][rows].compute(scheduler=scheduler)
+            values = self._compute(self.array[:, columns][rows])
         if self.sparse:
             return scipy.sparse.csc_array(values.tocsc())
         return np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values
 
+    def _compute(self, array: Any, **options: Any) -> Any:
+        """Chunks that a cluster holds must be asked for. All others are computed on the spot."""
+        if self.asks_cluster:
+            return watched(lambda: array.compute(**options))
+        return array.compute(scheduler="synchronous", **options)
+
     def edges(self, axis: int) -> np.ndarray:
         return np.unique(np.cumsum((0, *self.array.chunks[axis][:-1])))
+
+
+def compute_vector(values: Any) -> Any:
+    """A Dask array or series. One that reads a store is computed here, where the store is seen."""
+    if is_instance(values, "dask.array", "Array"):
+        checked, asks_cluster = _pin_stores(values)
+        if checked is not values and not asks_cluster:
+            return checked.compute(scheduler="synchronous")
+    return watched(values.compute)
+
+
+def _pin_stores(array: Any) -> tuple[Any, bool]:
+    """The array, or a copy with its zarr arrays pinned, and whether it needs a cluster's data."""
+    from dask.array import Array
+
+    graph = _Graph(array.dask)
+    futures = (is_instance(x, "distributed", "Future") for x in graph.leaves)
+    asks_cluster = any(futures) or _needs_other_keys(array.dask)
+    stored = {id(x): pinned(x) for x in graph.leaves if is_instance(x, "zarr", "Array")}
+    if stored:
+        array = Array(graph.replace(stored), array.name, array.chunks, meta=array)
+    return array, asks_cluster
 
 
 def _needs_other_keys(graph: Any) -> bool:
@@ -76,6 +122,9 @@ class _Graph(pickle.Pickler):
     def persistent_id(self, value: Any) -> int | None:
         kind = type(value)
         if kind in (str, int, *_CONTAINERS) or kind.__module__.split(".")[0] in _GRAPH_PACKAGES:
+            return None
+        # These can hold a zarr array, as `delayed(array.__getitem__)` does.
+        if kind is partial or (kind is MethodType and is_instance(value.__self__, "zarr", "Array")):
             return None
         self.leaves.append(value)
         return len(self.leaves) - 1

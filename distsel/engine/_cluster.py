@@ -9,11 +9,13 @@ from __future__ import annotations
 import asyncio
 import operator
 import pkgutil
+import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack, contextmanager, nullcontext
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -59,6 +61,24 @@ def current_client() -> Iterator[Any]:
             yield client
     else:
         yield find_client()
+
+
+def watch(call: Callable[[], Any]) -> Any:
+    """`call()`, or a `ConnectionError` if the scheduler stops answering meanwhile."""
+    # Only a task's own thread can make way for the tasks that it waits for.
+    if in_task() or not (client := find_client()):
+        return call()
+    members, work = Members(client, nullcontext), Future[Any]()
+
+    def run() -> None:
+        try:
+            work.set_result(call())
+        except BaseException as error:
+            work.set_exception(error)
+
+    # A pool's thread that never returned would keep the process from ending.
+    threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
+    return members.wait_beside(work)
 
 
 class Cluster:
@@ -173,6 +193,12 @@ class ClusterShelves:
                 # So a worker's death looks from inside a transfer, but so may a store's fault.
                 if not self._cluster.members.lost(members):
                     raise
+        if self._source.asks_cluster:
+            raise RuntimeError(
+                f"{scan.name!r} lost its workers or its data {_MOST_ATTEMPTS} times in a row. The"
+                " futures in a Dask array or frame are gone once they are cancelled or released"
+                " or, if they were scattered, once their worker is lost."
+            )
         raise RuntimeError(
             f"Workers were lost {_MOST_ATTEMPTS} times in a row during {scan.name!r}. If their logs"
             " show that they ran out of memory, lower the Dask setting distsel.memory-limit."

@@ -1,5 +1,6 @@
 """Real worker processes, which do not see what the driver sees."""
 
+import gc
 import sys
 
 import dask
@@ -8,6 +9,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from distsel import ForwardSVMSelector, hstack, open_matrix, write_matrix
@@ -57,6 +59,15 @@ def test_workers_need_not_see_an_npy_file(client, tmp_path, monkeypatch):
     assert_same_model(hstack([open_matrix("/proc/self/cwd/some.npy"), store]))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_workers_need_not_see_the_store_of_dask_labels(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    zarr.create_array("rest", data=y[20:])
+    labels = da.concatenate([y[:20], da.from_zarr("/proc/self/cwd/rest")])
+    model, expected = (ForwardSVMSelector(4).fit(X, each) for each in (labels, y))
+    assert_allclose(model.decision_function(X), expected.decision_function(X))
+
+
 def side_by_side(parts):
     return da.hstack([da.from_delayed(part, (40, 20), X.dtype) for part in parts])
 
@@ -83,3 +94,17 @@ WITH_FUTURES = {
 @pytest.mark.parametrize("form", WITH_FUTURES)
 def test_dask_collections_that_hold_futures_give_the_same_model(form, client):
     assert_same_model(WITH_FUTURES[form](client))
+
+
+def test_a_matrix_keeps_the_futures_of_a_frame_that_nobody_else_holds(client):
+    matrix = open_matrix(WITH_FUTURES["scattered frame"](client))
+    gc.collect()
+    assert_same_model(matrix)
+
+
+def test_futures_that_are_gone_are_not_blamed_on_memory(client):
+    parts = client.scatter(THIRDS, hash=False)
+    matrix = open_matrix(side_by_side(parts))
+    client.cancel(parts)
+    with pytest.raises(RuntimeError, match="futures in a Dask array or frame are gone"):
+        ForwardSVMSelector(4).fit(matrix, y)

@@ -5,8 +5,10 @@ import pickle
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import dask
+import dask.array as da
 import numpy as np
 import pytest
 import zarr
@@ -173,3 +175,39 @@ except OSError:
 """
     ended = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     assert (ended.stdout.strip(), ended.stderr) == (b"refused", b"")
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("kind", ["ours", "ours-sparse", "zarr-3", "zarr-plain", "dask", "anndata"])
+def test_notes_and_arrays_may_be_added_to_an_open_store(kind, paths):
+    matrix, node = KINDS[kind].open(paths[0]), zarr.open(paths[0], mode="r+")
+    node.attrs["note"] = "checked"
+    if isinstance(node, zarr.Group):
+        node["scores"] = np.arange(40)
+        zarr.consolidate_metadata(paths[0])
+    assert_array_equal(matrix.to_numpy(), calls(0))
+
+
+@pytest.mark.parametrize("kind", ["ours"])
+def test_links_are_followed_but_not_in_circles(kind, paths, tmp_path):
+    store = paths[0]
+    (store / "X/c").rename(tmp_path / "chunks")
+    (store / "X/c").symlink_to(tmp_path / "chunks")
+    # A second `ln -s store link` leaves such a link.
+    (store / store.name).symlink_to(store)
+    matrix = open_matrix(store)
+    assert_array_equal(matrix.to_numpy(), calls(0))
+    rewrite(KINDS[kind], *paths)
+    with pytest.raises(StoreError, match="has changed"):
+        matrix.to_numpy()
+
+
+@pytest.mark.parametrize("reader", [lambda z: z.__getitem__, lambda z: partial(np.take, z, axis=0)])
+def test_a_store_within_a_tasks_function_is_pinned(reader, tmp_path):
+    array = zarr.create_array(tmp_path / "s", data=calls(0))
+    part = dask.delayed(reader(array))(np.arange(40))
+    matrix = open_matrix(da.from_delayed(part, array.shape, array.dtype))
+    assert_array_equal(matrix.to_numpy(), calls(0))
+    shutil.rmtree(tmp_path / "s")
+    with pytest.raises(StoreError, match="cannot be found"):
+        matrix.to_numpy()
