@@ -25,7 +25,9 @@ class ColumnSelectorMixin(SelectorMixin, MatrixEstimator):
         """
         matrix, found = self._find_columns(X, self.get_support(indices=True))
         if is_instance(X, "dask.array", "Array"):
-            return X[:, found].rechunk({1: -1})
+            # The source's copy of the array notices a store that a worker cannot see.
+            checked: Any = matrix.source
+            return checked.array[:, found].rechunk({1: -1})
         wants_frame = transforms_to_frame(self)
         if wants_frame and is_instance(X, "pandas", "DataFrame"):
             return X.iloc[:, found]

@@ -16,6 +16,8 @@ from distsel.engine import Job
 
 MOST_DRAWS = 2000
 """How often a function is asked for negatives, so that a fit ends even if none passes."""
+# What a column's sums and statistics take, even if it is empty.
+_SUMMARY_BYTES = 100
 # Up to this size, a stored or computed matrix is sooner sent to workers than read for each stage.
 _MOST_LOADED_BYTES = 2**27
 _FEW_CELLS = 2**15
@@ -84,7 +86,11 @@ def read_once(job: Job, training: Training) -> tuple[ColumnSource, np.ndarray]:
     source = training.source
     size = source.shape[0] * source.shape[1] * source.cell_bytes
     load = source.portable and size <= min(_MOST_LOADED_BYTES, job.driver_budget / 16)
-    placement = job.place(source, job.split(source), keep=False)
+    n_rows, n_columns = source.shape
+    # The means are held twice while they are joined.
+    job.require_driver_memory(16 * n_columns, f"A cascade on {n_columns:,} features")
+    cell_bytes = source.cell_bytes + _SUMMARY_BYTES / n_rows if source.sparse else None
+    placement = job.place(source, job.split(source, cell_bytes=cell_bytes), keep=False)
     lanes = placement.scan("average columns", average_columns, training.weights, load)
     placement.release()
     _, means, blocks = zip(*sorted(block for lane in lanes for block in lane), strict=True)

@@ -123,13 +123,17 @@ class StumpSearch:
         pooled = cells_per_column(source) * n_columns if self._whole else self._most_wanted * n_rows
         per_pass = _BYTES_PER_ROW * n_rows + 2 * pooled * CELL_BYTES
         job.require_driver_memory(per_pass, f"Boosting on {n_rows:,} rows")
+        bounds = min(_BYTES_PER_COLUMN * n_columns / n_lanes, job.thread_budget / 4)
+        if source.sparse:
+            # With a cell or two in each column, the bounds outweigh the matrix.
+            bounds = _BYTES_PER_COLUMN * min(n_columns, source.n_stored()) / n_lanes
         self._placement = job.place(
             source,
             regions,
             Indexer(self.rows, self._screen_error, binned, keep_values),
             kept_bytes=widths * (per_column + stored * keep_values),
             scratch_bytes=per_pass
-            + min(_BYTES_PER_COLUMN * n_columns / n_lanes, job.thread_budget / 4)
+            + bounds
             + 2 * widths.max() * in_making
             + min(BATCH_BYTES, stored * widths.max()),
             keep=not self._whole,

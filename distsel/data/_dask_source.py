@@ -45,13 +45,15 @@ class DaskSource(ColumnSource):
     """
 
     def __init__(self, array: Any, frame: Any = None) -> None:
+        from dask.array.utils import meta_from_array
+
         self._frame = frame
         array, self.asks_cluster = _pin_stores(array)
         if np.isnan(array.shape).any():
             # Finding the sizes works in place, and the caller's array must stay as it was.
             array = watched(array.copy().compute_chunk_sizes)
         self.array, self.shape, self.dtype = array, array.shape, array.dtype
-        self.sparse = hasattr(array._meta, "tocsc")
+        self.sparse = hasattr(meta_from_array(array), "tocsc")
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_frame": None}

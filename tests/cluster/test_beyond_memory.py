@@ -1,6 +1,7 @@
 """Fits keep to their memory limit. tracemalloc counts what NumPy and Python allocate."""
 
 import tracemalloc
+from contextlib import suppress
 
 import dask
 import numpy as np
@@ -93,6 +94,21 @@ def test_a_selection_keeps_to_the_limit_whatever_its_shape(name, matrix):
     model, peak = measured(lambda: clone(SELECTORS[name]).fit(matrix, y))
     assert peak < LIMIT
     assert_array_equal(model.selected_, expected.selected_)
+
+
+@pytest.mark.parametrize("per_row", [100, 4000])
+@pytest.mark.parametrize(
+    "model", [distsel.StumpBoostClassifier(2), distsel.CascadeClassifier(n_stages=1)]
+)
+def test_boosting_on_mostly_empty_columns_keeps_to_the_limit_or_is_refused(model, per_row):
+    X, y = words(500, per_row, 20_000_000), np.arange(500) % 2
+    clone(model).fit(X[:, :200_000], y)
+
+    def attempt():
+        with suppress(MemoryPlanError):
+            clone(model).fit(X, y)
+
+    assert measured(attempt)[1] < LIMIT
 
 
 def test_all_that_follows_a_fit_is_as_frugal_with_empty_columns(tmp_path):

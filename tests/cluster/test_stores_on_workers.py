@@ -108,3 +108,15 @@ def test_futures_that_are_gone_are_not_blamed_on_memory(client):
     client.cancel(parts)
     with pytest.raises(RuntimeError, match="futures in a Dask array or frame are gone"):
         ForwardSVMSelector(4).fit(matrix, y)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_lazy_transform_never_reads_an_unseen_store_as_zeros(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    zarr.create_array(tmp_path / "x.zarr", data=X, chunks=(20, 20))
+    model = ForwardSVMSelector(4).fit(X, y)
+    seen = model.transform(da.from_zarr(tmp_path / "x.zarr"))
+    assert_array_equal(seen.compute(), model.transform(X))
+    unseen = model.transform(da.from_zarr("/proc/self/cwd/x.zarr"))
+    with pytest.raises(OSError, match="cannot be found"):
+        unseen.compute()
