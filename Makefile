@@ -41,6 +41,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable .
 	touch $@
 
+# On Python 3.11, the newest anndata would hold pandas back at version 2.
 $(VENV)/.installed-test: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --editable ".[test]"
+	$(INSTALL) --editable ".[test]" "pandas>=3"
 	touch $@ $(VENV)/.installed
