@@ -154,6 +154,7 @@ class Job:
         regions: Sequence[Region],
         prepare: Prepare = _read_narrow,
         *,
+        constants: Any = None,
         kept_bytes: Sequence[float] | np.ndarray | None = None,
         scratch_bytes: float | None = None,
         keep: bool = True,
@@ -166,6 +167,8 @@ class Job:
         prepare : `prepare(source, region)` makes a block's data, on its worker, from the lazy
             source of its rectangle. By default it reads a `Block`, which in a joined
             matrix has the dtype of its own part.
+        constants : what every scan needs and none changes, such as the weights of folds. Each
+            worker is sent it once, and scans read it as `slot.constants`.
         kept_bytes : the size of each block's data, if not that of its stored cells.
             Work is dealt out in proportion to it.
         scratch_bytes : what one thread needs besides the kept blocks. By default, three blocks.
@@ -187,7 +190,7 @@ class Job:
 
         never = self._workers.budget * 2.0**20
         claims = np.zeros_like(costs) if free else costs if keep else np.full_like(costs, never)
-        layout = Layout(regions, prepare, claims, spill, _shared_chunks(source, regions))
+        layout = Layout(regions, prepare, constants, claims, spill, _shared_chunks(source, regions))
         shelves = self._workers.place(source, layout, costs, scratch + self._reserved)
         placement = Placement(self._record, regions, shelves, costs)
         self._stack.callback(placement.release)

@@ -55,6 +55,7 @@ class Layout:
 
     regions: Sequence[Region]
     prepare: Prepare
+    constants: Any
     kept_bytes: np.ndarray
     spill: bool
     shared_chunks: np.ndarray | None
@@ -95,6 +96,7 @@ class Slot:
     ----------
     index : the block's position among the placement's regions.
     region, source : its rectangle, and the lazy source of just that rectangle.
+    constants : what the placement was given for all its blocks. Threads share it: never change it.
     kept : whether `data` stays in memory between scans. If not, it is made again for each.
     notes : a place for small results, such as column statistics, that outlive streamed data.
         They are lost when the block moves to another worker, so a scan must be able to redo them.
@@ -105,6 +107,7 @@ class Slot:
     ) -> None:
         self.index, self.region = index, layout.regions[index]
         self.source = source.subset(self.region.rows, self.region.columns)
+        self.constants = layout.constants
         self.kept = LEDGER.claim(self, int(layout.kept_bytes[index]), budget)
         self.notes: dict[str, Any] = {}
         self._prepare = layout.prepare

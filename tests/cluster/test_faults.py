@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
+import numpy as np
 import pytest
 from distributed import Client, get_task_stream
 
@@ -133,6 +134,29 @@ def test_a_retired_worker_hands_over_and_a_late_one_takes_its_share(cluster, cli
         wait_until(lambda: len(shares()) == 2)
         assert shares() == even
     assert even[0] > 1800
+
+
+def test_constants_are_sent_once_and_reach_a_worker_that_replaces_another(cluster, client, store):
+    weights = np.random.default_rng(0).random(store.shape[0])
+
+    def weighted_total(slots):
+        return sum((slot.constants["weights"] @ slot.source.read()).sum() for slot in slots)
+
+    def count_scans(slots):
+        # A copy that came with each task would forget the scans before.
+        seen = next(slots).constants["seen"]
+        seen.append(None)
+        return len(seen)
+
+    total = pytest.approx((weights @ store.source.read()).sum())
+    with Job("test") as job:
+        constants = {"weights": weights, "seen": []}
+        placement = job.place(store.source, job.split(store.source), constants=constants)
+        assert [placement.scan("count", count_scans) for _ in range(2)] == [[1, 1], [2, 2]]
+        assert sum(placement.scan("add", weighted_total)) == total
+        client.restart_workers(list(client.nthreads())[:1])
+        wait_until(lambda: len(placement.scan("add", weighted_total)) == 2)
+        assert sum(placement.scan("add", weighted_total)) == total
 
 
 def test_a_cluster_with_no_workers_waits_and_says_so(cluster, client, store, expected, caplog):
