@@ -39,6 +39,7 @@ from distsel.data._sources import (
 from distsel.data._sparse_block import fetched_bytes
 from distsel.data._sparse_source import SparseSource, with_lines
 from distsel.data._stamps import PinnedFile, StoreError
+from distsel.data._standardized import Standardized
 from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_pinned
 from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
 
@@ -60,6 +61,7 @@ __all__ = [
     "PinnedFile",
     "SparseColumn",
     "SparseSource",
+    "Standardized",
     "StoreError",
     "StoredCscSource",
     "Subset",

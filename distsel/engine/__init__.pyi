@@ -6,6 +6,7 @@ from ._panels import count_missing, missing_in, panels, smallest_dtype
 from ._parallel import in_order
 from ._plan import MemoryPlanError, Region, require_memory
 from ._progress import Progress, ProgressBar
+from ._ranking import Ranking
 from ._settings import local_threads
 from ._shelf import Slot
 from ._spool import Band, Spool, spool_array, spool_compressed_rows
@@ -19,6 +20,7 @@ __all__ = [
     "Placement",
     "Progress",
     "ProgressBar",
+    "Ranking",
     "Region",
     "Slot",
     "Spool",
