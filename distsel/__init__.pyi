@@ -6,7 +6,7 @@ from .io import open_matrix, write_matrix
 from .lda import FisherDiscriminant
 from .mkl import MultipleKernelSVC
 from .model_files import load_model, save_model
-from .svm import ForwardSVMSelector, ForwardSVMSelectorCV, StabilitySelector
+from .selectors import ForwardSVMSelector, ForwardSVMSelectorCV, StabilitySelector
 
 __version__: str
 __all__ = [

@@ -46,9 +46,12 @@ def write_archive(file: IO[bytes], contents: Any, *, compress: bool = False) -> 
     (np.savez_compressed if compress else np.savez)(file, **arrays)
 
 
-def read_archive(file: IO[bytes], records: Iterable[type]) -> Any:
-    """Read what `write_archive` wrote. It can build only these dataclasses and those within."""
-    known = {record.__name__: record for root in records for record in _records_in(root)}
+def read_archive(file: IO[bytes], records: Iterable[type] | None) -> Any:
+    """Read what `write_archive` wrote. It can build only these dataclasses and those within.
+
+    With None for `records`, every dataclass comes as a dict of its fields.
+    """
+    known = {record.__name__: record for root in records or () for record in _records_in(root)}
 
     with np.load(file, allow_pickle=False) as arrays:
 
@@ -65,7 +68,8 @@ def read_archive(file: IO[bytes], records: Iterable[type]) -> Any:
                 case {"dict": pairs}:
                     return dict(decode(pairs))
                 case {"record": name, "fields": fields}:
-                    return known[name](**{key: decode(item) for key, item in fields.items()})
+                    build = dict if records is None else known[name]
+                    return build(**{key: decode(item) for key, item in fields.items()})
             return node
 
         return decode(json.loads(arrays[_CONTENTS].tobytes()))

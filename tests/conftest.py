@@ -28,7 +28,7 @@ def quick_workers():
     """Fork workers from a process that has done their imports, which take seconds."""
     with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
         get_mp_context()
-        packages = [f"{method}._blocks" for method in ("svm", "boost", "mkl", "lda")]
+        packages = [f"{method}._blocks" for method in ("selection", "boost", "mkl", "lda")]
         packages += ["_base", "data._sums", "io.formats._zarr"]
         multiprocessing.set_forkserver_preload(["distributed", *(f"distsel.{p}" for p in packages)])
         yield

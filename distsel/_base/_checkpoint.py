@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,8 +17,9 @@ from distsel._base._training import Training
 from distsel.data import Block, ColumnSource, read_block
 from distsel.engine import Job, Region, Slot
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FILE_NAME = "checkpoint.npz"
+_ADVICE = "Delete it or choose another checkpoint_dir."
 # What `cv` does to the rounds is in the splits, and `scoring` only acts after them.
 _IRRELEVANT_SETTINGS = {"verbose", "checkpoint_dir", "cv", "scoring"}
 
@@ -35,34 +36,41 @@ class Checkpoint:
         self._identity = {
             "estimator": type(estimator).__name__,
             "data": _digest(_fingerprint(job, training.source)),
-            "labels": _digest([training.classes.astype(str), training.codes]),
+            "labels": _digest(training.outcome.fingerprint()),
             "sample weights": _digest(training.weights),
             "splits of the rows": _digest(splits),
         }
         self._settings = _settings(estimator)
 
-    def load(self, state_type: type[_State]) -> _State | None:
+    def load(
+        self, state_type: type[_State], from_format_1: Callable[[Any], _State] | None = None
+    ) -> _State | None:
+        """The saved state. `from_format_1` makes one from the plain dicts of that format."""
         if not self._path.exists():
             return None
-        advice = "Delete it or choose another checkpoint_dir."
-        try:
-            with self._path.open("rb") as file:
-                header = read_archive(file, [state_type])
-        except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
-            problem = "is damaged, or is another estimator's"
-            raise ValueError(f"The checkpoint {self._path} {problem}. {advice}") from error
+        header = self._read(None)
         if header["format"] > FORMAT_VERSION:
-            raise ValueError(f"The checkpoint {self._path} is from a newer distsel. {advice}")
+            raise ValueError(f"The checkpoint {self._path} is from a newer distsel. {_ADVICE}")
         # A setting that is newer than the checkpoint had its default then.
         then = self._defaults | header["settings"]
         changed = [name for name, value in self._identity.items() if header[name] != value]
-        changed += [f"setting {name}" for name, now in self._settings.items() if then[name] != now]
+        if "estimator" not in changed:
+            changed += [f"setting {key}" for key, now in self._settings.items() if then[key] != now]
         if changed:
             raise ValueError(
                 f"The checkpoint {self._path} is from a fit with different {', '.join(changed)}."
-                f" {advice}"
+                f" {_ADVICE}"
             )
-        return header["state"]
+        if header["format"] == 1 and from_format_1:
+            return from_format_1(header["state"])
+        return self._read([state_type])["state"]
+
+    def _read(self, records: list[type] | None) -> dict[str, Any]:
+        try:
+            with self._path.open("rb") as file:
+                return read_archive(file, records)
+        except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"The checkpoint {self._path} is damaged. {_ADVICE}") from error
 
     def save(self, state: Any) -> None:
         contents = {"format": FORMAT_VERSION, "settings": self._settings, "state": state}

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from distsel._base._outcomes import Classes, Outcome
 from distsel._base._recording import record_data
 from distsel._base._sklearn import check_parameters
 from distsel._base._training import Training, read_training
@@ -32,8 +33,11 @@ class MatrixEstimator(BaseEstimator):
         tags.target_tags.required = True
         return tags
 
+    def _outcome_type(self, y: Any) -> type[Outcome]:
+        return Classes
+
     def _start_fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Training:
-        """Check parameters and inputs, and set `classes_`, `n_features_in_` and the names."""
+        """Check parameters and inputs, and set `n_features_in_`, the names and any `classes_`."""
         check_parameters(self)
         matrix = _non_empty(X)
         record_data(matrix.source)
@@ -47,10 +51,12 @@ class MatrixEstimator(BaseEstimator):
             message = f"{absent.sum():,} of the samples have no label, and are left out."
             warnings.warn(message, stacklevel=4)
             sample_weight = ~absent
-        training = read_training(matrix, y, sample_weight)
+        training = read_training(matrix, y, sample_weight, self._outcome_type(y))
         for fitted in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, fitted)
-        self.classes_, self.n_features_in_ = training.classes, matrix.shape[1]
+        self.n_features_in_ = matrix.shape[1]
+        if isinstance(training.outcome, Classes):
+            self.classes_ = training.outcome.classes
         if matrix.feature_names is not None:
             self.feature_names_in_ = matrix.feature_names
         if matrix.variants is not None:

@@ -39,17 +39,19 @@ def run_rounds(
     solve: Callable[[_State | None], Iterator[_State]],
     state_type: type[_State],
     splits: Any = None,
+    from_format_1: Callable[[Any], _State] | None = None,
 ) -> _State:
     """Run a solver to its end, and return its last state.
 
     `solve(start)` yields a state per round. `start` is None, or a state from the estimator's
     `checkpoint_dir`, from which it must reach the same end. From a final state it yields nothing.
     `splits` are any subsets of rows that the fit works on, which a checkpoint must share too.
+    `from_format_1` is for a state whose fields have changed since that format of checkpoints.
     """
     checkpoint = state = None
     if estimator.checkpoint_dir is not None:
         checkpoint = Checkpoint(estimator, job, training, splits)
-        if state := checkpoint.load(state_type):
+        if state := checkpoint.load(state_type, from_format_1):
             job.resume(state.progress())
     for state in solve(state):  # noqa: B020
         if checkpoint:

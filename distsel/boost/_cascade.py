@@ -142,16 +142,18 @@ class CascadeClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
             pass the stages so far are used. It is asked at most 2,000 times.
         """
         training = self._start_fit(X, y, sample_weight)
-        if len(training.classes) > 2:
+        if len(self.classes_) > 2:
             raise ValueError(
-                f"Only binary classification is supported, but y has {len(training.classes)}"
+                f"Only binary classification is supported, but y has {len(self.classes_)}"
                 " classes. StumpBoostClassifier takes any number."
             )
         if negatives is not None and not callable(negatives):
             raise TypeError(f"negatives must be a function, not {type(negatives).__name__}.")
         with Job("cascade", verbose=self.verbose) as job:
             source, means = read_once(job, training)
-            count = self.n_negatives or max(2 * int(training.codes.sum()), _FEWEST_NEGATIVES)
+            count = self.n_negatives or max(
+                2 * int(training.outcome.codes.sum()), _FEWEST_NEGATIVES
+            )
 
             def solve(start: CascadeState | None) -> Iterator[CascadeState]:
                 start = start or CascadeState(self.n_stages, draw_seed(self.random_state))
@@ -160,7 +162,7 @@ class CascadeClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
 
             state = run_rounds(self, job, training, solve, CascadeState)
         self.stages_, self.stop_reason_ = state.stages, state.stop_reason
-        positives = np.flatnonzero(training.codes)
+        positives = np.flatnonzero(training.outcome.codes)
         passes = run_stages(self.stages_, source.subset(positives)) > 0
         self.detection_rate_ = float(np.average(passes, weights=training.weigh()[positives]))
         return self

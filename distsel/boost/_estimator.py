@@ -147,10 +147,10 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
         """Boost on any matrix. `y` may be left out if `X` is a `FeatureMatrix` with labels."""
         training = self._start_fit(X, y, sample_weight)
         for name, off in ("screen_error", None), ("rebalance", False), ("vote_threshold", 0.5):
-            if len(training.classes) > 2 and getattr(self, name) != off:
+            if len(training.outcome.classes) > 2 and getattr(self, name) != off:
                 raise ValueError(
                     f"{name}={getattr(self, name)} is for two classes only, but y has"
-                    f" {len(training.classes)}."
+                    f" {len(training.outcome.classes)}."
                 )
         with Job("boost", verbose=self.verbose) as job:
             state = run_rounds(
@@ -172,14 +172,19 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
         from distsel.boost._search import StumpSearch
 
         seed = start.seed if start else draw_seed(self.random_state)
-        source, codes, weights, validation = training.source, training.codes, training.weights, None
+        source, codes, weights, validation = (
+            training.source,
+            training.outcome.codes,
+            training.weights,
+            None,
+        )
         if self.n_iter_no_change is not None:
             kept, validation = self._hold_out(training, seed, self.n_iter_no_change)
             source, codes = source.subset(kept), codes[kept]
             weights = None if weights is None else weights[kept]
         turns, total = [Turn(self.n_estimators, None)], self.n_estimators
         if not self._boosts_together(start):
-            count = min(len(training.classes), total)
+            count = min(len(training.outcome.classes), total)
             turns = [Turn(len(range(code, total, count)), code) for code in range(count)]
         if start and len(start.finished) == len(turns):
             return
@@ -197,9 +202,9 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
         return len(self.classes_) <= most
 
     def _hold_out(self, training: Training, seed: int, patience: int) -> tuple[Any, Validation]:
-        rng, is_held = np.random.default_rng(seed), np.zeros(len(training.codes), bool)
-        for code, label in enumerate(training.classes.tolist()):
-            members = rng.permutation(np.flatnonzero(training.codes == code))
+        rng, is_held = np.random.default_rng(seed), np.zeros(len(training.outcome.codes), bool)
+        for code, label in enumerate(training.outcome.classes.tolist()):
+            members = rng.permutation(np.flatnonzero(training.outcome.codes == code))
             if len(members) < 2:
                 raise ValueError(
                     f"Class {label!r} has one sample, so n_iter_no_change cannot hold any out."
@@ -207,8 +212,8 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
             count = np.clip(round(self.validation_fraction * len(members)), 1, len(members) - 1)
             is_held[members[:count]] = True
         held = np.flatnonzero(is_held)
-        codes, weights = training.codes[held], training.weigh()[held]
-        weights = weights / (len(training.classes) * np.bincount(codes, weights))[codes]
+        codes, weights = training.outcome.codes[held], training.weigh()[held]
+        weights = weights / (len(training.outcome.classes) * np.bincount(codes, weights))[codes]
         validation = Validation(training.source.subset(held), codes, weights, patience)
         return np.flatnonzero(~is_held), validation
 

@@ -117,9 +117,9 @@ class MatrixSupplier:
     ) -> None:
         self._source, self._weights, self._means = source, training.weights, means
         self._n_negatives, self._draw = n_negatives, draw
-        self._positives = np.flatnonzero(training.codes)
-        self._alive = np.flatnonzero(training.codes == 0)
-        self._ranks = np.random.default_rng(seed).permutation(len(training.codes))
+        self._positives = np.flatnonzero(training.outcome.codes)
+        self._alive = np.flatnonzero(training.outcome.codes == 0)
+        self._ranks = np.random.default_rng(seed).permutation(len(training.outcome.codes))
         self._drawn: list[ColumnSource] = []
         self._n_draws = self._n_applied = 0
 

@@ -10,7 +10,7 @@ from distsel.data._coerce import (
     may_be_row_numbers,
     read_block,
 )
-from distsel.data._columns import Column, SparseColumn
+from distsel.data._columns import Columns, Moments
 from distsel.data._dask_source import set_watcher
 from distsel.data._genotypes import BedSource, CallsSource
 from distsel.data._joined import Joined
@@ -50,16 +50,16 @@ __all__ = [
     "BedSource",
     "Block",
     "CallsSource",
-    "Column",
     "ColumnSource",
     "ColumnStatistics",
+    "Columns",
     "FeatureMatrix",
     "Flipped",
     "Index",
     "Joined",
+    "Moments",
     "NpySource",
     "PinnedFile",
-    "SparseColumn",
     "SparseSource",
     "Standardized",
     "StoreError",

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel.data._columns import Column
+from distsel.data._columns import Cells, Columns
 from distsel.data._sources import ALL, ColumnSource, Index
 
 TILE_CELLS = 2**17
@@ -67,9 +67,14 @@ class Block(ABC):
             raise self.infinity_error(row, np.arange(self.shape[1])[columns][column])
         return values
 
-    def columns(self, columns: np.ndarray) -> list[Column]:
+    def columns(self, positions: np.ndarray, indices: np.ndarray) -> Columns:
+        """The columns at these positions, which have these indices in the whole matrix."""
+        cells = zip(indices.tolist(), self._column_cells(positions), strict=True)
+        return Columns(self.shape[0], dict(cells))
+
+    def _column_cells(self, columns: np.ndarray) -> list[Cells]:
         """What `to_float` gives, column by column, in the narrowest float that holds the cells."""
-        return list(np.ascontiguousarray(self.to_float(columns, self._float_type).T))
+        return list(map(Cells, np.ascontiguousarray(self.to_float(columns, self._float_type).T)))
 
     @property
     def _float_type(self) -> np.dtype:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from distsel.data._blocks import Block, cell_bits
-from distsel.data._columns import Column, SparseColumn
+from distsel.data._columns import Cells
 from distsel.data._sources import ALL, ColumnSource, Index, stored_cells
 from distsel.data._sparse_source import with_lines
 
@@ -32,10 +32,10 @@ class SparseBlock(Block):
         )
         return dense.T
 
-    def columns(self, columns: np.ndarray) -> list[Column]:
+    def _column_cells(self, columns: np.ndarray) -> list[Cells]:
         if self.shape[0] < _LONG_COLUMN:
-            return super().columns(columns)
-        taken: list[Column] = []
+            return super()._column_cells(columns)
+        taken = []
         for column in columns:
             cells = slice(*self.values.indptr[column : column + 2])
             rows, stored = self.values.indices[cells], self.values.data[cells]
@@ -44,7 +44,7 @@ class SparseBlock(Block):
             values = stored.astype(self._float_type)
             if self.source.missing is not None:
                 values[stored == self.source.missing] = np.nan
-            taken.append(SparseColumn(self.shape[0], rows, values))
+            taken.append(Cells(values, rows))
         return taken
 
     def _bit_sums(self, factors: np.ndarray, columns: slice) -> np.ndarray:

@@ -101,13 +101,13 @@ class FisherDiscriminant(
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the directions. `y` may be left out if `X` is a matrix with labels."""
         training = self._start_fit(X, y, sample_weight)
-        most = min(len(training.classes) - 1, self.n_features_in_)
+        most = min(len(self.classes_) - 1, self.n_features_in_)
         if (n_components := self.n_components or most) > most:
             raise ValueError(
-                f"n_components={n_components} is too many: {len(training.classes)} classes and"
+                f"n_components={n_components} is too many: {len(self.classes_)} classes and"
                 f" {self.n_features_in_:,} feature(s) give at most {most}."
             )
-        labels = Labels(training.codes, training.weights)
+        labels = Labels(training.outcome.codes, training.weights)
         priors = self._priors(labels.shares)
         shrinkage = None if self.shrinkage == "auto" else float(self.shrinkage or 0)
         with Job("discriminant") as job:

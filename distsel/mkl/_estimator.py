@@ -141,8 +141,8 @@ class MultipleKernelSVC(MatrixClassifierMixin, MatrixEstimator):
         """Learn the weights and the SVM. `y` may be left out if `X` is a matrix with labels."""
         training = self._start_fit(X, y, sample_weight)
         bank = build_bank(self.kernels, self.feature_groups)
-        signs = training.signs()
-        costs = self.C * training.weigh(self.class_weight)
+        signs = training.outcome.signs()
+        costs = self.C * training.outcome.weigh(training.weigh(), self.class_weight)
 
         with Job("learn kernels", verbose=self.verbose) as job:
             require_room(job, len(costs))

@@ -207,9 +207,8 @@ def _read(file: IO[bytes]) -> tuple[str, dict[str, Any]]:
             f"This {name} of format {header['format']} is from a newer release than this one, which"
             f" reads up to format {FORMAT_VERSION}. Upgrade distsel."
         )
-    kind = KINDS[name]
     file.seek(0)
-    return name, read_archive(file, [kind.find(kind.record)] if kind.record else [])
+    return name, read_archive(file, KINDS[name].records())
 
 
 def _build(name: str, contents: dict[str, Any]) -> Any:

@@ -16,7 +16,7 @@ class Kind(NamedTuple):
     ----------
     package : where in distsel the class is.
     columns : the attribute with the columns that prediction reads, or None if it reads all.
-    record : the dataclass in that package which its attributes hold, with any within that.
+    record : where the dataclass is which its attributes hold, with any within that.
     """
 
     package: str
@@ -26,16 +26,19 @@ class Kind(NamedTuple):
     def find(self, name: str) -> Any:
         return resolve_name(f"distsel.{self.package}.{name}")
 
+    def records(self) -> list[type]:
+        return [resolve_name(f"distsel.{self.record}")] if self.record else []
+
 
 KINDS = {
-    "CascadeClassifier": Kind("boost", "features_", "_stages.Stage"),
-    "CascadeDetector": Kind("vision", record="_cascade.Cascade"),
+    "CascadeClassifier": Kind("boost", "features_", "boost._stages.Stage"),
+    "CascadeDetector": Kind("vision", record="vision._cascade.Cascade"),
     "FisherDiscriminant": Kind("lda"),
-    "ForwardSVMSelector": Kind("svm", "selected_", "_classifier.SVMClassifier"),
-    "ForwardSVMSelectorCV": Kind("svm", "selected_", "_classifier.SVMClassifier"),
-    "MultipleKernelSVC": Kind("mkl", "_model.columns", "_model.Model"),
-    "StabilitySelector": Kind("svm", "selected_"),
-    "StumpBoostClassifier": Kind("boost", "features_", "_stumps.Stumps"),
+    "ForwardSVMSelector": Kind("selectors", "selected_", "svm._classifier.SVMClassifier"),
+    "ForwardSVMSelectorCV": Kind("selectors", "selected_", "svm._classifier.SVMClassifier"),
+    "MultipleKernelSVC": Kind("mkl", "_model.columns", "mkl._model.Model"),
+    "StabilitySelector": Kind("selectors", "selected_"),
+    "StumpBoostClassifier": Kind("boost", "features_", "boost._stumps.Stumps"),
 }
 
 

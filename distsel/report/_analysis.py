@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from distsel.data import FeatureMatrix
-from distsel.svm import ForwardSVMSelector, ForwardSVMSelectorCV, StabilitySelector
+from distsel.selectors import ForwardSVMSelector, ForwardSVMSelectorCV, StabilitySelector
 
 # Either of two tests can show a signal, so each gets half of the usual 5%.
 _SIGNIFICANT = 0.025

@@ -1,6 +1,1 @@
-"""Forward feature selection for support vector machines."""
-
-import lazy_loader
-
-# The names in __init__.pyi load on first use, so that a worker need not import scikit-learn.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+"""What only an SVM has: the patent's strategies, the RBF search, and the kernel classifier."""

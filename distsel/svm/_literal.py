@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from distsel.svm._linear import Problem
-from distsel.svm._queries import Query, linear_query, quality_unit
-from distsel.svm._search import Fetch, Goal, Search, Selection
-from distsel.svm._shortlist import Ranking
-
-_HALVINGS = 4
-_LARGEST_SUBSET = 1024
+from distsel.engine import Ranking
+from distsel.selection._problem import Problem
+from distsel.selection._queries import Query, linear_query, quality_unit
+from distsel.selection._search import Fetch, Goal, Search, Selection
+from distsel.selection._settings import SETTINGS
 
 
 def subset_sizes(goal: Goal, n_features: int) -> list[int]:
     """The q of each round: it halves down to the goal, in no more rounds than are allowed."""
-    doubled = (goal.count * 2**power for power in range(_HALVINGS, 0, -1))
-    sizes = [size for size in doubled if size < min(n_features, _LARGEST_SUBSET + 1)]
+    doubled = (goal.count * 2**power for power in range(SETTINGS.halvings, 0, -1))
+    sizes = [size for size in doubled if size < min(n_features, SETTINGS.largest_subset + 1)]
     return [*sizes, goal.count][-goal.max_iter :]
 
 
@@ -28,7 +26,11 @@ class RerankSearch(Search):
     ) -> None:
         super().__init__(problem, goal, scaling)
         self._sizes = subset_sizes(goal, n_features)
-        size = min(max(n_features // 100, 1), self._sizes[0], _LARGEST_SUBSET)
+        size = min(
+            max(int(n_features * SETTINGS.first_subset_share), 1),
+            self._sizes[0],
+            SETTINGS.largest_subset,
+        )
         drawn = np.random.default_rng(seed).choice(n_features, size, replace=False)
         self.initial = np.setdiff1d(drawn, problem.forced)
 
@@ -36,7 +38,7 @@ class RerankSearch(Search):
         return Selection(self.initial, self.train_on(self.initial, fetch), (len(self.initial),))
 
     def query(self, selection: Selection, fetch: Fetch) -> Query:
-        count, duals = self._sizes[selection.n_iter], self.problem.spread(self.duals(selection))
+        count, duals = self._sizes[selection.n_iter], self.problem.spread(selection.fit.residuals)
         return linear_query(duals, count, count, self.problem.forced, scaling=self.scaling)
 
     def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
@@ -44,20 +46,22 @@ class RerankSearch(Search):
 
     def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
         best = self._best(selection, ranking)
-        chosen, solution = best.indices, self.train_on(best.indices, fetch)
+        chosen, fit = best.indices, self.train_on(best.indices, fetch)
         if done := len(chosen) <= self.goal.count:
-            chosen = chosen[np.argsort(-best.quality, kind="stable")]
+            chosen = best.best_first().indices
         sizes = (*selection.sizes, len(chosen))
-        return Selection(chosen, solution, sizes, done)
+        return Selection(chosen, fit, sizes, done)
 
     def largest_round(self) -> int:
-        return min(self._sizes[0], _LARGEST_SUBSET) if self.goal.threshold else self._sizes[0]
+        return (
+            min(self._sizes[0], SETTINGS.largest_subset) if self.goal.threshold else self._sizes[0]
+        )
 
     def _best(self, selection: Selection, ranking: Ranking) -> Ranking:
         best = ranking.best(self._sizes[selection.n_iter])
         if self.goal.threshold is None:
             return best
-        return best.take(np.flatnonzero(best.quality > self.goal.threshold))
+        return best.take(np.flatnonzero(best.scores > self.goal.threshold))
 
 
 class ShrinkSearch(RerankSearch):
@@ -67,6 +71,6 @@ class ShrinkSearch(RerankSearch):
         if selection.n_iter == 0:
             return None
         design, _ = self.problem.design(fetch(selection.chosen))
-        products = design.correlate(selection.solution.pull)[:, 1:]
-        quality = (products**2).sum(axis=0) / quality_unit(self.duals(selection))
+        products = design.rmatvec(selection.fit.residuals)[:, 1:]
+        quality = (products**2).sum(axis=0) / quality_unit(selection.fit.residuals)
         return Ranking(selection.chosen, quality.astype(np.float32))

@@ -14,17 +14,15 @@ import numpy as np
 
 from distsel._kernels import fit_svm
 from distsel.data import Block, ColumnStatistics
-from distsel.svm._linear import Problem, Solution
-from distsel.svm._queries import NO_COLUMNS, Query
-from distsel.svm._search import Fetch, Goal, Search, Selection
-from distsel.svm._shortlist import Ranking
+from distsel.engine import Ranking
+from distsel.selection._problem import Problem
+from distsel.selection._queries import NO_COLUMNS, Query
+from distsel.selection._search import Fetch, Goal, Search, Selection
+from distsel.selection._settings import SETTINGS
+from distsel.selection._shortlist import shortlist
+from distsel.selection._solver import Fit
+from distsel.selection.losses import SquaredHinge
 
-SEARCH_ROWS = 2000
-"""W has a cell for each pair of rows, so a search looks at a sample of at most this many."""
-
-_SERIES_TERMS = 4
-_POOL = 48
-_RESCORED = 3
 _TILE_COLUMNS = 256
 
 
@@ -36,22 +34,23 @@ def gaussian_gram(left: np.ndarray, right: np.ndarray, gamma: float) -> np.ndarr
     return np.exp(exponent, out=exponent)
 
 
-def sample_rows(problem: Problem, most: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """At most so many rows, with the classes as even as can be, and costs that make up for it."""
-    if len(problem.costs) <= most:
-        return np.arange(len(problem.costs)), problem.costs
+def sample_rows(problem: Problem, most: int, seed: int) -> tuple[np.ndarray, ...]:
+    """At most so many rows, with classes as even as can be; their signs; and costs to match."""
+    assert isinstance(problem.loss, SquaredHinge)
+    codes, signs, costs = problem.outcome.bins(), problem.loss.signs, problem.loss.weights
+    if len(codes) <= most:
+        return np.arange(len(codes)), signs, costs
     rng = np.random.default_rng(seed)
-    codes = problem.signs[0] > 0 if len(problem.signs) == 1 else problem.signs.argmax(axis=0)
     turn = np.empty(len(codes))
     for code in np.unique(codes):
         turn[codes == code] = rng.permutation(np.count_nonzero(codes == code))
     rows = np.sort(np.argsort(turn, kind="stable")[:most])
     share = np.bincount(codes[rows]) / np.bincount(codes) * (len(codes) / most)
-    return rows, problem.costs[rows] / share[codes[rows].astype(int)]
+    return rows, signs[:, rows], costs[rows] / share[codes[rows]]
 
 
-def _search_gamma(n_columns: int) -> float:
-    return 4 / max(n_columns, 4)
+def kernel_gamma(n_columns: int) -> float:
+    return SETTINGS.rbf_gamma / max(n_columns, SETTINGS.rbf_gamma)
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class KernelQuery(Query):
 
     @property
     def gamma(self) -> float:
-        return _search_gamma(self.points.shape[1] + 1)
+        return kernel_gamma(self.points.shape[1] + 1)
 
     def price(self, block: Block, statistics: ColumnStatistics) -> np.ndarray:
         scores = np.empty(block.shape[1])
@@ -90,9 +89,9 @@ class KernelQuery(Query):
 
     def series_scores(self, z: np.ndarray) -> np.ndarray:
         """Σₚ φₚᵀ W φₚ for each column of z, with φₚ(z) = exp(−γz²) zᵖ √((2γ)ᵖ / p!)."""
-        z = np.clip(z, -4, 4).astype(np.float32)
+        z = np.clip(z, -SETTINGS.rbf_z_limit, SETTINGS.rbf_z_limit).astype(np.float32)
         term, scores = np.exp(-np.float32(self.gamma) * z * z), np.zeros(z.shape[1])
-        for power in range(_SERIES_TERMS):
+        for power in range(SETTINGS.rbf_series_terms):
             scores += np.einsum("ij,ij->j", term, self.pairs @ term, dtype=np.float64)
             term = term * z * np.float32(np.sqrt(2 * self.gamma / (power + 1)))
         return scores
@@ -108,21 +107,21 @@ class RbfSearch(Search):
 
     def __init__(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> None:
         super().__init__(problem, goal, scaling)
-        self._rows, self._costs = sample_rows(problem, SEARCH_ROWS, seed)
+        self._rows, self._signs, self._costs = sample_rows(problem, SETTINGS.rbf_search_rows, seed)
         self.sampled_rows = self._rows
 
-    def train_on(self, columns: np.ndarray, fetch: Fetch) -> Solution:
+    def train_on(self, columns: np.ndarray, fetch: Fetch) -> Fit:
         return self._train(self._points(columns, fetch), None)
 
     def query(self, selection: Selection, fetch: Fetch) -> KernelQuery:
         return self._query(selection, self._points(selection.chosen, fetch))
 
     def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
-        fresh = ranking.shortlist(self._pool_size(selection)).indices
-        return np.concatenate([self.problem.forced, selection.chosen, fresh])
+        fresh = shortlist(ranking, self._pool_size(selection)).indices
+        return self.problem.with_forced(selection.chosen, fresh)
 
     def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
-        candidates = ranking.shortlist(self._pool_size(selection)).indices
+        candidates = shortlist(ranking, self._pool_size(selection)).indices
         n_held = len(self.problem.forced) + len(selection.chosen)
         both = self._points(np.concatenate([selection.chosen, candidates]), fetch)
         points, pool = both[:, :n_held], both[:, n_held:]
@@ -130,14 +129,16 @@ class RbfSearch(Search):
         while len(selection.chosen) < target and len(candidates):
             query = self._query(selection, points)
             z = pool[self._support(selection)]
-            likely = np.sort(np.argsort(-query.series_scores(z), kind="stable")[:_RESCORED])
+            likely = np.sort(
+                np.argsort(-query.series_scores(z), kind="stable")[: SETTINGS.rbf_rescored]
+            )
             scores = np.array([query.exact_score(z[:, j]) for j in likely])
             best = likely[np.argmax(scores >= scores.max() - 1e-7)]
             points = np.column_stack([points, pool[:, best]])
             selection = replace(
                 selection,
                 chosen=np.append(selection.chosen, candidates[best]),
-                solution=self._train(points, self.duals(selection)[:, self._rows]),
+                fit=self._train(points, selection.fit.residuals[:, self._rows]),
             )
             candidates, pool = np.delete(candidates, best), np.delete(pool, best, axis=1)
         done = len(selection.chosen) == self.goal.count or len(selection.chosen) < target
@@ -145,37 +146,40 @@ class RbfSearch(Search):
 
     def largest_round(self) -> int:
         # Its Gram matrices take as much as a pool of this many columns would.
-        return max(2 * self.goal.count + 2 * _POOL, len(self._rows))
+        return max(2 * self.goal.count + 2 * SETTINGS.rbf_pool, len(self._rows))
+
+    def extra_bytes(self) -> int:
+        return 24 * min(len(self.problem.weights), SETTINGS.rbf_final_rows) ** 2
 
     def _target(self, selection: Selection, whole: bool = False) -> int:
         if whole or selection.n_iter + 1 >= self.goal.max_iter:
             return self.goal.count
-        return min(len(selection.chosen) * 3 // 2 + 1, self.goal.count)
+        return min(int(len(selection.chosen) * SETTINGS.rbf_growth) + 1, self.goal.count)
 
     def _pool_size(self, selection: Selection) -> int:
-        return _POOL + self._target(selection) - len(selection.chosen)
+        return SETTINGS.rbf_pool + self._target(selection) - len(selection.chosen)
 
     def _points(self, columns: np.ndarray, fetch: Fetch) -> np.ndarray:
-        z, _ = self.problem.z_scores(fetch(np.concatenate([self.problem.forced, columns])))
-        return z[:, self._rows].T
+        design, _ = self.problem.design(fetch(self.problem.with_forced(columns)))
+        return np.asfortranarray(design.to_numpy()[self._rows, 1:])
 
     def _support(self, selection: Selection) -> np.ndarray:
-        return np.flatnonzero(selection.solution.pull[:, self._rows].any(axis=0))
+        return np.flatnonzero(selection.fit.residuals[:, self._rows].any(axis=0))
 
     def _query(self, selection: Selection, points: np.ndarray) -> KernelQuery:
         support, problem = self._support(selection), self.problem
         rows = self._rows[support]
-        chosen = np.sort(np.concatenate([problem.forced, selection.chosen]))
+        chosen = np.sort(problem.with_forced(selection.chosen))
         count = self._pool_size(selection)
         return KernelQuery(
             *(self.scaling, chosen, NO_COLUMNS, count, 2 * count),
             rows=rows if problem.rows is None else problem.rows[rows],
             points=points[support],
-            duals=self.duals(selection)[:, rows],
+            duals=selection.fit.residuals[:, rows],
         )
 
-    def _train(self, points: np.ndarray, start: np.ndarray | None) -> Solution:
-        signs, duals = self.problem.signs[:, self._rows], np.zeros(self.problem.signs.shape)
+    def _train(self, points: np.ndarray, start: np.ndarray | None) -> Fit:
+        signs, duals = self._signs, np.zeros((len(self._signs), len(self.problem.weights)))
         objective = 0.0
         if points.shape[1] == 0:
             # With no column, any α that balances the classes is optimal: spread it evenly.
@@ -183,9 +187,9 @@ class RbfSearch(Search):
                 totals = np.bincount(y > 0, self._costs)
                 row[self._rows] = y * self._costs * (totals.min() / totals)[(y > 0).astype(int)]
         else:
-            gram = gaussian_gram(points, points, _search_gamma(points.shape[1]))
+            gram = gaussian_gram(points, points, kernel_gamma(points.shape[1]))
             for c, y in enumerate(signs):
                 beta, _ = fit_svm(gram, y, self._costs, None if start is None else start[c], 1e-6)
                 duals[c, self._rows] = beta
                 objective += np.abs(beta).sum() - beta @ gram @ beta / 2
-        return Solution(np.empty((len(signs), 0)), duals / self.problem.targets, float(objective))
+        return Fit(np.empty((len(signs), 0)), duals, float(objective))

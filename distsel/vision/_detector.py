@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import Training, draw_seed, record_data, recorded, run_rounds
+from distsel._base import Classes, Training, draw_seed, record_data, recorded, run_rounds
 from distsel._base._sklearn import Interval, StrOptions, check_parameters
 from distsel.boost import CascadeClassifier, CascadeSettings, CascadeState, solve_cascade
 from distsel.data import as_matrix
@@ -163,7 +163,7 @@ class CascadeDetector(BaseEstimator):
         count = len(examples.given)
         record_data(f"{count:,} positives, {len(pictures):,} backgrounds")
         pixels, codes = as_matrix(examples.given.reshape(count, -1)), np.zeros(count, int)
-        training = Training(pixels, np.arange(count), count, np.array([1]), codes, None)
+        training = Training(pixels, np.arange(count), count, Classes(np.array([1]), codes), None)
         with Job("detector", verbose=self.verbose) as job:
             miner = Miner(job, pictures, examples, kind, n_negatives, self.max_features)
             splits = None if self.checkpoint_dir is None else miner.fingerprint()

@@ -1,0 +1,153 @@
+"""What a fit predicts. Folds, resamples and scores know an outcome only through `Outcome`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import column_or_1d
+
+from distsel.data import as_vector
+
+
+class Outcome(ABC):
+    """A value for each training row."""
+
+    @classmethod
+    def as_array(cls, y: Any) -> np.ndarray:
+        """The user's `y`, with an entry for each row and no check of the entries."""
+        values = as_vector(y)
+        return values if values.ndim == 1 else column_or_1d(values, warn=True)
+
+    @classmethod
+    @abstractmethod
+    def read(cls, y: np.ndarray, rows: np.ndarray) -> Self:
+        """The outcome of these rows of `y`. A bad entry is refused, with its row."""
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> Self:
+        """The outcome of some rows, or of all in another order."""
+
+    @abstractmethod
+    def bins(self) -> np.ndarray:
+        """For each row a number from 0. Folds and halves share out each number evenly."""
+
+    @abstractmethod
+    def require_members(self, groups: np.ndarray | None, least: int, why: str) -> None:
+        """Refuse an outcome that is too scarce to be shared among `least` sets of rows."""
+
+    @abstractmethod
+    def defect(self) -> str | None:
+        """Why nothing could be learnt from just these rows, as the start of a sentence."""
+
+    @abstractmethod
+    def score(self, scores: np.ndarray, weights: np.ndarray) -> float:
+        """How good a model's scores are, which have a row per sample. Higher is better."""
+
+    @abstractmethod
+    def fingerprint(self) -> list[np.ndarray]:
+        """All that tells this outcome from another, for a checkpoint."""
+
+
+@dataclass(frozen=True)
+class Classes(Outcome):
+    """`codes` has each row's class, as a position in `classes`."""
+
+    classes: np.ndarray
+    codes: np.ndarray
+
+    @classmethod
+    def read(cls, y: np.ndarray, rows: np.ndarray) -> Self:
+        labels = y[rows]
+        require_present(labels, rows, "label")
+        if labels.dtype == object and not all(isinstance(label, str) for label in labels):
+            if not any(isinstance(label, str) for label in labels):
+                labels = np.array(labels.tolist())
+            if labels.dtype == object:
+                raise ValueError("Unknown label type: y must be all text or all numbers.")
+        if labels.dtype.kind == "c":
+            raise ValueError("Complex data not supported.")
+        if labels.dtype.kind == "f":
+            whole = np.isfinite(labels) & (np.floor(labels) == labels)
+            if not whole.all():
+                raise ValueError(
+                    f"Unknown label type: continuous (row {rows[whole.argmin()]} has"
+                    f" {labels[whole.argmin()]}). distsel classifies, and does no regression."
+                )
+        classes, codes = np.unique(labels, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(
+                f"y has only one class, {classes.tolist()[0]!r}; a fit needs at least two."
+            )
+        return cls(classes, codes)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, codes=self.codes[rows])
+
+    def bins(self) -> np.ndarray:
+        return self.codes
+
+    def require_members(self, groups: np.ndarray | None, least: int, why: str) -> None:
+        for code, name in enumerate(self.classes.tolist()):
+            count, members = count_members(self.codes == code, groups)
+            if count < least:
+                raise ValueError(f"The class {name!r} has only {members}, and {why}.")
+
+    def defect(self) -> str | None:
+        sizes = np.bincount(self.codes, minlength=len(self.classes))
+        absent = self.classes.tolist()[sizes.argmin()]
+        return None if sizes.all() else f"The class {absent!r} has no sample"
+
+    def score(self, scores: np.ndarray, weights: np.ndarray) -> float:
+        """The balanced accuracy."""
+        totals = np.bincount(self.codes, weights)
+        shares = weights / totals[self.codes] / np.count_nonzero(totals)
+        return float(shares @ (self.best_codes(scores) == self.codes))
+
+    def fingerprint(self) -> list[np.ndarray]:
+        return [self.classes.astype(str), self.codes]
+
+    @staticmethod
+    def best_codes(scores: np.ndarray) -> np.ndarray:
+        """The class that each row of scores favours. A lone score is the second class's."""
+        return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
+
+    def signs(self) -> np.ndarray:
+        """±1, with a row for each class against the rest. Two classes need only the second's."""
+        positives = np.arange(len(self.classes))[1 if len(self.classes) == 2 else 0 :]
+        return np.where(self.codes == positives[:, None], 1.0, -1.0)
+
+    def weigh(self, weights: np.ndarray, class_weight: Any) -> np.ndarray:
+        """Each row's sample weight times the weight of its class, as scikit-learn defines it."""
+        if class_weight is None:
+            return weights
+        if class_weight == "balanced":
+            totals = np.bincount(self.codes, weights)
+            return weights * (totals.mean() / totals)[self.codes]
+        classes = self.classes.tolist()
+        unknown = [label for label in class_weight if label not in classes]
+        if unknown and not all(label in class_weight for label in classes):
+            raise ValueError(f"class_weight names {unknown}, but the classes are {classes}.")
+        factors = np.array([class_weight.get(label, 1.0) for label in classes], dtype=float)
+        if not (np.isfinite(factors) & (factors > 0)).all():
+            raise ValueError(f"class_weight must be positive, but is {class_weight}.")
+        return weights * factors[self.codes]
+
+
+def require_present(values: np.ndarray, rows: np.ndarray, what: str) -> None:
+    if values.dtype.kind in "fO":
+        import pandas as pd
+
+        if (absent := pd.isna(values)).any():
+            raise ValueError(
+                f"Input y contains NaN: the {what} of row {rows[absent.argmax()]} is missing."
+                " Leave such rows out, or give them a sample_weight of 0."
+            )
+
+
+def count_members(members: np.ndarray, groups: np.ndarray | None) -> tuple[int, str]:
+    """How many samples, or groups, a mask of the rows holds; and that in words."""
+    count = int(members.sum()) if groups is None else len(np.unique(groups[members]))
+    return count, f"{count} {'sample' if groups is None else 'group'}{'s' * (count != 1)}"

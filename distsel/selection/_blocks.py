@@ -1,0 +1,159 @@
+"""What the workers do in a pass: price every column, and hand over the ones asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from distsel.data import Columns
+from distsel.engine import Ranking
+from distsel.selection._placement import Occupied
+from distsel.selection._queries import LinearQuery, Query
+from distsel.selection._shortlist import shortlist
+
+if TYPE_CHECKING:
+    from distsel.engine import Slot
+
+# Sends a near-copy of a chosen column behind all others.
+_LAST = np.float32(1e-20)
+# Qualities wait until there are this many, since each shortlist has a fixed cost.
+_MOST_PENDING = 2**17
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    """Which columns a thread returns with its answer, to save the driver asking for them.
+
+    That `share` of each shortlist and the columns `also`, up to `most` in all. They come from
+    blocks that would have to be read again, or from `every_block`.
+    """
+
+    share: float
+    also: np.ndarray
+    most: int
+    every_block: bool
+
+    def wanted(self, queries: Sequence[Query], rankings: Sequence[Ranking]) -> np.ndarray:
+        shortlists = [
+            shortlist(ranking, int(query.count * self.share) + 1).indices
+            for query, ranking in zip(queries, rankings, strict=True)
+        ]
+        return np.unique(np.concatenate([self.also, *shortlists])[: self.most])
+
+
+@dataclass
+class Answer:
+    """One thread's result.
+
+    Attributes
+    ----------
+    rankings : a shortlist for each query.
+    quality : for the first query, each block's `Occupied.first` and `offsets`, and its qualities.
+    columns : those that `Prefetch` asks for.
+    """
+
+    rankings: list[Ranking]
+    columns: Columns
+    quality: list[tuple[int, np.ndarray | None, np.ndarray]] = field(default_factory=list)
+
+
+def rank_columns(
+    slots: Iterable[Slot],
+    queries: Sequence[Query],
+    prefetch: Prefetch,
+    keep_statistics: bool,
+) -> Answer:
+    answer, kept, n_pending = Answer([], Columns()), [], 0
+    pending: list[list[Ranking]] = [[] for _ in queries]
+    for slot in slots:
+        part = Occupied.of(slot)
+        for position, quality in _qualities(slot, queries, keep_statistics):
+            query = queries[position]
+            if position == 0:
+                answer.quality.append(
+                    (part.first, part.offsets, np.maximum(quality[: part.width], 0))
+                )
+            quality[part.in_block(_within(query.copies, slot))] *= _LAST
+            quality[part.in_block(_within(query.chosen, slot))] = -1
+            usable = np.flatnonzero(quality >= 0)
+            pending[position].append(Ranking(part.in_matrix(usable), quality[usable]))
+        n_pending += part.width * len(queries)
+        # A streamed block must be gone before the one after the next is read.
+        del part
+        if not slot.kept or n_pending > _MOST_PENDING:
+            answer.rankings, n_pending = merge_shortlists(pending, queries), 0
+            pending = [[ranking] for ranking in answer.rankings]
+        if slot.kept:
+            kept.append(slot)
+        else:
+            wanted = prefetch.wanted(queries, answer.rankings)
+            answer.columns = answer.columns.only(wanted)
+            answer.columns.update(_take(slot, wanted).copy())
+    answer.rankings = merge_shortlists(pending, queries)
+    if prefetch.every_block:
+        answer.columns.update(take_columns(kept, prefetch.wanted(queries, answer.rankings)))
+    return answer
+
+
+def merge_shortlists(
+    pending: Iterable[Sequence[Ranking]], queries: Sequence[Query]
+) -> list[Ranking]:
+    """Each query's shortlist, from its rankings of parts of the matrix."""
+    return [
+        shortlist(Ranking.merge(parts), query.depth)
+        for parts, query in zip(pending, queries, strict=True)
+    ]
+
+
+def take_columns(slots: Iterable[Slot], columns: np.ndarray) -> Columns:
+    taken = Columns()
+    for slot in slots:
+        taken.update(_take(slot, columns))
+    return taken
+
+
+def _qualities(
+    slot: Slot, queries: Sequence[Query], keep_statistics: bool
+) -> Iterable[tuple[int, np.ndarray]]:
+    """Each query's qualities, with −1 for a column that is constant."""
+    block, scalings = Occupied.of(slot).block, slot.constants
+    for scaling in sorted({query.scaling for query in queries}):
+        members = {i: query for i, query in enumerate(queries) if query.scaling == scaling}
+        linear = [query.vectors for query in members.values() if isinstance(query, LinearQuery)]
+        vectors = np.concatenate([np.empty((0, slot.source.shape[0]), np.int16), *linear])
+        if (statistics := slot.notes.get(f"statistics {scaling}")) is None:
+            statistics, products = block.summarize(scalings[scaling], vectors)
+            if keep_statistics:
+                slot.notes[f"statistics {scaling}"] = statistics
+        else:
+            products = block.product(vectors, statistics)
+        constant = statistics.std == 0
+        products /= np.where(constant, np.inf, statistics.std)
+        for position, query in members.items():
+            if isinstance(query, LinearQuery):
+                mine, products = products[: len(query.units)], products[len(query.units) :]
+                quality = np.einsum("c,cj->j", query.units**2, np.square(mine, out=mine))
+            else:
+                # A query keeps what it works out, which many together have no room for.
+                quality = (query if len(queries) == 1 else replace(query)).price(block, statistics)
+            # What is this small is rounding, which differs from one layout to the next.
+            quality[quality < 1e-22] = 0
+            quality[constant] = -1
+            # Rounded, columns that tie in theory tie exactly.
+            yield position, quality.astype(np.float32)
+
+
+def _take(slot: Slot, columns: np.ndarray) -> Columns:
+    if len(inside := _within(columns, slot)) == 0:
+        return Columns()
+    part = Occupied.of(slot)
+    return part.block.columns(part.in_block(inside), inside)
+
+
+def _within(columns: np.ndarray, slot: Slot) -> np.ndarray:
+    first = slot.first_column
+    start, stop = columns.searchsorted((first, first + slot.source.shape[1]))
+    return columns[start:stop]

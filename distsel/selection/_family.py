@@ -1,0 +1,63 @@
+"""A kind of model: its loss, how its columns are searched for, and how it is fitted on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from distsel.data import Columns
+from distsel.selection._linear_model import LinearModel, fit_path
+from distsel.selection._problem import Problem
+from distsel.selection._search import Goal, Search
+from distsel.selection._settings import SETTINGS
+from distsel.selection._solver import EXACT
+from distsel.selection._swap import SwapSearch
+from distsel.selection.losses import Loss
+
+if TYPE_CHECKING:
+    from distsel._base import Training
+
+
+@dataclass(frozen=True)
+class Family:
+    loss: type[Loss]
+    ridge: float
+    class_weight: Any = None
+
+    def problem(
+        self, training: Training, forced: np.ndarray, rows: np.ndarray | None = None
+    ) -> Problem:
+        """The problem on these of the training rows, with class weights of its own."""
+        outcome, weights = training.outcome, training.weigh()
+        if rows is not None:
+            outcome, weights = outcome.take(rows), weights[rows]
+        loss = self.loss(outcome, self.loss_weights(outcome, weights))
+        return Problem(outcome, loss, self.ridge, rows, len(training.rows), weights, forced)
+
+    def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:
+        return weights if self.class_weight is None else outcome.weigh(weights, self.class_weight)
+
+    def search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
+        return SwapSearch(problem, goal, scaling)
+
+    def fit_path(
+        self,
+        problem: Problem,
+        columns: Columns,
+        sizes: Sequence[int],
+        seed: int,
+        tolerance: float = EXACT,
+    ) -> Iterator[LinearModel]:
+        """A model on the first so many columns, for each of the ascending `sizes`."""
+        return fit_path(problem, columns, sizes, tolerance)
+
+    def next_size(self, size: int) -> int:
+        """The next number of picks that cross-validation should score."""
+        return 1 + (size if size < SETTINGS.every_size_up_to else int(size * SETTINGS.size_growth))
+
+    @property
+    def stability_passes(self) -> int:
+        return SETTINGS.stability_passes

@@ -1,0 +1,54 @@
+"""The model on the chosen columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from distsel._kernels import project_block
+from distsel.data import Block, Columns
+from distsel.selection._problem import Problem
+from distsel.selection._solver import inverse_hessian, train
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    """Scores are `z @ weights.T + intercept`, where z is (x − mean) / scale, or 0 if missing."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+    weights: np.ndarray
+    intercept: np.ndarray
+
+    def scores(self, block: Block) -> np.ndarray:
+        """A row for each sample, and a column for each row of `weights`."""
+        return project_block(block, self.mean, self.slopes.T) + self.intercept
+
+    @property
+    def slopes(self) -> np.ndarray:
+        """The weights in the columns' own units."""
+        return self.weights / np.where(self.scale > 0, self.scale, np.inf)
+
+    def reordered(self, order: np.ndarray) -> Self:
+        """The same model, for the columns in this order."""
+        mean, scale = self.mean[order], self.scale[order]
+        return replace(self, mean=mean, scale=scale, weights=self.weights[:, order])
+
+
+def fit_path(
+    problem: Problem, columns: Columns, sizes: Sequence[int], tolerance: float
+) -> Iterator[LinearModel]:
+    """A model on the first so many columns, for each of the ascending `sizes`."""
+    design, (mean, scale) = problem.design(columns)
+    loss, penalties = problem.loss, problem.penalties(design.shape[1])
+    gram = design.gram(loss.shared_curvature(loss.at_zero.scores))
+    coef = np.zeros((loss.n_outputs, len(penalties)))
+    for size in sizes:
+        part = slice(size + 1)
+        inverse = inverse_hessian(gram[part, part], penalties[part])
+        fitted = train(problem, design.take(part), coef[:, part], tolerance, inverse).coef
+        coef[:, part] = fitted
+        yield LinearModel(mean[:size], scale[:size], fitted[:, 1:], fitted[:, 0])

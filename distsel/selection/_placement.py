@@ -1,0 +1,132 @@
+"""Place a matrix for passes that work on each of its columns, within the memory plan.
+
+Hashed features leave most columns empty. Blocks drop those, so they cost no memory and no time.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from distsel.data import ALL, Block, ColumnSource, Subset, as_block, halve, read_block, with_lines
+
+if TYPE_CHECKING:
+    from distsel.engine import Job, Placement, Region, Slot
+
+# A thread's arrays for one block. Larger ones would be no faster.
+_WORKING_BYTES = 64 * 2**20
+# A thread that streams holds the block in use, the next one, and the reader's buffers.
+_BLOCKS_IN_FLIGHT = 3
+# An occupied column's position, and where its cells begin.
+_INDEX_BYTES = 8
+
+
+class Occupied(NamedTuple):
+    """The columns of a region that store any cell.
+
+    Attributes
+    ----------
+    block : those columns. In a sparse block, one more column is empty and stands for the rest.
+    first : where the region begins in the matrix.
+    offsets : where they are in the region, or None for a dense block.
+    """
+
+    block: Block
+    first: int
+    offsets: np.ndarray | None
+
+    @classmethod
+    def of(cls, slot: Slot) -> Occupied:
+        data = slot.data
+        return data if isinstance(data, cls) else cls(data, slot.first_column, None)
+
+    def in_matrix(self, positions: np.ndarray) -> np.ndarray:
+        """The matrix's columns that are at these positions in the block."""
+        if self.offsets is None:
+            return positions + self.first
+        return self.offsets[positions].astype(np.int64) + self.first
+
+    def in_block(self, columns: np.ndarray) -> np.ndarray:
+        """Where these columns of the matrix, which must be in the region, are in the block."""
+        if self.offsets is None:
+            return columns - self.first
+        wanted = (columns - self.first).astype(self.offsets.dtype)
+        found = self.offsets.searchsorted(wanted)
+        stored = found < self.offsets.searchsorted(wanted, "right")
+        return np.where(stored, found, len(self.offsets))
+
+    @property
+    def width(self) -> int:
+        """How many columns there are, without the one that stands for the empty ones."""
+        return self.block.shape[1] if self.offsets is None else len(self.offsets)
+
+
+def most_occupied(source: ColumnSource, columns: slice = ALL) -> int:
+    """About how many of these columns can store a cell."""
+    width = len(range(source.shape[1])[columns])
+    return int(min(width, source.n_stored(columns))) if source.sparse else width
+
+
+def place_columns(
+    job: Job,
+    source: ColumnSource,
+    working_bytes: int,
+    *,
+    note_bytes: int = 0,
+    block_bytes: int | None = None,
+    keep: bool = True,
+    constants: Any = None,
+) -> tuple[Placement, bool]:
+    """Place blocks for `Occupied.of`, and say whether there is room for their notes.
+
+    Parameters
+    ----------
+    working_bytes : what a scan needs for each column of the block in hand.
+    note_bytes : what a scan would like to keep for each column, rather than work it out again.
+    """
+    from distsel.engine import Region
+
+    def size(span: slice) -> float:
+        part = source.narrowed(ALL, span)
+        return 0 if views else part.shape[0] * part.shape[1] * part.cell_bytes
+
+    def too_large(span: slice) -> bool:
+        working = working_bytes * most_occupied(source, span)
+        # Cutting a dense block again would read its chunks twice, and it needs less of a buffer.
+        largest = share if source.sparse else 1.5 * share
+        return working > min(share, _WORKING_BYTES) or size(span) > largest
+
+    views = job.reads_views(source) and not source.sparse
+    # Half of a thread's budget is for the blocks in flight, and a sixth for working on one.
+    share = max(job.free_thread_budget, job.thread_budget / 8) / (2 * _BLOCKS_IN_FLIGHT)
+    spans: list[Any] = [region.columns for region in job.split(source, block_bytes=block_bytes)]
+    spans = halve(spans, too_large)
+    sizes = np.array([size(span) for span in spans])
+    widths = np.array([most_occupied(source, span) for span in spans])
+
+    notes = note_bytes * widths.sum() / min(job.n_threads, len(spans))
+    with_notes = notes <= 2 * share
+    if source.sparse:
+        # Where the notes would outweigh the stored cells, those give them again as quickly.
+        with_notes &= note_bytes * widths.sum() <= max(8 * source.n_stored(), _WORKING_BYTES)
+    scratch = _BLOCKS_IN_FLIGHT * sizes.max() + working_bytes * widths.max() + notes * with_notes
+    options: dict[str, Any] = {"scratch_bytes": scratch, "keep": keep, "constants": constants}
+    if source.sparse:
+        stored = np.array([source.n_stored(span) for span in spans]) * (source.dtype.itemsize + 4)
+        options |= {"prepare": _read_occupied, "kept_bytes": stored + _INDEX_BYTES * widths}
+    return job.place(source, [Region(columns=span) for span in spans], **options), bool(with_notes)
+
+
+def _read_occupied(source: ColumnSource, region: Region) -> Occupied:
+    assert isinstance(region.columns, slice)
+    block = read_block(source.narrowed())
+    if not block.source.sparse:
+        return Occupied(block, region.columns.start, None)
+    starts = block.values.indptr
+    offsets = np.flatnonzero(starts[1:] > starts[:-1])
+    offsets = offsets.astype(scipy.sparse.get_index_dtype(maxval=len(starts)))
+    values = with_lines(block.values, np.concatenate([starts[offsets], starts[[-1, -1]]]))
+    occupied = as_block(values, Subset(block.source, ALL, offsets))
+    return Occupied(occupied, region.columns.start, offsets)

@@ -1,0 +1,158 @@
+"""Exact bookkeeping on the few hundred columns that the driver holds.
+
+Around the current fit, J is modelled as a quadratic with the Hessian H = ridge + Zᵀ D Z, where D is
+the loss's shared curvature. One H serves all outputs and a whole round. The model lives in a swept
+table, with a row below it for each output:
+
+    column outside:  table[j, j] = hⱼ         below it gⱼ    adding gains   Σ g² / 2hⱼ
+    column inside:   table[j, j] = −[H⁻¹]ⱼⱼ   below it wⱼ    dropping costs Σ w² / 2[H⁻¹]ⱼⱼ
+
+The model only proposes. After each batch of moves the loss itself is fitted, and has the last word.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from distsel.data import Standardized
+from distsel.selection._problem import Problem
+from distsel.selection._queries import quality_unit
+from distsel.selection._settings import SETTINGS
+from distsel.selection._solver import Fit, train
+
+
+class Pool:
+    """Candidate columns, after the problem's fixed ones. `fit` is on those that are `chosen`.
+
+    Attributes
+    ----------
+    inside : which of the design's columns are in the model.
+    near : which pairs of them are near-copies.
+    swap_gains : after `swap`, what each column's best swap would gain.
+    """
+
+    def __init__(
+        self, problem: Problem, design: Standardized, chosen: np.ndarray, fit: Fit
+    ) -> None:
+        from distsel.selection._compiled import find_near_copies
+
+        self.problem, self.design, self.fit = problem, design, fit
+        self.inside = np.concatenate([np.ones(problem.n_fixed, bool), chosen])
+        self.gram = design.gram(problem.loss.shared_curvature(self._model().matvec(fit.coef)))
+        self.near = np.zeros(self.gram.shape, bool)
+        means = self.gram[0] / np.sqrt(self.gram[0, 0])
+        spreads = self.gram.diagonal() - means**2
+        find_near_copies(self.gram, means, spreads, SETTINGS.near_copy, self.near)
+
+    def keep(self, mask: np.ndarray) -> None:
+        """Before `start`, narrow the pool to some of the design's columns."""
+        self.design, self.inside = self.design.take(mask), self.inside[mask]
+        self.gram, self.near = self.gram[np.ix_(mask, mask)], self.near[np.ix_(mask, mask)]
+
+    def start(self) -> None:
+        """Build the swept table around the fit."""
+        size, chosen = len(self.inside), np.flatnonzero(self.inside)
+        self.table = np.empty((size + len(self.fit.coef), size))
+        self.swap_gains, hessian = np.zeros(size), self.table[:size]
+        hessian[:] = self.gram
+        jitter = SETTINGS.pool_jitter * self.gram.diagonal() + 1e-12
+        hessian.flat[:: size + 1] += self.problem.penalties(size) + jitter
+        others, rows = np.flatnonzero(~self.inside), hessian[chosen]
+        inverse, across = np.linalg.inv(rows[:, chosen]), rows[:, others]
+        regression = inverse @ across
+        hessian[others[:, None], others] -= across.T @ regression
+        rows[:, chosen], rows[:, others] = -inverse, regression
+        hessian[chosen], hessian[:, chosen] = rows, rows.T
+        self._adopt(self.fit)
+
+    def n_chosen(self) -> int:
+        return int(self.inside.sum()) - self.problem.n_fixed
+
+    def add(self, count: int, threshold: float | None, *, copies: bool = False) -> int:
+        """Add up to `count` columns by gain, and fit again. Return how many were added.
+
+        Each must have a quality above `threshold`, and be no near-copy unless `copies` are allowed.
+        """
+        from distsel.selection._compiled import add_best
+
+        near = np.zeros_like(self.near) if copies else self.near
+        least, scratch = self._least_squared_gradient(threshold), np.empty((2, len(near)))
+        if added := add_best(self.table, self.inside, near, count, least, SETTINGS.tie, scratch):
+            self._adopt(self._train())
+        return added
+
+    def swap(self) -> None:
+        """Exchange columns for better ones. Swaps stand only if J falls, so they cannot cycle."""
+        from distsel.selection._compiled import swap_best
+
+        count = min(int(self.inside.sum()), SETTINGS.swaps_in_a_batch)
+        ties, scratch = (SETTINGS.tie, SETTINGS.swap_tie), np.empty((5, len(self.near)))
+        for _ in range(SETTINGS.swap_batches):
+            before = self.table.copy(), self.inside.copy()
+            model = (self.table, self.inside, self.near, self.problem.n_fixed)
+            made = swap_best(*model, count, self._swap_margin(), *ties, self.swap_gains, scratch)
+            if not made:
+                return
+            if (fit := self._train()).objective < self.fit.objective:
+                self._adopt(fit)
+                continue
+            self.table, self.inside = before
+            if made == 1:
+                return
+            count = max(made // 4, 1)
+
+    def best_quality(self) -> float:
+        """The greatest quality, as a pass defines it, among the columns that could be added."""
+        candidates = ~(self.inside | self.near[self.inside].any(axis=0))
+        return float(self._squares()[candidates].max(initial=0)) / quality_unit(self.fit.residuals)
+
+    def gains(self) -> np.ndarray:
+        """What adding each column would gain or, if it is inside, what dropping it would cost."""
+        return self._squares() / (2 * np.abs(self.table.diagonal()))
+
+    def weakest_cost(self) -> float:
+        """What dropping the least useful pick would cost."""
+        n_fixed = self.problem.n_fixed
+        return float(self.gains()[n_fixed:][self.inside[n_fixed:]].min())
+
+    def margin_factor(self) -> float:
+        """Among many picks each matters less, so a gain must be this much larger to count."""
+        return max(self.n_chosen() / SETTINGS.fine_picks, 1.0) ** 2
+
+    def order_of_importance(self) -> np.ndarray:
+        """Positions among the chosen columns, by how long each survives dropping the cheapest."""
+        from distsel.selection._compiled import drop_all
+
+        rows = np.concatenate([self.inside, np.ones(len(self.fit.coef), bool)])
+        table = self.table[np.ix_(rows, self.inside)]
+        size, n_fixed = table.shape[1], self.problem.n_fixed
+        order = np.empty(size - n_fixed, np.int64)
+        drop_all(table, np.ones(size, bool), SETTINGS.tie, order)
+        return order - n_fixed
+
+    def _swap_margin(self) -> float:
+        share = min(SETTINGS.swap_margin * self.margin_factor(), SETTINGS.widest_swap_margin)
+        return share * self.weakest_cost() + SETTINGS.tie * self.fit.objective
+
+    def _least_squared_gradient(self, threshold: float | None) -> float:
+        return -1.0 if threshold is None else threshold * quality_unit(self.fit.residuals)
+
+    def _squares(self) -> np.ndarray:
+        """Σ g² or Σ w² over the outputs."""
+        below = self.table[len(self.inside) :]
+        return np.einsum("cj,cj->j", below, below)
+
+    def _model(self) -> Standardized:
+        return self.design.take(np.flatnonzero(self.inside)).in_float64()
+
+    def _train(self) -> Fit:
+        chosen = np.flatnonzero(self.inside)
+        swept = self.table[:, chosen]
+        start, inverse = swept[len(self.inside) :], -swept[chosen]
+        return train(self.problem, self._model(), start, SETTINGS.pool_tolerance, inverse)
+
+    def _adopt(self, fit: Fit) -> None:
+        self.fit = fit
+        below = self.table[len(self.inside) :]
+        below[:] = self.design.rmatvec(fit.residuals)
+        below[:, self.inside] = fit.coef

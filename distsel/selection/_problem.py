@@ -1,0 +1,65 @@
+"""What one selection minimises, and on which rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from distsel.data import Columns, Moments, Standardized
+from distsel.selection.losses import Loss
+
+if TYPE_CHECKING:
+    from distsel._base import Outcome
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The objective J = loss(Z w) + ½ ridge ‖w‖², where the ridge spares the fixed columns.
+
+    The design Z has a column of ones and the forced columns, which are the fixed ones, and then
+    the picks. All but the first are standardised.
+
+    Attributes
+    ----------
+    rows : which of the matrix's `n_rows` rows it learns from, or None for all.
+    weights : their sample weights, which the columns' means and deviations follow.
+    """
+
+    outcome: Outcome
+    loss: Loss
+    ridge: float
+    rows: np.ndarray | None
+    n_rows: int
+    weights: np.ndarray
+    forced: np.ndarray
+
+    @property
+    def n_fixed(self) -> int:
+        return 1 + len(self.forced)
+
+    def with_forced(self, *picks: np.ndarray) -> np.ndarray:
+        """The forced columns, and then these."""
+        return np.concatenate([self.forced, *picks])
+
+    def penalties(self, width: int) -> np.ndarray:
+        """The ridge on each column of a design."""
+        penalties = np.zeros(width)
+        penalties[self.n_fixed :] = self.ridge
+        return penalties
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Values for this problem's rows, along the last axis, as values for the matrix's."""
+        if self.rows is None:
+            return values
+        spread = [np.bincount(self.rows, row, self.n_rows) for row in np.atleast_2d(values)]
+        return np.reshape(spread, (*values.shape[:-1], self.n_rows))
+
+    def design(
+        self, columns: Columns, dtype: type = np.float64, limit: float = np.inf
+    ) -> tuple[Standardized, Moments]:
+        """Z, from the forced columns and then others, whose z-scores are held within ±`limit`."""
+        limits = np.full(len(columns), limit)
+        limits[: len(self.forced)] = np.inf
+        return columns.standardize(self.rows, self.weights, limits, dtype)

@@ -1,0 +1,166 @@
+"""What a selection strategy is, and the loop that runs several side by side."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from distsel.data import Columns
+from distsel.engine import Progress, Ranking
+from distsel.selection._problem import Problem
+from distsel.selection._queries import NO_COLUMNS, Query
+from distsel.selection._scanner import Qualities, Scanner
+from distsel.selection._solver import Fit, train
+
+Fetch = Callable[[np.ndarray], Columns]
+
+_USUAL_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Goal:
+    """When a search ends: at `count` columns, or when none has a quality above `threshold`."""
+
+    count: int
+    threshold: float | None
+    max_iter: int
+    shortlist_size: int | None = None
+    """How many columns a pass brings, if not the usual number."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A search between two rounds: the chosen columns, and the fit on them.
+
+    Attributes
+    ----------
+    chosen : in ascending order during the search, and most important first once it is `done`.
+    runners_up : unchosen columns that stay in the pool.
+    copies, originals : known near-copies, and the chosen column that each resembles.
+    sizes : the number of chosen columns at the start and after each round.
+    """
+
+    chosen: np.ndarray
+    fit: Fit
+    sizes: tuple[int, ...]
+    done: bool = False
+    runners_up: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
+    copies: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
+    originals: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.sizes) - 1
+
+
+class Search(ABC):
+    """One selection on one problem. A round is a pure function of the last round's `Selection`.
+
+    `scaling` says which of the pass's sample weights define the columns' means and deviations.
+    """
+
+    sampled_rows: np.ndarray | None = None
+    """The problem's rows that the search looks at, if it may be fewer than all."""
+
+    def __init__(self, problem: Problem, goal: Goal, scaling: int = 0) -> None:
+        self.problem, self.goal, self.scaling = problem, goal, scaling
+
+    def start(self, fetch: Fetch) -> Selection:
+        return Selection(NO_COLUMNS, self.train_on(NO_COLUMNS, fetch), (0,))
+
+    @abstractmethod
+    def query(self, selection: Selection, fetch: Fetch) -> Query:
+        """What the next pass must find."""
+
+    @abstractmethod
+    def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
+        """The columns that `advance` will begin by fetching."""
+
+    @abstractmethod
+    def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
+        """The selection after this pass."""
+
+    @abstractmethod
+    def largest_round(self) -> int:
+        """How many columns a round holds."""
+
+    def most_picks(self) -> int:
+        """How many columns the search is expected to end with, at most."""
+        return min(self.goal.count, self.largest_round())
+
+    def extra_bytes(self) -> int:
+        """What the search and its last fit need on the driver, besides the round's columns."""
+        return 0
+
+    def rank_at_hand(self, selection: Selection, fetch: Fetch) -> Ranking | None:
+        """This round's ranking, if it takes no pass."""
+        return None
+
+    def train_on(self, columns: np.ndarray, fetch: Fetch) -> Fit:
+        design, _ = self.problem.design(fetch(self.problem.with_forced(columns)))
+        return train(self.problem, design, tolerance=1e-12)
+
+
+@dataclass(frozen=True)
+class SearchState:
+    """All searches after a round, and the residuals and qualities of the first's last ranking.
+
+    `quality` and `quality_columns` are the two parts of a `Qualities`.
+    """
+
+    selections: list[Selection]
+    n_passes: int
+    residuals: np.ndarray
+    quality: np.ndarray
+    quality_columns: np.ndarray | None = None
+
+    def progress(self) -> Progress:
+        first, rounds = self.selections[0], max(each.n_iter for each in self.selections)
+        left = 0 if all(each.done for each in self.selections) else max(_USUAL_ROUNDS - rounds, 1)
+        return Progress(rounds, rounds + left, "objective", first.fit.objective, len(first.chosen))
+
+
+def run_searches(
+    scanner: Scanner, searches: Sequence[Search], state: SearchState | None
+) -> Iterator[SearchState]:
+    """Advance every unfinished search by a round, with one pass and one fetch for them all."""
+    if state is None:
+        starts = [each.start(scanner.fetch) for each in searches]
+        state = SearchState(starts, 0, np.empty(0), np.empty(0))
+    while active := [i for i, selection in enumerate(state.selections) if not selection.done]:
+        rankings, state = _rank(scanner, {i: searches[i] for i in active}, state)
+        selections = list(state.selections)
+        turns: Iterable[int] = active
+        if len(active) > 1:
+            wanted = {i: searches[i].wanted(selections[i], rankings[i]) for i in active}
+            turns = scanner.in_batches(wanted)
+        for i in turns:
+            selections[i] = searches[i].advance(selections[i], rankings[i], scanner.fetch)
+            if selections[i].done and len(searches) > 1:
+                scanner.hold(selections[i].chosen)
+        state = replace(state, selections=selections)
+        yield state
+
+
+def _rank(
+    scanner: Scanner, searches: dict[int, Search], state: SearchState
+) -> tuple[dict[int, Ranking], SearchState]:
+    """Each search's ranking, from at most one pass, and the state with a record of that."""
+    selections, fetch = state.selections, scanner.fetch
+    at_hand = {i: search.rank_at_hand(selections[i], fetch) for i, search in searches.items()}
+    rankings = {i: ranking for i, ranking in at_hand.items() if ranking is not None}
+    first = Qualities(rankings[0].scores, rankings[0].indices) if 0 in rankings else None
+    if passing := [i for i in searches if i not in rankings]:
+        found, qualities = scanner.rank([searches[i].query(selections[i], fetch) for i in passing])
+        rankings |= zip(passing, found, strict=True)
+        first = qualities if 0 in passing else first
+        state = replace(state, n_passes=state.n_passes + 1)
+    if first is not None:
+        residuals = selections[0].fit.residuals
+        state = replace(
+            state, residuals=residuals, quality=first.values, quality_columns=first.columns
+        )
+    return rankings, state

@@ -1,0 +1,147 @@
+"""Every number that changes which columns are picked, each with its reason."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Here k is the number of picks asked for, and J is the objective: the loss and the ridge."""
+
+    # What a pass brings to the pool.
+    shortlist_sizes: tuple[tuple[int, float], ...] = ((64, 2), (114, 1), (512, 0.5))
+    """A pass brings the least a + b·k of these. The pool costs k³, so it grows ever more slowly."""
+    window_bits: tuple[int, ...] = (5, 8)
+    """Windows of 32 and 256 neighbours also send their best, since correlated runs would crowd
+    out all else."""
+    window_share: float = 0.5
+    """Each size of window adds up to this share of the shortlist."""
+    depths: tuple[int, ...] = (1, 2, 4, 8)
+    """How many shortlists deep a round may look, when near-copies crowd the first."""
+    fresh_share: float = 0.25
+    """It looks no deeper once distinct new columns make up this share of a shortlist."""
+    crowded_share: float = 0.25
+    """Unchosen near-copies of each other are thinned out if they exceed this share of the pool."""
+    runner_up_share: float = 0.25
+    """So much of a shortlist stays for the next round: a pass misses a column that could replace
+    a pick, since it resembles that pick."""
+    near_copy: float = 0.9
+    """A column with a greater r² to a pick goes last: the ridge would reward it for nothing."""
+    picks_under_threshold: int = 50
+    """With a threshold on quality k is unknown, and the pool is sized for so many more picks."""
+    group_shortlists: int = 2
+    """A pass brings whole groups, with up to so many shortlists' worth of columns."""
+    fewest_groups: int = 4
+    """But at least so many, however large, so that there is a choice."""
+
+    # Adding and swapping on the pool.
+    growing_passes: int = 3
+    """A round adds at least k over this, so that the selection is full after so many passes."""
+    stale_quality: float = 0.5
+    """After that it stops where its best quality is this share of what the pass left behind."""
+    batch_share: float = 0.5
+    """Between two fits, the quadratic model adds two columns and this share of the picks."""
+    threshold_batch_share: float = 0.125
+    """With a threshold it is one and this share, since each is judged by the last fit."""
+    quadratic_batches: int = 3
+    """Where the loss is quadratic the model is exact, and batches are so many times as large."""
+    swap_batches: int = 3
+    """A round fits so many batches of swaps at most. The next pass brings better columns."""
+    swaps_in_a_batch: int = 60
+    """The quadratic model drifts from the loss over more swaps than this."""
+    swap_margin: float = 0.05
+    """A swap must gain this share of the weakest pick's cost, or noise is traded for noise."""
+    widest_swap_margin: float = 0.5
+    """That share grows with k up to this."""
+    settled_gain: float = 0.5
+    """The search ends with a pass that gains less than this share of the weakest pick's cost."""
+    fine_picks: int = 50
+    """Among more picks each matters less, and the two shares above grow with (k / this)²."""
+
+    # Rounding.
+    pool_tolerance: float = 2e-4
+    """Fits on the pool stop when a step would gain less than this share of J."""
+    tie: float = 2e-5
+    """Gains come from float32 cells. Within this share they tie, and the lowest index wins."""
+    swap_tie: float = 1e-3
+    """The same for a swap's gain, which is a difference and so less exact."""
+    group_tie_digits: int = 5
+    """The same for the gains of groups, as significant digits."""
+    runner_up_tie_digits: int = 7
+    """The same for runners-up, as decimals of a share of J."""
+    pool_jitter: float = 2e-6
+    """This share of the Hessian's diagonal is added to it, or rounding could make it indefinite."""
+
+    # The SVM.
+    linear_search_cost: float = 0.003
+    """C="auto" selects at so small a C, which keeps the search from chasing noise."""
+    linear_final_cost: float = 0.1
+    """The classifier on the picks has few weights, and is more accurate with this C."""
+    hinge_z_limit: float = 2.5
+    """The search holds z-scores within this. Word counts and expression levels have long tails,
+    and the squared hinge would judge such a column by its few largest values."""
+    least_support_share: float = 0.01
+    """The pool takes at least this share of the samples for support vectors, to stay invertible."""
+
+    # The patent's strategies.
+    first_subset_share: float = 0.01
+    """The random first subset has at most this share of the columns, as claim 8 says."""
+    halvings: int = 4
+    """The subset then halves so many times, down to k."""
+    largest_subset: int = 1024
+    """Larger subsets are left out, since a fit costs the square of their size."""
+
+    # The RBF kernel.
+    rbf_search_cost: float = 0.2
+    """With a C of 1 the search picks noise after a few columns."""
+    rbf_final_cost: float = 3.0
+    """The classifier on the picks needs the larger C to follow a curved border."""
+    rbf_gamma: float = 4.0
+    """γ is this over the number of columns, and at most 1, so that the kernel keeps its reach."""
+    rbf_search_rows: int = 2000
+    """A pass has work for each pair of rows, so a search looks at a sample of so many."""
+    rbf_final_rows: int = 6000
+    """The classifier holds a cell for each pair of rows, so it trains on a sample of so many."""
+    rbf_series_terms: int = 4
+    """So many terms of the Gaussian's series rank columns as the Gaussian does."""
+    rbf_z_limit: float = 4.0
+    """The series holds only for z-scores within this."""
+    rbf_pool: int = 48
+    """A pass brings so many columns more than it will add."""
+    rbf_rescored: int = 3
+    """So many of the series' best are scored exactly."""
+    rbf_growth: float = 1.5
+    """The selection grows by this factor between passes, as each pick changes what others add."""
+
+    # Cross-validation.
+    every_size_up_to: int = 50
+    """Every number of picks up to this is scored."""
+    size_growth: float = 1.1
+    """Beyond it sizes grow by this factor, since neighbours score alike."""
+    rbf_every_size_up_to: int = 6
+    """An RBF fit costs far more, so fewer sizes are scored."""
+    rbf_size_growth: float = 1.3
+    """And they grow faster."""
+
+    # Stability.
+    stability_picks: int = 20
+    """Each half picks so many by default. More would raise the cut-off."""
+    stability_budget_share: float = 0.6
+    """Or fewer, so that the cut-off is at most (1 + this) / 2."""
+    stability_passes: int = 2
+    """Picks that further passes would bring are too weak to be stable."""
+    rbf_stability_passes: int = 20
+    """The RBF search needs a pass for each step of its growth."""
+    stability_shortlist: tuple[int, int] = (16, 2)
+    """A half's shortlist is a + b·k, which is short because a hundred share the driver."""
+    alike: float = 0.7
+    """Features with a greater |r| pool their votes."""
+    alike_sample: int = 400
+    """So many random columns show how common such pairs are."""
+
+    def shortlist_size(self, n_picks: int) -> int:
+        return min(base + int(slope * n_picks) for base, slope in self.shortlist_sizes)
+
+
+SETTINGS = Settings()

@@ -1,0 +1,109 @@
+"""Folds, half-samples and permutations of the training rows, each of which respects `groups`."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from distsel._base import Training
+from distsel.data import as_vector
+
+Fold = tuple[np.ndarray, np.ndarray]
+
+
+def group_codes(groups: Any, training: Training) -> np.ndarray | None:
+    """Each training row's group, numbered from 0."""
+    if groups is None:
+        return None
+    import pandas as pd
+
+    groups = as_vector(groups)
+    if groups.shape != (training.n_given,):
+        raise ValueError(f"groups has shape {groups.shape}, not ({training.n_given},).")
+    codes, _ = pd.factorize(groups[training.rows])
+    if (codes < 0).any():
+        raise ValueError(f"The group of row {training.rows[codes.argmin()]} is missing.")
+    return codes
+
+
+def make_folds(cv: Any, training: Training, groups: Any, seed: int) -> list[Fold]:
+    """Each fold's training and test rows, as positions among the training rows."""
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+
+    codes, n_rows = group_codes(groups, training), len(training.rows)
+    if cv is None or isinstance(cv, Integral):
+        n_folds = 5 if cv is None else int(cv)
+        why = f"{n_folds} folds need {n_folds}: use fewer folds, or leave the class out"
+        training.outcome.require_members(codes, n_folds, why)
+        kind = StratifiedKFold if codes is None else StratifiedGroupKFold
+        splitter = kind(n_folds, shuffle=True, random_state=seed)
+        folds = list(splitter.split(np.empty((n_rows, 0)), training.outcome.bins(), codes))
+    else:
+        splitter = check_cv(cv)
+        if isinstance(splitter, StratifiedKFold):
+            why = f"{splitter.n_splits} folds need as many"
+            training.outcome.require_members(None, splitter.n_splits, why)
+        # The user's folds number all of the rows, those of weight zero too.
+        place = np.full(training.n_given, -1)
+        place[training.rows] = np.arange(n_rows)
+        given = splitter.split(
+            np.zeros((training.n_given, 1)), training.y, None if codes is None else groups
+        )
+        folds = [(a[a >= 0], b[b >= 0]) for a, b in ((place[i], place[j]) for i, j in given)]
+    if not folds:
+        raise ValueError("cv gave no folds.")
+    for number, (train, test) in enumerate(folds):
+        _check_fold(number, train, test, training, codes)
+    return folds
+
+
+def _check_fold(
+    number: int, train: np.ndarray, test: np.ndarray, training: Training, groups: np.ndarray | None
+) -> None:
+    if len(test) == 0:
+        raise ValueError(f"Fold {number} has no test rows.")
+    if defect := training.outcome.take(train).defect():
+        raise ValueError(f"{defect} in the training rows of fold {number}.")
+    if groups is not None and np.isin(groups[test], groups[train]).any():
+        raise ValueError(
+            f"Fold {number} has one of the groups on both sides. Use a splitter that knows about"
+            " groups, or give cv as a number."
+        )
+
+
+def half_samples(
+    codes: np.ndarray, groups: np.ndarray | None, count: int, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Stratified halves of the rows, or of the groups, each followed by its complement."""
+    groups = np.arange(len(codes)) if groups is None else groups
+    # A group that has several classes counts for its rarest.
+    rarity = np.argsort(np.argsort(np.bincount(codes), kind="stable"))
+    strata = np.full(groups.max() + 1, rarity.max())
+    np.minimum.at(strata, groups, rarity[codes])
+    # Small integers sort in linear time.
+    strata, alternate = (
+        strata.astype(np.min_scalar_type(rarity.max())),
+        np.arange(len(strata)) % 2 == 0,
+    )
+    halves: list[np.ndarray] = []
+    while len(halves) < count:
+        side = np.empty(len(strata), dtype=bool)
+        order = rng.random(len(strata)).argsort()
+        side[order[strata[order].argsort(kind="stable")]] = alternate
+        halves += [np.flatnonzero(side[groups]), np.flatnonzero(~side[groups])]
+    return halves[:count]
+
+
+def shuffled(
+    residuals: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """Residuals as they could be with no signal. Groups trade means, and shuffle within."""
+    if groups is None:
+        return residuals[:, rng.permutation(residuals.shape[1])]
+    means = np.array([np.bincount(groups, row) for row in residuals]) / np.bincount(groups)
+    within = np.empty(len(groups), dtype=np.intp)
+    within[np.argsort(groups, kind="stable")] = np.lexsort((rng.random(len(groups)), groups))
+    traded = means[:, rng.permutation(means.shape[1])]
+    return traded[:, groups] + (residuals - means[:, groups])[:, within]

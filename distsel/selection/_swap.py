@@ -1,0 +1,175 @@
+"""The default strategy: each pass fills a pool, on which columns are added and swapped."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from distsel.data import Standardized
+from distsel.engine import Ranking
+from distsel.selection._pool import Pool
+from distsel.selection._queries import Query, linear_query
+from distsel.selection._search import Fetch, Search, Selection
+from distsel.selection._settings import SETTINGS
+from distsel.selection._shortlist import shortlist
+
+
+class SwapSearch(Search):
+    def query(self, selection: Selection, fetch: Fetch) -> Query:
+        residuals, count = self.problem.spread(selection.fit.residuals), self._pass_size(selection)
+        chosen, depth = self.problem.with_forced(selection.chosen), count * SETTINGS.depths[-1]
+        return linear_query(residuals, count, depth, chosen, selection.copies, self.scaling)
+
+    def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
+        fresh = shortlist(ranking, self._fetch_size(selection, ranking)).indices
+        return self.problem.with_forced(selection.chosen, selection.runners_up, fresh)
+
+    def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
+        selection, columns, pool = self._fill_pool(selection, ranking, fetch)
+        pool.start()
+        before, count = pool.fit.objective, self._fetch_size(selection, ranking)
+        is_last = self._holds_all(selection, ranking, columns) or self._is_last_allowed(selection)
+
+        left_behind = 0.0 if is_last else float(ranking.best(count).scores.min())
+        added = self._grow(pool, left_behind)
+        if is_last or not added:
+            added += self._grow(pool, 0.0, copies=True)
+        if is_full := self._room(pool) == 0:
+            pool.swap()
+
+        chosen = columns[pool.inside[self.problem.n_fixed :]]
+        sizes = (*selection.sizes, len(chosen))
+        selection = replace(selection, chosen=chosen, fit=pool.fit, sizes=sizes)
+        if is_last or not (added or (is_full and _has_improved(pool, before))):
+            return replace(selection, chosen=chosen[pool.order_of_importance()], done=True)
+        selection = _note_copies(selection, columns, pool, ~pool.inside)
+        runners_up = _runners_up(pool, is_full, int(count * SETTINGS.runner_up_share))
+        return replace(selection, runners_up=columns[runners_up - self.problem.n_fixed])
+
+    def largest_round(self) -> int:
+        return self._expected_count() + 2 * SETTINGS.shortlist_size(self._expected_count())
+
+    def _expected_count(self) -> int:
+        if self.goal.threshold is None:
+            return self.goal.count
+        return min(self.goal.count, SETTINGS.picks_under_threshold)
+
+    def _is_last_allowed(self, selection: Selection) -> bool:
+        return selection.n_iter + 1 >= self.goal.max_iter
+
+    def _holds_all(self, selection: Selection, ranking: Ranking, columns: np.ndarray) -> bool:
+        """Whether the pool has every usable column, so that another pass could bring nothing."""
+        return len(ranking.indices) <= self._fetch_size(selection, ranking)
+
+    def _pass_size(self, selection: Selection) -> int:
+        """How many new columns the next pass should bring."""
+        if self.goal.threshold is not None:
+            expected = SETTINGS.picks_under_threshold + len(selection.chosen)
+            return SETTINGS.shortlist_size(min(self.goal.count, expected))
+        usual = self.goal.shortlist_size or SETTINGS.shortlist_size(self.goal.count)
+        # The last pass allowed must be able to fill the selection.
+        lacking = self.goal.count - len(selection.chosen)
+        return max(usual, lacking) if self._is_last_allowed(selection) else usual
+
+    def _fetch_size(self, selection: Selection, ranking: Ranking) -> int:
+        """One pool of all columns is cheaper than several of most of them."""
+        count = self._pass_size(selection)
+        return 2 * count if selection.n_iter == 0 and len(ranking.indices) <= 2 * count else count
+
+    def _pool_design(self, columns: np.ndarray, fetch: Fetch) -> Standardized:
+        values = fetch(self.problem.with_forced(columns))
+        return self.problem.design(values, np.float32, self.problem.loss.z_limit)[0]
+
+    def _fill_pool(
+        self, selection: Selection, ranking: Ranking, fetch: Fetch
+    ) -> tuple[Selection, np.ndarray, Pool]:
+        """Pool the shortlist. If it is mostly near-copies, keep one of each and look further."""
+        count = self._fetch_size(selection, ranking)
+        columns = np.concatenate([selection.chosen, selection.runners_up])
+        seen = columns[:0]
+        for depth in SETTINGS.depths:
+            listed = shortlist(ranking, count * depth).indices
+            columns = np.union1d(columns, np.setdiff1d(listed, seen, assume_unique=True))
+            design, chosen = self._pool_design(columns, fetch), np.isin(columns, selection.chosen)
+            pool, seen = Pool(self.problem, design, chosen, selection.fit), listed
+            if len(ranking.indices) <= count:
+                break
+            distinct = _distinct(pool, columns, ranking)
+            n_fresh = int((distinct & ~pool.inside).sum())
+            enough = n_fresh >= int(count * SETTINGS.fresh_share)
+            if enough and depth == 1:
+                break
+            selection = _note_copies(selection, columns, pool, ~distinct)
+            # Some near-copies stay, in case nothing else can fill the selection.
+            distinct[np.flatnonzero(~distinct)[: max(self._room(pool) - n_fresh, 0)]] = True
+            pool.keep(distinct)
+            columns = columns[distinct[self.problem.n_fixed :]]
+            if enough or len(listed) == len(ranking.indices):
+                break
+        return selection, columns, pool
+
+    def _room(self, pool: Pool) -> int:
+        return self.goal.count - pool.n_chosen()
+
+    def _grow(self, pool: Pool, left_behind: float, *, copies: bool = False) -> int:
+        """Add columns until the pool's best quality is well below what the pass left behind."""
+        added, least = 0, self.goal.count / SETTINGS.growing_passes
+        stale = left_behind * SETTINGS.stale_quality
+        while room := self._room(pool):
+            if stale and added >= least and pool.best_quality() < stale:
+                break
+            count = min(self._batch_size(pool, to_the_end=not stale), room)
+            if not (more := pool.add(count, self.goal.threshold, copies=copies)):
+                break
+            added += more
+        return added
+
+    def _batch_size(self, pool: Pool, to_the_end: bool) -> int:
+        """How many columns to add before the next fit."""
+        n_chosen = pool.n_chosen()
+        if self.goal.threshold is not None:
+            return 1 + int(n_chosen * SETTINGS.threshold_batch_share)
+        size = 2 + int(n_chosen * SETTINGS.batch_share)
+        if to_the_end and n_chosen and self.problem.loss.is_quadratic(pool.fit.residuals):
+            return size * SETTINGS.quadratic_batches
+        return size
+
+
+def _has_improved(pool: Pool, objective: float) -> bool:
+    """Whether J has fallen from `objective` by enough to repay another pass."""
+    least = SETTINGS.settled_gain * pool.margin_factor() * pool.weakest_cost()
+    return objective - pool.fit.objective > least
+
+
+def _distinct(pool: Pool, columns: np.ndarray, ranking: Ranking) -> np.ndarray:
+    """A mask of the pool, less each near-copy of a chosen column or of a better distinct one."""
+    distinct = pool.inside | ~pool.near[pool.inside].any(axis=0)
+    doubtful = np.flatnonzero(distinct & ~pool.inside & pool.near.any(axis=0))
+    if len(doubtful) > int(len(columns) * SETTINGS.crowded_share):
+        places = ranking.indices.searchsorted(columns[doubtful - pool.problem.n_fixed])
+        quality = ranking.scores[np.minimum(places, len(ranking.indices) - 1)]
+        for position in doubtful[np.argsort(-quality, kind="stable")]:
+            if distinct[position]:
+                distinct &= ~pool.near[position]
+    return distinct
+
+
+def _note_copies(
+    selection: Selection, columns: np.ndarray, pool: Pool, candidates: np.ndarray
+) -> Selection:
+    """Remember the candidates that resemble a chosen column, for as long as it stays chosen."""
+    indices = np.concatenate([[-1], pool.problem.forced, columns])
+    original, copy = np.nonzero(pool.near[pool.inside] & candidates)
+    copies = np.concatenate([selection.copies, indices[copy]])
+    originals = np.concatenate([selection.originals, indices[pool.inside][original]])
+    valid = np.isin(originals, indices[pool.inside])
+    copies, first = np.unique(copies[valid], return_index=True)
+    return replace(selection, copies=copies, originals=originals[valid][first])
+
+
+def _runners_up(pool: Pool, is_full: bool, count: int) -> np.ndarray:
+    """Where the unchosen columns that came closest are in the pool."""
+    outside = np.flatnonzero(~pool.inside)
+    gains = (pool.swap_gains if is_full else pool.gains())[outside] / pool.fit.objective
+    return Ranking(outside, gains.round(SETTINGS.runner_up_tie_digits)).best(count).indices

@@ -1,0 +1,92 @@
+"""What a loss is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# A line search ends where the slope is within this share of what it was at the start.
+_FLAT = 0.1
+_MOST_TRIALS = 40
+_LONGEST_STRIDE = 10
+
+
+class Point(NamedTuple):
+    """A model's scores, the loss there, and the residuals: the loss's negative gradient.
+
+    Scores and residuals have a row per output, such as a class, and a column per sample.
+    """
+
+    scores: np.ndarray
+    value: float
+    residuals: np.ndarray
+
+
+class Loss(ABC):
+    """A convex function of the scores. A subclass gives `evaluate` and `curvature`.
+
+    Attributes
+    ----------
+    n_outputs : how many scores a sample has.
+    separable : whether the loss is a sum with a term for each score, so that `curvature` is
+        its whole Hessian.
+    z_limit : the search holds z-scores within this.
+    """
+
+    n_outputs = 1
+    separable = True
+    z_limit = np.inf
+
+    def __init__(self, outcome: Any, weights: np.ndarray) -> None:
+        self.weights = weights
+
+    @abstractmethod
+    def evaluate(self, scores: np.ndarray) -> Point: ...
+
+    @abstractmethod
+    def curvature(self, scores: np.ndarray) -> np.ndarray:
+        """The second derivative by each score."""
+
+    def shared_curvature(self, scores: np.ndarray) -> np.ndarray:
+        """One curvature for each sample, from which one Hessian is built for all outputs."""
+        return self.curvature(scores).mean(axis=0)
+
+    def is_quadratic(self, residuals: np.ndarray) -> bool:
+        """Whether that Hessian is exact around a fit with these residuals."""
+        return False
+
+    @cached_property
+    def at_zero(self) -> Point:
+        return self.evaluate(np.zeros((self.n_outputs, len(self.weights))))
+
+    def line_search(
+        self, start: Point, change: np.ndarray, slopes: np.ndarray, curvatures: np.ndarray
+    ) -> tuple[np.ndarray, Point]:
+        """Each output's step t along `change`, and where that leads.
+
+        The steps about minimise the loss plus the penalty Σ slope · t + curvature · t² / 2.
+        Here all outputs take the same step, found by the secant method on the derivative.
+        """
+        slope, curvature = slopes.sum(), curvatures.sum()
+        first = slope - np.vdot(start.residuals, change)
+        (low, at_low), (high, at_high), step = (0.0, first), (np.inf, np.inf), 1.0
+        for _ in range(_MOST_TRIALS):
+            point = self.evaluate(start.scores + step * change)
+            derivative = slope + step * curvature - np.vdot(point.residuals, change)
+            rise = point.value + step * (slope + step * curvature / 2) - start.value
+            if abs(derivative) <= _FLAT * abs(first) and rise <= 1e-13 * abs(start.value):
+                break
+            if derivative < 0:
+                low, at_low = step, derivative
+            else:
+                high, at_high = step, derivative
+            if high == np.inf:
+                step *= first / min(first - derivative, first / _LONGEST_STRIDE)
+            else:
+                step = low + (high - low) * np.clip(at_low / (at_low - at_high), 0.05, 0.95)
+        else:
+            step, point = low, self.evaluate(start.scores + low * change)
+        return np.full(self.n_outputs, step), point

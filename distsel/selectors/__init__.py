@@ -1,0 +1,6 @@
+"""The estimators that select features."""
+
+import lazy_loader
+
+# The names in __init__.pyi load on first use, so that a worker need not import scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

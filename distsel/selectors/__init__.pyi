@@ -1,0 +1,4 @@
+from ._stability import StabilitySelector
+from ._svm import ForwardSVMSelector, ForwardSVMSelectorCV
+
+__all__ = ["ForwardSVMSelector", "ForwardSVMSelectorCV", "StabilitySelector"]

@@ -1,0 +1,114 @@
+"""What all selectors share: running searches on shared passes, and the columns that they keep."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from numbers import Integral
+from os import PathLike
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from distsel._base import ColumnSelectorMixin, Training, run_rounds
+from distsel.engine import Job
+from distsel.selection._migration import from_format_1
+from distsel.selection._queries import NO_COLUMNS
+from distsel.selection._scanner import Needs, Scanner
+from distsel.selection._search import Search, SearchState, run_searches
+from distsel.selection._stand_ins import find_neighbours
+
+
+class BaseSelector(ColumnSelectorMixin):
+    """Runs searches that share passes, and sets `selected_`."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "forced": ["array-like", str, Integral, None],
+        "random_state": ["random_state"],
+        "checkpoint_dir": [str, PathLike, None],
+        "verbose": ["verbose"],
+    }
+
+    forced: Any
+    random_state: Any
+    verbose: bool | int
+    selected_: np.ndarray
+
+    def find_stand_ins(self, X: Any, count: int = 5) -> Any:
+        """For each pick, the most correlated features that were not picked. Takes one pass.
+
+        Parameters
+        ----------
+        X : a matrix with the columns of the training data.
+        count : how many to list for each pick. Near-copies (r² > 0.9) come on top, up to 100.
+
+        Returns
+        -------
+        pandas.DataFrame with the columns "feature", "stand_in" and "correlation", and the
+        features' positions in "feature_index" and "stand_in_index".
+        """
+        import pandas as pd
+
+        matrix, picks = self._find_columns(X, self.selected_)
+        rows = [
+            (pick, column, correlation)
+            for pick, found in zip(picks, find_neighbours(matrix.source, picks, count), strict=True)
+            for column, correlation in zip(*found, strict=True)
+        ]
+        table = pd.DataFrame(rows, columns=["feature_index", "stand_in_index", "correlation"])
+        for place, name in enumerate(["feature", "stand_in"]):
+            positions, names = table[f"{name}_index"].tolist(), matrix.feature_names
+            table.insert(place, name, [f"x{j}" if names is None else names[j] for j in positions])
+        return table
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        mask = np.zeros(self.n_features_in_, dtype=bool)
+        mask[self.selected_] = True
+        return mask
+
+    def _for_each_column(self, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """These values for these columns, and zero for all others."""
+        spread = np.zeros(self.n_features_in_, values.dtype)
+        spread[columns] = values
+        return spread
+
+    def _forced_columns(self, training: Training) -> np.ndarray:
+        if self.forced is None:
+            return NO_COLUMNS
+        forced = training.matrix.column_positions(self.forced)
+        return forced[np.sort(np.unique(forced, return_index=True)[1])]
+
+    def _run(
+        self,
+        job: Job,
+        training: Training,
+        scanner: Scanner,
+        searches: Sequence[Search],
+        rows: Any = None,
+    ) -> SearchState:
+        """Run searches to their end. A checkpoint must have been made with the same `rows`."""
+        solve, splits = partial(run_searches, scanner, searches), [rows, searches[0].sampled_rows]
+        migrate = partial(from_format_1, searches)
+        return run_rounds(self, job, training, solve, SearchState, splits, migrate)
+
+    def _scanner(
+        self,
+        job: Job,
+        training: Training,
+        search: Search,
+        scalings: Sequence[np.ndarray | None],
+        n_searches: int = 1,
+        n_queries: int = 1,
+    ) -> Scanner:
+        """A scanner for so many searches like this one. They take turns on the driver."""
+        n_outputs, n_rows = search.problem.loss.n_outputs, len(training.rows)
+        size = min(search.largest_round(), self.n_features_in_)
+        driver_bytes = 12 * size * n_rows + 32 * size**2 + search.extra_bytes()
+        # Each has its rows and weights, its outcome and residuals, and a ranking some rounds deep.
+        n_queries = max(n_searches, n_queries)
+        driver_bytes += n_searches * (n_rows * (40 + 24 * n_outputs) + 200 * size)
+        driver_bytes += n_queries * n_rows * 4 * n_outputs
+        needs = Needs(n_searches, n_queries * n_outputs, search.most_picks(), driver_bytes)
+        return Scanner(job, training.source, scalings, needs)

@@ -1,0 +1,222 @@
+"""`StabilitySelector`."""
+
+from __future__ import annotations
+
+import warnings
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from distsel._base import draw_seed, recorded
+from distsel._base._sklearn import Interval
+from distsel.data import Columns, Standardized
+from distsel.engine import Job, single_threaded_blas
+from distsel.selection._problem import Problem
+from distsel.selection._queries import linear_query
+from distsel.selection._scanner import Scanner
+from distsel.selection._search import Goal
+from distsel.selection._settings import SETTINGS
+from distsel.selection._splits import group_codes, half_samples, shuffled
+from distsel.selection._swap import SwapSearch
+from distsel.selectors._base import BaseSelector
+from distsel.selectors._svm import SVM_CONSTRAINTS
+from distsel.svm._family import svm_family
+
+
+class StabilitySelector(BaseSelector):
+    """Keep the features that are selected again and again from random halves of the samples.
+
+    The cut-off is that of Meinshausen and Bühlmann (2010). If each half picks q of p features, then
+    on average at most q² / ((2π − 1) p) features without signal reach a frequency of π. Here
+    correlated features pool their votes, and p counts them as one. All halves share every pass.
+
+    Parameters
+    ----------
+    n_features_to_select : int, optional
+        How many features each half picks. By default 20, or fewer if p is small.
+    n_resamples : int, default=100
+    max_false_discoveries : float, default=1
+        The bound on the expected number of kept features that have no signal.
+    n_permutations : int, default=99
+        How many shuffles of the labels `p_value_` rests on. They share one pass.
+    C, kernel, class_weight, forced, random_state, checkpoint_dir, verbose :
+        As in `ForwardSVMSelector`.
+
+    Attributes
+    ----------
+    selected_ : ndarray
+        The forced features, and then the stable ones, most frequent first. It may be empty.
+    frequencies_ : ndarray of shape (n_features_in_,)
+        The share of halves that picked each feature. The most frequent of several correlated
+        features (|r| > 0.7) is credited with the halves that picked any of them.
+    represented_by_ : dict
+        For a picked feature whose votes went to another, that other.
+    cutoff_ : float
+        The frequency that a feature needs.
+    n_picks_ : int
+        How many features each half picked.
+    p_value_ : float
+        The chance that shuffled labels give some feature as strong a linear link to them as the
+        best has. A large value means that no signal was found.
+    n_passes_ : int
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(300, 2000))
+    >>> stable = StabilitySelector(n_resamples=20).fit(X, 2 * X[:, 7] - X[:, 900] > 0)
+    >>> stable.selected_[:2], stable.p_value_
+    (array([  7, 900]), 0.01)
+    """
+
+    _saved_attributes: ClassVar[tuple[str, ...]] = ("selected_", "cutoff_", "p_value_")
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **BaseSelector._parameter_constraints,
+        **SVM_CONSTRAINTS,
+        "n_features_to_select": [Interval(Integral, 1, None, closed="left"), None],
+        "n_resamples": [Interval(Integral, 2, None, closed="left")],
+        "max_false_discoveries": [Interval(Real, 0, None, closed="neither")],
+        "n_permutations": [Interval(Integral, 0, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        n_features_to_select: int | None = None,
+        *,
+        n_resamples: int = 100,
+        max_false_discoveries: float = 1.0,
+        n_permutations: int = 99,
+        C: float | str = "auto",
+        kernel: str = "linear",
+        class_weight: Any = "balanced",
+        forced: Any = None,
+        random_state: Any = 0,
+        checkpoint_dir: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.n_resamples = n_resamples
+        self.max_false_discoveries = max_false_discoveries
+        self.n_permutations = n_permutations
+        self.C = C
+        self.kernel = kernel
+        self.class_weight = class_weight
+        self.forced = forced
+        self.random_state = random_state
+        self.checkpoint_dir = checkpoint_dir
+        self.verbose = verbose
+
+    @recorded("stability")
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Select from each half, and keep the frequent features.
+
+        Parameters
+        ----------
+        X, y, sample_weight : as in `ForwardSVMSelector.fit`.
+        groups : array-like of shape (n_samples,), optional
+            Samples with the same value, such as one patient's, are drawn together.
+        """
+        training = self._start_fit(X, y, sample_weight, groups)
+        codes, seed = group_codes(groups, training), draw_seed(self.random_state)
+        outcome, rng = training.outcome, np.random.default_rng(seed)
+        outcome.require_members(codes, 2, "each half of the samples needs one")
+        halves = half_samples(outcome.bins(), codes, self.n_resamples, rng)
+        for rows in halves:
+            if defect := outcome.take(rows).defect():
+                raise ValueError(f"The samples cannot be halved. {defect} in one half.")
+        family = svm_family(self.C, self.kernel, self.class_weight)
+        whole = family.problem(training, self._forced_columns(training))
+        passes = family.stability_passes
+        with Job("stability", verbose=bool(self.verbose)) as job, single_threaded_blas():
+            largest = Goal(self.n_features_to_select or SETTINGS.stability_picks, None, passes)
+            search, n_queries = family.search(whole, largest, 0, seed), self.n_permutations + 1
+            scanner = self._scanner(
+                job, training, search, [training.weights], len(halves), n_queries
+            )
+            n_distinct = self._survey(whole, codes, scanner, rng)
+            self.n_picks_, self.cutoff_ = self._picks_and_cutoff(n_distinct)
+            base, slope = SETTINGS.stability_shortlist
+            goal = Goal(self.n_picks_, None, passes, base + slope * self.n_picks_)
+            problems = (family.problem(training, whole.forced, rows) for rows in halves)
+            searches = [family.search(problem, goal, 0, seed) for problem in problems]
+            state = self._run(job, training, scanner, searches, halves)
+            self._count_votes([each.chosen for each in state.selections], whole, scanner)
+        self.n_passes_ = state.n_passes + 1
+        return self
+
+    @cached_property
+    def frequencies_(self) -> np.ndarray:
+        """The share of halves that picked each feature. It is built on first use."""
+        return self._for_each_column(*self._frequencies)
+
+    def _survey(
+        self,
+        problem: Problem,
+        groups: np.ndarray | None,
+        scanner: Scanner,
+        rng: np.random.Generator,
+    ) -> float:
+        """One pass for the permutation test, and for p: the number of distinct features."""
+        residuals = SwapSearch(problem, Goal(1, None, 1)).start(scanner.fetch).fit.residuals
+        null = (shuffled(residuals, groups, rng) for _ in range(self.n_permutations))
+        queries = [linear_query(each, 0, 1, problem.forced) for each in (residuals, *null)]
+        size = min(SETTINGS.alike_sample, self.n_features_in_)
+        sample = np.sort(rng.choice(self.n_features_in_, size, replace=False))
+        rankings, quality = scanner.rank(queries, also=sample)
+        best = np.array([ranking.scores.max(initial=0) for ranking in rankings])
+        self.p_value_ = float(np.mean(best >= best[0]))
+
+        # 1 / p is the chance that two features drawn at random are alike.
+        z, shares = _z_scores(problem, scanner.fetch(sample))
+        correlations = z.gram(shares)[1:, 1:]
+        varying = int(np.count_nonzero(correlations.diagonal()))
+        pairs = np.count_nonzero(np.abs(correlations) > SETTINGS.alike) - varying
+        alike = pairs / max(varying * (varying - 1), 1)
+        itself = 1 / max(int(np.count_nonzero(quality.values)), 1)
+        return 1 / (itself + (1 - itself) * alike)
+
+    def _picks_and_cutoff(self, n_distinct: float) -> tuple[int, float]:
+        budget = n_distinct * self.max_false_discoveries
+        affordable = int(np.sqrt(SETTINGS.stability_budget_share * budget))
+        count = self.n_features_to_select or min(affordable, SETTINGS.stability_picks)
+        if count**2 > budget and self.n_features_to_select:
+            warnings.warn(
+                f"Among about {n_distinct:.0f} distinct features, no cut-off can keep {count} picks"
+                f" to max_false_discoveries={self.max_false_discoveries}. Each half picks fewer.",
+                UserWarning,
+                stacklevel=4,
+            )
+            count = affordable
+        count = max(count, 1)
+        return count, (1 + count**2 / budget) / 2
+
+    def _count_votes(self, picks: list[np.ndarray], problem: Problem, scanner: Scanner) -> None:
+        columns = np.unique(np.concatenate(picks))
+        votes = np.array([np.isin(columns, each) for each in picks])
+        shares, (z, weights) = votes.mean(axis=0), _z_scores(problem, scanner.fetch(columns))
+        credit = shares.copy()
+        self.represented_by_: dict[int, int] = {}
+        # A feature that is stable on its own gives its votes to no other.
+        unclaimed = shares < self.cutoff_
+        for leader in np.argsort(-shares, kind="stable")[: np.count_nonzero(votes.sum(0) > 1)]:
+            if int(columns[leader]) in self.represented_by_:
+                continue
+            unclaimed[leader] = False
+            correlations = z.rmatvec(weights * z.take(np.array([1 + leader])).to_numpy()[:, 0])[1:]
+            followers = unclaimed & (np.abs(correlations) > SETTINGS.alike)
+            credit[leader] = (votes[:, leader] | votes[:, followers].any(axis=1)).mean()
+            unclaimed &= ~followers
+            self.represented_by_ |= dict.fromkeys(columns[followers].tolist(), int(columns[leader]))
+
+        always = np.ones(len(problem.forced))
+        self._frequencies = np.append(columns, problem.forced), np.append(credit, always)
+        order = np.argsort(-credit, kind="stable")
+        stable = columns[order][credit[order] >= self.cutoff_]
+        self.selected_ = np.concatenate([problem.forced, stable])
+
+
+def _z_scores(problem: Problem, columns: Columns) -> tuple[Standardized, np.ndarray]:
+    """The design of these columns, and the weights under which its products are correlations."""
+    return problem.design(columns, np.float32)[0], problem.weights / problem.weights.sum()

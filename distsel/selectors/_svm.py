@@ -1,0 +1,314 @@
+"""`ForwardSVMSelector` and `ForwardSVMSelectorCV`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from distsel._base import Classes, MatrixClassifierMixin, Training, recorded
+from distsel._base._sklearn import Interval, StrOptions
+from distsel.selection._family import Family
+from distsel.selection._linear_model import LinearModel
+from distsel.selection._problem import Problem
+from distsel.selection._search import Goal, Search, SearchState
+from distsel.selectors._cv import CV_ATTRIBUTES, CrossValidatedSelector
+from distsel.selectors._forward import FixedSizeSelector, ForwardSelector
+from distsel.svm._classifier import SVMClassifier
+from distsel.svm._family import svm_family
+from distsel.svm._literal import RerankSearch, ShrinkSearch
+
+SVM_CONSTRAINTS = {
+    "C": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
+    "kernel": [StrOptions({"linear", "rbf"})],
+    "class_weight": [dict, StrOptions({"balanced"}), None],
+}
+_CONSTRAINTS = {**SVM_CONSTRAINTS, "strategy": [StrOptions({"swap", "rerank", "shrink"})]}
+
+
+class BaseSVMSelector(MatrixClassifierMixin, ForwardSelector):
+    """A selector whose model is an SVM, with any strategy and kernel."""
+
+    _saved_attributes: ClassVar[tuple[str, ...]] = ("selected_", "classifier_")
+
+    C: Any
+    kernel: str
+    class_weight: Any
+    strategy: str
+    model_: SVMClassifier
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The SVM's scores: one per sample for two classes, or else one per sample and class."""
+        scores = self._scores(X)
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The samples' classes. Only the chosen columns of `X` are read."""
+        codes = Classes.best_codes(self._scores(X))
+        return self.classes_[codes]
+
+    @property
+    def classifier_(self) -> SVMClassifier:
+        """What model files call an SVM's `model_`."""
+        return self.model_
+
+    @classifier_.setter
+    def classifier_(self, model: SVMClassifier) -> None:
+        self.model_ = model
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """The constant that goes with `coef_`, or with the kernel's weights."""
+        check_is_fitted(self)
+        return super().intercept_ if self.model_.support_vectors is None else self.model_.intercept
+
+    def _linear_model(self) -> LinearModel:
+        check_is_fitted(self)
+        if self.model_.support_vectors is not None:
+            raise AttributeError("coef_ is only available with kernel='linear'.")
+        return self.model_
+
+    def _family(self) -> Family:
+        return svm_family(self.C, self.kernel, self.class_weight)
+
+    def _search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
+        unusual = {
+            "kernel='rbf'": self.kernel == "rbf",
+            "feature_groups": self.feature_groups is not None,
+            f"strategy={self.strategy!r}": self.strategy != "swap",
+        }
+        if self.kernel == "rbf":
+            unusual["threshold"] = self.threshold is not None
+        if len(given := [name for name, is_given in unusual.items() if is_given]) > 1:
+            raise ValueError(f"{given[0]} cannot be combined with {given[1]}.")
+        if self.strategy == "swap":
+            return super()._search(problem, goal, scaling, seed)
+        literal = RerankSearch if self.strategy == "rerank" else ShrinkSearch
+        return literal(problem, goal, scaling, self.n_features_in_, seed)
+
+    def _describe_search(self, state: SearchState, training: Training) -> None:
+        super()._describe_search(state, training)
+        alpha = np.zeros((len(state.residuals), training.n_given))
+        alpha[:, training.rows] = np.abs(state.residuals)
+        self.alpha_ = alpha[0] if len(alpha) == 1 else alpha
+
+
+class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
+    """Choose the few columns that matter to an SVM, and classify with them.
+
+    An SVM on a few columns gives each sample a weight α. One pass over the matrix then prices
+    every column by its α-weighted correlation with the labels. The passes run on local threads,
+    or on the current `distributed.Client`, with the same result.
+
+    Parameters
+    ----------
+    n_features_to_select : int or float, optional
+        How many columns to choose, or what fraction. By default 10, or any number
+        with `threshold`.
+    strategy : {"swap", "rerank", "shrink"}, default="swap"
+        "swap" adds and exchanges columns by how much they lower the SVM's objective. The others
+        are the claims of US 8,756,174 as written, and are less accurate.
+    threshold : float, optional
+        Choose only columns whose quality is above this. Quality is a squared correlation, so its
+        scale depends neither on the number of samples nor on `C`.
+    C : float or "auto", default="auto"
+        The cost of margin errors, on standardised columns. "auto" selects at 0.003, which keeps
+        the search from chasing noise, and fits the final classifier at 0.1. With the RBF kernel
+        it is 0.2 and 3.
+    kernel : {"linear", "rbf"}, default="linear"
+        "rbf" also finds columns whose effect is curved or depends on others, but is much slower.
+    max_iter : int, default=20
+        The most rounds to run. The last one completes the selection.
+    class_weight : dict, "balanced" or None, default="balanced"
+    forced : positions, names or mask, optional
+        Columns that are always in the model, unpenalised, such as age or batch. The picks come on
+        top of them, and must add information beyond them.
+    feature_groups : dict of name to columns, or one label per column, optional
+        Columns that enter and leave together. `n_features_to_select` then counts groups.
+    random_state : int, RandomState or None, default=0
+        Draws the columns that "rerank" and "shrink" start from, and the rows that "rbf" samples.
+    checkpoint_dir : path, optional
+        A folder in which to save each round, and from which to resume.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    selected_ : ndarray of shape (n_selected,)
+        The forced columns, and then the picks, most important first.
+    coef_ : ndarray of shape (1 or n_classes, n_selected)
+        Weights, in the data's own units, on the columns that `transform` returns.
+    intercept_ : ndarray of shape (1 or n_classes,)
+    scale_ : ndarray of shape (n_selected,)
+        Those columns' standard deviations.
+    weights_ : ndarray of shape (n_selected,)
+        Weights per standard deviation, in the order of `selected_`. With more than two classes,
+        the largest that any class gives.
+    alpha_ : ndarray of shape (n_samples,) or (n_classes, n_samples)
+        The sample weights α of the last ranking.
+    feature_quality_ : ndarray of shape (n_features_in_,)
+        That ranking: (Σ αᵢ yᵢ zᵢⱼ / Σ αᵢ)². It measures what a column would add, so it is small
+        for one that the SVM had already.
+    subset_sizes_ : ndarray of shape (n_iter_ + 1,)
+        The number of columns in the SVM at the start and after each round.
+    n_passes_, n_iter_ : int
+        The passes over the matrix, and the rounds.
+    classes_, n_features_in_, feature_names_in_ : as in scikit-learn.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(200, 5000))
+    >>> y = 2 * X[:, 7] - X[:, 4000] > 0
+    >>> ForwardSVMSelector(n_features_to_select=2).fit(X, y).selected_
+    array([   7, 4000])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **FixedSizeSelector._parameter_constraints,
+        **_CONSTRAINTS,
+    }
+
+    def __init__(
+        self,
+        n_features_to_select: int | float | None = None,
+        *,
+        strategy: str = "swap",
+        threshold: float | None = None,
+        C: float | str = "auto",
+        kernel: str = "linear",
+        max_iter: int = 20,
+        class_weight: Any = "balanced",
+        forced: Any = None,
+        feature_groups: Any = None,
+        random_state: Any = 0,
+        checkpoint_dir: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.strategy = strategy
+        self.threshold = threshold
+        self.C = C
+        self.kernel = kernel
+        self.max_iter = max_iter
+        self.class_weight = class_weight
+        self.forced = forced
+        self.feature_groups = feature_groups
+        self.random_state = random_state
+        self.checkpoint_dir = checkpoint_dir
+        self.verbose = verbose
+
+    @recorded("select")
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Choose the columns, and train the classifier on them.
+
+        Parameters
+        ----------
+        X : FeatureMatrix, or NumPy, SciPy sparse, pandas, Dask or zarr array
+        y : array-like of shape (n_samples,), by default a FeatureMatrix's own labels
+        sample_weight : array-like of shape (n_samples,), optional
+        """
+        self._fit(self._start_fit(X, y, sample_weight), None)
+        return self
+
+
+class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
+    """`ForwardSVMSelector` with the number of features chosen by cross-validation.
+
+    Each fold selects from its own training rows, with its own means and deviations, so the scores
+    are honest. The folds and the final fit share every pass over the matrix.
+
+    Parameters
+    ----------
+    max_features : int, default=50
+        The most features to consider. Smaller models take the most important of those.
+    cv : int, scikit-learn splitter, or iterable of (train, test), default=5
+        A number means shuffled, stratified folds, which keep each of `groups` on one side.
+    scoring : str or callable, optional
+        Any scikit-learn scorer. By default, balanced accuracy.
+    strategy, threshold, C, kernel, max_iter, class_weight, forced, feature_groups, random_state,
+    checkpoint_dir, verbose : as in `ForwardSVMSelector`.
+
+    Attributes
+    ----------
+    n_features_ : int
+        The fewest features whose mean score is within one standard error of the best. It counts
+        as `max_features` does: forced features are extra, and a group is one.
+    cv_score_ : float
+        The score to report: the mean of `cv_scores_`.
+    cv_scores_ : ndarray of shape (n_splits,)
+        Each fold's score at the size that the other folds chose, so that the choice of size does
+        not inflate it.
+    cv_results_ : dict of ndarray
+        "n_features", "mean_test_score", "std_test_score" and "split0_test_score", and so on.
+    fold_selected_ : list of ndarray
+        Each fold's `max_features` picks, most important first.
+    selected_, coef_, intercept_, alpha_, feature_quality_, n_passes_, n_iter_ :
+        As in `ForwardSVMSelector`, for the fit on all rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(300, 2000))
+    >>> y = 2 * X[:, 7] - X[:, 900] > 0
+    >>> ForwardSVMSelectorCV(max_features=10).fit(X, y).selected_
+    array([  7, 900])
+    """
+
+    _saved_attributes: ClassVar[tuple[str, ...]] = (
+        *BaseSVMSelector._saved_attributes,
+        *CV_ATTRIBUTES,
+    )
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **CrossValidatedSelector._parameter_constraints,
+        **_CONSTRAINTS,
+    }
+
+    def __init__(
+        self,
+        max_features: int = 50,
+        *,
+        cv: Any = 5,
+        scoring: str | Callable[..., float] | None = None,
+        strategy: str = "swap",
+        threshold: float | None = None,
+        C: float | str = "auto",
+        kernel: str = "linear",
+        max_iter: int = 20,
+        class_weight: Any = "balanced",
+        forced: Any = None,
+        feature_groups: Any = None,
+        random_state: Any = 0,
+        checkpoint_dir: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.max_features = max_features
+        self.cv = cv
+        self.scoring = scoring
+        self.strategy = strategy
+        self.threshold = threshold
+        self.C = C
+        self.kernel = kernel
+        self.max_iter = max_iter
+        self.class_weight = class_weight
+        self.forced = forced
+        self.feature_groups = feature_groups
+        self.random_state = random_state
+        self.checkpoint_dir = checkpoint_dir
+        self.verbose = verbose
+
+    @recorded("cross-validate")
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Select within each fold, choose the number of features, and train on all rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight : as in `ForwardSVMSelector.fit`.
+        groups : array-like of shape (n_samples,), optional
+            Samples with the same value, such as one patient's, never lie on both sides of a split.
+        """
+        self._fit(self._start_fit(X, y, sample_weight, groups), groups)
+        return self

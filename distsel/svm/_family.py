@@ -1,0 +1,77 @@
+"""The SVM as a family of models, with a linear or an RBF kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from distsel.data import Columns
+from distsel.selection._family import Family
+from distsel.selection._problem import Problem
+from distsel.selection._search import Goal, Search
+from distsel.selection._settings import SETTINGS
+from distsel.selection._solver import EXACT
+from distsel.selection.losses import SquaredHinge
+from distsel.svm._classifier import SVMClassifier, fit_kernel_path
+from distsel.svm._rbf import RbfSearch
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearSVM(Family):
+    """The ridge is 1, and the loss is weighted by C: one for the search, and one for the model."""
+
+    search_cost: float
+    final_cost: float
+
+    def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:
+        return self.search_cost * super().loss_weights(outcome, weights)
+
+    def fit_path(
+        self,
+        problem: Problem,
+        columns: Columns,
+        sizes: Sequence[int],
+        seed: int,
+        tolerance: float = EXACT,
+    ) -> Iterator[SVMClassifier]:
+        models = super().fit_path(self._final(problem), columns, sizes, seed, tolerance)
+        return (SVMClassifier(**asdict(model)) for model in models)
+
+    def _final(self, problem: Problem) -> Problem:
+        costs = problem.loss.weights * (self.final_cost / self.search_cost)
+        return replace(problem, loss=self.loss(problem.outcome, costs))
+
+
+class RbfSVM(LinearSVM):
+    def search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
+        return RbfSearch(problem, goal, scaling, seed)
+
+    def fit_path(
+        self,
+        problem: Problem,
+        columns: Columns,
+        sizes: Sequence[int],
+        seed: int,
+        tolerance: float = EXACT,
+    ) -> Iterator[SVMClassifier]:
+        return fit_kernel_path(self._final(problem), columns, sizes, seed)
+
+    def next_size(self, size: int) -> int:
+        is_small = size < SETTINGS.rbf_every_size_up_to
+        return 1 + (size if is_small else int(size * SETTINGS.rbf_size_growth))
+
+    @property
+    def stability_passes(self) -> int:
+        return SETTINGS.rbf_stability_passes
+
+
+def svm_family(C: float | str, kernel: str, class_weight: Any) -> Family:
+    kind, search, final = LinearSVM, SETTINGS.linear_search_cost, SETTINGS.linear_final_cost
+    if kernel == "rbf":
+        kind, search, final = RbfSVM, SETTINGS.rbf_search_cost, SETTINGS.rbf_final_cost
+    if C != "auto":
+        search = final = float(C)
+    return kind(SquaredHinge, 1.0, class_weight, search_cost=search, final_cost=final)

@@ -1,0 +1,150 @@
+"""Forced features, feature groups, stand-ins and the RBF kernel."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.datasets import make_classification
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC
+
+from distsel import ForwardSVMSelector, ForwardSVMSelectorCV, hstack, open_matrix, write_matrix
+from distsel.data._dense_block import DenseBlock
+from distsel.svm._rbf import KernelQuery
+from tests.any_estimator import AnyEstimatorCases, counts
+from tests.selectors.test_svm import planted
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("n", [100, 600])
+def test_a_proxy_of_a_forced_confounder_is_not_chosen(seed, n):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(n, 200))).add_prefix("g").rename(columns={"g0": "age"})
+    X["g1"] = X["age"] + 0.5 * X["g1"]
+    y = 2 * X["age"] + X["g50"] + X["g60"] + 0.3 * rng.normal(size=n) > 0
+    assert 1 in ForwardSVMSelector(3).fit(X.iloc[:, 1:], y).selected_ + 1
+    model = ForwardSVMSelector(2, forced=["age"]).fit(X, y)
+    assert model.selected_[0] == 0
+    assert list(model.get_feature_names_out()) == ["age", "g50", "g60"]
+
+
+def test_forced_columns_may_be_constant_collinear_or_separate_the_classes():
+    X, y = counts()
+    X[:, 0], X[:, 1], X[:, 2] = 1, y, 1 - y
+    model = ForwardSVMSelector(2, forced=[0, 1, 2]).fit(X, y)
+    assert len(model.selected_) == 5
+    assert model.score(X, y) == 1
+    assert np.isfinite(model.coef_).all()
+
+
+@pytest.mark.parametrize("as_labels", [False, True])
+def test_groups_enter_whole_and_weak_members_add_up(as_labels):
+    rng = np.random.default_rng(0)
+    X, gene = rng.normal(size=(600, 3000)), rng.permutation(3000) // 6
+    y = 0.5 * X[:, gene == 7].sum(axis=1) + X[:, np.argmax(gene == 300)] > 0
+    groups = gene if as_labels else {f"gene{g}": np.flatnonzero(gene == g) for g in range(500)}
+    model = ForwardSVMSelector(2, feature_groups=groups).fit(X, y)
+    assert list(gene[model.selected_]) == [7] * 6 + [300] * 6
+    chosen = ForwardSVMSelectorCV(6, cv=3, feature_groups=groups).fit(X, y)
+    assert chosen.n_features_ == 2
+    assert_array_equal(chosen.get_support(), model.get_support())
+
+
+def test_a_column_in_no_group_is_its_own():
+    model = ForwardSVMSelector(3, feature_groups={"pair": [3, 4]}).fit(*counts())
+    assert sorted(model.selected_) == [3, 4, 17, 41]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"feature_groups": {"a": [1, 2], "b": [2]}}, "Column 2 is in both .*'a' and 'b'"),
+        ({"feature_groups": [1, 2]}, "one label for each"),
+        ({"forced": ["age"]}, "no feature named 'age'"),
+        ({"forced": [60]}, "no feature 60"),
+        ({"kernel": "rbf", "strategy": "shrink"}, "cannot be combined"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        ForwardSVMSelector(**options).fit(*counts())
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, sparse.csc_array])
+def test_stand_ins_are_the_most_correlated_and_all_near_copies(wrap, small_blocks):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 300)), np.arange(60) % 2
+    X[:, :31] = (X[:, 0] + 2.5 * y)[:, None] * (-1) ** np.arange(31) + 0.1 * X[:, :31]
+    X[:, 50] += 2 * y
+    model = ForwardSVMSelector(2).fit(X, y)
+    copy, other = np.sort(model.selected_)
+    table = model.find_stand_ins(wrap(X), count=3)
+    correlations = np.corrcoef(X.T)
+    assert_allclose(table.correlation, correlations[table.feature_index, table.stand_in_index])
+    assert set(table.stand_in_index[table.feature_index == copy]) == set(range(31)) - {copy}
+    ranked = [j for j in np.argsort(-np.abs(correlations[other])) if j not in (copy, other)]
+    assert list(table.stand_in[table.feature == f"x{other}"]) == [f"x{j}" for j in ranked[:3]]
+
+
+class TestRbfAsAnyEstimator(AnyEstimatorCases):
+    estimator = ForwardSVMSelector(3, kernel="rbf")
+    grid = {"C": [0.2, 1.0]}  # noqa: RUF012
+
+
+def test_rbf_finds_a_ring_that_a_linear_search_cannot():
+    X, _, _ = planted(n=900, d=300)
+    y = (X[:, [5, 100, 200]] ** 2).sum(axis=1) > 2.37
+    model = ForwardSVMSelector(3, kernel="rbf").fit(X[:600], y[:600])
+    assert sorted(model.selected_) == [5, 100, 200]
+    assert model.score(X[600:], y[600:]) > 0.93
+    assert ForwardSVMSelector(3).fit(X[:600], y[:600]).score(X[600:], y[600:]) < 0.65
+
+
+def test_rbf_finds_clusters_of_several_classes():
+    X, y = make_classification(
+        700, 150, n_informative=4, n_redundant=0, n_classes=3, n_clusters_per_class=3,
+        class_sep=2, shuffle=False, random_state=0,
+    )  # fmt: skip
+    assert sorted(ForwardSVMSelector(4, kernel="rbf").fit(X, y).selected_) == [0, 1, 2, 3]
+
+
+def test_the_rbf_classifier_is_scikit_learns_svc_on_the_picks():
+    X, y, _ = planted(n=150, d=40)
+    model = ForwardSVMSelector(4, kernel="rbf", C=2.0).fit(X, y)
+    z = scale(model.transform(X))
+    peer = SVC(C=2.0, gamma=model.classifier_.gamma, class_weight="balanced", tol=1e-8).fit(z, y)
+    assert_allclose(model.decision_function(X), peer.decision_function(z), atol=1e-5)
+    assert not hasattr(model, "coef_")
+
+
+def test_the_series_follows_the_exact_score():
+    rng = np.random.default_rng(0)
+    points, duals, z = (
+        rng.normal(size=(80, 30)) / 4,
+        rng.normal(size=(1, 80)),
+        rng.normal(size=(80, 20)),
+    )
+    query = KernelQuery(0, None, None, 1, 1, np.arange(80), points, duals)
+    distances = ((points[:, None] - points) ** 2).sum(axis=2)
+    pairs = np.exp(-query.gamma * distances) * duals.T * duals * (1 - np.eye(80))
+    exact = [(pairs * np.exp(-query.gamma * (x[:, None] - x) ** 2)).sum() for x in z.T]
+    exact = np.array(exact) / np.abs(pairs).sum()
+    assert_allclose([query.exact_score(x) for x in z.T], exact, atol=1e-6)
+    assert_allclose(query.series_scores(z), exact, atol=3e-4)
+
+
+def test_a_store_of_bytes_stays_bytes_beside_float_covariates(tmp_path, small_blocks, monkeypatch):
+    X, y = counts(d=200)
+    X[::9, 3], age = -1, np.random.default_rng(0).normal(size=(80, 1))
+    joined = hstack(
+        [age, write_matrix(tmp_path / "X", open_matrix(X.astype("i1"), missing=-1))[:, :]]
+    )
+    expected = ForwardSVMSelector(4, forced=[0]).fit(joined.to_numpy(), y)
+    seen, summarize = [], DenseBlock.summarize
+    monkeypatch.setattr(
+        DenseBlock, "summarize", lambda b, *a: seen.append(b.values.dtype) or summarize(b, *a)
+    )
+    model = ForwardSVMSelector(4, forced=[0]).fit(joined, y)
+    assert_allclose(model.decision_function(joined), expected.decision_function(joined))
+    assert seen.count(np.int8) >= len(seen) - 1 > 0
