@@ -6,15 +6,31 @@ from .io import open_matrix, write_matrix
 from .lda import FisherDiscriminant
 from .mkl import MultipleKernelSVC
 from .model_files import load_model, save_model
-from .selectors import ForwardSVMSelector, ForwardSVMSelectorCV, StabilitySelector
+from .selectors import (
+    ForwardLogisticSelector,
+    ForwardLogisticSelectorCV,
+    ForwardRegressionSelector,
+    ForwardRegressionSelectorCV,
+    ForwardSurvivalSelector,
+    ForwardSurvivalSelectorCV,
+    ForwardSVMSelector,
+    ForwardSVMSelectorCV,
+    StabilitySelector,
+)
 
 __version__: str
 __all__ = [
     "CascadeClassifier",
     "FeatureMatrix",
     "FisherDiscriminant",
+    "ForwardLogisticSelector",
+    "ForwardLogisticSelectorCV",
+    "ForwardRegressionSelector",
+    "ForwardRegressionSelectorCV",
     "ForwardSVMSelector",
     "ForwardSVMSelectorCV",
+    "ForwardSurvivalSelector",
+    "ForwardSurvivalSelectorCV",
     "MultipleKernelSVC",
     "StabilitySelector",
     "StumpBoostClassifier",

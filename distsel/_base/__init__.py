@@ -1,20 +1,29 @@
 """What the estimators share: their inputs, the columns that they use, and the round loop."""
 
-from distsel._base._estimator import MatrixClassifierMixin, MatrixEstimator
-from distsel._base._outcomes import Classes, Outcome
+from distsel._base._estimator import (
+    MatrixClassifierMixin,
+    MatrixEstimator,
+    MatrixRegressorMixin,
+    check_sample_orders,
+)
 from distsel._base._recording import record_data, recorded
 from distsel._base._rounds import RoundState, draw_seed, run_rounds
 from distsel._base._selector import ColumnSelectorMixin
 from distsel._base._training import Training
+from distsel._base.outcomes import Classes, Numbers, Outcome, Survival
 
 __all__ = [
     "Classes",
     "ColumnSelectorMixin",
     "MatrixClassifierMixin",
     "MatrixEstimator",
+    "MatrixRegressorMixin",
+    "Numbers",
     "Outcome",
     "RoundState",
+    "Survival",
     "Training",
+    "check_sample_orders",
     "draw_seed",
     "record_data",
     "recorded",

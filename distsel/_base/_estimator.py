@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base._outcomes import Classes, Outcome
 from distsel._base._recording import record_data
 from distsel._base._sklearn import check_parameters
 from distsel._base._training import Training, read_training
+from distsel._base.outcomes import Classes, Outcome
 from distsel.data import Block, FeatureMatrix, Flipped, as_block, as_matrix, is_instance, is_missing
 from distsel.engine import fetch_columns
 from distsel.identity import FeatureMatch, align_features, check_sample_order
@@ -41,8 +41,7 @@ class MatrixEstimator(BaseEstimator):
         check_parameters(self)
         matrix = _non_empty(X)
         record_data(matrix.source)
-        for name, values in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
-            check_sample_order(X, values, name)
+        check_sample_orders(X, y=y, sample_weight=sample_weight, groups=groups)
         if y is None and (y := matrix.labels) is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
@@ -110,9 +109,22 @@ class MatrixClassifierMixin(ClassifierMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on these samples."""
-        for name, values in {"y": y, "sample_weight": sample_weight}.items():
-            check_sample_order(X, values, name)
+        check_sample_orders(X, y=y, sample_weight=sample_weight)
         return super().score(X, y, sample_weight)
+
+
+class MatrixRegressorMixin(RegressorMixin):
+    """The same for numbers."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on these samples."""
+        check_sample_orders(X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
+
+
+def check_sample_orders(X: Any, **columns: Any) -> None:
+    for name, values in columns.items():
+        check_sample_order(X, values, name)
 
 
 def _non_empty(X: Any) -> FeatureMatrix:

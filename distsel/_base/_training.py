@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from distsel._base._outcomes import Outcome
+from distsel._base.outcomes import Outcome
 from distsel.data import ColumnSource, FeatureMatrix, as_vector, check_label_count
 
 _Outcome = TypeVar("_Outcome", bound=Outcome)
@@ -39,6 +39,18 @@ class Training(Generic[_Outcome]):
     def weigh(self) -> np.ndarray:
         """Each row's sample weight."""
         return np.ones(len(self.rows)) if self.weights is None else self.weights
+
+    def encode(self, values: Any, name: str, each: str) -> tuple[np.ndarray, np.ndarray]:
+        """A number from 0 for each training row's entry of `values`, and what each stands for."""
+        import pandas as pd
+
+        values = as_vector(values)
+        if values.shape != (self.n_given,):
+            raise ValueError(f"{name} has shape {values.shape}, not ({self.n_given},).")
+        codes, distinct = pd.factorize(values[self.rows])
+        if (codes < 0).any():
+            raise ValueError(f"The {each} of row {self.rows[codes.argmin()]} is missing.")
+        return codes, distinct
 
 
 def read_training(

@@ -30,12 +30,21 @@ class Kind(NamedTuple):
         return [resolve_name(f"distsel.{self.record}")] if self.record else []
 
 
+_SVM_SELECTOR = Kind("selectors", "selected_", "svm._classifier.SVMClassifier")
+_LINEAR_SELECTOR = Kind("selectors", "selected_", "selection._linear_model.LinearModel")
+
 KINDS = {
     "CascadeClassifier": Kind("boost", "features_", "boost._stages.Stage"),
     "CascadeDetector": Kind("vision", record="vision._cascade.Cascade"),
     "FisherDiscriminant": Kind("lda"),
-    "ForwardSVMSelector": Kind("selectors", "selected_", "svm._classifier.SVMClassifier"),
-    "ForwardSVMSelectorCV": Kind("selectors", "selected_", "svm._classifier.SVMClassifier"),
+    "ForwardSVMSelector": _SVM_SELECTOR,
+    "ForwardSVMSelectorCV": _SVM_SELECTOR,
+    "ForwardLogisticSelector": _LINEAR_SELECTOR,
+    "ForwardLogisticSelectorCV": _LINEAR_SELECTOR,
+    "ForwardRegressionSelector": _LINEAR_SELECTOR,
+    "ForwardRegressionSelectorCV": _LINEAR_SELECTOR,
+    "ForwardSurvivalSelector": _LINEAR_SELECTOR,
+    "ForwardSurvivalSelectorCV": _LINEAR_SELECTOR,
     "MultipleKernelSVC": Kind("mkl", "_model.columns", "mkl._model.Model"),
     "StabilitySelector": Kind("selectors", "selected_"),
     "StumpBoostClassifier": Kind("boost", "features_", "boost._stumps.Stumps"),

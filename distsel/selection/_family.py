@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -23,8 +23,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Family:
+    """A loss, with its ridge (None to choose one from the data) and any class weights."""
+
+    is_likelihood: ClassVar[bool] = False
+    """Whether the loss is a negative log likelihood, whose curvature gives the picks' errors."""
+    scores_probabilities: ClassVar[bool] = False
+    """Whether calibration changes the default `score`."""
+
     loss: type[Loss]
-    ridge: float
+    ridge: float | None
     class_weight: Any = None
 
     def problem(
@@ -35,7 +42,7 @@ class Family:
         if rows is not None:
             outcome, weights = outcome.take(rows), weights[rows]
         loss = self.loss(outcome, self.loss_weights(outcome, weights))
-        return Problem(outcome, loss, self.ridge, rows, len(training.rows), weights, forced)
+        return Problem(outcome, loss, self.ridge, rows, *training.source.shape, weights, forced)
 
     def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:
         return weights if self.class_weight is None else outcome.weigh(weights, self.class_weight)
@@ -54,6 +61,14 @@ class Family:
         """A model on the first so many columns, for each of the ascending `sizes`."""
         return fit_path(problem, columns, sizes, tolerance)
 
+    def calibration_loss(self, outcome: Any, weights: np.ndarray) -> Loss:
+        """The loss that calibrated scores minimise on rows with these sample weights."""
+        return self.loss(outcome, self.loss_weights(outcome, weights))
+
+    def score(self, outcome: Any, scores: np.ndarray, weights: np.ndarray) -> float:
+        """What cross-validation maximises by default."""
+        return outcome.score(scores, weights)
+
     def next_size(self, size: int) -> int:
         """The next number of picks that cross-validation should score."""
         return 1 + (size if size < SETTINGS.every_size_up_to else int(size * SETTINGS.size_growth))
@@ -61,3 +76,16 @@ class Family:
     @property
     def stability_passes(self) -> int:
         return SETTINGS.stability_passes
+
+
+class LogisticFamily(Family):
+    is_likelihood = scores_probabilities = True
+
+    def score(self, outcome: Any, scores: np.ndarray, weights: np.ndarray) -> float:
+        """The negative of the mean log loss."""
+        loss = self.calibration_loss(outcome, weights)
+        return -loss.evaluate(scores.T).value / loss.weights.sum()
+
+
+class CoxFamily(Family):
+    is_likelihood = True

@@ -27,6 +27,17 @@ class LinearModel:
         """A row for each sample, and a column for each row of `weights`."""
         return project_block(block, self.mean, self.slopes.T) + self.intercept
 
+    def split_weights(self, n_forced: int) -> list[np.ndarray]:
+        """The weights on just the forced columns, if there are any, and on just the picks."""
+        is_forced = np.arange(len(self.mean)) < n_forced
+        return [self.weights * is_forced] * (n_forced > 0) + [self.weights * ~is_forced]
+
+    def parts(self, block: Block, n_forced: int) -> np.ndarray:
+        """The scores in parts that are calibrated apart: only the picks' part was selected."""
+        none = np.zeros_like(self.intercept)
+        models = (replace(self, weights=w, intercept=none) for w in self.split_weights(n_forced))
+        return np.array([model.scores(block).T for model in models])
+
     @property
     def slopes(self) -> np.ndarray:
         """The weights in the columns' own units."""
@@ -51,4 +62,5 @@ def fit_path(
         inverse = inverse_hessian(gram[part, part], penalties[part])
         fitted = train(problem, design.take(part), coef[:, part], tolerance, inverse).coef
         coef[:, part] = fitted
+        fitted = loss.in_outcome_units(fitted)
         yield LinearModel(mean[:size], scale[:size], fitted[:, 1:], fitted[:, 0])

@@ -14,7 +14,7 @@ from distsel.selection._solver import Fit
 def from_format_1(searches: Sequence[Search], state: dict[str, Any]) -> SearchState:
     """Format 1 held each sample's residual divided by √(2 × its cost), and had other names."""
     selections = []
-    for search, selection in zip(searches, state.pop("selections"), strict=True):
+    for search, selection in zip(searches, state.pop("selections"), strict=False):
         solution = selection.pop("solution")
         residuals = solution["pull"] * np.sqrt(2 * search.problem.loss.weights)
         fit = Fit(solution["weights"], residuals, solution["objective"])

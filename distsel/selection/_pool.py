@@ -12,6 +12,9 @@ The model only proposes. After each batch of moves the loss itself is fitted, an
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from distsel.data import Standardized
@@ -38,7 +41,8 @@ class Pool:
 
         self.problem, self.design, self.fit = problem, design, fit
         self.inside = np.concatenate([np.ones(problem.n_fixed, bool), chosen])
-        self.gram = design.gram(problem.loss.shared_curvature(self._model().matvec(fit.coef)))
+        self.curvature = problem.loss.shared_curvature(self._model().matvec(fit.coef))
+        self.gram = design.gram(self.curvature)
         self.near = np.zeros(self.gram.shape, bool)
         means = self.gram[0] / np.sqrt(self.gram[0, 0])
         spreads = self.gram.diagonal() - means**2
@@ -49,8 +53,10 @@ class Pool:
         self.design, self.inside = self.design.take(mask), self.inside[mask]
         self.gram, self.near = self.gram[np.ix_(mask, mask)], self.near[np.ix_(mask, mask)]
 
-    def start(self) -> None:
-        """Build the swept table around the fit."""
+    def start(self, ridge: float | None = None) -> None:
+        """Build the swept table around the fit, with this ridge if the problem has none."""
+        if ridge is not None:
+            self.problem = replace(self.problem, ridge=ridge)
         size, chosen = len(self.inside), np.flatnonzero(self.inside)
         self.table = np.empty((size + len(self.fit.coef), size))
         self.swap_gains, hessian = np.zeros(size), self.table[:size]
@@ -80,6 +86,17 @@ class Pool:
         if added := add_best(self.table, self.inside, near, count, least, SETTINGS.tie, scratch):
             self._adopt(self._train())
         return added
+
+    def trial_gains(self) -> Iterator[float]:
+        """The gains of adding single columns in turn, on a copy of the quadratic model."""
+        from distsel.selection._compiled import sweep
+
+        table, inside = self.table.copy(), self.inside.copy()
+        while not inside.all():
+            squares = (table[len(inside) :] ** 2).sum(axis=0)
+            gains = np.where(inside, -1, squares / (2 * table.diagonal()))
+            yield float(gains.max())
+            sweep(table, inside, gains.argmax())
 
     def swap(self) -> None:
         """Exchange columns for better ones. Swaps stand only if J falls, so they cannot cycle."""

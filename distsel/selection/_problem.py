@@ -23,15 +23,17 @@ class Problem:
 
     Attributes
     ----------
+    ridge : None until the search has chosen it from the data.
     rows : which of the matrix's `n_rows` rows it learns from, or None for all.
     weights : their sample weights, which the columns' means and deviations follow.
     """
 
     outcome: Outcome
     loss: Loss
-    ridge: float
+    ridge: float | None
     rows: np.ndarray | None
     n_rows: int
+    n_columns: int
     weights: np.ndarray
     forced: np.ndarray
 
@@ -46,7 +48,7 @@ class Problem:
     def penalties(self, width: int) -> np.ndarray:
         """The ridge on each column of a design."""
         penalties = np.zeros(width)
-        penalties[self.n_fixed :] = self.ridge
+        penalties[self.n_fixed :] = self.ridge or 0
         return penalties
 
     def spread(self, values: np.ndarray) -> np.ndarray:

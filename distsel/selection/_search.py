@@ -41,6 +41,7 @@ class Selection:
     runners_up : unchosen columns that stay in the pool.
     copies, originals : known near-copies, and the chosen column that each resembles.
     sizes : the number of chosen columns at the start and after each round.
+    ridge : the one that the first round chose, if the problem has none.
     """
 
     chosen: np.ndarray
@@ -50,6 +51,7 @@ class Selection:
     runners_up: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
     copies: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
     originals: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
+    ridge: float | None = None
 
     @property
     def n_iter(self) -> int:
@@ -67,6 +69,11 @@ class Search(ABC):
 
     def __init__(self, problem: Problem, goal: Goal, scaling: int = 0) -> None:
         self.problem, self.goal, self.scaling = problem, goal, scaling
+
+    def problem_of(self, selection: Selection) -> Problem:
+        """The problem, with the ridge that the search has chosen."""
+        ridge = selection.ridge
+        return self.problem if ridge is None else replace(self.problem, ridge=ridge)
 
     def start(self, fetch: Fetch) -> Selection:
         return Selection(NO_COLUMNS, self.train_on(NO_COLUMNS, fetch), (0,))
@@ -108,14 +115,16 @@ class Search(ABC):
 class SearchState:
     """All searches after a round, and the residuals and qualities of the first's last ranking.
 
-    `quality` and `quality_columns` are the two parts of a `Qualities`.
+    `quality` and `quality_columns` are the two parts of a `Qualities`. If the searches after the
+    first serve to calibrate it, `folds` has the fold that holds each row out.
     """
 
-    selections: list[Selection]
-    n_passes: int
-    residuals: np.ndarray
-    quality: np.ndarray
+    selections: list[Selection] = field(default_factory=list)
+    n_passes: int = 0
+    residuals: np.ndarray = field(default_factory=lambda: np.empty(0))
+    quality: np.ndarray = field(default_factory=lambda: np.empty(0))
     quality_columns: np.ndarray | None = None
+    folds: np.ndarray | None = None
 
     def progress(self) -> Progress:
         first, rounds = self.selections[0], max(each.n_iter for each in self.selections)
@@ -126,11 +135,14 @@ class SearchState:
 def run_searches(
     scanner: Scanner, searches: Sequence[Search], state: SearchState | None
 ) -> Iterator[SearchState]:
-    """Advance every unfinished search by a round, with one pass and one fetch for them all."""
-    if state is None:
-        starts = [each.start(scanner.fetch) for each in searches]
-        state = SearchState(starts, 0, np.empty(0), np.empty(0))
-    while active := [i for i, selection in enumerate(state.selections) if not selection.done]:
+    """Advance every unfinished search by a round, with one pass and one fetch for them all.
+
+    Searches that the state does not have yet are started.
+    """
+    state = state or SearchState()
+    starts = [search.start(scanner.fetch) for search in searches[len(state.selections) :]]
+    state = replace(state, selections=state.selections + starts)
+    while active := [i for i in range(len(searches)) if not state.selections[i].done]:
         rankings, state = _rank(scanner, {i: searches[i] for i in active}, state)
         selections = list(state.selections)
         turns: Iterable[int] = active

@@ -73,6 +73,28 @@ class Settings:
     pool_jitter: float = 2e-6
     """This share of the Hessian's diagonal is added to it, or rounding could make it indefinite."""
 
+    # ridge="auto", as a share of the loss's curvature along a standardised column.
+    ridge_samples: float = 100
+    """The share is this over the number of samples, times (1 − R²) / R²."""
+    ridge_limits: tuple[float, float] = (1e-3, 1.0)
+    """Under the first it no longer steadies a fit. Over the second, picks repeat each other."""
+    ridge_level: float = 0.5
+    """A column adds to that R² beyond what so many columns of noise would reach."""
+
+    # Calibration.
+    calibration_folds: int = 5
+    """The folds repeat the selection. With fewer, they would be too unlike the whole."""
+    most_doubtful_share: float = 0.3
+    """Folds are needed once picks that noise could match hold this share of the picks' χ²."""
+    noise_in_doubtful: float = 0.6
+    """Below that share, about so much of the doubtful picks' χ² is noise."""
+    slope_prior: float = 5.0
+    """A prior deviation of the slope, which keeps it finite when the classes are separated."""
+    intercept_prior: float = 10.0
+    """The same for intercepts, when a class has no held-out sample."""
+    slope_barrier: float = 0.5
+    """The weight of a prior on the slope's log, so that scores keep their order without signal."""
+
     # The SVM.
     linear_search_cost: float = 0.003
     """C="auto" selects at so small a C, which keeps the search from chasing noise."""

@@ -10,6 +10,9 @@ from distsel.data import Standardized
 from distsel.selection._problem import Problem
 
 EXACT = 1e-18
+ROUGH = 1e-7
+"""The tolerance for a model that is only scored."""
+
 _MOST_CONJUGATE_STEPS = 20
 _MOST_STEPS = 500
 # Where a perfect fit exists J has no scale of its own, and this share of the first J stands in.

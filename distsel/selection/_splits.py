@@ -7,25 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from distsel._base import Training
-from distsel.data import as_vector
+from distsel._base import Outcome, Training
 
 Fold = tuple[np.ndarray, np.ndarray]
 
 
 def group_codes(groups: Any, training: Training) -> np.ndarray | None:
     """Each training row's group, numbered from 0."""
-    if groups is None:
-        return None
-    import pandas as pd
-
-    groups = as_vector(groups)
-    if groups.shape != (training.n_given,):
-        raise ValueError(f"groups has shape {groups.shape}, not ({training.n_given},).")
-    codes, _ = pd.factorize(groups[training.rows])
-    if (codes < 0).any():
-        raise ValueError(f"The group of row {training.rows[codes.argmin()]} is missing.")
-    return codes
+    return None if groups is None else training.encode(groups, "groups", "group")[0]
 
 
 def make_folds(cv: Any, training: Training, groups: Any, seed: int) -> list[Fold]:
@@ -35,11 +24,11 @@ def make_folds(cv: Any, training: Training, groups: Any, seed: int) -> list[Fold
     codes, n_rows = group_codes(groups, training), len(training.rows)
     if cv is None or isinstance(cv, Integral):
         n_folds = 5 if cv is None else int(cv)
-        why = f"{n_folds} folds need {n_folds}: use fewer folds, or leave the class out"
+        why = f"{n_folds} folds need {n_folds}: use fewer folds"
         training.outcome.require_members(codes, n_folds, why)
         kind = StratifiedKFold if codes is None else StratifiedGroupKFold
         splitter = kind(n_folds, shuffle=True, random_state=seed)
-        folds = list(splitter.split(np.empty((n_rows, 0)), training.outcome.bins(), codes))
+        folds = list(splitter.split(np.empty((n_rows, 0)), training.outcome.bins(n_folds), codes))
     else:
         splitter = check_cv(cv)
         if isinstance(splitter, StratifiedKFold):
@@ -48,9 +37,8 @@ def make_folds(cv: Any, training: Training, groups: Any, seed: int) -> list[Fold
         # The user's folds number all of the rows, those of weight zero too.
         place = np.full(training.n_given, -1)
         place[training.rows] = np.arange(n_rows)
-        given = splitter.split(
-            np.zeros((training.n_given, 1)), training.y, None if codes is None else groups
-        )
+        y = training.y["event"] if training.y.dtype.names else training.y
+        given = splitter.split(np.zeros((len(y), 1)), y, None if codes is None else groups)
         folds = [(a[a >= 0], b[b >= 0]) for a, b in ((place[i], place[j]) for i, j in given)]
     if not folds:
         raise ValueError("cv gave no folds.")
@@ -73,27 +61,34 @@ def _check_fold(
         )
 
 
+def deal(
+    bins: np.ndarray, groups: np.ndarray | None, n_sets: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Each row's set. Rows, or whole groups, are dealt out in turn from one bin after another."""
+    groups = np.arange(len(bins)) if groups is None else groups
+    # A group that is in several bins counts for its rarest.
+    rarity = np.argsort(np.argsort(np.bincount(bins), kind="stable"))
+    # Small integers sort in linear time.
+    rarity = rarity.astype(np.min_scalar_type(rarity.max()))
+    group_bins = np.full(groups.max() + 1, rarity.max())
+    np.minimum.at(group_bins, groups, rarity[bins])
+    order, sets = rng.random(len(group_bins)).argsort(), np.empty(len(group_bins), np.intp)
+    sets[order[group_bins[order].argsort(kind="stable")]] = np.arange(len(sets)) % n_sets
+    return sets[groups]
+
+
 def half_samples(
-    codes: np.ndarray, groups: np.ndarray | None, count: int, rng: np.random.Generator
+    bins: np.ndarray, groups: np.ndarray | None, count: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """Stratified halves of the rows, or of the groups, each followed by its complement."""
-    groups = np.arange(len(codes)) if groups is None else groups
-    # A group that has several classes counts for its rarest.
-    rarity = np.argsort(np.argsort(np.bincount(codes), kind="stable"))
-    strata = np.full(groups.max() + 1, rarity.max())
-    np.minimum.at(strata, groups, rarity[codes])
-    # Small integers sort in linear time.
-    strata, alternate = (
-        strata.astype(np.min_scalar_type(rarity.max())),
-        np.arange(len(strata)) % 2 == 0,
-    )
-    halves: list[np.ndarray] = []
-    while len(halves) < count:
-        side = np.empty(len(strata), dtype=bool)
-        order = rng.random(len(strata)).argsort()
-        side[order[strata[order].argsort(kind="stable")]] = alternate
-        halves += [np.flatnonzero(side[groups]), np.flatnonzero(~side[groups])]
-    return halves[:count]
+    sides = (deal(bins, groups, 2, rng) for _ in range(-(-count // 2)))
+    return [np.flatnonzero(side == half) for side in sides for half in (0, 1)][:count]
+
+
+def usable_folds(outcome: Outcome, sets: np.ndarray) -> list[Fold]:
+    """A fold that holds out each set of rows, unless the rest could not be learnt from."""
+    folds = ((np.flatnonzero(sets != i), np.flatnonzero(sets == i)) for i in np.unique(sets))
+    return [(train, test) for train, test in folds if not outcome.take(train).defect()]
 
 
 def shuffled(

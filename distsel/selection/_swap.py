@@ -10,6 +10,7 @@ from distsel.data import Standardized
 from distsel.engine import Ranking
 from distsel.selection._pool import Pool
 from distsel.selection._queries import Query, linear_query
+from distsel.selection._ridge import choose_ridge
 from distsel.selection._search import Fetch, Search, Selection
 from distsel.selection._settings import SETTINGS
 from distsel.selection._shortlist import shortlist
@@ -27,7 +28,9 @@ class SwapSearch(Search):
 
     def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
         selection, columns, pool = self._fill_pool(selection, ranking, fetch)
-        pool.start()
+        if self.problem.ridge is None and selection.ridge is None:
+            selection = replace(selection, ridge=choose_ridge(pool))
+        pool.start(selection.ridge)
         before, count = pool.fit.objective, self._fetch_size(selection, ranking)
         is_last = self._holds_all(selection, ranking, columns) or self._is_last_allowed(selection)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from numbers import Integral
 from os import PathLike
@@ -16,7 +16,7 @@ from distsel.engine import Job
 from distsel.selection._migration import from_format_1
 from distsel.selection._queries import NO_COLUMNS
 from distsel.selection._scanner import Needs, Scanner
-from distsel.selection._search import Search, SearchState, run_searches
+from distsel.selection._search import Search, SearchState
 from distsel.selection._stand_ins import find_neighbours
 
 
@@ -70,8 +70,8 @@ class BaseSelector(ColumnSelectorMixin):
 
     def _for_each_column(self, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
         """These values for these columns, and zero for all others."""
-        spread = np.zeros(self.n_features_in_, values.dtype)
-        spread[columns] = values
+        spread = np.zeros((*values.shape[:-1], self.n_features_in_), values.dtype)
+        spread[..., columns] = values
         return spread
 
     def _forced_columns(self, training: Training) -> np.ndarray:
@@ -84,13 +84,12 @@ class BaseSelector(ColumnSelectorMixin):
         self,
         job: Job,
         training: Training,
-        scanner: Scanner,
         searches: Sequence[Search],
+        solve: Callable[[SearchState | None], Iterator[SearchState]],
         rows: Any = None,
     ) -> SearchState:
         """Run searches to their end. A checkpoint must have been made with the same `rows`."""
-        solve, splits = partial(run_searches, scanner, searches), [rows, searches[0].sampled_rows]
-        migrate = partial(from_format_1, searches)
+        splits, migrate = [rows, searches[0].sampled_rows], partial(from_format_1, searches)
         return run_rounds(self, job, training, solve, SearchState, splits, migrate)
 
     def _scanner(

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from copy import copy
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -10,18 +13,14 @@ from sklearn.metrics import get_scorer
 
 from distsel._base import Training, draw_seed
 from distsel._base._sklearn import Interval
-from distsel.data import ArraySource, read_block
 from distsel.engine import Job, single_threaded_blas
-from distsel.selection._linear_model import LinearModel
+from distsel.selection._held_out import FoldPath, hold_out
 from distsel.selection._problem import Problem
-from distsel.selection._scanner import Scanner
+from distsel.selection._search import run_searches
 from distsel.selection._splits import make_folds
 from distsel.selectors._forward import ForwardSelector
 
 CV_ATTRIBUTES = ("n_features_", "cv_score_", "cv_scores_", "cv_results_")
-
-# A model that is only scored need not be exact.
-_TOLERANCE = 1e-7
 
 
 class CrossValidatedSelector(ForwardSelector):
@@ -41,23 +40,30 @@ class CrossValidatedSelector(ForwardSelector):
     def _fit(self, training: Training, groups: Any) -> None:
         scorer, seed = self.scoring and get_scorer(self.scoring), draw_seed(self.random_state)
         folds = make_folds(self.cv, training, groups, seed)
-        searches = self._searches(training, [train for train, _ in folds], self.max_features, seed)
-        whole, *problems = (search.problem for search in searches)
+        subsets = [train for train, _ in folds]
+        searches = self._searches(training, subsets, self.max_features, seed, own_scalings=True)
+        problems = (search.problem for search in searches[1:])
         scalings = [training.weights, *(each.spread(each.weights) for each in problems)]
         with Job("cross-validate", verbose=bool(self.verbose)) as job, single_threaded_blas():
             scanner = self._scanner(job, training, searches[0], scalings, len(searches))
-            state = self._run(job, training, scanner, searches, folds)
+            state = self._run(
+                job, training, searches, partial(run_searches, scanner, searches), folds
+            )
             picks, *self.fold_selected_ = (selection.chosen for selection in state.selections)
-            lengths = self._prefix_lengths(picks)
+            whole, lengths = (
+                searches[0].problem_of(state.selections[0]),
+                self._prefix_lengths(picks),
+            )
             sizes = self._sizes(len(lengths) - 1)
             scanner.fetch(whole.with_forced(picks, *self.fold_selected_))
-            folded = zip(problems, self.fold_selected_, folds, strict=True)
-            scores = [
-                self._score_path(problem, chosen, sizes, test, training, scanner, scorer, seed)
-                for problem, chosen, (_, test) in folded
+            in_folds = zip(searches[1:], state.selections[1:], folds, strict=True)
+            paths = [
+                self._fold_path(search, selection, sizes, test, scanner, seed)
+                for search, selection, (_, test) in in_folds
             ]
-            self._summarize(sizes, np.array(scores))
-            self._keep(picks[: lengths[self.n_features_]], whole, scanner, seed)
+            step = self._choose_size(sizes, paths, partial(self._score_folds, whole, scorer))
+            held_out = hold_out(paths, step, len(whole.forced)) if self._calibrates else None
+            self._keep(picks[: lengths[self.n_features_]], whole, scanner, seed, held_out)
         self._describe_search(state, training)
         self._warn_if_short(picks, 1)
 
@@ -67,58 +73,66 @@ class CrossValidatedSelector(ForwardSelector):
             sizes.append(min(self._family().next_size(sizes[-1]), most))
         return np.array(sizes)
 
-    def _score_path(
-        self,
-        problem: Problem,
-        picks: np.ndarray,
-        sizes: np.ndarray,
-        test: np.ndarray,
-        training: Training,
-        scanner: Scanner,
-        scorer: Any,
-        seed: int,
-    ) -> list[float]:
-        """A fold's score on its test rows with each number of its picks."""
-        lengths = self._prefix_lengths(picks)
-        widths = len(problem.forced) + lengths[np.minimum(sizes, len(lengths) - 1)]
-        columns = scanner.fetch(problem.with_forced(picks))
-        values, weights = columns.to_numpy(test), training.weigh()[test]
-        path = self._family().fit_path(problem, columns, widths.tolist(), seed, _TOLERANCE)
-        if scorer is None:
-            # scikit-learn's scorer would take several times as long as the fit that it scores.
-            source, outcome = ArraySource(values), training.outcome.take(test)
-            blocks = (read_block(source.subset(columns=slice(width))) for width in widths)
-            pairs = zip(path, blocks, strict=True)
-            return [outcome.score(model.scores(block), weights) for model, block in pairs]
-        options = {} if training.weights is None else {"sample_weight": weights}
-        y = self.classes_[training.outcome.codes[test]]
-        return [
-            scorer(self._as_estimator(model), values[:, : len(model.mean)], y, **options)
-            for model in path
-        ]
-
-    def _as_estimator(self, model: LinearModel) -> Self:
-        estimator, width = type(self)(), len(model.mean)
-        estimator.model_, estimator.classes_ = model, self.classes_
-        estimator.selected_, estimator.n_features_in_ = np.arange(width), width
-        return estimator
-
-    def _summarize(self, sizes: np.ndarray, scores: np.ndarray) -> None:
+    def _choose_size(
+        self, sizes: np.ndarray, paths: list[FoldPath], score: Callable[..., list[float]]
+    ) -> int:
+        """Score every size, set the results, and return the position of the chosen one."""
+        scores = np.array([score(step, paths, paths) for step in range(len(sizes))]).T
         if not np.isfinite(scores).all():
+            measure = "The score" if self.scoring is None else f"scoring={self.scoring!r}"
             fold = np.isfinite(scores).all(axis=1).argmin()
-            raise ValueError(
-                f"scoring={self.scoring!r} is undefined on the test rows of fold {fold}."
-            )
+            raise ValueError(f"{measure} is undefined on the test rows of fold {fold}.")
         self.cv_results_ = {
             "n_features": sizes,
             "mean_test_score": scores.mean(axis=0),
             "std_test_score": scores.std(axis=0),
             **{f"split{fold}_test_score": row for fold, row in enumerate(scores)},
         }
-        self.n_features_ = int(sizes[one_standard_error(scores)])
-        chosen = [one_standard_error(np.delete(scores, fold, 0)) for fold in range(len(scores))]
-        self.cv_scores_ = scores[np.arange(len(scores)), chosen]
-        self.cv_score_ = float(self.cv_scores_.mean())
+        self.cv_scores_ = np.empty(len(paths))
+        for fold, path in enumerate(paths):
+            others = [other for other in paths if other is not path]
+            step = self._best_step(np.delete(scores, fold, axis=0))
+            (self.cv_scores_[fold],) = score(step, [path], others or paths)
+        self.cv_score_, step = float(self.cv_scores_.mean()), self._best_step(scores)
+        self.n_features_ = int(sizes[step])
+        return step
+
+    def _best_step(self, scores: np.ndarray) -> int:
+        return one_standard_error(scores)
+
+    def _score_folds(
+        self,
+        whole: Problem,
+        scorer: Any,
+        step: int,
+        paths: list[FoldPath],
+        calibrating: list[FoldPath],
+    ) -> list[float]:
+        """These folds' scores at one size, with any calibration learnt from `calibrating`."""
+        family, n_forced = self._family(), len(whole.forced)
+        stand_in, models = self._for_scorers(), [path.models[step] for path in paths]
+        if self._calibrates and (scorer or family.scores_probabilities):
+            calibration = self._calibrate(whole, hold_out(calibrating, step, n_forced))
+            models = [stand_in._adopt(calibration, model, n_forced) for model in models]
+        scores = []
+        for path, model in zip(paths, models, strict=True):
+            outcome, weights = whole.outcome.take(path.test), whole.weights[path.test]
+            if scorer is None:
+                # scikit-learn's scorer would take several times as long as the fit that it scores.
+                scores.append(family.score(outcome, model.scores(path.test_block(step)), weights))
+                continue
+            stand_in.model_, stand_in.n_features_in_ = model, len(model.mean)
+            stand_in.selected_ = np.arange(len(model.mean))
+            options = {} if (whole.weights == 1).all() else {"sample_weight": weights}
+            scores.append(scorer(stand_in, path.test_values(step), outcome.to_numpy(), **options))
+        return scores
+
+    def _for_scorers(self) -> Self:
+        """An estimator like this one, to be given a fold's model and columns without names."""
+        stand_in: Any = copy(self)
+        for name in ("feature_names_in_", "variants_in_", "_frame_columns"):
+            vars(stand_in).pop(name, None)
+        return stand_in
 
 
 def one_standard_error(scores: np.ndarray) -> int:

@@ -12,18 +12,20 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import Training, draw_seed
-from distsel._base._sklearn import Interval, RealNotInt
-from distsel.engine import Job, single_threaded_blas
+from distsel._base import Training
+from distsel._base._sklearn import Interval
+from distsel.data import Columns
+from distsel.selection._calibration import Calibration, calibrate
 from distsel.selection._family import Family
 from distsel.selection._groups import Groups, GroupSearch
+from distsel.selection._held_out import FoldPath, HeldOut
 from distsel.selection._linear_model import LinearModel
+from distsel.selection._optimism import estimate_optimism
 from distsel.selection._problem import Problem
 from distsel.selection._scanner import Qualities, Scanner
-from distsel.selection._search import Goal, Search, SearchState
+from distsel.selection._search import Goal, Search, SearchState, Selection
+from distsel.selection._solver import ROUGH
 from distsel.selectors._base import BaseSelector
-
-_DEFAULT_COUNT = 10
 
 
 class ForwardSelector(BaseSelector):
@@ -48,9 +50,15 @@ class ForwardSelector(BaseSelector):
     def _fit(self, training: Training, groups: Any) -> None: ...
 
     @property
+    @abstractmethod
+    def _calibrates(self) -> bool:
+        """Whether the model's scores are scaled to hold on new samples."""
+
+    @property
     def coef_(self) -> np.ndarray:
-        """Weights, in the data's own units, on the columns that `transform` returns."""
-        return self._linear_model().slopes
+        """A weight for every input feature, in the data's own units. It is built on each use."""
+        slopes = self._linear_model().slopes
+        return self._for_each_column(np.sort(self.selected_), slopes)
 
     @property
     def scale_(self) -> np.ndarray:
@@ -85,27 +93,83 @@ class ForwardSelector(BaseSelector):
         return self.model_.scores(self._read_columns(X, np.sort(self.selected_)))
 
     def _searches(
-        self, training: Training, subsets: Sequence[np.ndarray], count: int, seed: int
+        self,
+        training: Training,
+        subsets: Sequence[np.ndarray],
+        count: int,
+        seed: int,
+        own_scalings: bool = False,
     ) -> list[Search]:
-        """A search on all rows and one on each subset, with the scaling of the same position."""
+        """A search on all rows, and one on each subset.
+
+        With `own_scalings`, each has the pass's scaling of the same position, and not the first.
+        """
         forced, self._groups = self._forced_columns(training), None
         if self.feature_groups is not None:
             self._groups = Groups.read(self.feature_groups, training.matrix, forced)
         goal = Goal(min(count, self.n_features_in_), self.threshold, self.max_iter)
         problems = [self._family().problem(training, forced, rows) for rows in [None, *subsets]]
-        return [self._search(each, goal, scaling, seed) for scaling, each in enumerate(problems)]
+        return [self._search(each, goal, i * own_scalings, seed) for i, each in enumerate(problems)]
 
     def _search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
         if self._groups is not None:
             return GroupSearch(problem, goal, scaling, self._groups)
         return self._family().search(problem, goal, scaling, seed)
 
-    def _keep(self, picks: np.ndarray, problem: Problem, scanner: Scanner, seed: int) -> None:
-        """Fit the final model on the forced columns and these."""
+    def _fold_path(
+        self,
+        search: Search,
+        selection: Selection,
+        sizes: np.ndarray | None,
+        test: np.ndarray,
+        scanner: Scanner,
+        seed: int,
+    ) -> FoldPath:
+        """A fold's models on so many of its picks, or one on all of them."""
+        problem, lengths = search.problem_of(selection), self._prefix_lengths(selection.chosen)
+        lengths = lengths[-1:] if sizes is None else lengths[np.minimum(sizes, len(lengths) - 1)]
+        columns = scanner.fetch(problem.with_forced(selection.chosen))
+        widths = (len(problem.forced) + lengths).tolist()
+        models = self._family().fit_path(problem, columns, widths, seed, ROUGH)
+        return FoldPath(list(models), test, columns.to_numpy(test))
+
+    def _keep(
+        self,
+        picks: np.ndarray,
+        problem: Problem,
+        scanner: Scanner,
+        seed: int,
+        held_out: HeldOut | None,
+    ) -> None:
+        """Fit the final model on the forced columns and these, and calibrate it."""
         self.selected_ = problem.with_forced(picks)
         columns = scanner.fetch(self.selected_)
         (model,) = self._family().fit_path(problem, columns, [len(columns)], seed)
+        if self._calibrates:
+            held_out = held_out or self._without_folds(problem, columns, model)
+            calibration = self._calibrate(problem, held_out)
+            model = self._adopt(calibration, model, len(problem.forced))
+            held_out = held_out._replace(parts=calibration.apply(held_out.parts)[None])
+        self._describe_model(problem, columns, model, held_out)
         self.model_ = model.reordered(np.argsort(self.selected_))
+
+    def _without_folds(self, problem: Problem, columns: Columns, model: LinearModel) -> HeldOut:
+        """The best that can be said of held-out scores from the model's own rows."""
+        parts = estimate_optimism(problem, columns, model).parts
+        return HeldOut(np.arange(len(problem.weights)), parts)
+
+    def _calibrate(self, whole: Problem, held_out: HeldOut) -> Calibration:
+        outcome, weights = whole.outcome.take(held_out.rows), whole.weights[held_out.rows]
+        return calibrate(self._family().calibration_loss(outcome, weights), held_out.parts)
+
+    def _adopt(self, calibration: Calibration, model: LinearModel, n_forced: int) -> LinearModel:
+        """Take a calibration into use, and return the model that goes with it."""
+        return calibration.built_into(model, n_forced)
+
+    def _describe_model(
+        self, problem: Problem, columns: Columns, model: LinearModel, held_out: HeldOut | None
+    ) -> None:
+        """Set what else prediction needs, while the picks' columns are at hand."""
 
     def _describe_search(self, state: SearchState, training: Training) -> None:
         selection = state.selections[0]
@@ -132,35 +196,3 @@ class ForwardSelector(BaseSelector):
         else:
             return
         warnings.warn(message, UserWarning, stacklevel=5)
-
-
-class FixedSizeSelector(ForwardSelector):
-    """Chooses as many columns as it is told to."""
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **ForwardSelector._parameter_constraints,
-        "n_features_to_select": [
-            Interval(Integral, 1, None, closed="left"),
-            Interval(RealNotInt, 0, 1, closed="right"),
-            None,
-        ],
-    }
-
-    n_features_to_select: int | float | None
-
-    def _fit(self, training: Training, groups: Any) -> None:
-        count, seed = self._count(), draw_seed(self.random_state)
-        searches = self._searches(training, [], count, seed)
-        with Job("select", verbose=bool(self.verbose)) as job, single_threaded_blas():
-            scanner = self._scanner(job, training, searches[0], [training.weights])
-            state = self._run(job, training, scanner, searches)
-            picks = state.selections[0].chosen
-            self._keep(picks, searches[0].problem, scanner, seed)
-        self._describe_search(state, training)
-        self._warn_if_short(picks, 1 if self.n_features_to_select is None else count)
-
-    def _count(self) -> int:
-        count = self.n_features_to_select
-        if count is None:
-            return _DEFAULT_COUNT if self.threshold is None else self.n_features_in_
-        return int(count if isinstance(count, Integral) else max(count * self.n_features_in_, 1))

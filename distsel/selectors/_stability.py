@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import warnings
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from distsel._base import draw_seed, recorded
-from distsel._base._sklearn import Interval
+from distsel._base import Outcome, Survival, check_sample_orders, draw_seed, recorded
+from distsel._base._sklearn import Interval, StrOptions
 from distsel.data import Columns, Standardized
 from distsel.engine import Job, single_threaded_blas
+from distsel.selection._family import Family
 from distsel.selection._problem import Problem
 from distsel.selection._queries import linear_query
 from distsel.selection._scanner import Scanner
-from distsel.selection._search import Goal
+from distsel.selection._search import Goal, run_searches
 from distsel.selection._settings import SETTINGS
 from distsel.selection._splits import group_codes, half_samples, shuffled
 from distsel.selection._swap import SwapSearch
 from distsel.selectors._base import BaseSelector
+from distsel.selectors._models import MODELS, usual_model
+from distsel.selectors._ridged import RIDGE_CONSTRAINTS
+from distsel.selectors._survival import require_comparable, with_strata
 from distsel.selectors._svm import SVM_CONSTRAINTS
-from distsel.svm._family import svm_family
 
 
 class StabilitySelector(BaseSelector):
@@ -36,12 +39,19 @@ class StabilitySelector(BaseSelector):
     ----------
     n_features_to_select : int, optional
         How many features each half picks. By default 20, or fewer if p is small.
+    model : {"auto", "svm", "logistic", "linear", "cox"}, default="auto"
+        Whose selector picks in each half. "auto" is "cox" for survival, "linear" for decimals, and
+        "svm" for anything else, whole numbers included.
     n_resamples : int, default=100
     max_false_discoveries : float, default=1
         The bound on the expected number of kept features that have no signal.
     n_permutations : int, default=99
         How many shuffles of the labels `p_value_` rests on. They share one pass.
-    C, kernel, class_weight, forced, random_state, checkpoint_dir, verbose :
+    C, kernel, class_weight :
+        As in `ForwardSVMSelector`, for that model alone.
+    ridge : float or "auto", default="auto"
+        As in `ForwardRegressionSelector`, for the other models.
+    forced, random_state, checkpoint_dir, verbose :
         As in `ForwardSVMSelector`.
 
     Attributes
@@ -75,6 +85,8 @@ class StabilitySelector(BaseSelector):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **BaseSelector._parameter_constraints,
         **SVM_CONSTRAINTS,
+        **RIDGE_CONSTRAINTS,
+        "model": [StrOptions({"auto", *MODELS})],
         "n_features_to_select": [Interval(Integral, 1, None, closed="left"), None],
         "n_resamples": [Interval(Integral, 2, None, closed="left")],
         "max_false_discoveries": [Interval(Real, 0, None, closed="neither")],
@@ -85,31 +97,42 @@ class StabilitySelector(BaseSelector):
         self,
         n_features_to_select: int | None = None,
         *,
+        model: str = "auto",
         n_resamples: int = 100,
         max_false_discoveries: float = 1.0,
         n_permutations: int = 99,
         C: float | str = "auto",
         kernel: str = "linear",
         class_weight: Any = "balanced",
+        ridge: float | str = "auto",
         forced: Any = None,
         random_state: Any = 0,
         checkpoint_dir: Any = None,
         verbose: bool | int = False,
     ) -> None:
         self.n_features_to_select = n_features_to_select
+        self.model = model
         self.n_resamples = n_resamples
         self.max_false_discoveries = max_false_discoveries
         self.n_permutations = n_permutations
         self.C = C
         self.kernel = kernel
         self.class_weight = class_weight
+        self.ridge = ridge
         self.forced = forced
         self.random_state = random_state
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
 
     @recorded("stability")
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        strata: Any = None,
+    ) -> Self:
         """Select from each half, and keep the frequent features.
 
         Parameters
@@ -117,8 +140,17 @@ class StabilitySelector(BaseSelector):
         X, y, sample_weight : as in `ForwardSVMSelector.fit`.
         groups : array-like of shape (n_samples,), optional
             Samples with the same value, such as one patient's, are drawn together.
+        strata : array-like of shape (n_samples,), optional
+            For survival, as in `ForwardSurvivalSelector.fit`.
         """
         training = self._start_fit(X, y, sample_weight, groups)
+        family = self._family(self._model_name(training.y))
+        if isinstance(training.outcome, Survival):
+            check_sample_orders(X, strata=strata)
+            training, _ = with_strata(training, strata)
+            require_comparable(training.outcome)
+        elif strata is not None:
+            raise ValueError("strata are only for survival.")
         codes, seed = group_codes(groups, training), draw_seed(self.random_state)
         outcome, rng = training.outcome, np.random.default_rng(seed)
         outcome.require_members(codes, 2, "each half of the samples needs one")
@@ -126,7 +158,6 @@ class StabilitySelector(BaseSelector):
         for rows in halves:
             if defect := outcome.take(rows).defect():
                 raise ValueError(f"The samples cannot be halved. {defect} in one half.")
-        family = svm_family(self.C, self.kernel, self.class_weight)
         whole = family.problem(training, self._forced_columns(training))
         passes = family.stability_passes
         with Job("stability", verbose=bool(self.verbose)) as job, single_threaded_blas():
@@ -141,7 +172,9 @@ class StabilitySelector(BaseSelector):
             goal = Goal(self.n_picks_, None, passes, base + slope * self.n_picks_)
             problems = (family.problem(training, whole.forced, rows) for rows in halves)
             searches = [family.search(problem, goal, 0, seed) for problem in problems]
-            state = self._run(job, training, scanner, searches, halves)
+            state = self._run(
+                job, training, searches, partial(run_searches, scanner, searches), halves
+            )
             self._count_votes([each.chosen for each in state.selections], whole, scanner)
         self.n_passes_ = state.n_passes + 1
         return self
@@ -150,6 +183,22 @@ class StabilitySelector(BaseSelector):
     def frequencies_(self) -> np.ndarray:
         """The share of halves that picked each feature. It is built on first use."""
         return self._for_each_column(*self._frequencies)
+
+    def _model_name(self, y: Any) -> str:
+        return usual_model(y) if self.model == "auto" else self.model
+
+    def _outcome_type(self, y: Any) -> type[Outcome]:
+        return MODELS[self._model_name(y)].outcome
+
+    def _family(self, model: str) -> Family:
+        """The family of this model's selector. A setting for another model is refused."""
+        options = {"C", "kernel", "class_weight", "ridge"}
+        own = {"ridge"} if model != "svm" else options - {"ridge"}
+        settings, defaults = self.get_params(), StabilitySelector().get_params()
+        for name in sorted(options - own):
+            if settings[name] not in (defaults[name], None):
+                raise ValueError(f"{name}={settings[name]!r} does not apply to the {model} model.")
+        return MODELS[model].plain(**{name: settings[name] for name in own})._family()
 
     def _survey(
         self,

@@ -7,16 +7,23 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import Classes, MatrixClassifierMixin, Training, recorded
+from distsel._base import Training, recorded
 from distsel._base._sklearn import Interval, StrOptions
+from distsel.data import Columns
+from distsel.selection._calibration import Calibration
 from distsel.selection._family import Family
+from distsel.selection._held_out import HeldOut
 from distsel.selection._linear_model import LinearModel
 from distsel.selection._problem import Problem
 from distsel.selection._search import Goal, Search, SearchState
+from distsel.selection.losses import log_probabilities
+from distsel.selectors._classifying import CLASS_CONSTRAINTS, ClassifyingSelector
 from distsel.selectors._cv import CV_ATTRIBUTES, CrossValidatedSelector
-from distsel.selectors._forward import FixedSizeSelector, ForwardSelector
+from distsel.selectors._fixed_size import FixedSizeSelector
 from distsel.svm._classifier import SVMClassifier
 from distsel.svm._family import svm_family
 from distsel.svm._literal import RerankSearch, ShrinkSearch
@@ -24,31 +31,45 @@ from distsel.svm._literal import RerankSearch, ShrinkSearch
 SVM_CONSTRAINTS = {
     "C": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
     "kernel": [StrOptions({"linear", "rbf"})],
-    "class_weight": [dict, StrOptions({"balanced"}), None],
+    **CLASS_CONSTRAINTS,
 }
-_CONSTRAINTS = {**SVM_CONSTRAINTS, "strategy": [StrOptions({"swap", "rerank", "shrink"})]}
+_CONSTRAINTS = {
+    **SVM_CONSTRAINTS,
+    "strategy": [StrOptions({"swap", "rerank", "shrink"})],
+    "probability": ["boolean"],
+}
 
 
-class BaseSVMSelector(MatrixClassifierMixin, ForwardSelector):
+def _has_probabilities(selector: BaseSVMSelector) -> bool:
+    if not selector.probability:
+        raise AttributeError("predict_proba needs probability=True.")
+    return True
+
+
+class BaseSVMSelector(ClassifyingSelector):
     """A selector whose model is an SVM, with any strategy and kernel."""
 
-    _saved_attributes: ClassVar[tuple[str, ...]] = ("selected_", "classifier_")
+    _saved_attributes: ClassVar[tuple[str, ...]] = ("selected_", "classifier_", "calibration_")
 
     C: Any
     kernel: str
-    class_weight: Any
     strategy: str
+    probability: bool
     model_: SVMClassifier
+    # The slope and the intercepts that turn scores into log odds.
+    calibration_: tuple[np.ndarray, np.ndarray] | None = None
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The SVM's scores: one per sample for two classes, or else one per sample and class."""
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each sample's probability of each of `classes_`, if `probability` is on.
+
+        They refer to the training data's own shares of the classes. `predict` treats the classes
+        as `class_weight` says, so it may name a class that is not the likeliest.
+        """
         scores = self._scores(X)
-        return scores[:, 0] if len(self.classes_) == 2 else scores
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The samples' classes. Only the chosen columns of `X` are read."""
-        codes = Classes.best_codes(self._scores(X))
-        return self.classes_[codes]
+        if self.calibration_ is None:
+            raise NotFittedError("The model was fitted without probability=True. Fit it again.")
+        return np.exp(log_probabilities(Calibration(*self.calibration_).apply(scores.T[None]))).T
 
     @property
     def classifier_(self) -> SVMClassifier:
@@ -73,6 +94,20 @@ class BaseSVMSelector(MatrixClassifierMixin, ForwardSelector):
 
     def _family(self) -> Family:
         return svm_family(self.C, self.kernel, self.class_weight)
+
+    @property
+    def _calibrates(self) -> bool:
+        return bool(self.probability)
+
+    def _without_folds(self, problem: Problem, columns: Columns, model: LinearModel) -> HeldOut:
+        raise ValueError(
+            "probability=True needs samples that the selection does not see, but there are too few"
+            " samples or groups to hold any out."
+        )
+
+    def _adopt(self, calibration: Calibration, model: LinearModel, n_forced: int) -> LinearModel:
+        self.calibration_ = calibration.slopes, calibration.intercept
+        return model
 
     def _search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
         unusual = {
@@ -123,13 +158,17 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
     max_iter : int, default=20
         The most rounds to run. The last one completes the selection.
     class_weight : dict, "balanced" or None, default="balanced"
+    probability : bool, default=False
+        Whether to offer `predict_proba`. Five folds then repeat the selection, on the same passes,
+        so that the probabilities are calibrated on rows that it did not see.
     forced : positions, names or mask, optional
         Columns that are always in the model, unpenalised, such as age or batch. The picks come on
         top of them, and must add information beyond them.
     feature_groups : dict of name to columns, or one label per column, optional
         Columns that enter and leave together. `n_features_to_select` then counts groups.
     random_state : int, RandomState or None, default=0
-        Draws the columns that "rerank" and "shrink" start from, and the rows that "rbf" samples.
+        Draws the columns that "rerank" and "shrink" start from, the rows that "rbf" samples, and
+        the folds of `probability`.
     checkpoint_dir : path, optional
         A folder in which to save each round, and from which to resume.
     verbose : bool, default=False
@@ -139,11 +178,11 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
     ----------
     selected_ : ndarray of shape (n_selected,)
         The forced columns, and then the picks, most important first.
-    coef_ : ndarray of shape (1 or n_classes, n_selected)
-        Weights, in the data's own units, on the columns that `transform` returns.
+    coef_ : ndarray of shape (1 or n_classes, n_features_in_)
+        Weights in the data's own units, with zero for a column that was not chosen.
     intercept_ : ndarray of shape (1 or n_classes,)
     scale_ : ndarray of shape (n_selected,)
-        Those columns' standard deviations.
+        The standard deviations of the columns that `transform` returns.
     weights_ : ndarray of shape (n_selected,)
         Weights per standard deviation, in the order of `selected_`. With more than two classes,
         the largest that any class gives.
@@ -182,6 +221,7 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         kernel: str = "linear",
         max_iter: int = 20,
         class_weight: Any = "balanced",
+        probability: bool = False,
         forced: Any = None,
         feature_groups: Any = None,
         random_state: Any = 0,
@@ -195,6 +235,7 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         self.kernel = kernel
         self.max_iter = max_iter
         self.class_weight = class_weight
+        self.probability = probability
         self.forced = forced
         self.feature_groups = feature_groups
         self.random_state = random_state
@@ -202,7 +243,7 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         self.verbose = verbose
 
     @recorded("select")
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the columns, and train the classifier on them.
 
         Parameters
@@ -210,8 +251,11 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         X : FeatureMatrix, or NumPy, SciPy sparse, pandas, Dask or zarr array
         y : array-like of shape (n_samples,), by default a FeatureMatrix's own labels
         sample_weight : array-like of shape (n_samples,), optional
+        groups : array-like of shape (n_samples,), optional
+            Samples with the same value, such as one patient's, stay together in the folds that
+            calibrate probabilities.
         """
-        self._fit(self._start_fit(X, y, sample_weight), None)
+        self._fit(self._start_fit(X, y, sample_weight, groups), groups)
         return self
 
 
@@ -231,6 +275,8 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         Any scikit-learn scorer. By default, balanced accuracy.
     strategy, threshold, C, kernel, max_iter, class_weight, forced, feature_groups, random_state,
     checkpoint_dir, verbose : as in `ForwardSVMSelector`.
+    probability : bool, default=False
+        Whether to offer `predict_proba`, which the same folds calibrate.
 
     Attributes
     ----------
@@ -279,6 +325,7 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         kernel: str = "linear",
         max_iter: int = 20,
         class_weight: Any = "balanced",
+        probability: bool = False,
         forced: Any = None,
         feature_groups: Any = None,
         random_state: Any = 0,
@@ -294,6 +341,7 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         self.kernel = kernel
         self.max_iter = max_iter
         self.class_weight = class_weight
+        self.probability = probability
         self.forced = forced
         self.feature_groups = feature_groups
         self.random_state = random_state

@@ -34,6 +34,10 @@ class SVMClassifier(LinearModel):
         grams = (gaussian_gram(batch, self.support_vectors, self.gamma) for batch in batches)
         return np.concatenate([gram @ self.weights.T for gram in grams]) + self.intercept
 
+    def parts(self, block: Block, n_forced: int) -> np.ndarray:
+        """The whole score is one part, so that probabilities rank samples as it does."""
+        return self.scores(block).T[None]
+
     def reordered(self, order: np.ndarray) -> Self:
         if self.support_vectors is None:
             return super().reordered(order)

@@ -14,7 +14,7 @@ from distsel.selection._problem import Problem
 from distsel.selection._search import Goal, Search
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import EXACT
-from distsel.selection.losses import SquaredHinge
+from distsel.selection.losses import Logistic, Loss, SquaredHinge
 from distsel.svm._classifier import SVMClassifier, fit_kernel_path
 from distsel.svm._rbf import RbfSearch
 
@@ -39,6 +39,10 @@ class LinearSVM(Family):
     ) -> Iterator[SVMClassifier]:
         models = super().fit_path(self._final(problem), columns, sizes, seed, tolerance)
         return (SVMClassifier(**asdict(model)) for model in models)
+
+    def calibration_loss(self, outcome: Any, weights: np.ndarray) -> Loss:
+        """Without class weights, so that probabilities refer to the data's own shares."""
+        return Logistic(outcome, weights)
 
     def _final(self, problem: Problem) -> Problem:
         costs = problem.loss.weights * (self.final_cost / self.search_cost)

@@ -58,6 +58,10 @@ class Loss(ABC):
         """Whether that Hessian is exact around a fit with these residuals."""
         return False
 
+    def in_outcome_units(self, coef: np.ndarray) -> np.ndarray:
+        """Fitted coefficients, of which the first column is the intercept, as users want them."""
+        return coef
+
     @cached_property
     def at_zero(self) -> Point:
         return self.evaluate(np.zeros((self.n_outputs, len(self.weights))))

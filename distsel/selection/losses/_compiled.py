@@ -58,3 +58,51 @@ def hinge_steps(
         steps[c] = step
         for i in range(f.size):
             out[i] = f[i] + step * delta[i]
+
+
+@kernel()
+def efron(
+    risks: np.ndarray,
+    events: np.ndarray,
+    starts: np.ndarray,
+    strata: np.ndarray,
+    terms: np.ndarray,
+    sums: np.ndarray,
+    out: np.ndarray,
+) -> float:
+    """Write the residuals and the curvature to the rows of `out`, and return the sum of logs.
+
+    The rows are in the order of a `RiskSets`. `sums` is scratch, with four rows for each time.
+    """
+    value = 0.0
+    for stratum in range(strata.size - 1):
+        # From the last time to the first, the set at risk grows.
+        surviving = 0.0
+        for time in range(strata[stratum + 1] - 1, strata[stratum] - 1, -1):
+            failing = weight = 0.0
+            for i in range(starts[time], starts[time + 1]):
+                failing += risks[i] if events[i] > 0 else 0.0
+                surviving += 0.0 if events[i] > 0 else risks[i]
+                weight += events[i]
+            hazard = square = own_hazard = own_square = 0.0
+            for term in range(terms[time]):
+                left = 1 - term / terms[time]
+                at_risk = surviving + left * failing
+                step = weight / terms[time] / at_risk
+                value += weight / terms[time] * np.log(at_risk)
+                hazard, square = hazard + step, square + step / at_risk
+                own_hazard += left * step
+                own_square += left * left * step / at_risk
+            sums[0, time], sums[1, time] = hazard, square
+            sums[2, time], sums[3, time] = own_hazard, own_square
+            surviving += failing
+        # From the first time to the last, the hazard adds up. A row that fails has only a part.
+        hazard = square = 0.0
+        for time in range(strata[stratum], strata[stratum + 1]):
+            for i in range(starts[time], starts[time + 1]):
+                part = 2 if events[i] > 0 else 0
+                expected = risks[i] * (hazard + sums[part, time])
+                out[0, i] = events[i] - expected
+                out[1, i] = max(expected - risks[i] ** 2 * (square + sums[part + 1, time]), 0.0)
+            hazard, square = hazard + sums[0, time], square + sums[1, time]
+    return value

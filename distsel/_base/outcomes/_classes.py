@@ -1,54 +1,13 @@
-"""What a fit predicts. Folds, resamples and scores know an outcome only through `Outcome`."""
+"""A class for each sample."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import column_or_1d
 
-from distsel.data import as_vector
-
-
-class Outcome(ABC):
-    """A value for each training row."""
-
-    @classmethod
-    def as_array(cls, y: Any) -> np.ndarray:
-        """The user's `y`, with an entry for each row and no check of the entries."""
-        values = as_vector(y)
-        return values if values.ndim == 1 else column_or_1d(values, warn=True)
-
-    @classmethod
-    @abstractmethod
-    def read(cls, y: np.ndarray, rows: np.ndarray) -> Self:
-        """The outcome of these rows of `y`. A bad entry is refused, with its row."""
-
-    @abstractmethod
-    def take(self, rows: np.ndarray) -> Self:
-        """The outcome of some rows, or of all in another order."""
-
-    @abstractmethod
-    def bins(self) -> np.ndarray:
-        """For each row a number from 0. Folds and halves share out each number evenly."""
-
-    @abstractmethod
-    def require_members(self, groups: np.ndarray | None, least: int, why: str) -> None:
-        """Refuse an outcome that is too scarce to be shared among `least` sets of rows."""
-
-    @abstractmethod
-    def defect(self) -> str | None:
-        """Why nothing could be learnt from just these rows, as the start of a sentence."""
-
-    @abstractmethod
-    def score(self, scores: np.ndarray, weights: np.ndarray) -> float:
-        """How good a model's scores are, which have a row per sample. Higher is better."""
-
-    @abstractmethod
-    def fingerprint(self) -> list[np.ndarray]:
-        """All that tells this outcome from another, for a checkpoint."""
+from distsel._base.outcomes._base import Outcome, count_members, require_present
 
 
 @dataclass(frozen=True)
@@ -61,6 +20,8 @@ class Classes(Outcome):
     @classmethod
     def read(cls, y: np.ndarray, rows: np.ndarray) -> Self:
         labels = y[rows]
+        if labels.dtype.names:
+            raise ValueError("y has fields. For survival, use ForwardSurvivalSelector.")
         require_present(labels, rows, "label")
         if labels.dtype == object and not all(isinstance(label, str) for label in labels):
             if not any(isinstance(label, str) for label in labels):
@@ -74,7 +35,7 @@ class Classes(Outcome):
             if not whole.all():
                 raise ValueError(
                     f"Unknown label type: continuous (row {rows[whole.argmin()]} has"
-                    f" {labels[whole.argmin()]}). distsel classifies, and does no regression."
+                    f" {labels[whole.argmin()]}). For a number, use ForwardRegressionSelector."
                 )
         classes, codes = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
@@ -86,7 +47,10 @@ class Classes(Outcome):
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, codes=self.codes[rows])
 
-    def bins(self) -> np.ndarray:
+    def to_numpy(self) -> np.ndarray:
+        return self.classes[self.codes]
+
+    def bins(self, n_sets: int = 2) -> np.ndarray:
         return self.codes
 
     def require_members(self, groups: np.ndarray | None, least: int, why: str) -> None:
@@ -125,7 +89,7 @@ class Classes(Outcome):
             return weights
         if class_weight == "balanced":
             totals = np.bincount(self.codes, weights)
-            return weights * (totals.mean() / totals)[self.codes]
+            return weights * (totals[totals > 0].mean() / totals[self.codes])
         classes = self.classes.tolist()
         unknown = [label for label in class_weight if label not in classes]
         if unknown and not all(label in class_weight for label in classes):
@@ -134,20 +98,3 @@ class Classes(Outcome):
         if not (np.isfinite(factors) & (factors > 0)).all():
             raise ValueError(f"class_weight must be positive, but is {class_weight}.")
         return weights * factors[self.codes]
-
-
-def require_present(values: np.ndarray, rows: np.ndarray, what: str) -> None:
-    if values.dtype.kind in "fO":
-        import pandas as pd
-
-        if (absent := pd.isna(values)).any():
-            raise ValueError(
-                f"Input y contains NaN: the {what} of row {rows[absent.argmax()]} is missing."
-                " Leave such rows out, or give them a sample_weight of 0."
-            )
-
-
-def count_members(members: np.ndarray, groups: np.ndarray | None) -> tuple[int, str]:
-    """How many samples, or groups, a mask of the rows holds; and that in words."""
-    count = int(members.sum()) if groups is None else len(np.unique(groups[members]))
-    return count, f"{count} {'sample' if groups is None else 'group'}{'s' * (count != 1)}"

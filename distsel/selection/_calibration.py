@@ -1,0 +1,60 @@
+"""Scale a model's scores so that its probabilities hold on new samples.
+
+The rows that chose the columns flatter them, so the scale is fitted to scores that are held out.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from distsel.selection._linear_model import LinearModel
+from distsel.selection._settings import SETTINGS
+from distsel.selection.losses import Loss
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A positive slope for each part of a score, and an intercept for each output.
+
+    Parts are an array of parts x outputs x samples.
+    """
+
+    slopes: np.ndarray
+    intercept: np.ndarray
+
+    def apply(self, parts: np.ndarray) -> np.ndarray:
+        return np.einsum("p,pci->ci", self.slopes, parts) + self.intercept[:, None]
+
+    def built_into(self, model: LinearModel, n_forced: int) -> LinearModel:
+        """The model whose scores are the calibrated `model.parts`."""
+        is_forced = np.arange(len(model.mean)) < n_forced
+        slopes = np.where(is_forced, self.slopes[0], self.slopes[-1])
+        return replace(model, weights=model.weights * slopes, intercept=self.intercept)
+
+
+def calibrate(loss: Loss, parts: np.ndarray) -> Calibration:
+    """The calibration of least loss. Weak priors keep it finite, and its slopes above zero."""
+    n_parts, n_outputs, _ = parts.shape
+    # In these units the curvature is about one, which the optimiser expects.
+    unit = 1 / np.sqrt(loss.shared_curvature(loss.at_zero.scores).sum() + 1)
+
+    def calibration(x: np.ndarray) -> Calibration:
+        return Calibration(unit * x[:n_parts], unit * x[n_parts:])
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        now = calibration(x)
+        point = loss.evaluate(now.apply(parts))
+        value = point.value + precisions @ (unit * x) ** 2 / 2 - barrier * np.log(now.slopes).sum()
+        by_slope = np.einsum("pci,ci->p", parts, point.residuals) + barrier / now.slopes
+        descent = np.concatenate([by_slope, point.residuals.sum(axis=1)])
+        return value, unit * (precisions * unit * x - descent)
+
+    counts, barrier = [n_parts, n_outputs], SETTINGS.slope_barrier
+    precisions = np.repeat([SETTINGS.slope_prior, SETTINGS.intercept_prior], counts) ** -2.0
+    bounds = [(1e-6 / unit, None)] * n_parts + [(None, None)] * n_outputs
+    start, options = np.repeat([1 / unit, 0], counts), {"ftol": 0, "gtol": 1e-7}
+    found = minimize(objective, start, method="L-BFGS-B", jac=True, bounds=bounds, options=options)
+    return calibration(found.x)

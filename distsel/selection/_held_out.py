@@ -1,0 +1,40 @@
+"""Models that were selected and fitted without some rows, and their scores on those rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from distsel.data import ArraySource, Block, read_block
+from distsel.selection._linear_model import LinearModel
+
+
+class HeldOut(NamedTuple):
+    """Some training rows, and their `LinearModel.parts` from models that did not see them."""
+
+    rows: np.ndarray
+    parts: np.ndarray
+
+
+@dataclass(frozen=True)
+class FoldPath:
+    """A fold's models of rising size, and its `test` rows' values in the columns of the largest."""
+
+    models: list[LinearModel]
+    test: np.ndarray
+    values: np.ndarray
+
+    def test_values(self, step: int) -> np.ndarray:
+        return self.values[:, : len(self.models[step].mean)]
+
+    def test_block(self, step: int) -> Block:
+        return read_block(ArraySource(self.test_values(step)))
+
+
+def hold_out(paths: Sequence[FoldPath], step: int, n_forced: int) -> HeldOut:
+    """The scores of all folds at one step of their paths."""
+    parts = [path.models[step].parts(path.test_block(step), n_forced) for path in paths]
+    return HeldOut(np.concatenate([path.test for path in paths]), np.concatenate(parts, axis=2))

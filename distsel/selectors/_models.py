@@ -1,0 +1,46 @@
+"""The kinds of model, by the names that `model=` and `--model` take."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from distsel._base import Classes, Numbers, Outcome, Survival
+from distsel.data import as_vector, is_instance
+from distsel.selectors._logistic import ForwardLogisticSelector, ForwardLogisticSelectorCV
+from distsel.selectors._regression import ForwardRegressionSelector, ForwardRegressionSelectorCV
+from distsel.selectors._survival import ForwardSurvivalSelector, ForwardSurvivalSelectorCV
+from distsel.selectors._svm import ForwardSVMSelector, ForwardSVMSelectorCV
+
+
+class Model(NamedTuple):
+    outcome: type[Outcome]
+    plain: Any
+    cross_validated: Any
+
+
+MODELS = {
+    "svm": Model(Classes, ForwardSVMSelector, ForwardSVMSelectorCV),
+    "logistic": Model(Classes, ForwardLogisticSelector, ForwardLogisticSelectorCV),
+    "linear": Model(Numbers, ForwardRegressionSelector, ForwardRegressionSelectorCV),
+    "cox": Model(Survival, ForwardSurvivalSelector, ForwardSurvivalSelectorCV),
+}
+
+
+def selector_classes(model: str) -> tuple[Any, Any]:
+    """A model's selector of a given size, and its cross-validated one."""
+    if model not in MODELS:
+        raise ValueError(f"model must be one of {', '.join(MODELS)}, not {model!r}.")
+    return MODELS[model].plain, MODELS[model].cross_validated
+
+
+def usual_model(y: Any) -> str:
+    """The model for this outcome: Cox's for survival, least squares for decimals, or the SVM."""
+    if is_instance(y, "pandas", "DataFrame") and y.shape[1] > 1:
+        return "cox"
+    values = as_vector(y)
+    if values.dtype.names:
+        return "cox"
+    has_decimals = values.dtype.kind == "f" and (np.floor(values) < values).any()
+    return "linear" if has_decimals else "svm"

@@ -1,0 +1,102 @@
+"""`ForwardRegressionSelector` and `ForwardRegressionSelectorCV`."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from distsel._base import MatrixRegressorMixin, Numbers, Outcome, recorded
+from distsel.selection._family import Family
+from distsel.selection.losses import Squared
+from distsel.selectors._ridged import (
+    CrossValidatedRidged,
+    FixedSizeRidged,
+    OneOutput,
+    RidgedSelector,
+    given_ridge,
+)
+
+
+class BaseRegressionSelector(MatrixRegressorMixin, OneOutput, RidgedSelector):
+    def predict(self, X: Any) -> np.ndarray:
+        """A number for each sample. Only the chosen columns of `X` are read."""
+        return self._scores(X)[:, 0]
+
+    @property
+    def _calibrates(self) -> bool:
+        return False
+
+    def _outcome_type(self, y: Any) -> type[Outcome]:
+        return Numbers
+
+    def _family(self) -> Family:
+        return Family(Squared, given_ridge(self.ridge))
+
+
+class ForwardRegressionSelector(BaseRegressionSelector, FixedSizeRidged):
+    """Choose the few columns that predict a number, by least squares.
+
+    The residuals of a model on a few columns price every column in one pass over the matrix. The
+    passes run on local threads, or on the current `distributed.Client`, with the same result.
+
+    Parameters
+    ----------
+    n_features_to_select : int or float, optional
+        How many columns to choose, or what fraction. By default 10, or any number
+        with `threshold`.
+    ridge : float or "auto", default="auto"
+        The penalty on the picks' weights per standard deviation, as `alpha` is in scikit-learn's
+        `Ridge`. "auto" takes more of it the fewer and noisier the samples are, and 0 takes none.
+    threshold, max_iter, forced, feature_groups, random_state, checkpoint_dir, verbose :
+        As in `ForwardSVMSelector`.
+
+    Attributes
+    ----------
+    selected_ : ndarray of shape (n_selected,)
+        The forced columns, and then the picks, most important first.
+    coef_ : ndarray of shape (n_features_in_,)
+        Weights in the data's own units, with zero for a column that was not chosen.
+    intercept_ : float
+    ridge_ : float
+        The ridge that was used.
+    weights_, scale_, feature_quality_, subset_sizes_, n_passes_, n_iter_ :
+        As in `ForwardSVMSelector`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(200, 5000))
+    >>> model = ForwardRegressionSelector(2, ridge=0).fit(X, 2 * X[:, 7] - X[:, 4000])
+    >>> model.selected_, model.coef_[model.selected_]
+    (array([   7, 4000]), array([ 2., -1.]))
+    """
+
+    @recorded("select")
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose the columns, and fit the model on them. See `ForwardSVMSelector.fit`."""
+        self._fit(self._start_fit(X, y, sample_weight, groups), groups)
+        return self
+
+
+class ForwardRegressionSelectorCV(BaseRegressionSelector, CrossValidatedRidged):
+    """`ForwardRegressionSelector` with the number of features chosen by cross-validation.
+
+    Its parameters and attributes are those of `ForwardSVMSelectorCV`, with the `ridge` of
+    `ForwardRegressionSelector`. The default score is R².
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(300, 2000))
+    >>> y = 2 * X[:, 7] - X[:, 900] + rng.normal(size=300)
+    >>> ForwardRegressionSelectorCV(max_features=10).fit(X, y).selected_
+    array([  7, 900])
+    """
+
+    @recorded("cross-validate")
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Select in each fold, choose a size, and fit all rows. See `ForwardSVMSelectorCV.fit`."""
+        self._fit(self._start_fit(X, y, sample_weight, groups), groups)
+        return self
