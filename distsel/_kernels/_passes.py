@@ -8,14 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from distsel._kernels._tiles import PRODUCT_DEPTH, TILE_CELLS, Scaling, tiles
-from distsel.data import Block, ColumnSource, ColumnStatistics, read_block
+from distsel.data import TILE_CELLS, Block, ColumnSource, ColumnStatistics, Scaling, read_block
 from distsel.engine import Job, Placement, Region, Slot, require_memory
+
+PRODUCT_DEPTH = 1024
+"""A tile whose product with itself is summed must be this deep to repay the addition."""
 
 _COSTLY_ROWS = 512
 # Below this, starting a job takes longer than the work.
 _DIRECT_CELLS = 2**21
 _SENDING_SWEEPS = 8
+
+
+def add_to(total: np.ndarray | None, part: np.ndarray) -> np.ndarray:
+    """A running sum that starts as its first part, which saves a sweep over a large matrix."""
+    return part if total is None else np.add(total, part, out=total)
 
 
 def require_squares(
@@ -33,28 +40,23 @@ def require_squares(
 
 
 def place_for_products(
-    job: Job, source: ColumnSource, axis: int, keep: bool = True, scaling: Scaling | None = None
+    job: Job, source: ColumnSource, axis: int, constants: Any, keep: bool = True
 ) -> Placement:
-    """Blocks of whole columns (or rows), with room for each thread to sum their squares.
-
-    Each region's tag is its part of `scaling`.
-    """
+    """Blocks of whole columns (or rows), with room for each thread to sum their squares."""
     regions = job.split(source, axis=axis)
-    if scaling is not None:
-        regions = [region._replace(tag=scaling[region.columns]) for region in regions]
     size = source.shape[1 - axis]
     depth = max(source.subset(r.rows, r.columns).shape[axis] for r in regions)
     blocks = 0 if source.resident else 3 * size * depth * source.cell_bytes
     tile = 8 * min(size * depth, max(size * PRODUCT_DEPTH, TILE_CELLS))
     # What comes on top of the two squares is modest, and no reason to refuse a job.
     scratch = max(min(16 * size**2 + blocks + tile, job.roomiest_thread_budget), blocks)
-    return job.place(source, regions, scratch_bytes=scratch, keep=keep)
+    return job.place(source, regions, constants=constants, scratch_bytes=scratch, keep=keep)
 
 
 def column_statistics(job: Job, source: ColumnSource, weights: Any) -> ColumnStatistics:
     """The weighted means and standard deviations of all columns."""
-    placement = job.place(source, job.split(source), keep=False)
-    parts = _in_order(placement.scan("summarise columns", _summarize, weights))
+    placement = job.place(source, job.split(source), constants=weights, keep=False)
+    parts = placement.map("summarise columns", _summarize)
     placement.release()
     return ColumnStatistics(
         np.concatenate([part.mean for part in parts]),
@@ -63,8 +65,8 @@ def column_statistics(job: Job, source: ColumnSource, weights: Any) -> ColumnSta
     )
 
 
-def _summarize(slots: Iterable[Slot], weights: Any) -> dict[int, ColumnStatistics]:
-    return {slot.index: slot.data.summarize(weights)[0] for slot in slots}
+def _summarize(slot: Slot) -> ColumnStatistics:
+    return slot.data.summarize(slot.constants)[0]
 
 
 def column_products(placement: Placement, vectors: np.ndarray, weights: Any) -> np.ndarray:
@@ -72,23 +74,13 @@ def column_products(placement: Placement, vectors: np.ndarray, weights: Any) -> 
 
     A block's statistics are taken from `notes["statistics"]`, if an earlier scan left them there.
     """
-    return np.vstack(_in_order(placement.scan("weigh columns", _multiply, vectors, weights)))
+    return np.vstack(placement.map("weigh columns", _multiply, vectors, weights))
 
 
-def _multiply(slots: Iterable[Slot], vectors: np.ndarray, weights: Any) -> dict[int, np.ndarray]:
-    return {
-        slot.index: (
-            slot.data.product(vectors, slot.notes["statistics"])
-            if "statistics" in slot.notes
-            else slot.data.summarize(weights, vectors)[1]
-        ).T
-        for slot in slots
-    }
-
-
-def _in_order(lanes: list[dict[int, Any]]) -> list[Any]:
-    parts = {index: part for lane in lanes for index, part in lane.items()}
-    return [parts[index] for index in sorted(parts)]
+def _multiply(slot: Slot, vectors: np.ndarray, weights: Any) -> np.ndarray:
+    if "statistics" in slot.notes:
+        return slot.data.product(vectors, slot.notes["statistics"]).T
+    return slot.data.summarize(weights, vectors)[1].T
 
 
 def sum_over_blocks(
@@ -112,10 +104,8 @@ def sum_over_blocks(
         weighed = None if cost == 1 else source.cell_bytes * cost
         # Costly work goes over the whole model for each block, which only many rows repay.
         size = max(int(_COSTLY_ROWS * width * weighed), 2**25) if weighed else None
-        spans = job.split(source, axis=axis, cell_bytes=weighed, block_bytes=size)
-        # As a tag, the model goes to each worker once, and not through the scheduler's graph.
-        regions = [r._replace(tag=model) for r in spans]
-        placement = job.place(source, regions, _stay_lazy, keep=False)
+        regions = job.split(source, axis=axis, cell_bytes=weighed, block_bytes=size)
+        placement = job.place(source, regions, _stay_lazy, constants=model, keep=False)
         lanes = placement.scan(name, _contribute, function, read_ahead=False)
     parts = [part for lane in lanes for part in lane]
     total = np.zeros((n_rows, parts[0][1].shape[1]))
@@ -131,7 +121,7 @@ def _stay_lazy(source: ColumnSource, region: Region) -> ColumnSource:
 def _contribute(slots: Iterable[Slot], function: Any) -> list[tuple[Any, np.ndarray]]:
     parts: list[tuple[Any, np.ndarray]] = []
     for slot in slots:
-        part = function(slot.data, slot.region.columns, *slot.region.tag)
+        part = function(slot.data, slot.region.columns, *slot.constants)
         if parts and parts[-1][0] == slot.region.rows:
             part += parts.pop()[1]
         parts.append((slot.region.rows, part))
@@ -140,12 +130,7 @@ def _contribute(slots: Iterable[Slot], function: Any) -> list[tuple[Any, np.ndar
 
 def project(source: ColumnSource, mean: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """(X − mean) · directions, block by block, with a missing cell counted as the mean."""
-    n_rows, width = source.shape
-    row_edges, column_edges = source.edges(0), source.edges(1)
-    if row_edges is None or column_edges is None:
-        axis = int(source.sparse or width > n_rows)
-    else:
-        axis = int(len(column_edges) > len(row_edges))
+    axis = source.natural_axis()
     return sum_over_blocks("project rows", source, _project, mean, directions, axis=axis)
 
 
@@ -165,7 +150,7 @@ def project_block(block: Block, mean: np.ndarray, directions: np.ndarray) -> np.
             return product - mean @ directions
     axis = int(block.shape[1] > block.shape[0])
     total = np.zeros((block.shape[0], directions.shape[1]))
-    for span, tile in tiles(block, Scaling(mean), axis):
+    for span, tile in block.tiles(Scaling(mean), axis):
         rows, within = (slice(None), span) if axis else (span, slice(None))
-        total[rows] += tile.times(directions[within])
+        total[rows] += tile.matvec(directions[within].T).T
     return total

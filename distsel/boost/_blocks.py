@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distsel.boost import _bounds
-from distsel.boost._index import BinnedIndex, Lanes, SortedIndex, index_block, least_bound
+from distsel.boost._index import BinnedIndex, Lanes, SortedIndex, index_block, least_bound, narrowed
 from distsel.boost._ladders import Ladders
 from distsel.boost._pool import CELL_BYTES, challenge, screened_features
 from distsel.boost._rows import Rows
 from distsel.boost._stumps import GRADES
-from distsel.data import ColumnSource, read_block
+from distsel.data import ColumnSource, InMemory, read_block
 from distsel.engine import Region, Slot
 
 BATCH_BYTES = 2**23
@@ -32,24 +32,26 @@ class Indexed:
 
 @dataclass(frozen=True)
 class Indexer:
-    """Makes a block's index. A region's tag, if any, is what its missing cells count as."""
+    """Makes a block's index. `means`, if given, are what the source's missing cells count as."""
 
     rows: Rows
     screen_error: float | None
     binned: bool
     keep_values: bool
+    means: np.ndarray | None = None
 
     def __call__(self, source: ColumnSource, region: Region) -> Indexed:
         assert isinstance(region.columns, slice)
-        source = _narrow(source)
+        source = narrowed(source)
         block = read_block(source)
-        index = index_block(block, region.columns.start or 0, self.rows, region.tag, self.binned)
+        means = None if self.means is None else self.means[region.columns]
+        index = index_block(block, region.columns.start or 0, self.rows, means, self.binned)
         if isinstance(index, BinnedIndex):
-            index.values = block.values
+            index.held = InMemory.of(block)
         if self.screen_error is not None:
             index.keep(np.isin(index.keys >> 1, self._screen(index, source, self.screen_error)))
         if isinstance(index, BinnedIndex) and not self.keep_values:
-            index.values = None
+            index.held = None
         searched = np.bincount((index.keys >> 1) - (region.columns.start or 0))
         return Indexed(self.rows, index, int(np.count_nonzero(searched)))
 
@@ -57,7 +59,7 @@ class Indexer:
         rows = self.rows
         if isinstance(index, SortedIndex):
             return screened_features(index.ladders, rows, error)
-        bounds = index.bound(Lanes(rows.first_weights()[None], rows, sparse=False))
+        bounds = index.bound(Lanes(rows.first_weights()[None], rows, binned=True))
         hopeful, step = np.flatnonzero(bounds[:, 0] >= least_bound(1 - error)), _batch_size(rows)
         batches = (hopeful[first : first + step] for first in range(0, len(hopeful), step))
         passed = [
@@ -66,18 +68,12 @@ class Indexer:
         return np.concatenate([hopeful[:0], *passed])
 
 
-def _narrow(source: ColumnSource) -> ColumnSource:
-    """A block of joined matrices in its own dtype, unless that would mix dense with sparse."""
-    narrow = source.narrowed()
-    return narrow if narrow.sparse == source.sparse else source
-
-
 def _batch_size(rows: Rows) -> int:
     return max(BATCH_BYTES // (CELL_BYTES * rows.size), 4)
 
 
-def collect_ladders(slots: Iterable[Slot]) -> list[tuple[Ladders, int]]:
-    return [(slot.data.index.ladders, slot.data.n_features) for slot in slots]
+def collect_ladders(slot: Slot) -> tuple[Ladders, int]:
+    return slot.data.index.ladders, slot.data.n_features
 
 
 class Claim(NamedTuple):
@@ -123,7 +119,7 @@ class _Search:
             index = slot.data.index
             if not parts:
                 self._rows = slot.data.rows.against_rest(claim.positive)
-                lanes = Lanes(claim.weights, self._rows, slot.source.sparse)
+                lanes = Lanes(claim.weights, self._rows, isinstance(index, BinnedIndex))
             parts.append((index.keys, index.bound(lanes)))
             self._slots.append(slot)
             self.n_features += slot.data.n_features
@@ -148,7 +144,7 @@ class _Search:
         wanted = np.array(sorted(places), np.int64)
         spans = pairwise(wanted.searchsorted(self._edges).tolist())
         return [
-            slot.data.index.read(_narrow(slot.source), wanted[start:stop] - first, self._rows)
+            slot.data.index.read(narrowed(slot.source), wanted[start:stop] - first, self._rows)
             for slot, first, (start, stop) in zip(self._slots, self._edges, spans, strict=False)
             if stop > start
         ]
@@ -204,9 +200,6 @@ def check_claim(slots: Iterable[Slot], claim: Claim, n_wanted: int) -> Verdict:
     return Verdict(len(claim.best), shortlist, newcomers, search.n_features)
 
 
-def average_columns(slots: Iterable[Slot], weights: np.ndarray | None, load: bool) -> list[Any]:
-    """Each block's number and means, and its values too if they are to be loaded."""
-    return [
-        (slot.index, slot.data.summarize(weights)[0].mean, slot.data.values if load else None)
-        for slot in slots
-    ]
+def average_columns(slot: Slot, load: bool) -> tuple[np.ndarray, Any]:
+    """A block's means under the placement's weights, and its columns if they are to be loaded."""
+    return slot.data.summarize(slot.constants)[0].mean, InMemory.of(slot.data) if load else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -13,22 +13,25 @@ from numpy.lib.stride_tricks import as_strided
 from distsel._lanes import LANES, aligned_empty
 from distsel.boost import _binning, _bounds
 from distsel.boost._ladders import Ladders, dense_ladders, sparse_ladders
+from distsel.boost._pool import CELL_BYTES
 from distsel.boost._rows import Rows
-from distsel.data import ALL, ArraySource, Block, ColumnSource
+from distsel.data import ALL, Block, ColumnSource, SparseBlock
 
 _TILE_CELLS = 2**19
+# What sorting takes for each stored cell of a sparse block, at its peak.
+_SORTING_BYTES = 70
 
 
 class Lanes:
     """The weights of up to eight rounds, as the bounds take them, and room to work in."""
 
-    def __init__(self, weights: np.ndarray, rows: Rows, sparse: bool) -> None:
-        order, many = np.arange(rows.size) if sparse else rows.order, rows.n_classes > 2
+    def __init__(self, weights: np.ndarray, rows: Rows, binned: bool) -> None:
+        order, many = rows.order if binned else np.arange(rows.size), rows.n_classes > 2
         self.codes, self.weights = rows.codes[order], _zeroed(rows.size)
         self.totals = _zeroed(rows.n_classes)
         self.sides = _zeroed(2 * _bounds.STRIDE + rows.n_classes) if many else None
         given = (np.require(weights, None, "W"), order.astype(np.uint32), self.codes)
-        _bounds.round_up(*given, sparse and not many, self.weights, self.totals)
+        _bounds.round_up(*given, not (binned or many), self.weights, self.totals)
         self._count = _bounds.GROUP * min(rows.size // (rows.n_classes * _bounds.ROW_TILE) + 1, 8)
 
     @cached_property
@@ -95,7 +98,7 @@ class BinnedIndex:
     mixed, n_bins : which bins may hold several values, and how many each column uses.
     means : the columns' means, if known.
     has_missing : whether there may be cells that count as those.
-    values : the block itself, where it is kept.
+    held : the block's columns in memory, where they are kept.
     """
 
     first_feature: int
@@ -105,7 +108,7 @@ class BinnedIndex:
     n_bins: np.ndarray
     means: np.ndarray | None
     has_missing: bool
-    values: Any = None
+    held: ColumnSource | None = None
 
     def keep(self, chosen: np.ndarray) -> None:
         self.keys = self.keys[chosen]
@@ -121,8 +124,7 @@ class BinnedIndex:
     def read(self, source: ColumnSource, places: np.ndarray, rows: Rows) -> Ladders:
         features = self.keys[places] >> 1
         columns = features - self.first_feature
-        kept = source if self.values is None else ArraySource(self.values)
-        values = _transposed(kept.read(ALL, columns))
+        values = _transposed((self.held or source).read(ALL, columns))
         means = None if self.means is None else self.means[columns]
         if self.has_missing and means is not None:
             _fill(values, source, means[:, None])
@@ -134,17 +136,35 @@ def _most_bins(n_rows: int) -> int:
     return int(min(max(4 * n_rows**0.5, 8), 256))
 
 
-def cells_per_column(source: ColumnSource) -> float:
-    """How many cells a column stores, on average."""
-    share = source.cell_bytes / (source.dtype.itemsize + 4) if source.sparse else 1
-    return source.shape[0] * share
+class IndexPlan(NamedTuple):
+    """Which compiled loops a source's index takes, and what a column costs on average.
+
+    Attributes
+    ----------
+    binnable : whether its blocks can be binned. A sparse source's are always sorted.
+    cells : how many cells a column stores.
+    kept_bytes, sorting_bytes : the size of a column's index, and what sorting it takes besides.
+    """
+
+    binnable: bool
+    cells: float
+    kept_bytes: float
+    sorting_bytes: float
+
+    @classmethod
+    def of(cls, source: ColumnSource) -> IndexPlan:
+        n_rows = source.shape[0]
+        if not source.sparse:
+            return cls(True, n_rows, n_rows + _most_bins(n_rows) + 18, 2 * CELL_BYTES * n_rows)
+        cells = n_rows * (source.cell_bytes / (source.dtype.itemsize + 4))
+        kept = cells * (5 + _exact_float(source, False).itemsize) + 64
+        return cls(False, cells, kept, _SORTING_BYTES * cells)
 
 
-def index_bytes(source: ColumnSource) -> float:
-    """The size of one column's index, on average."""
-    if source.sparse:
-        return cells_per_column(source) * (5 + _exact_float(source, False).itemsize) + 64
-    return source.shape[0] + _most_bins(source.shape[0]) + 18
+def narrowed(source: ColumnSource) -> ColumnSource:
+    """A block of joined matrices in its own dtype, unless it would then take other loops."""
+    narrow = source.narrowed()
+    return narrow if narrow.sparse == source.sparse else source
 
 
 def index_block(
@@ -181,21 +201,18 @@ def _fill(values: np.ndarray, source: ColumnSource, means: np.ndarray) -> None:
 def _sort_block(
     block: Block, first_feature: int, rows: Rows, means: Any, has_missing: bool
 ) -> SortedIndex | None:
-    source, stored = block.source, block.values
-    values = stored.data.astype(float) if source.sparse else _transposed(stored)
+    stored = block.to_csc() if isinstance(block, SparseBlock) else None
+    values = _transposed(block.take()) if stored is None else stored.data
     if has_missing:
-        _fill(
-            values,
-            source,
-            means.repeat(np.diff(stored.indptr)) if source.sparse else means[:, None],
-        )
+        cell_means = means[:, None] if stored is None else means.repeat(np.diff(stored.indptr))
+        _fill(values, block.source, cell_means)
     elif not np.isfinite(values).all():
         return None
-    if source.sparse:
-        ladders = sparse_ladders(first_feature, stored, values, means, rows)
-    else:
+    if stored is None:
         ladders = dense_ladders(first_feature + np.arange(len(values)), values, means, rows)
-    narrow = ladders.values.astype(_exact_float(source, has_missing), copy=False)
+    else:
+        ladders = sparse_ladders(first_feature, stored, means, rows)
+    narrow = ladders.values.astype(_exact_float(block.source, has_missing), copy=False)
     return SortedIndex(ladders._replace(values=narrow))
 
 
@@ -209,13 +226,13 @@ def _bin_block(
     )
     bins, mixed = np.empty((width, rows.size), np.uint8), np.ones((width, most), bool)
     n_bins = np.full(width, most)
-    ready = not has_missing and block.values.dtype == dtype and block.values.flags.f_contiguous
-    ready = ready and bool((rows.order[1:] > rows.order[:-1]).all())
+    in_order = bool((rows.order[1:] > rows.order[:-1]).all())
     step = min(max(_TILE_CELLS // rows.size, 16), width)
     room = np.empty((step, rows.size), dtype)
     for first in range(0, width, step):
         span = slice(first, first + step)
-        stored = block.values[:, span]
+        stored = block.take(span)
+        ready = in_order and not has_missing and stored.dtype == dtype and stored.flags.f_contiguous
         tile = stored.T if ready else room[: stored.shape[1]]
         if not ready:
             _gather(stored, block.source, rows, means[span].copy() if has_missing else None, tile)

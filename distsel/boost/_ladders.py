@@ -85,9 +85,10 @@ def dense_ladders(
 
 
 def sparse_ladders(
-    first_feature: int, stored: Any, values: np.ndarray, means: np.ndarray | None, rows: Rows
+    first_feature: int, stored: Any, means: np.ndarray | None, rows: Rows
 ) -> Ladders:
-    """From a CSC array, with these finite float64 values in place of its own."""
+    """From a CSC array of finite float64 values."""
+    values = stored.data
     starts, cell_rows = stored.indptr.astype(np.int64), stored.indices.astype(np.uint32)
     if not values.all():
         kept = np.flatnonzero(values)

@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from distsel._base import Training
 from distsel.boost._stages import Stage, StageRows
 from distsel.boost._stumps import Stumps
-from distsel.data import ALL, ArraySource, ColumnSource, Index, SparseSource, as_matrix
+from distsel.data import ColumnSource, Stacked, as_matrix, concatenate
 from distsel.engine import Job
 
 MOST_DRAWS = 2000
@@ -32,7 +31,7 @@ def run_stages(
     unless a read costs much the same for any number of rows.
     """
     scores, alive, first = np.ones(source.shape[0]), np.arange(source.shape[0]), 0
-    by_columns = source.sparse or source.edges(1) is not None
+    by_columns = source.reads_whole_columns
     n_cells, sides = len(scores) * sum(len(stage.stumps) for stage in stages), None
     if len(stages) > 1 and n_cells <= (_MOST_LOADED_BYTES / 8 if by_columns else _FEW_CELLS):
         sides = Stumps.join([stage.stumps for stage in stages]).split(source, columns)
@@ -51,53 +50,20 @@ def run_stages(
     return scores
 
 
-class _Stacked(ColumnSource):
-    """Rows in memory on top of another source's rows."""
-
-    portable = False
-
-    def __init__(self, top: ColumnSource, bottom: ColumnSource) -> None:
-        self.parts = (top, bottom)
-        self.shape = (top.shape[0] + bottom.shape[0], top.shape[1])
-        self.dtype = np.result_type(top.dtype, bottom.dtype)
-        self.sparse, self.missing = bottom.sparse, bottom.missing
-
-    def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
-        return _stack([part.read(ALL, columns) for part in self.parts]).read(rows)
-
-    def edges(self, axis: int) -> np.ndarray | None:
-        return self.parts[1].edges(1) if axis else None
-
-    @property
-    def cell_bytes(self) -> float:
-        return max(part.cell_bytes for part in self.parts)
-
-
-def _stack(parts: Sequence[Any], axis: int = 0) -> ColumnSource:
-    if sparse.issparse(parts[0]):
-        return SparseSource((sparse.hstack if axis else sparse.vstack)(parts, format="csc"))
-    return ArraySource(np.concatenate(parts, axis))
-
-
 def read_once(job: Job, training: Training) -> tuple[ColumnSource, np.ndarray]:
     """The source for all stages, which is in memory if it is small, and its columns' means."""
     from distsel.boost._blocks import average_columns
 
     source = training.source
-    size = source.shape[0] * source.shape[1] * source.cell_bytes
-    load = source.portable and size <= min(_MOST_LOADED_BYTES, job.driver_budget / 16)
-    n_rows, n_columns = source.shape
+    load = source.portable and source.nbytes <= min(_MOST_LOADED_BYTES, job.driver_budget / 16)
+    n_columns = source.shape[1]
     # The means are held twice while they are joined.
     job.require_driver_memory(16 * n_columns, f"A cascade on {n_columns:,} features")
-    cell_bytes = source.cell_bytes + _SUMMARY_BYTES / n_rows if source.sparse else None
-    placement = job.place(source, job.split(source, cell_bytes=cell_bytes), keep=False)
-    lanes = placement.scan("average columns", average_columns, training.weights, load)
+    regions = job.split(source, column_bytes=_SUMMARY_BYTES)
+    placement = job.place(source, regions, constants=training.weights, keep=False)
+    means, blocks = zip(*placement.map("average columns", average_columns, load), strict=True)
     placement.release()
-    _, means, blocks = zip(*sorted(block for lane in lanes for block in lane), strict=True)
-    if load:
-        source = _stack(blocks, axis=1)
-        source.missing = training.source.missing
-    return source, np.concatenate(means)
+    return concatenate(blocks, source, axis=1) if load else source, np.concatenate(means)
 
 
 class MatrixSupplier:
@@ -131,7 +97,7 @@ class MatrixSupplier:
         rows = np.concatenate([taken, self._positives])
         source = self._source.subset(rows)
         if extra := self._top_up(stages, self._n_negatives - len(taken)):
-            source = _Stacked(extra, source)
+            source = Stacked(extra, source)
         n_negatives = source.shape[0] - len(self._positives)
         if n_negatives == 0:
             return "negatives used up"
@@ -159,14 +125,12 @@ class MatrixSupplier:
             count += self._drawn[-1].shape[0]
         if min(count, wanted) == 0:
             return None
-        self._drawn = [_stack([part.read() for part in self._drawn])]
+        self._drawn = [concatenate(self._drawn, self._source)]
         return self._drawn[0].subset(slice(0, wanted))
 
     def _survivors(self, stages: Sequence[Stage], source: ColumnSource) -> ColumnSource:
         """The rows that pass, copied into memory, in the form of the matrix."""
         source = source.subset()
         source.missing = self._source.missing
-        values = source.read(np.flatnonzero(run_stages(stages, source) > 0))
-        if self._source.sparse:
-            return SparseSource(values)
-        return ArraySource(values.toarray() if source.sparse else values)
+        passed = source.subset(np.flatnonzero(run_stages(stages, source) > 0))
+        return concatenate([passed], self._source)

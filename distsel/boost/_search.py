@@ -15,7 +15,7 @@ import numpy as np
 
 from distsel._lanes import LANES
 from distsel.boost._blocks import BATCH_BYTES, Claim, Indexer, check_claim, collect_ladders
-from distsel.boost._index import cells_per_column, index_bytes
+from distsel.boost._index import IndexPlan
 from distsel.boost._ladders import Ladders
 from distsel.boost._pool import CELL_BYTES, Pool, Run, boost
 from distsel.boost._rows import Rows
@@ -39,14 +39,12 @@ _RUN_CELLS = 2**18
 _BYTES_PER_ROW = 200
 # The bounds of all rounds of a pass, and their order.
 _BYTES_PER_COLUMN = 100
-# What sorting takes for each stored cell of a sparse block, at its peak.
-_SORTING_BYTES = 70
 
 
 def _shortlist_size(source: ColumnSource, n_lanes: int) -> int:
     """How many ladders a thread lists at first: so few that their rounds cost less than a pass."""
     n_rows, n_columns = source.shape
-    work = index_bytes(source) * n_columns / n_rows
+    work = IndexPlan.of(source).kept_bytes * n_columns / n_rows
     cheap = min((work + _OVERHEAD_CELLS / n_rows) / 10, 56)
     return int(min(max(0.7 * np.sqrt(work), cheap, 14), _LARGEST_POOL) / np.sqrt(n_lanes)) + 1
 
@@ -81,7 +79,8 @@ class StumpSearch:
         self._job, self._source, self._means = job, source, means
         self.rows, self._screen_error = Rows.of(codes, weights), screen_error
         self.stop_reason: str | None = None
-        n_cells = cells_per_column(source) * source.shape[1]
+        self._plan = IndexPlan.of(source)
+        n_cells = self._plan.cells * source.shape[1]
         self._room = min(job.driver_budget, job.thread_budget) / 8 / CELL_BYTES
         self._round_cells = n_cells + _CELLS_PER_COLUMN * source.shape[1]
         few_cells = self._round_cells <= _FEW_CELLS * min(n_turns, _MOST_TURNS_COUNTED)
@@ -95,24 +94,21 @@ class StumpSearch:
         self._placement.release()
 
     def _place(self) -> None:
-        job, source = self._job, self._source
+        job, source, plan = self._job, self._source, self._plan
         n_rows, n_columns = source.shape
-        per_column, stored = index_bytes(source), source.cell_bytes * n_rows
-        binned = not (source.sparse or self._whole)
+        per_column, stored = plan.kept_bytes, source.cell_bytes * n_rows
+        binned = plan.binnable and not self._whole
         # Single columns of a store are slow to read: keep them if there is room.
         roomy = 2 * (per_column + stored) * n_columns < job.thread_budget * job.n_threads
         keep_values = binned and roomy and source.edges(1) is not None
         views = binned and source.resident
-        sorting = (_SORTING_BYTES if source.sparse else 2 * CELL_BYTES) * cells_per_column(source)
-        in_making = per_column if binned else per_column + sorting
+        in_making = per_column if binned else per_column + plan.sorting_bytes
         in_making += 0 if views else stored
         # A computed source names a size of block that stays in the cache until it is binned.
         natural = source.block_bytes if source.edges(1) is None else None
         regions = job.split(
             source, cell_bytes=in_making / n_rows, block_bytes=2**26 if views else natural
         )
-        if self._means is not None:
-            regions = [region._replace(tag=self._means[region.columns]) for region in regions]
         widths = np.array([source.subset(columns=region.columns).shape[1] for region in regions])
 
         n_lanes = min(job.n_threads, len(regions))
@@ -120,17 +116,17 @@ class StumpSearch:
         usual = _shortlist_size(source, n_lanes)
         self._most_wanted = min(2 * usual, affordable)
         self._n_wanted: float = min(usual, affordable)
-        pooled = cells_per_column(source) * n_columns if self._whole else self._most_wanted * n_rows
+        pooled = plan.cells * n_columns if self._whole else self._most_wanted * n_rows
         per_pass = _BYTES_PER_ROW * n_rows + 2 * pooled * CELL_BYTES
         job.require_driver_memory(per_pass, f"Boosting on {n_rows:,} rows")
         bounds = min(_BYTES_PER_COLUMN * n_columns / n_lanes, job.thread_budget / 4)
-        if source.sparse:
+        if not plan.binnable:
             # With a cell or two in each column, the bounds outweigh the matrix.
             bounds = _BYTES_PER_COLUMN * min(n_columns, source.n_stored()) / n_lanes
         self._placement = job.place(
             source,
             regions,
-            Indexer(self.rows, self._screen_error, binned, keep_values),
+            Indexer(self.rows, self._screen_error, binned, keep_values, self._means),
             kept_bytes=widths * (per_column + stored * keep_values),
             scratch_bytes=per_pass
             + bounds
@@ -140,9 +136,9 @@ class StumpSearch:
             spill=not self._whole,
         )
         if self._whole:
-            lanes = self._placement.scan("search stumps", collect_ladders, read_ahead=False)
+            blocks = self._placement.map("search stumps", collect_ladders, read_ahead=False)
             self._placement.release()
-            parts, counts = zip(*(part for lane in lanes for part in lane), strict=True)
+            parts, counts = zip(*blocks, strict=True)
             self._ladders, self.n_features = Ladders.join(parts), sum(counts)
         else:
             self._pool = Pool((self._most_wanted + 1) * n_lanes, n_rows)

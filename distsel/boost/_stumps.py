@@ -89,7 +89,7 @@ class Stumps:
         if is_left.size == 0:
             return is_left
         # Of a dense matrix in memory, only a few rows' cells are copied at a time.
-        piecewise = source.resident and not source.sparse
+        piecewise = source.resident and not source.reads_whole_columns
         for rows in _tiles(len(is_left), len(wanted) if piecewise else 0):
             part = source.subset(rows, wanted)
             block = as_block(part.read() if piecewise else fetch_columns(source, wanted), part)

@@ -1,6 +1,7 @@
 """Matrices, the sources that they read from, and the blocks that methods scan."""
 
-from distsel.data._blocks import Block, ColumnStatistics, round_to_int16
+from distsel.data._blocks import TILE_CELLS, Block, ColumnStatistics, round_to_int16
+from distsel.data._buffer import Buffer
 from distsel.data._coerce import (
     as_block,
     as_matrix,
@@ -9,10 +10,12 @@ from distsel.data._coerce import (
     index_ids,
     may_be_row_numbers,
     read_block,
+    read_tiles,
 )
 from distsel.data._columns import Column, SparseColumn
 from distsel.data._dask_source import set_watcher
 from distsel.data._genotypes import BedSource, CallsSource
+from distsel.data._in_memory import InMemory, Stacked, concatenate, from_arrays, to_arrays
 from distsel.data._joined import Joined
 from distsel.data._matrix import (
     FeatureMatrix,
@@ -36,31 +39,37 @@ from distsel.data._sources import (
     positions,
     sparse_cell_bytes,
 )
-from distsel.data._sparse_block import fetched_bytes
+from distsel.data._sparse_block import SparseBlock, fetched_bytes
 from distsel.data._sparse_source import SparseSource, with_lines
 from distsel.data._stamps import PinnedFile, StoreError
-from distsel.data._standardized import Standardized
+from distsel.data._standardized import Scaling, Standardized
 from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_pinned
 from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
 
 __all__ = [
     "ALL",
+    "TILE_CELLS",
     "VARIANT_FIELDS",
     "ArraySource",
     "BedSource",
     "Block",
+    "Buffer",
     "CallsSource",
     "Column",
     "ColumnSource",
     "ColumnStatistics",
     "FeatureMatrix",
     "Flipped",
+    "InMemory",
     "Index",
     "Joined",
     "NpySource",
     "PinnedFile",
+    "Scaling",
+    "SparseBlock",
     "SparseColumn",
     "SparseSource",
+    "Stacked",
     "Standardized",
     "StoreError",
     "StoredCscSource",
@@ -73,8 +82,10 @@ __all__ = [
     "check_label_count",
     "compact",
     "compose",
+    "concatenate",
     "extent",
     "fetched_bytes",
+    "from_arrays",
     "halve",
     "holds_numbers",
     "index_ids",
@@ -87,10 +98,12 @@ __all__ = [
     "positions",
     "read_block",
     "read_pinned",
+    "read_tiles",
     "round_to_int16",
     "set_watcher",
     "sparse_cell_bytes",
     "text_ids",
+    "to_arrays",
     "whole_if_possible",
     "with_lines",
 ]

@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from distsel.data._buffer import Buffer
 from distsel.data._columns import Column
 from distsel.data._sources import ALL, ColumnSource, Index
+from distsel.data._standardized import Scaling, Standardized
 
 TILE_CELLS = 2**17
+"""So many float64 cells stay in the cache."""
 # Below this share of the mean square, a variance from raw sums has lost too many digits.
 _WELL_CONDITIONED = 1e-5
 
@@ -40,7 +43,7 @@ def round_to_int16(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Block(ABC):
-    """A rectangle of a matrix, in memory, in its stored dtype."""
+    """A rectangle of a matrix, in memory, in its stored dtype. Only `data` sees how it is held."""
 
     def __init__(self, values: Any, source: ColumnSource) -> None:
         self.values, self.source = values, source
@@ -49,6 +52,51 @@ class Block(ABC):
     @abstractmethod
     def take(self, columns: Index = ALL) -> np.ndarray:
         """These columns as a dense array of the stored dtype."""
+
+    def part(self, rows: Index = ALL, columns: Index = ALL) -> Block:
+        """A rectangle of this block."""
+        return type(self)(self.values[rows, columns], self.source.subset(rows, columns))
+
+    def pieces(self, axis: int, depth: int = 1) -> Iterator[tuple[Index, Block]]:
+        """Sets of rows (axis 0) or columns that suit the cache, or else have `depth` of them."""
+        step = max(TILE_CELLS // self.shape[1 - axis], depth)
+        return iter([(ALL, self)]) if self.shape[axis] <= step else self._cut(axis, step)
+
+    def _cut(self, axis: int, step: int) -> Iterator[tuple[Index, Block]]:
+        for span in spans(self.shape[axis], step):
+            yield span, self.part(ALL, span) if axis else self.part(span)
+
+    def tiles(
+        self, scaling: Scaling, axis: int, depth: int = 1
+    ) -> Iterator[tuple[Index, Standardized]]:
+        """The `pieces`, standardised. Each overwrites the one before."""
+        buffer = Buffer()
+        for span, piece in self.pieces(axis, depth):
+            yield span, piece.standardize(scaling[span] if axis else scaling, buffer)
+
+    def standardize(self, scaling: Scaling, buffer: Buffer | None = None) -> Standardized:
+        """All of the block in float64, in `buffer` if one is given. Infinity is refused."""
+        stored, shift, filled = self.take(), scaling.shift, None
+        order = "F" if stored.strides[0] < stored.strides[1] else "C"
+        z = (buffer or Buffer()).take(self.shape, order)
+        if stored.dtype == np.float64:
+            np.subtract(stored, shift, out=z)
+        else:
+            z[...] = stored
+            z -= shift
+        if self.source.missing is not None or (stored.dtype.kind == "f" and not _finite(z)):
+            filled = np.isnan(self.to_float())
+            np.copyto(z, scaling.mean - shift, where=filled)
+        if scaling.scale is not None:
+            z *= scaling.scale
+        return Standardized(z, filled)
+
+    def occupied(self) -> tuple[Block, np.ndarray | None]:
+        """The columns that store a cell, and where they are: None if no column can be left out.
+
+        Otherwise one more column, of zeros, stands for all that were left out.
+        """
+        return self, None
 
     @abstractmethod
     def _sum(
@@ -164,6 +212,12 @@ class Block(ABC):
         return mean + shift, spread
 
 
+def _finite(values: np.ndarray) -> bool:
+    cells = values.ravel("K")
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.isfinite(cells @ cells))
+
+
 def _centred(sums: np.ndarray, r: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
     total = r.sum(dtype=np.float64)
     return sums[0] - statistics.mean * (total - sums[3] if statistics.has_missing else total)
@@ -186,4 +240,4 @@ def _scramble(numbers: np.ndarray) -> np.ndarray:
 
 def spans(length: int, step: int) -> Iterator[slice]:
     step = max(step, 1)
-    return (slice(start, start + step) for start in range(0, length, step))
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))

@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import scipy
 
-from distsel.data._blocks import Block
+from distsel.data._blocks import Block, spans
 from distsel.data._dask_source import DaskSource, compute_vector, watched
 from distsel.data._dense_block import DenseBlock
 from distsel.data._matrix import FeatureMatrix, is_text, text_ids
-from distsel.data._sources import ArraySource, ColumnSource, FrameSource, check_cells, is_instance
+from distsel.data._sources import (
+    ArraySource,
+    ColumnSource,
+    FrameSource,
+    Index,
+    check_cells,
+    compose,
+    is_instance,
+)
 from distsel.data._sparse_block import SparseBlock
 from distsel.data._sparse_source import SparseSource
+from distsel.data._standardized import Scaling, Standardized
 from distsel.data._stored import ZarrSource, read_pinned
+
+_READ_BYTES = 16 * 2**20
 
 
 def as_matrix(X: Any) -> FeatureMatrix:
@@ -130,6 +142,21 @@ def holds_numbers(column: Any) -> bool:
 def read_block(source: ColumnSource) -> Block:
     """Read all of a source, which is usually a subset of a larger one."""
     return as_block(source.read(), source)
+
+
+def read_tiles(
+    source: ColumnSource, scaling: Scaling, depth: int, other_rows: int = 0
+) -> Iterator[tuple[Index, Standardized]]:
+    """`Block.tiles` of whole columns, from a source that may be too large to read at once.
+
+    They are narrow enough for the same columns of `other_rows` more rows to be held beside them.
+    """
+    n_rows, width = source.shape
+    column_bytes = (n_rows + other_rows) * source.cell_bytes * (8 / source.dtype.itemsize)
+    for part in spans(width, int(_READ_BYTES / (column_bytes + 8))):
+        block = read_block(source.narrowed(columns=part))
+        for span, tile in block.tiles(scaling[part], 1, depth):
+            yield compose(part, span, width), tile
 
 
 def as_block(values: Any, source: ColumnSource) -> Block:

@@ -40,8 +40,7 @@ class Joined(ColumnSource):
             self.dtype = np.result_type(self.dtype, np.float32)
         # A small table in memory can travel with a store's address.
         self.portable = widest.portable and all(
-            part.portable or part.shape[0] * part.shape[1] * part.cell_bytes < 2**26
-            for part in parts
+            part.portable or part.nbytes < 2**26 for part in parts
         )
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:

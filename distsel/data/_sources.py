@@ -97,6 +97,23 @@ class ColumnSource(ABC):
         """The memory that a cell takes once read, on average."""
         return self.dtype.itemsize
 
+    @property
+    def nbytes(self) -> float:
+        """About how much memory all of the cells take once read."""
+        return self.shape[0] * self.shape[1] * self.cell_bytes
+
+    @property
+    def reads_whole_columns(self) -> bool:
+        """Whether some rows of a column cost about as much to read as all of them."""
+        return self.sparse or self.edges(1) is not None
+
+    def natural_axis(self) -> int:
+        """Whether to cut it into blocks of rows (0) or of columns (1), where either would serve."""
+        row_edges, column_edges = self.edges(0), self.edges(1)
+        if row_edges is None or column_edges is None:
+            return int(self.sparse or self.shape[1] > self.shape[0])
+        return int(len(column_edges) > len(row_edges))
+
     def n_stored(self, columns: slice = ALL) -> float:
         """About how many cells these columns store. By default, as many as any others."""
         column_bytes = self.shape[0] * self.cell_bytes

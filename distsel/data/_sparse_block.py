@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import scipy
 
-from distsel.data._blocks import Block, cell_bits
+from distsel.data._blocks import Block, cell_bits, spans
+from distsel.data._buffer import Buffer
 from distsel.data._columns import Column, SparseColumn
-from distsel.data._sources import ALL, ColumnSource, Index, stored_cells
+from distsel.data._sources import ALL, ColumnSource, Index, Subset, stored_cells
 from distsel.data._sparse_source import with_lines
+from distsel.data._standardized import SPARSE_SHARE, Scaling, SparseStandardized, Standardized
 
 # On shorter columns, sparse arithmetic saves less than it costs to set up.
 _LONG_COLUMN = 5000
@@ -23,7 +27,7 @@ class SparseBlock(Block):
 
     def take(self, columns: Index = ALL) -> np.ndarray:
         if isinstance(columns, slice):
-            return self.values[:, columns].toarray()
+            return (self.values if columns == ALL else self.values[:, columns]).toarray()
         # SciPy's checks take ten times as long as this does for a few columns.
         cells, counts = stored_cells(self.values.indptr[columns], self.values.indptr[columns + 1])
         dense = np.zeros((len(columns), self.shape[0]), self.values.dtype)
@@ -46,6 +50,55 @@ class SparseBlock(Block):
                 values[stored == self.source.missing] = np.nan
             taken.append(SparseColumn(self.shape[0], rows, values))
         return taken
+
+    def to_csc(self) -> Any:
+        """What `to_float` gives, as a CSC array. Its indices are the block's own."""
+        stored, data = self.values, self.values.data.astype(np.float64)
+        if (infinite := np.isinf(data)).any():
+            cell = infinite.argmax()
+            column = stored.indptr.searchsorted(cell, "right") - 1
+            raise self.infinity_error(stored.indices[cell], column)
+        if self.source.missing is not None:
+            data[stored.data == self.source.missing] = np.nan
+        return self._with_cells(data)
+
+    def _with_cells(self, data: np.ndarray) -> Any:
+        return scipy.sparse.csc_array((data, self.values.indices, self.values.indptr), self.shape)
+
+    def _cut(self, axis: int, step: int) -> Iterator[tuple[Index, Block]]:
+        """The rows or columns that stay sparse make one piece, however many they are."""
+        lines = self.values if axis else self.values.tocsr()
+        light = np.diff(lines.indptr) <= SPARSE_SHARE * self.shape[1 - axis]
+        if light.all():
+            yield ALL, self
+            return
+        heavy = np.flatnonzero(~light)
+        sets = [heavy[span] for span in spans(len(heavy), step)] + [np.flatnonzero(light)]
+        for chosen in filter(len, sets):
+            key = (ALL, chosen) if axis else (chosen, ALL)
+            yield chosen, SparseBlock(lines[key].tocsc(), self.source.subset(*key))
+
+    def standardize(self, scaling: Scaling, buffer: Buffer | None = None) -> Standardized:
+        if self.values.nnz > SPARSE_SHARE * self.shape[0] * self.shape[1]:
+            return super().standardize(scaling, buffer)
+        z, shift = self.to_csc(), scaling.shift
+        counts, filled = np.diff(z.indptr), np.isnan(z.data)
+        columns = np.repeat(np.arange(len(counts)), counts)
+        z.data[filled] = scaling.mean[columns[filled]]
+        # Only a column with no zeros can have a mean that drowns its spread, and it can be shifted.
+        zeros = np.where(counts == self.shape[0], 0.0, -shift)
+        z.data -= (shift + zeros)[columns]
+        if scaling.scale is not None:
+            z.data *= scaling.scale[columns]
+            zeros *= scaling.scale
+        return SparseStandardized(z, zeros, self._with_cells(filled) if filled.any() else None)
+
+    def occupied(self) -> tuple[Block, np.ndarray | None]:
+        starts = self.values.indptr
+        offsets = np.flatnonzero(starts[1:] > starts[:-1])
+        offsets = offsets.astype(scipy.sparse.get_index_dtype(maxval=len(starts)))
+        values = with_lines(self.values, np.concatenate([starts[offsets], starts[[-1, -1]]]))
+        return SparseBlock(values, Subset(self.source, ALL, offsets)), offsets
 
     def _bit_sums(self, factors: np.ndarray, columns: slice) -> np.ndarray:
         part = with_lines(self.values, self.values.indptr[columns.start : columns.stop + 1])

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -17,11 +19,31 @@ SPARSE_SHARE = 0.07
 _WEIGHTED_ROWS = 1024
 
 
-class Standardized:
-    """A matrix Z of z-scores, with a row per sample. Several vectors are given as rows."""
+@dataclass(frozen=True)
+class Scaling:
+    """z = (x − mean) · scale, or x · scale if not `centred`. A missing x counts as the mean."""
 
-    def __init__(self, cells: Any) -> None:
-        self._cells = cells
+    mean: np.ndarray
+    scale: Any = None
+    centred: bool = True
+
+    def __getitem__(self, columns: Index) -> Scaling:
+        scale = None if self.scale is None else self.scale[columns]
+        return Scaling(self.mean[columns], scale, self.centred)
+
+    @property
+    def shift(self) -> np.ndarray:
+        return self.mean if self.centred else np.zeros_like(self.mean)
+
+
+class Standardized:
+    """A matrix Z of z-scores, with a row per sample. Several vectors are given as rows.
+
+    `filled` marks the cells that were missing, if the maker noted any. Parts of Z do not keep it.
+    """
+
+    def __init__(self, cells: Any, filled: Any = None) -> None:
+        self._cells, self.filled = cells, filled
         self.shape: tuple[int, int] = cells.shape
 
     def matvec(self, vectors: np.ndarray) -> np.ndarray:
@@ -34,14 +56,35 @@ class Standardized:
 
     def gram(self, weights: np.ndarray | None = None) -> np.ndarray:
         """Zᵀ diag(weights) Z, in float64. No weight may be negative."""
-        total = np.zeros((self.shape[1], self.shape[1]))
-        for rows in [self._cells] if weights is None else self._weighted_rows(weights):
-            total += rows.T @ rows
-        return total
+        parts = [self._cells] if weights is None else self._weighted_rows(weights)
+        products = ((rows.T @ rows).astype(np.float64, copy=False) for rows in parts)
+        return reduce(operator.iadd, products)
+
+    def inner(self, other: Standardized) -> np.ndarray:
+        """Z Yᵀ: the inner products of these rows with those of another view Y."""
+        if self.shape[1] == 1:
+            # On a single column, `@` would not use BLAS.
+            return np.dot(self._cells, other.to_numpy().T)
+        return other.matvec(self._cells)
+
+    def squared_norms(self) -> np.ndarray:
+        """The diagonal of Z Zᵀ."""
+        return np.vecdot(self._cells, self._cells)
+
+    def squared_distances(
+        self, points: np.ndarray, which: np.ndarray, metric: np.ndarray
+    ) -> np.ndarray:
+        """Σⱼ metricⱼ (Zᵢⱼ − points[whichᵢ, j])² for each row i."""
+        gaps = points.take(which, axis=0)
+        gaps -= self._cells
+        return np.square(gaps, out=gaps) @ metric
 
     def take(self, columns: Index) -> Standardized:
         """Some of the columns."""
         return Standardized(self._cells.T[columns].T)
+
+    def take_rows(self, rows: Index) -> Standardized:
+        return Standardized(self._cells[rows])
 
     def in_float64(self) -> Standardized:
         return Standardized(self._cells.astype(np.float64, copy=False))
@@ -62,12 +105,17 @@ class Standardized:
 class SparseStandardized(Standardized):
     """Z is sparse float64 cells in CSC form plus, for each column, the z-score of its zeros."""
 
-    def __init__(self, cells: Any, zeros: np.ndarray) -> None:
-        super().__init__(cells)
+    def __init__(self, cells: Any, zeros: np.ndarray, filled: Any = None) -> None:
+        super().__init__(cells, filled)
         self._zeros = zeros
 
     def matvec(self, vectors: np.ndarray) -> np.ndarray:
-        return np.add((self._cells @ vectors.T).T, (vectors @ self._zeros)[..., None], order="C")
+        stored = (self._cells @ vectors.T).T
+        # The vectors may be the rows of another sparse view.
+        dense = stored if isinstance(stored, np.ndarray) else stored.toarray()
+        products = np.ascontiguousarray(dense)
+        products += (vectors @ self._zeros)[..., None]
+        return products
 
     def rmatvec(self, vectors: np.ndarray) -> np.ndarray:
         return vectors.sum(axis=-1)[..., None] * self._zeros + (self._transposed @ vectors.T).T
@@ -78,11 +126,33 @@ class SparseStandardized(Standardized):
         weights = np.ones(self.shape[0]) if weights is None else weights
         rows, lower = self._by_rows, np.zeros((self.shape[1], self.shape[1]))
         add_outer_products(rows.data, rows.indices, rows.indptr, weights, lower)
-        cross = np.outer(self._transposed @ weights + weights.sum() / 2 * self._zeros, self._zeros)
-        return lower + np.tril(lower, -1).T + (cross + cross.T)
+        # This is half of the answer, and its transpose is the other half.
+        lower.flat[:: len(lower) + 1] /= 2
+        lower += np.outer(self._transposed @ weights + weights.sum() / 2 * self._zeros, self._zeros)
+        return lower + lower.T
+
+    def inner(self, other: Standardized) -> np.ndarray:
+        products = np.ascontiguousarray(other.matvec(self._cells))
+        products += other.matvec(self._zeros)
+        return products
+
+    def squared_norms(self) -> np.ndarray:
+        squares = self._cells.multiply(self._cells).sum(axis=1)
+        return squares + 2 * (self._cells @ self._zeros) + self._zeros @ self._zeros
+
+    def squared_distances(
+        self, points: np.ndarray, which: np.ndarray, metric: np.ndarray
+    ) -> np.ndarray:
+        cells, points = self._cells.tocoo(), points - self._zeros
+        changes = cells.data * (cells.data - 2 * points[which[cells.row], cells.col])
+        stored = np.bincount(cells.row, changes * metric[cells.col], len(which))
+        return stored + (points**2 @ metric)[which]
 
     def take(self, columns: Index) -> Standardized:
         return SparseStandardized(self._transposed[columns].T, self._zeros[columns])
+
+    def take_rows(self, rows: Index) -> Standardized:
+        return SparseStandardized(self._cells[rows], self._zeros)
 
     def in_float64(self) -> Standardized:
         return self

@@ -1,4 +1,4 @@
-from ._fetch import fetch_columns
+from ._fetch import fetch_columns, hold_columns, hold_if_small
 from ._fit_record import current_fit, record_fit
 from ._job import Job, Placement
 from ._launch import connect, local_cluster
@@ -28,6 +28,8 @@ __all__ = [
     "count_missing",
     "current_fit",
     "fetch_columns",
+    "hold_columns",
+    "hold_if_small",
     "in_order",
     "local_cluster",
     "local_threads",

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from distsel.data import ALL, ColumnSource, compact, set_watcher
+from distsel.data import ALL, ColumnSource, Index, InMemory, compact, set_watcher
 from distsel.engine._job import Job
 from distsel.engine._plan import Region
 from distsel.engine._shelf import Slot
+
+_HELD_BYTES = 64 * 2**20
 
 
 def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
@@ -36,13 +38,27 @@ def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
     return values if np.array_equal(wanted, columns) else values[:, order]
 
 
+def hold_if_small(source: ColumnSource, columns: Index = ALL) -> ColumnSource:
+    """These columns, to be read many times: in memory, if the whole source is small."""
+    part = source.subset(columns=columns)
+    return part if source.resident or source.nbytes > _HELD_BYTES else InMemory(part)
+
+
+def hold_columns(job: Job, source: ColumnSource, columns: np.ndarray) -> ColumnSource:
+    """These columns, for a job to read many times: in memory, if they are few."""
+    part = source.subset(columns=compact(columns))
+    room = min(_HELD_BYTES, job.driver_budget // 8, job.thread_budget // 8)
+    if part.resident or part.nbytes > room:
+        return part
+    return InMemory(part, fetch_columns(source, columns) if source.nbytes > room else None)
+
+
 def _pieces(job: Job, source: ColumnSource) -> Iterator[tuple[Any, Any]]:
     """Spans of columns and their cells, in any order."""
     regions = job.split(source, block_bytes=2**20)
     placement = job.place(source, regions, _read, keep=False)
     # A worker holds several copies of what it sends, so much data comes in instalments.
-    size = source.shape[0] * source.shape[1] * source.cell_bytes
-    count = min(int(8 * size / (job.thread_budget * job.n_threads)) + 1, len(regions))
+    count = min(int(8 * source.nbytes / (job.thread_budget * job.n_threads)) + 1, len(regions))
     for first in range(count):
         only = np.arange(first, len(regions), count)
         for lane in placement.scan("read columns", _collect, only=only, read_ahead=False):

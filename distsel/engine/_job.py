@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -16,7 +16,7 @@ from distsel.engine import _settings
 from distsel.engine._fit_record import FitRecord, current_fit
 from distsel.engine._plan import Region, cut, require_memory
 from distsel.engine._progress import Progress, ProgressBar
-from distsel.engine._shelf import Layout, Prepare, Scan
+from distsel.engine._shelf import Layout, Prepare, Scan, Slot
 from distsel.engine._threads import Threads
 
 if TYPE_CHECKING:
@@ -40,8 +40,12 @@ def _read_narrow(source: ColumnSource, region: Region) -> Block:
     return read_block(source.narrowed())
 
 
-def _load_tag(load: Callable[[Any], Any], source: ColumnSource, region: Region) -> Any:
-    return load(region.tag)
+def _load_item(load: Callable[[Any], Any], item: Any, source: ColumnSource, region: Region) -> Any:
+    return load(item)
+
+
+def _each_slot(function: Callable[..., Any], slots: Iterable[Slot], *state: Any) -> dict[int, Any]:
+    return {slot.index: function(slot, *state) for slot in slots}
 
 
 class Job:
@@ -121,6 +125,7 @@ class Job:
         axis: int = 1,
         cell_bytes: float | None = None,
         block_bytes: int | None = None,
+        column_bytes: int = 0,
     ) -> list[Region]:
         """Cut a source into blocks of whole columns (or, with `axis=0`, of whole rows).
 
@@ -128,6 +133,7 @@ class Job:
         ----------
         cell_bytes : the memory that a cell takes while its block is made, if more than stored.
         block_bytes : the size to aim for, if not the usual one.
+        column_bytes : what a scan needs for each column, even for one that stores no cell.
         """
         length = source.shape[axis]
         line_bytes = max(source.shape[1 - axis] * (cell_bytes or source.cell_bytes), 1)
@@ -146,13 +152,16 @@ class Job:
             # Stored cells are seldom spread evenly over the columns.
             most = largest / (source.dtype.itemsize + 4)
             spans = halve(spans, lambda span: source.n_stored(span) > most)
+        if column_bytes and axis == 1:
+            widest = min(largest, _BLOCK_BYTES) / column_bytes
+            spans = halve(spans, lambda span: span.stop - span.start > widest)
         return [Region(columns=span) if axis else Region(rows=span) for span in spans]
 
     def place(
         self,
         source: ColumnSource,
         regions: Sequence[Region],
-        prepare: Prepare = _read_narrow,
+        prepare: Prepare | Sequence[Prepare] = _read_narrow,
         *,
         constants: Any = None,
         kept_bytes: Sequence[float] | np.ndarray | None = None,
@@ -166,7 +175,8 @@ class Job:
         ----------
         prepare : `prepare(source, region)` makes a block's data, on its worker, from the lazy
             source of its rectangle. By default it reads a `Block`, which in a joined
-            matrix has the dtype of its own part.
+            matrix has the dtype of its own part. Blocks that are made differently take a list,
+            with a function for each region.
         constants : what every scan needs and none changes, such as the weights of folds. Each
             worker is sent it once, and scans read it as `slot.constants`.
         kept_bytes : the size of each block's data, if not that of its stored cells.
@@ -177,8 +187,7 @@ class Job:
         """
         # A matrix in memory is sent to workers in its common dtype.
         cut_out = source.narrowed if prepare is _read_narrow and source.portable else source.subset
-        parts = (cut_out(region.rows, region.columns) for region in regions)
-        stored = np.array([part.shape[0] * part.shape[1] * part.cell_bytes for part in parts])
+        stored = np.array([cut_out(*region).nbytes for region in regions])
         costs = np.maximum(stored if kept_bytes is None else np.asarray(kept_bytes, float), 1.0)
         free = kept_bytes is None and self.reads_views(source, regions)
         if scratch_bytes is None:
@@ -190,21 +199,26 @@ class Job:
 
         never = self._workers.budget * 2.0**20
         claims = np.zeros_like(costs) if free else costs if keep else np.full_like(costs, never)
-        layout = Layout(regions, prepare, constants, claims, spill, _shared_chunks(source, regions))
+        prepares = [prepare] * len(regions) if callable(prepare) else prepare
+        layout = Layout(
+            regions, prepares, constants, claims, spill, _shared_chunks(source, regions)
+        )
         shelves = self._workers.place(source, layout, costs, scratch + self._reserved)
         placement = Placement(self._record, regions, shelves, costs)
         self._stack.callback(placement.release)
         return placement
 
     def place_items(
-        self, items: Sequence[Any], load: Callable[[Any], Any], sizes: Any, *, keep: bool = True
+        self, items: Sequence[Any], load: Callable[[Any], Any], sizes: Any, **options: Any
     ) -> Placement:
         """Place things that are no part of a matrix, such as pictures.
 
         A slot's data is `load(item)`, of about so many bytes. Every worker is sent all the items.
+        The options are those of `place`.
         """
-        nothing, regions = ArraySource(np.zeros((1, 1))), [Region(tag=item) for item in items]
-        return self.place(nothing, regions, partial(_load_tag, load), kept_bytes=sizes, keep=keep)
+        nothing, regions = ArraySource(np.zeros((1, 1))), [Region()] * len(items)
+        loaders = [partial(_load_item, load, item) for item in items]
+        return self.place(nothing, regions, loaders, kept_bytes=sizes, **options)
 
     def reads_views(self, source: ColumnSource, regions: Sequence[Region] = ()) -> bool:
         sliced = all(isinstance(i, slice) for r in regions for i in (r.rows, r.columns))
@@ -267,6 +281,14 @@ class Placement:
         results = self._shelves.scan(Scan(name, function, state, read_ahead, summed), blocks)
         self._record.count_scan(float(self._costs[blocks].sum()))
         return results
+
+    def map(
+        self, name: str, function: Callable[..., _Result], *state: Any, **options: Any
+    ) -> list[_Result]:
+        """A `scan` that gives `function(slot, *state)` for each block, in the regions' order."""
+        lanes = self.scan(name, partial(_each_slot, function), *state, **options)
+        results = {index: result for lane in lanes for index, result in lane.items()}
+        return [results[index] for index in sorted(results)]
 
     def sum(self, name: str, function: Callable[..., _Result], *state: Any) -> _Result:
         """A `scan`'s results, merged with `+=`. On a cluster the workers do most of that."""

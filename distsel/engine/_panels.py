@@ -64,7 +64,7 @@ def count_missing(source: ColumnSource, most_cells: float = np.inf) -> int | Non
         return 0
     if (known := getattr(_stored(source), "n_missing", None)) is not None:
         return known
-    if source.shape[0] * source.shape[1] * source.cell_bytes > most_cells * source.dtype.itemsize:
+    if source.nbytes > most_cells * source.dtype.itemsize:
         return None
     counts = in_order(lambda p: missing_in(p.source.read(), source), panels(source, 1, 1), 4)
     return sum(counts)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from distsel.data import ALL, ArraySource, ColumnSource, Index, SparseSource, compose
+from distsel.data import ALL, ColumnSource, Index, InMemory
 from distsel.engine._plan import Region
 
 
@@ -21,23 +20,27 @@ class Parcel(ColumnSource):
         rows = _union([region.rows for region in regions], self.shape[0])
         columns = _union([region.columns for region in regions], self.shape[1])
         self._indices = rows, columns
-        self._origins = source.origins(0, rows), source.origins(1, columns)
         self._held = source.subset(rows, columns)
-        self.nbytes = int(self._held.shape[0] * self._held.shape[1] * self._held.cell_bytes)
-        self.nbytes += sum(getattr(i, "nbytes", 0) for i in (*self._indices, *self._origins))
+        indices = (rows, columns, source.origins(0, rows), source.origins(1, columns))
+        self._nbytes = int(self._held.nbytes) + sum(getattr(i, "nbytes", 0) for i in indices)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of what is sent, which is less than that of the whole."""
+        return self._nbytes
 
     def fill(self) -> None:
         """Read the values, and let go of the source."""
         values = self._held.read()
         if not self.sparse and not values.flags.forc:
             values = values.copy("K")
-        self._held = SparseSource(values) if self.sparse else ArraySource(values)
+        self._held = InMemory(self._held, values)
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         return self._held.read(self._within(0, rows), self._within(1, columns))
 
     def origins(self, axis: int, index: Any) -> Any:
-        return compose(self._origins[axis], self._within(axis, index), sys.maxsize)
+        return self._held.origins(axis, self._within(axis, index))
 
     def _within(self, axis: int, index: Index) -> Index:
         """Where these rows or columns of the whole are among those held."""

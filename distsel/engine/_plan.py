@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Mapping
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from dask.utils import format_bytes
@@ -20,11 +20,10 @@ class MemoryPlanError(MemoryError):
 
 
 class Region(NamedTuple):
-    """The rectangle of a source that one block is made from, and anything else that defines it."""
+    """The rectangle of a source that one block is made from."""
 
     rows: Index = ALL
     columns: Index = ALL
-    tag: Any = None
 
 
 def require_memory(needed: float, budget: float, what: str, where: str, advice: str = "") -> None:

@@ -54,7 +54,7 @@ class Layout:
     """What the blocks of a placement are, and how to make them."""
 
     regions: Sequence[Region]
-    prepare: Prepare
+    prepares: Sequence[Prepare]
     constants: Any
     kept_bytes: np.ndarray
     spill: bool
@@ -110,7 +110,7 @@ class Slot:
         self.constants = layout.constants
         self.kept = LEDGER.claim(self, int(layout.kept_bytes[index]), budget)
         self.notes: dict[str, Any] = {}
-        self._prepare = layout.prepare
+        self._prepare = layout.prepares[index]
         self._spill = spill if layout.spill and not self.kept else None
         self._reload: Callable[[], Any] | None = None
         self._data: Any = None

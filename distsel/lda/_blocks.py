@@ -1,4 +1,7 @@
-"""What each thread sums over its blocks: a Gram matrix if X is wide, a scatter if it is tall."""
+"""What each thread sums over its blocks: a Gram matrix if X is wide, a scatter if it is tall.
+
+The placement's constants are the `Labels`.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import sparse
 
-from distsel._kernels import PRODUCT_DEPTH, Scaling, Tile, add_to, pieces, standardize, tiles
-from distsel.data import Block
+from distsel._kernels import PRODUCT_DEPTH, add_to
+from distsel.data import Block, Scaling, compose
 
 if TYPE_CHECKING:
     from distsel.engine import Slot
@@ -28,7 +31,7 @@ class Labels:
     codes: np.ndarray
     weights: np.ndarray | None
 
-    @property
+    @cached_property
     def row_weights(self) -> np.ndarray:
         return np.ones(len(self.codes)) if self.weights is None else self.weights
 
@@ -47,6 +50,7 @@ class Labels:
         shape = (len(self.masses), len(codes))
         return sparse.csc_array((weights, codes, np.arange(len(codes) + 1)), shape=shape)
 
+    @cached_property
     def averages(self) -> np.ndarray:
         """The classes x rows matrix that takes each class's mean."""
         return self.members().toarray() / self.masses[:, None]
@@ -72,17 +76,17 @@ class Gram:
         return self
 
 
-def sum_gram(slots: Iterable[Slot], labels: Labels) -> Gram:
+def sum_gram(slots: Iterable[Slot]) -> Gram:
     gram, scalings = None, {}
-    averages = labels.averages()
     for slot in slots:
-        statistics, others = slot.data.summarize(labels.weights, averages[1:])
+        labels: Labels = slot.constants
+        statistics, others = slot.data.summarize(labels.weights, labels.averages[1:])
         slot.notes["statistics"] = statistics
         # About the mean, the centres balance, so the first comes free.
         centres = np.vstack([-(labels.shares[1:] @ others) / labels.shares[0], others])
         scale = within_class_scale(statistics.std**2, centres, labels.shares)
         scaling = scalings[slot.index] = Scaling(statistics.mean, scale)
-        for _, tile in tiles(slot.data, scaling, 1, PRODUCT_DEPTH):
+        for _, tile in slot.data.tiles(scaling, 1, PRODUCT_DEPTH):
             gram = add_to(gram, tile.inner(tile))
     return Gram(gram, scalings)
 
@@ -117,48 +121,42 @@ class Moments:
         return self.class_sums.sum(axis=0) / np.maximum(mass - self.absent, 1e-12 * mass)
 
 
-def sum_moments(slots: Iterable[Slot], labels: Labels, shift: np.ndarray | None) -> Moments:
+def sum_moments(slots: Iterable[Slot], shift: np.ndarray | None) -> Moments:
     """The moments of these blocks of rows, about `shift` or else about their first row."""
     sums = None
     for slot in slots:
+        labels: Labels = slot.constants
         if sums is None:
             shift = _first_row(slot.data) if shift is None else shift
             c, d = len(labels.masses), len(shift)
             sums = Moments(shift, np.zeros(c), np.zeros((c, d)), np.zeros(d))
-        rows = np.arange(*slot.region.rows.indices(len(labels.codes)))  # type: ignore[union-attr]
-        for span, tile in tiles(slot.data, Scaling(sums.shift), 0, 2 * PRODUCT_DEPTH):
-            members = labels.members(rows[span])
+        for span, tile in slot.data.tiles(Scaling(sums.shift), 0, 2 * PRODUCT_DEPTH):
+            members = labels.members(compose(slot.region.rows, span, len(labels.codes)))
             with np.errstate(over="ignore", invalid="ignore"):
-                scatter = tile.scatter(None if labels.weights is None else members.data)
+                scatter = tile.gram(None if labels.weights is None else members.data)
                 sums.scatter = add_to(sums.scatter, scatter)
-            sums.class_sums += tile.sums(members)
+            sums.class_sums += tile.rmatvec(members)
             sums.class_masses += np.bincount(members.indices, members.data, len(labels.masses))
-            if tile.absent is not None:
-                sums.absent += members.data @ tile.absent
+            if tile.filled is not None:
+                sums.absent += members.data @ tile.filled
     assert sums is not None
     return sums
 
 
 def _first_row(block: Block) -> np.ndarray:
-    row = type(block)(block.values[:1], block.source).to_float()[0]
+    row = block.part(slice(0, 1)).to_float()[0]
     return np.where(np.isnan(row), 0.0, row)
 
 
-def sum_fourth_powers(
-    slots: Iterable[Slot], labels: Labels, scaling: Scaling, centres: np.ndarray, complete: bool
-) -> float:
+def sum_fourth_powers(slots: Iterable[Slot], scaling: Scaling, centres: np.ndarray) -> float:
     """Σ wᵢ ‖zᵢ − its class's centre‖⁴ over these blocks of rows, for Ledoit and Wolf's rule.
 
-    `centres` are about the mean, and not scaled. `complete` says that no cell is missing.
+    `centres` are about the mean, and not scaled.
     """
-    total, weights = 0.0, labels.row_weights
-    metric, stored_centres = scaling.scale**2, centres + scaling.mean
+    total, metric = 0.0, scaling.scale**2
     for slot in slots:
-        for span, piece in pieces(slot.data, 0):
-            if complete and not piece.source.sparse:
-                tile, points = Tile(piece.values), stored_centres
-            else:
-                tile, points = standardize(piece, Scaling(scaling.mean)), centres
-            squares = tile.distances(points, labels.codes[slot.region.rows][span], metric)
-            total += weights[slot.region.rows][span] @ squares**2
+        labels: Labels = slot.constants
+        codes, weights = labels.codes[slot.region.rows], labels.row_weights[slot.region.rows]
+        for span, tile in slot.data.tiles(Scaling(scaling.mean), 0):
+            total += weights[span] @ tile.squared_distances(centres, codes[span], metric) ** 2
     return total

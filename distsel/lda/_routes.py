@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distsel._kernels import Scaling, column_products, place_for_products, require_squares
-from distsel.data import ColumnSource
+from distsel._kernels import column_products, place_for_products, require_squares
+from distsel.data import ColumnSource, Scaling
 from distsel.engine import Job, Placement
 from distsel.lda._blocks import (
     Labels,
@@ -46,11 +46,11 @@ def solve(job: Job, source: ColumnSource, labels: Labels, shrinkage: float | Non
         unit="rows" if wide else "columns",
     )
     route = _through_gram if wide else _through_scatter
-    return route(place_for_products(job, source, int(wide)), labels, shrinkage)
+    return route(place_for_products(job, source, int(wide), labels), labels, shrinkage)
 
 
 def _through_gram(placement: Placement, labels: Labels, shrinkage: float | None) -> Outcome:
-    gram = placement.sum("sum Gram matrix", sum_gram, labels)
+    gram = placement.sum("sum Gram matrix", sum_gram)
     scalings = [gram.scalings[index] for index in sorted(gram.scalings)]
     mean = np.concatenate([scaling.mean for scaling in scalings])
     scale = np.concatenate([scaling.scale for scaling in scalings])
@@ -66,9 +66,9 @@ def _through_gram(placement: Placement, labels: Labels, shrinkage: float | None)
 
 
 def _through_scatter(placement: Placement, labels: Labels, shrinkage: float | None) -> Outcome:
-    moments = _moments(placement, labels, None)
+    moments = _moments(placement, None)
     if moments.absent.any():
-        moments = _moments(placement, labels, moments.shift + moments.drift)
+        moments = _moments(placement, moments.shift + moments.drift)
     mass, drift = labels.masses.sum(), moments.drift
     mean = moments.shift + drift
     centres = moments.class_sums / labels.masses[:, None]
@@ -86,7 +86,7 @@ def _through_scatter(placement: Placement, labels: Labels, shrinkage: float | No
     centres -= drift
 
     def fourth_powers() -> float:
-        state = (labels, Scaling(mean, scale), centres, not moments.absent.any())
+        state = (Scaling(mean, scale), centres)
         return sum(placement.scan("measure shrinkage", sum_fourth_powers, *state))
 
     solution = solve_tall(covariance, (centres * scale)[:, used], labels, shrinkage, fourth_powers)
@@ -95,8 +95,8 @@ def _through_scatter(placement: Placement, labels: Labels, shrinkage: float | No
     return Outcome(mean, solution, lambda mixing: unscaled @ mixing)
 
 
-def _moments(placement: Placement, labels: Labels, shift: np.ndarray | None) -> Moments:
-    moments = placement.sum("sum scatter matrix", sum_moments, labels, shift)
+def _moments(placement: Placement, shift: np.ndarray | None) -> Moments:
+    moments = placement.sum("sum scatter matrix", sum_moments, shift)
     if not (finite := np.isfinite(moments.scatter.diagonal())).all():
         raise ValueError(f"Column {finite.argmin()} has values too large to square: rescale it.")
     return moments

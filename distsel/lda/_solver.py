@@ -35,7 +35,7 @@ def solve_wide(
 ) -> Solution:
     """From the inner products of the scaled rows, which are overwritten. None is Ledoit-Wolf."""
     codes, weights, mass = labels.codes, labels.row_weights, labels.masses.sum()
-    averages, roots = labels.averages(), np.sqrt(weights)
+    averages, roots = labels.averages, np.sqrt(weights)
     with_centres = gram @ averages.T
     among_centres = averages @ with_centres
     residual_with_centres = with_centres - among_centres[codes]

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from distsel._kernels import PRODUCT_DEPTH, Scaling, add_to, read_tiles, standardize, tiles
-from distsel.data import ALL, ColumnSource, Index, read_block
+from distsel._kernels import PRODUCT_DEPTH, add_to
+from distsel.data import ALL, Buffer, ColumnSource, Index, Scaling, read_block, read_tiles
 
 if TYPE_CHECKING:
     from distsel.engine import Region, Slot
@@ -42,9 +42,11 @@ class View:
 
 @dataclass(frozen=True)
 class Band:
-    """A region's tag. Its source is the columns of all rows up to `stop`, with their `scaling`.
+    """How one block's stack is made. The placement's constants are the list of its bands.
 
-    Or else it is the band's inner products, summed beforehand, with the rows' squared `norms`.
+    The block's source is the columns of all rows up to `stop`, with their `scaling`. Or else it is
+    the band's inner products, summed beforehand, with the rows' squared `norms`. A stack that is
+    not kept in memory is read from disk if it is `stored`, and otherwise made again.
     """
 
     first: int
@@ -52,13 +54,22 @@ class Band:
     members: np.ndarray
     table: np.ndarray
     function: Any
+    stored: bool
     scaling: Scaling | None
     norms: np.ndarray | None
+
+    def __call__(self, source: ColumnSource, region: Region) -> np.ndarray:
+        return make_stack(source, self)
 
 
 def area(first: Any, stop: Any) -> Any:
     """The entries in these rows of a lower triangle."""
     return (stop * (stop + 1) - first * (first + 1)) // 2
+
+
+def tile_depth(source: ColumnSource) -> int:
+    """How many columns of these rows repay the addition of their inner products."""
+    return min(PRODUCT_DEPTH, source.shape[0] // 4 + 1)
 
 
 def call_kernel(function: Any, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -71,23 +82,22 @@ def call_kernel(function: Any, left: np.ndarray, right: np.ndarray) -> np.ndarra
 
 
 def sum_inner_products(slots: Iterable[Slot]) -> Any:
-    """Z Zᵀ over these blocks of columns, whose tags are their scalings."""
+    """Z Zᵀ over these blocks of columns, whose constants are the scaling of all columns."""
     total = None
     for slot in slots:
-        for _, tile in tiles(slot.data, slot.region.tag, 1, PRODUCT_DEPTH):
+        for _, tile in slot.data.tiles(slot.constants[slot.region.columns], 1, PRODUCT_DEPTH):
             total = add_to(total, tile.inner(tile))
     return total
 
 
 def make_stack(
     source: ColumnSource,
-    region: Region,
+    band: Band,
     rows: np.ndarray | None = None,
     kernels: Index = ALL,
-    buffer: _Buffer | None = None,
+    buffer: Buffer | None = None,
 ) -> np.ndarray:
     """A band's stack; or that of some of its kernels, as if there were only these rows."""
-    band: Band = region.tag
     first = band.first if rows is None else int(np.searchsorted(rows, band.first))
     factors, norms = _inner_products(source, band, rows, first)
     return evaluate_stack(factors, norms[first:], norms, band.table[kernels], first, buffer)
@@ -99,7 +109,7 @@ def evaluate_stack(
     column_norms: Any,
     table: np.ndarray,
     first: int,
-    buffer: _Buffer | None = None,
+    buffer: Buffer | None = None,
 ) -> np.ndarray:
     """The kernels' values, from inner products or from a pair of matrices whose product they are.
 
@@ -109,7 +119,7 @@ def evaluate_stack(
 
     left, right = factors if isinstance(factors, tuple) else (factors, np.empty((0, 0)))
     length = len(left) * len(column_norms) if first < 0 else area(first, len(column_norms))
-    stack = (buffer or _Buffer()).take((len(table), length))
+    stack = (buffer or Buffer(np.float32)).take((len(table), length))
     scratch = np.empty((3, RUN + len(column_norms)))
     evaluate(left, right, row_norms, column_norms, table.copy(), first, scratch, stack)
     stack.flags.writeable = False
@@ -126,35 +136,22 @@ def _inner_products(
         return source.read(rows[first:] - band.first, rows), band.norms[rows]
     source = source if rows is None else source.subset(rows)
     if band.function is not None or source.shape[1] <= _FEW_COLUMNS:
-        values = standardize(read_block(source), band.scaling).dense()
+        values = read_block(source).standardize(band.scaling).to_numpy()
         norms: Any = np.vecdot(values, values)
         if band.function is not None:
             return call_kernel(band.function, values[first:], values), norms
         return (values[first:].copy(), values.T.copy()), norms
     inner = norms = None
-    for _, tile in read_tiles(source, band.scaling):
-        inner = add_to(inner, tile.rows(slice(first, None)).inner(tile))
+    for _, tile in read_tiles(source, band.scaling, tile_depth(source)):
+        inner = add_to(inner, tile.take_rows(slice(first, None)).inner(tile))
         norms = add_to(norms, tile.squared_norms())
     return inner, norms
-
-
-class _Buffer:
-    """Memory for stacks that are not kept. Fresh pages would cost as much as the kernels do."""
-
-    def __init__(self) -> None:
-        self._cells = np.empty(0, np.float32)
-
-    def take(self, shape: tuple[int, int]) -> np.ndarray:
-        if self._cells.size < (size := shape[0] * shape[1]):
-            self._cells = np.empty(size, np.float32)
-        return self._cells[:size].reshape(shape)
 
 
 def multiply_bands(
     slots: Iterable[Slot],
     duals: np.ndarray,
     wanted: np.ndarray,
-    stored: bool,
     *,
     traced: bool = False,
     squared: bool = False,
@@ -162,25 +159,25 @@ def multiply_bands(
     """Kβ at the nonzero entries of `duals`, a row for each kernel: 0 unless it is `wanted`.
 
     If `traced`, Σ βᵢ Kᵢᵢ too. If `squared`, each entry of K is squared first.
-    Unless all bands are `stored`, one that is not kept is made again, for the support vectors only.
+    A band that must be made again is made for the support vectors only.
     """
     from distsel.mkl._loops import multiply
 
     offsets = [0, *np.cumsum(np.count_nonzero(duals, axis=1)).tolist()]
     support = np.flatnonzero(duals.any(axis=0))
     products, traces = np.zeros((len(wanted), offsets[-1])), np.zeros(len(wanted))
-    buffer, cut, sums = _Buffer(), None, np.empty(duals.shape[1])
+    buffer, cut, sums = Buffer(np.float32), None, np.empty(duals.shape[1])
     for slot in slots:
-        band: Band = slot.region.tag
+        band: Band = slot.constants[slot.index]
         members = np.where(wanted[band.members], band.members, -1)
-        if held := stored or slot.kept:
+        if held := band.stored or slot.kept:
             rows: Any = slice(band.stop)
             first, stack = band.first, slot.data
         else:
             rows = support[support < band.stop]
             if (first := int(np.searchsorted(rows, band.first))) == len(rows):
                 continue
-            stack = make_stack(slot.source, slot.region, rows, np.flatnonzero(members >= 0), buffer)
+            stack = make_stack(slot.source, band, rows, np.flatnonzero(members >= 0), buffer)
             members = members[members >= 0]
         if squared:
             stack = np.square(stack)
@@ -197,21 +194,19 @@ def multiply_bands(
     return products, traces
 
 
-def combine_bands(
-    slots: Iterable[Slot], weights: np.ndarray, stored: bool
-) -> dict[tuple[int, int], np.ndarray]:
+def combine_bands(slots: Iterable[Slot], weights: np.ndarray) -> dict[tuple[int, int], np.ndarray]:
     """The weighted sum of the kernels, by each band's first row and the row after its last."""
     from distsel.mkl._loops import accumulate
 
     totals: dict[tuple[int, int], np.ndarray] = {}
-    buffer = _Buffer()
+    buffer = Buffer(np.float32)
     for slot in slots:
-        band: Band = slot.region.tag
+        band: Band = slot.constants[slot.index]
         own = weights[band.members]
-        if stored or slot.kept:
+        if band.stored or slot.kept:
             stack = slot.data
         else:
-            stack = make_stack(slot.source, slot.region, None, np.flatnonzero(own), buffer)
+            stack = make_stack(slot.source, band, None, np.flatnonzero(own), buffer)
             own = own[own != 0]
         if (span := (band.first, band.stop)) not in totals:
             totals[span] = np.zeros(area(*span))

@@ -15,13 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import MatrixClassifierMixin, MatrixEstimator, Training, recorded, run_rounds
 from distsel._base._sklearn import Interval, StrOptions
-from distsel._kernels import Scaling, column_statistics
-from distsel.data import ColumnSource, compact
-from distsel.engine import Job, single_threaded_blas
+from distsel._kernels import column_statistics
+from distsel.data import ColumnSource, Scaling, compact
+from distsel.engine import Job, hold_columns, single_threaded_blas
 from distsel.mkl._bank import Kernel, build_bank, group_by_columns
 from distsel.mkl._blocks import View
 from distsel.mkl._grams import Grams, require_room
-from distsel.mkl._held import columns_for_fit
 from distsel.mkl._model import Model, build_model, require_support_memory
 from distsel.mkl._solver import Solver, State
 from distsel.mkl._sources import Sources
@@ -151,7 +150,7 @@ class MultipleKernelSVC(MatrixClassifierMixin, MatrixEstimator):
                 if any(bank[m].kind != "linear" for m in members):
                     part = training.source.narrowed(columns=compact(used[columns]))
                     require_support_memory(job, part)
-            source = columns_for_fit(job, training.source, used)
+            source = hold_columns(job, training.source, used)
             views = self._views(job, source, training.weights, bank, sets)
             grams = Grams(job, source, views, training.weigh(), self.normalize, len(signs))
             compares = self.kernels is None and len(self.feature_groups or ()) > 1

@@ -17,7 +17,6 @@ from distsel.mkl._blocks import (
     View,
     area,
     combine_bands,
-    make_stack,
     multiply_bands,
     sum_inner_products,
 )
@@ -53,7 +52,6 @@ class _Group:
     """Bands that are placed together. `owners[i]` is the region of the kernel `members[i]`."""
 
     placement: Placement
-    stored: bool
     members: np.ndarray
     owners: np.ndarray
 
@@ -102,9 +100,8 @@ class Grams:
         bands: dict[tuple[int, int], np.ndarray] = {}
         for group in self._groups:
             only = group.owners[weights[group.members] != 0]
-            state = (weights, group.stored)
             lanes = group.placement.scan(
-                "combine kernels", combine_bands, *state, only=only, read_ahead=False
+                "combine kernels", combine_bands, weights, only=only, read_ahead=False
             )
             for span, part in (item for lane in lanes for item in lane.items()):
                 bands[span] = add_to(bands.get(span), np.require(part, requirements="W"))
@@ -142,7 +139,7 @@ class Grams:
         multiply, wanted = partial(multiply_bands, **options), np.full(self._n_kernels, wanted)
         lanes = []
         for group in self._groups:
-            only, state = group.owners[wanted[group.members]], (duals, wanted, group.stored)
+            only, state = group.owners[wanted[group.members]], (duals, wanted)
             lanes += group.placement.scan(name, multiply, *state, only=only, read_ahead=False)
         products, traces = (reduce(np.add, parts) for parts in zip(*lanes, strict=True))
         return products, traces
@@ -185,7 +182,7 @@ class Grams:
         squares = np.zeros((len(views), self._n_rows, self._n_rows))
         for view, square in zip(views, squares, strict=True):
             part = source.subset(columns=compact(view.columns))
-            placement = place_for_products(self._job, part, 1, keep=False, scaling=view.scaling)
+            placement = place_for_products(self._job, part, 1, view.scaling, keep=False)
             square += placement.sum("sum Gram matrix", sum_inner_products)
             placement.release()
         return ArraySource(squares.reshape(-1, self._n_rows))
@@ -201,7 +198,7 @@ class Grams:
     def _place(
         self, source: ColumnSource, views: list[View], *, summed: bool = False, stored: bool = False
     ) -> _Group:
-        n, regions = self._n_rows, []
+        n, regions, bands = self._n_rows, [], []
         where: tuple[Any, Any]
         inputs: tuple[Any, Any]
         for first, stop in self._spans():
@@ -214,17 +211,17 @@ class Grams:
                     where, inputs = (slice(0, stop), compact(view.columns)), (view.scaling, None)
                 for start in range(0, len(view.members), depth):
                     kernels = (view.members[start:][:depth], view.table[start:][:depth])
-                    band = Band(first, stop, *kernels, view.function, *inputs)
-                    regions.append(Region(*where, band))
+                    bands.append(Band(first, stop, *kernels, view.function, stored, *inputs))
+                    regions.append(Region(*where))
 
-        bands = [region.tag for region in regions]
         placement = self._job.place(
             source,
             regions,
-            make_stack,
+            prepare=bands,
+            constants=bands,
             kept_bytes=[4 * len(band.members) * area(band.first, band.stop) for band in bands],
             scratch_bytes=_SCRATCH_PER_ENTRY * self._entries,
             spill=stored,
         )
         owners = np.repeat(np.arange(len(bands)), [len(band.members) for band in bands])
-        return _Group(placement, stored, np.concatenate([band.members for band in bands]), owners)
+        return _Group(placement, np.concatenate([band.members for band in bands]), owners)

@@ -6,22 +6,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from distsel._kernels import (
+from distsel._kernels import add_to, column_products, project, sum_over_blocks
+from distsel.data import (
     TILE_CELLS,
-    Scaling,
-    add_to,
-    column_products,
-    project,
+    ColumnSource,
+    compact,
+    from_arrays,
+    read_block,
     read_tiles,
-    standardize,
-    sum_over_blocks,
+    to_arrays,
 )
-from distsel.data import ArraySource, ColumnSource, SparseSource, compact, read_block
-from distsel.engine import Job, fetch_columns
-from distsel.mkl._blocks import View, call_kernel, evaluate_stack
-from distsel.mkl._held import held_if_small
+from distsel.engine import Job, fetch_columns, hold_if_small
+from distsel.mkl._blocks import View, call_kernel, evaluate_stack, tile_depth
 
 _LINEAR = (1, 1, 0)
 # Support vectors larger than this stay on the driver, and new rows come to them piece by piece.
@@ -32,23 +29,13 @@ _SHIPPED_BYTES = 64 * 2**20
 class Term:
     """The chosen kernels on one set of columns, and the support vectors' values in them.
 
-    `support` is an array of the stored dtype, or the three arrays of a CSC matrix.
+    `support` has the stored dtype, in the form that `to_arrays` gives.
     """
 
     view: View
     weights: np.ndarray
     support: Any
     missing: float | None
-
-    def support_source(self, n_rows: int) -> ColumnSource:
-        shape = (n_rows, len(self.view.columns))
-        source = (
-            ArraySource(self.support)
-            if isinstance(self.support, np.ndarray)
-            else SparseSource(sparse.csc_array(tuple(self.support), shape=shape))
-        )
-        source.missing = self.missing
-        return source
 
 
 @dataclass(frozen=True)
@@ -70,7 +57,7 @@ class Model:
         """The decision values of a source in which `columns` are at the positions `found`."""
         scores = np.tile(self.intercepts, (source.shape[0], 1))
         if source.portable and self.terms:
-            part = held_if_small(source, compact(found))
+            part = hold_if_small(source, compact(found))
         else:
             part = source.subset(columns=compact(found))
         if len(self.linear):
@@ -95,7 +82,7 @@ def is_linear(view: View) -> np.ndarray:
 def require_support_memory(job: Job, part: ColumnSource) -> None:
     n_rows, width = part.shape
     job.require_driver_memory(
-        n_rows * width * part.cell_bytes,
+        part.nbytes,
         f"A nonlinear kernel on {width:,} columns, with up to {n_rows:,} support vectors,",
         "use linear kernels on so many columns",
     )
@@ -144,18 +131,18 @@ def build_model(
     else:
         values = [fetch_columns(part, np.arange(part.shape[1])) for part in parts]
     for view, part, own in zip(chosen, parts, values, strict=True):
-        stored = (own.data, own.indices, own.indptr) if part.sparse else own
         moved = replace(view, columns=np.searchsorted(columns, view.columns))
-        terms.append(Term(moved, weights[view.members], stored, part.missing))
+        terms.append(Term(moved, weights[view.members], to_arrays(own), part.missing))
     at = np.searchsorted(columns, linear)
     return Model(columns, at, mean[linear], slopes, terms, duals[:, support].T.copy(), intercepts)
 
 
 def _score_terms(source: ColumnSource, _: Any, terms: list[Term], duals: np.ndarray) -> np.ndarray:
-    n_rows, source = source.shape[0], held_if_small(source)
+    n_rows, source = source.shape[0], hold_if_small(source)
     scores = np.zeros((n_rows, duals.shape[1]))
     for term in terms:
-        support, columns = term.support_source(len(duals)), compact(term.view.columns)
+        support = from_arrays(term.support, (len(duals), len(term.view.columns)), term.missing)
+        columns = compact(term.view.columns)
         # Each set of rows scales the support vectors again, so wide ones need more rows to pay.
         height = max(TILE_CELLS // len(duals), min(support.shape[1], 1024), 128)
         for start in range(0, n_rows, height):
@@ -168,14 +155,14 @@ def _cross_kernel(source: ColumnSource, support: ColumnSource, term: Term) -> np
     """The term's weighted kernels between new rows and the support vectors."""
     from distsel.mkl._loops import accumulate
 
-    scaling: Scaling = term.view.scaling
+    scaling = term.view.scaling
     if term.view.function is not None:
-        sides = (standardize(read_block(side), scaling).dense() for side in (source, support))
+        sides = (read_block(side).standardize(scaling).to_numpy() for side in (source, support))
         return term.weights[0] * call_kernel(term.view.function, *sides)
     inner: Any = None
     norms = support_norms = None
-    for span, tile in read_tiles(source, scaling, support.shape[0]):
-        other = standardize(read_block(support.subset(columns=span)), scaling[span])
+    for span, tile in read_tiles(source, scaling, tile_depth(source), support.shape[0]):
+        other = read_block(support.subset(columns=span)).standardize(scaling[span])
         inner = add_to(inner, tile.inner(other))
         norms = add_to(norms, tile.squared_norms())
         support_norms = add_to(support_norms, other.squared_norms())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -87,10 +87,9 @@ class Detection:
             return dict.fromkeys(pictures, self.run(read_picture(items[0])))
         with engine.Job("detect") as job:
             sizes = [count_pixels(item) for item in items]
-            placement = job.place_items(items, read_picture, sizes, keep=False)
-            lanes = placement.scan("detect objects", _detect, self, read_ahead=False)
-        found = dict(item for lane in lanes for item in lane)
-        return {name: found[index] for index, name in enumerate(pictures)}
+            placement = job.place_items(items, read_picture, sizes, constants=self, keep=False)
+            found = placement.map("detect objects", _detect, read_ahead=False)
+        return dict(zip(pictures, found, strict=True))
 
 
 def _limits(size: Any, default: float) -> tuple[float, float]:
@@ -98,5 +97,5 @@ def _limits(size: Any, default: float) -> tuple[float, float]:
     return tuple(size) if np.ndim(size) else (default if size is None else size, default)
 
 
-def _detect(slots: Iterable[engine.Slot], detection: Detection) -> list[tuple[int, np.ndarray]]:
-    return [(slot.index, detection.run(slot.data, threaded=False)) for slot in slots]
+def _detect(slot: engine.Slot) -> np.ndarray:
+    return slot.constants.run(slot.data, threaded=False)

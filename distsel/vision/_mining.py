@@ -83,8 +83,8 @@ def _mine(slots: Iterable[Slot], request: _Request) -> _Found:
     return _lowest(parts, request.wanted)
 
 
-def _checksums(slots: Iterable[Slot]) -> list[tuple[int, int]]:
-    return [(slot.index, zlib.crc32(slot.data.tobytes())) for slot in slots]
+def _checksum(slot: Slot) -> tuple[int, int]:
+    return slot.index, zlib.crc32(slot.data.tobytes())
 
 
 class Miner:
@@ -109,8 +109,7 @@ class Miner:
         self._n_windows = _WINDOWS_PER_PIXEL * sum(sizes) / self._step**2
 
     def fingerprint(self) -> list[tuple[int, int]]:
-        lanes = self._placement.scan("fingerprint pictures", _checksums)
-        return sorted(item for lane in lanes for item in lane)
+        return self._placement.map("fingerprint pictures", _checksum)
 
     def supply(self, seed: int, stages: Sequence[Stage]) -> StageRows | str:
         cascade = self.cascade(seed, stages)

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import distsel
 from distsel import StumpBoostClassifier
 from distsel.boost import _blocks, _search
-from distsel.boost._index import index_block, index_bytes
+from distsel.boost._index import IndexPlan, index_block
 from distsel.boost._rows import Rows
 from distsel.data import as_matrix
 from distsel.engine import Job, Region
@@ -206,5 +206,5 @@ def test_the_index_is_as_small_as_planned(n, density):
     size = sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([arrays]).traces)
     tracemalloc.stop()
     assert index
-    assert size < 1.1 * index_bytes(source) * X.shape[1]
+    assert size < 1.1 * IndexPlan.of(source).kept_bytes * X.shape[1]
     assert size < (2.5 if density == 1 else 0.11) * np.prod(X.shape)

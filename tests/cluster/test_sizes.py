@@ -81,7 +81,7 @@ def large(large_worker):
 
 
 def bytes_by_worker(slots):
-    return get_worker().address, sum(slot.data.values.nbytes for slot in slots)
+    return get_worker().address, sum(slot.data.take().nbytes for slot in slots)
 
 
 @pytest.mark.parametrize("in_memory", [False, True])

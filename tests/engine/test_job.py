@@ -31,7 +31,7 @@ class Counting(ArraySource):
 
 
 def sum_columns(slots):
-    return {slot.index: slot.data.values.sum(axis=0) for slot in slots}
+    return {slot.index: slot.data.take().sum(axis=0) for slot in slots}
 
 
 def column_sums(placement):
@@ -130,7 +130,7 @@ def test_a_round_is_one_task_per_thread_however_many_chunks(client, tmp_path, sm
 @pytest.mark.parametrize("fails", [False, True])
 def test_nothing_is_left_on_the_cluster(client, tmp_path, small_blocks, fails):
     def scan(slots):
-        if sum(slot.data.values.sum() for slot in slots) and fails:
+        if sum(slot.data.take().sum() for slot in slots) and fails:
             raise ZeroDivisionError
 
     source = open_matrix(zarr.array(np.ones((50, 50)), store=tmp_path / "s", chunks=(50, 5))).source

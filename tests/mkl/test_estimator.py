@@ -23,8 +23,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import distsel
 from distsel import MultipleKernelSVC
 from distsel._base._checkpoint import Checkpoint
-from distsel.engine import MemoryPlanError
-from distsel.mkl import Kernel, _held, _model, simplemkl_bank
+from distsel.engine import MemoryPlanError, _fetch
+from distsel.mkl import Kernel, _model, simplemkl_bank
 from tests.any_estimator import AnyEstimatorCases
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -168,7 +168,7 @@ def test_kernels_beyond_the_budget_give_the_same_model_within_it():
 def test_kernels_on_very_many_columns_are_summed_block_by_block(
     form, tmp_path, request, monkeypatch
 ):
-    monkeypatch.setattr(_held, "_HELD_BYTES", 0)
+    monkeypatch.setattr(_fetch, "_HELD_BYTES", 0)
     rng = np.random.default_rng(0)
     y = np.arange(90) % 2
     X = (rng.random((90, 30_000)) < 0.03 + 0.01 * y[:, None] * (np.arange(30_000) < 9000)) * 1.0
@@ -210,14 +210,14 @@ def test_a_model_too_large_to_ship_scores_new_rows_on_the_driver(
         request.getfixturevalue("client")
     monkeypatch.setattr(_model, "_SHIPPED_BYTES", 0)
     monkeypatch.setattr(_model, "TILE_CELLS", 0)
-    monkeypatch.setattr(_held, "_HELD_BYTES", 0)
+    monkeypatch.setattr(_fetch, "_HELD_BYTES", 0)
     monkeypatch.delattr(_model, "sum_over_blocks")
     assert_allclose(model.decision_function(given), peer.decision_function(X[:, :4]), atol=2e-4)
 
 
 @pytest.mark.parametrize("held_bytes", [2**20, 1000])
 def test_few_columns_of_a_dask_array_are_computed_once(held_bytes, monkeypatch):
-    monkeypatch.setattr(_held, "_HELD_BYTES", held_bytes)
+    monkeypatch.setattr(_fetch, "_HELD_BYTES", held_bytes)
     (X, y), calls = problem(), []
     lazy = da.from_array(X).map_blocks(lambda block: calls.append(1) or block, meta=X[:0])
     bank = [Kernel("linear", [1]), Kernel("rbf", [1, 3])]
@@ -228,7 +228,7 @@ def test_few_columns_of_a_dask_array_are_computed_once(held_bytes, monkeypatch):
 
 
 def test_bytes_beside_float_covariates_stay_bytes_in_the_model(monkeypatch):
-    monkeypatch.setattr(_held, "_HELD_BYTES", 0)
+    monkeypatch.setattr(_fetch, "_HELD_BYTES", 0)
     X, y = problem()
     calls = np.rint(X[:, 1:]).astype(np.int8)
     joined = distsel.hstack([X[:, :1], distsel.open_matrix(calls, missing=2)])
