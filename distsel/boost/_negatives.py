@@ -11,7 +11,7 @@ from distsel._base import Training
 from distsel.boost._stages import Stage, StageRows
 from distsel.boost._stumps import Stumps
 from distsel.data import ColumnSource, Stacked, as_matrix, concatenate
-from distsel.engine import Job
+from distsel.engine import Job, read_as_given
 
 MOST_DRAWS = 2000
 """How often a function is asked for negatives, so that a fit ends even if none passes."""
@@ -60,7 +60,9 @@ def read_once(job: Job, training: Training) -> tuple[ColumnSource, np.ndarray]:
     # The means are held twice while they are joined.
     job.require_driver_memory(16 * n_columns, f"A cascade on {n_columns:,} features")
     regions = job.split(source, column_bytes=_SUMMARY_BYTES)
-    placement = job.place(source, regions, constants=training.weights, keep=False)
+    # Blocks that will be put side by side must agree on the code for a missing cell.
+    options: dict[str, Any] = {"prepare": read_as_given} if load else {}
+    placement = job.place(source, regions, constants=training.weights, keep=False, **options)
     means, blocks = zip(*placement.map("average columns", average_columns, load), strict=True)
     placement.release()
     return concatenate(blocks, source, axis=1) if load else source, np.concatenate(means)

@@ -67,7 +67,7 @@ class Stacked(ColumnSource):
 
 
 def concatenate(parts: Sequence[ColumnSource], like: ColumnSource, axis: int = 0) -> ColumnSource:
-    """A copy of sources, end to end: dense or sparse as `like` is, and with its missing code."""
+    """A copy of sources, end to end, dense or sparse as `like` is. All have its missing code."""
     if like.sparse:
         stack = scipy.sparse.hstack if axis else scipy.sparse.vstack
         values = stack([scipy.sparse.csc_array(part.read()) for part in parts], format="csc")

@@ -1,6 +1,6 @@
 from ._fetch import fetch_columns, hold_columns, hold_if_small
 from ._fit_record import current_fit, record_fit
-from ._job import Job, Placement
+from ._job import Job, Placement, read_as_given
 from ._launch import connect, local_cluster
 from ._panels import count_missing, missing_in, panels, smallest_dtype
 from ._parallel import in_order
@@ -35,6 +35,7 @@ __all__ = [
     "local_threads",
     "missing_in",
     "panels",
+    "read_as_given",
     "record_fit",
     "require_memory",
     "scratch_file",

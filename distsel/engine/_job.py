@@ -40,6 +40,11 @@ def _read_narrow(source: ColumnSource, region: Region) -> Block:
     return read_block(source.narrowed())
 
 
+def read_as_given(source: ColumnSource, region: Region) -> Block:
+    """A `prepare` that gives all blocks of a joined matrix one dtype and one missing code."""
+    return read_block(source)
+
+
 def _load_item(load: Callable[[Any], Any], item: Any, source: ColumnSource, region: Region) -> Any:
     return load(item)
 

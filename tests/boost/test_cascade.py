@@ -1,3 +1,4 @@
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from distsel import CascadeClassifier, FeatureMatrix
+from distsel import CascadeClassifier, FeatureMatrix, hstack, open_matrix, write_matrix
 from distsel.boost import CascadeSettings, CascadeState, StageRows, _negatives, solve_cascade
 from distsel.data import ALL, ArraySource
 from distsel.engine import Job
@@ -161,3 +162,18 @@ def test_the_solver_takes_any_supplier_and_its_reason_to_stop():
     (stage,) = state.stages
     assert state.stop_reason == "out of pictures"
     assert_allclose(passes(stage, X[~y]).mean(), stage.false_positive_rate)
+
+
+@pytest.mark.parametrize("form", ["coded", "sparse"])
+def test_a_store_beside_covariates_gives_the_cascade_of_the_whole_matrix(form, tmp_path):
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    ages, calls = rng.normal(size=(400, 2)), rng.integers(0, 3, (400, 300), dtype=np.int8)
+    calls[:, 0] = np.where(rng.random(400) < 0.8, 2 * y, calls[:, 0])
+    calls[rng.random(calls.shape) < 0.2] = -1
+    whole = np.c_[ages, np.where(calls < 0, np.nan, calls)]
+    given = open_matrix(calls, missing=-1) if form == "coded" else sparse.csc_array(whole[:, 2:])
+    joined = hstack([ages, write_matrix(tmp_path / "calls.zarr", given)])
+    model = CascadeClassifier(2, random_state=0)
+    expected = clone(model).fit(whole, y).decision_function(whole)
+    with dask.config.set({"distsel.block-size": "20kB"}):
+        assert_array_equal(model.fit(joined, y).decision_function(whole), expected)
