@@ -12,7 +12,7 @@ from distsel.data._coerce import (
     read_block,
     read_tiles,
 )
-from distsel.data._columns import Column, SparseColumn
+from distsel.data._columns import Columns, Moments
 from distsel.data._dask_source import set_watcher
 from distsel.data._genotypes import BedSource, CallsSource
 from distsel.data._in_memory import InMemory, Stacked, concatenate, from_arrays, to_arrays
@@ -55,19 +55,19 @@ __all__ = [
     "Block",
     "Buffer",
     "CallsSource",
-    "Column",
     "ColumnSource",
     "ColumnStatistics",
+    "Columns",
     "FeatureMatrix",
     "Flipped",
     "InMemory",
     "Index",
     "Joined",
+    "Moments",
     "NpySource",
     "PinnedFile",
     "Scaling",
     "SparseBlock",
-    "SparseColumn",
     "SparseSource",
     "Stacked",
     "Standardized",

@@ -10,7 +10,7 @@ import scipy
 
 from distsel.data._blocks import Block, cell_bits, spans
 from distsel.data._buffer import Buffer
-from distsel.data._columns import Column, SparseColumn
+from distsel.data._columns import Cells
 from distsel.data._sources import ALL, ColumnSource, Index, Subset, stored_cells
 from distsel.data._sparse_source import with_lines
 from distsel.data._standardized import SPARSE_SHARE, Scaling, SparseStandardized, Standardized
@@ -36,10 +36,10 @@ class SparseBlock(Block):
         )
         return dense.T
 
-    def columns(self, columns: np.ndarray) -> list[Column]:
+    def _column_cells(self, columns: np.ndarray) -> list[Cells]:
         if self.shape[0] < _LONG_COLUMN:
-            return super().columns(columns)
-        taken: list[Column] = []
+            return super()._column_cells(columns)
+        taken = []
         for column in columns:
             cells = slice(*self.values.indptr[column : column + 2])
             rows, stored = self.values.indices[cells], self.values.data[cells]
@@ -48,7 +48,7 @@ class SparseBlock(Block):
             values = stored.astype(self._float_type)
             if self.source.missing is not None:
                 values[stored == self.source.missing] = np.nan
-            taken.append(SparseColumn(self.shape[0], rows, values))
+            taken.append(Cells(values, rows))
         return taken
 
     def to_csc(self) -> Any:
