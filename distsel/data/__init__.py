@@ -40,7 +40,7 @@ from distsel.data._sources import (
     sparse_cell_bytes,
 )
 from distsel.data._sparse_block import SparseBlock, fetched_bytes
-from distsel.data._sparse_source import SparseSource, with_lines
+from distsel.data._sparse_source import SparseSource
 from distsel.data._stamps import PinnedFile, StoreError
 from distsel.data._standardized import Scaling, Standardized
 from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_pinned
@@ -105,5 +105,4 @@ __all__ = [
     "text_ids",
     "to_arrays",
     "whole_if_possible",
-    "with_lines",
 ]

@@ -46,7 +46,7 @@ class Block(ABC):
     """A rectangle of a matrix, in memory, in its stored dtype. Only `data` sees how it is held."""
 
     def __init__(self, values: Any, source: ColumnSource) -> None:
-        self.values, self.source = values, source
+        self._values, self.source = values, source
         self.shape: tuple[int, int] = values.shape
 
     @abstractmethod
@@ -55,7 +55,7 @@ class Block(ABC):
 
     def part(self, rows: Index = ALL, columns: Index = ALL) -> Block:
         """A rectangle of this block."""
-        return type(self)(self.values[rows, columns], self.source.subset(rows, columns))
+        return type(self)(self._values[rows, columns], self.source.subset(rows, columns))
 
     def pieces(self, axis: int, depth: int = 1) -> Iterator[tuple[Index, Block]]:
         """Sets of rows (axis 0) or columns that suit the cache, or else have `depth` of them."""
@@ -126,7 +126,7 @@ class Block(ABC):
 
     @property
     def _float_type(self) -> np.dtype:
-        return np.result_type(self.values.dtype, np.float32)
+        return np.result_type(self._values.dtype, np.float32)
 
     @abstractmethod
     def _bit_sums(self, factors: np.ndarray, columns: slice) -> np.ndarray:
@@ -161,7 +161,7 @@ class Block(ABC):
         r = vectors[0] if len(vectors) else np.zeros(self.shape[0], np.int16)
         missing = None if self.source.missing is None else self._missing_code()
         sums = self._sum(r, weights, missing, True)
-        if missing is None and self.values.dtype.kind == "f" and np.isnan(sums[2]).any():
+        if missing is None and self._values.dtype.kind == "f" and np.isnan(sums[2]).any():
             sums = self._sum(r, weights, self._missing_code(), True)
 
         statistics = self._statistics(sums, weights)
@@ -180,11 +180,11 @@ class Block(ABC):
 
     def times(self, matrix: np.ndarray) -> np.ndarray:
         """The stored values times a matrix, in float64, with no regard to missing cells."""
-        return self.values @ matrix
+        return self._values @ matrix
 
     def _missing_code(self) -> Any:
         code = self.source.missing
-        return self.values.dtype.type(np.nan if code is None else code)
+        return self._values.dtype.type(np.nan if code is None else code)
 
     def _statistics(self, sums: np.ndarray, weights: np.ndarray | None) -> ColumnStatistics:
         _, total, squares, _, absent = sums

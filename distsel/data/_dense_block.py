@@ -27,17 +27,17 @@ class DenseBlock(Block):
         super().__init__(values, source)
 
     def take(self, columns: Index = ALL) -> np.ndarray:
-        return take_columns(self.values, columns)
+        return take_columns(self._values, columns)
 
     def _bit_sums(self, factors: np.ndarray, columns: slice) -> np.ndarray:
-        return np.einsum("i,ij->j", factors, cell_bits(self.values[:, columns]))
+        return np.einsum("i,ij->j", factors, cell_bits(self._values[:, columns]))
 
     def product(self, vectors: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
-        many_bytes = self.values.size > 8 * TILE_CELLS and self._sums_in_int32(vectors, None)
+        many_bytes = self._values.size > 8 * TILE_CELLS and self._sums_in_int32(vectors, None)
         if len(vectors) < _SHARED_SWEEPS.start or many_bytes:
             return super().product(vectors, statistics)
-        plain = not statistics.has_missing and self.values.dtype != np.float16
-        if plain and len(vectors) in _SHARED_SWEEPS and self.values.size > TILE_CELLS:
+        plain = not statistics.has_missing and self._values.dtype != np.float16
+        if plain and len(vectors) in _SHARED_SWEEPS and self._values.size > TILE_CELLS:
             from distsel.data._products import multiply
 
             products = multiply(vectors, *self._cells(), self.shape[1])
@@ -50,7 +50,7 @@ class DenseBlock(Block):
         products = np.zeros((len(vectors), self.shape[1]))
         for columns in spans(self.shape[1], 512):
             for rows in spans(self.shape[0], TILE_CELLS // 512):
-                stored = self.values[rows, columns]
+                stored = self._values[rows, columns]
                 tile = stored.astype(np.float64)
                 if statistics.has_missing:
                     absent = np.isnan(tile) | (stored == self._missing_code())
@@ -59,20 +59,20 @@ class DenseBlock(Block):
         return products
 
     def times(self, matrix: np.ndarray) -> np.ndarray:
-        if self.values.size <= TILE_CELLS or (self.values.dtype == float and matrix.shape[1] < 3):
+        if self._values.size <= TILE_CELLS or (self._values.dtype == float and matrix.shape[1] < 3):
             return super().times(matrix)
-        rows = DenseBlock(self.values.T, self.source)
+        rows = DenseBlock(self._values.T, self.source)
         none = np.zeros(self.shape[0])
         return rows.product(matrix.T, ColumnStatistics(none, none, False)).T
 
     def _sum(
         self, r: np.ndarray, weights: np.ndarray | None, missing: Any, moments: bool | None
     ) -> np.ndarray:
-        if self.values.dtype == np.float16:
+        if self._values.dtype == np.float16:
             # numba has no float16, so widen a few columns at a time.
             code = None if missing is None else np.float32(missing)
             tiles = (
-                DenseBlock(self.values[:, columns].astype(np.float32), self.source)
+                DenseBlock(self._values[:, columns].astype(np.float32), self.source)
                 for columns in spans(self.shape[1], 8 * TILE_CELLS // self.shape[0])
             )
             return np.hstack([tile._sum(r, weights, code, moments) for tile in tiles])
@@ -98,21 +98,21 @@ class DenseBlock(Block):
         _sums.sum_row_major(cells, starts, r, w, partial, run, missing, moments, out)
         if exact and moments:
             # The padding repeats the first row, and whole-number weights do not mask it.
-            first = self.values[0].astype(np.float64)
+            first = self._values[0].astype(np.float64)
             if missing is not None:
-                first[self.values[0] == missing] = 0
+                first[self._values[0] == missing] = 0
             out[1:3] -= (w.size - n_rows) * np.array([first, first * first])
         return out
 
     def _sums_in_int32(self, r: np.ndarray, weights: np.ndarray | None) -> bool:
-        return self.values.itemsize == 1 and r.dtype == np.int16 and weights is None
+        return self._values.itemsize == 1 and r.dtype == np.int16 and weights is None
 
     def _cells(self) -> tuple[np.ndarray, int, int]:
         """The values as one vector, and the steps in it to the next row and the next column."""
-        size = self.values.itemsize
-        row_step, column_step = (stride // size for stride in self.values.strides)
+        size = self._values.itemsize
+        row_step, column_step = (stride // size for stride in self._values.strides)
         span = (self.shape[0] - 1) * row_step + (self.shape[1] - 1) * column_step + 1
-        return as_strided(self.values, (span,), (size,), writeable=False), row_step, column_step
+        return as_strided(self._values, (span,), (size,), writeable=False), row_step, column_step
 
 
 def _in_rows(values: np.ndarray, count: int) -> np.ndarray:

@@ -31,7 +31,7 @@ class InMemory(ColumnSource):
     @classmethod
     def of(cls, block: Block) -> InMemory:
         """A source on a block's cells, which holds no reference to where they were read."""
-        return cls(block.source, block.values)
+        return cls(block.source, block._values)
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         return self._held.read(rows, columns)

@@ -27,12 +27,12 @@ class SparseBlock(Block):
 
     def take(self, columns: Index = ALL) -> np.ndarray:
         if isinstance(columns, slice):
-            return (self.values if columns == ALL else self.values[:, columns]).toarray()
+            return (self._values if columns == ALL else self._values[:, columns]).toarray()
         # SciPy's checks take ten times as long as this does for a few columns.
-        cells, counts = stored_cells(self.values.indptr[columns], self.values.indptr[columns + 1])
-        dense = np.zeros((len(columns), self.shape[0]), self.values.dtype)
-        dense[np.repeat(np.arange(len(columns)), counts), self.values.indices[cells]] = (
-            self.values.data[cells]
+        cells, counts = stored_cells(self._values.indptr[columns], self._values.indptr[columns + 1])
+        dense = np.zeros((len(columns), self.shape[0]), self._values.dtype)
+        dense[np.repeat(np.arange(len(columns)), counts), self._values.indices[cells]] = (
+            self._values.data[cells]
         )
         return dense.T
 
@@ -41,8 +41,8 @@ class SparseBlock(Block):
             return super()._column_cells(columns)
         taken = []
         for column in columns:
-            cells = slice(*self.values.indptr[column : column + 2])
-            rows, stored = self.values.indices[cells], self.values.data[cells]
+            cells = slice(*self._values.indptr[column : column + 2])
+            rows, stored = self._values.indices[cells], self._values.data[cells]
             if (infinite := np.isinf(stored)).any():
                 raise self.infinity_error(rows[infinite.argmax()], column)
             values = stored.astype(self._float_type)
@@ -53,7 +53,7 @@ class SparseBlock(Block):
 
     def to_csc(self) -> Any:
         """What `to_float` gives, as a CSC array. Its indices are the block's own."""
-        stored, data = self.values, self.values.data.astype(np.float64)
+        stored, data = self._values, self._values.data.astype(np.float64)
         if (infinite := np.isinf(data)).any():
             cell = infinite.argmax()
             column = stored.indptr.searchsorted(cell, "right") - 1
@@ -63,11 +63,11 @@ class SparseBlock(Block):
         return self._with_cells(data)
 
     def _with_cells(self, data: np.ndarray) -> Any:
-        return scipy.sparse.csc_array((data, self.values.indices, self.values.indptr), self.shape)
+        return scipy.sparse.csc_array((data, self._values.indices, self._values.indptr), self.shape)
 
     def _cut(self, axis: int, step: int) -> Iterator[tuple[Index, Block]]:
         """The rows or columns that stay sparse make one piece, however many they are."""
-        lines = self.values if axis else self.values.tocsr()
+        lines = self._values if axis else self._values.tocsr()
         light = np.diff(lines.indptr) <= SPARSE_SHARE * self.shape[1 - axis]
         if light.all():
             yield ALL, self
@@ -79,7 +79,7 @@ class SparseBlock(Block):
             yield chosen, SparseBlock(lines[key].tocsc(), self.source.subset(*key))
 
     def standardize(self, scaling: Scaling, buffer: Buffer | None = None) -> Standardized:
-        if self.values.nnz > SPARSE_SHARE * self.shape[0] * self.shape[1]:
+        if self._values.nnz > SPARSE_SHARE * self.shape[0] * self.shape[1]:
             return super().standardize(scaling, buffer)
         z, shift = self.to_csc(), scaling.shift
         counts, filled = np.diff(z.indptr), np.isnan(z.data)
@@ -94,14 +94,14 @@ class SparseBlock(Block):
         return SparseStandardized(z, zeros, self._with_cells(filled) if filled.any() else None)
 
     def occupied(self) -> tuple[Block, np.ndarray | None]:
-        starts = self.values.indptr
+        starts = self._values.indptr
         offsets = np.flatnonzero(starts[1:] > starts[:-1])
         offsets = offsets.astype(scipy.sparse.get_index_dtype(maxval=len(starts)))
-        values = with_lines(self.values, np.concatenate([starts[offsets], starts[[-1, -1]]]))
+        values = with_lines(self._values, np.concatenate([starts[offsets], starts[[-1, -1]]]))
         return SparseBlock(values, Subset(self.source, ALL, offsets)), offsets
 
     def _bit_sums(self, factors: np.ndarray, columns: slice) -> np.ndarray:
-        part = with_lines(self.values, self.values.indptr[columns.start : columns.stop + 1])
+        part = with_lines(self._values, self._values.indptr[columns.start : columns.stop + 1])
         cells = cell_bits(part.data) * factors[part.indices]
         return np.diff(np.insert(np.cumsum(cells), 0, 0)[part.indptr])
 
@@ -112,7 +112,7 @@ class SparseBlock(Block):
 
         r = np.array(r, dtype=np.float64)
         w = np.ones(len(r)) if weights is None else np.array(weights, dtype=np.float64)
-        stored = map(_read_only, (self.values.data, self.values.indices, self.values.indptr))
+        stored = map(_read_only, (self._values.data, self._values.indices, self._values.indptr))
         out = np.zeros((5, self.shape[1]))
         _sums.sum_sparse(*stored, r, w, missing, moments, out)
         return out

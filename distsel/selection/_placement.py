@@ -8,9 +8,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import scipy
 
-from distsel.data import ALL, Block, ColumnSource, Subset, as_block, halve, read_block, with_lines
+from distsel.data import ALL, Block, ColumnSource, halve, read_block
 
 if TYPE_CHECKING:
     from distsel.engine import Job, Placement, Region, Slot
@@ -121,12 +120,5 @@ def place_columns(
 
 def _read_occupied(source: ColumnSource, region: Region) -> Occupied:
     assert isinstance(region.columns, slice)
-    block = read_block(source.narrowed())
-    if not block.source.sparse:
-        return Occupied(block, region.columns.start, None)
-    starts = block.values.indptr
-    offsets = np.flatnonzero(starts[1:] > starts[:-1])
-    offsets = offsets.astype(scipy.sparse.get_index_dtype(maxval=len(starts)))
-    values = with_lines(block.values, np.concatenate([starts[offsets], starts[[-1, -1]]]))
-    occupied = as_block(values, Subset(block.source, ALL, offsets))
-    return Occupied(occupied, region.columns.start, offsets)
+    block, offsets = read_block(source.narrowed()).occupied()
+    return Occupied(block, region.columns.start, offsets)

@@ -143,7 +143,7 @@ def test_a_store_of_bytes_stays_bytes_beside_float_covariates(tmp_path, small_bl
     expected = ForwardSVMSelector(4, forced=[0]).fit(joined.to_numpy(), y)
     seen, summarize = [], DenseBlock.summarize
     monkeypatch.setattr(
-        DenseBlock, "summarize", lambda b, *a: seen.append(b.values.dtype) or summarize(b, *a)
+        DenseBlock, "summarize", lambda b, *a: seen.append(b.take().dtype) or summarize(b, *a)
     )
     model = ForwardSVMSelector(4, forced=[0]).fit(joined, y)
     assert_allclose(model.decision_function(joined), expected.decision_function(joined))
