@@ -54,13 +54,12 @@ def fit_path(
 ) -> Iterator[LinearModel]:
     """A model on the first so many columns, for each of the ascending `sizes`."""
     design, (mean, scale) = problem.design(columns)
-    loss, penalties = problem.loss, problem.penalties(design.shape[1])
+    loss, coef = problem.loss, np.zeros((problem.loss.n_outputs, design.shape[1]))
     gram = design.gram(loss.shared_curvature(loss.at_zero.scores))
-    coef = np.zeros((loss.n_outputs, len(penalties)))
     for size in sizes:
-        part = slice(size + 1)
-        inverse = inverse_hessian(gram[part, part], penalties[part])
-        fitted = train(problem, design.take(part), coef[:, part], tolerance, inverse).coef
+        part, sized = slice(size + 1), problem.for_model(size - len(problem.forced))
+        inverse = inverse_hessian(gram[part, part], sized.penalties(size + 1))
+        fitted = train(sized, design.take(part), coef[:, part], tolerance, inverse).coef
         coef[:, part] = fitted
         fitted = loss.in_outcome_units(fitted)
         yield LinearModel(mean[:size], scale[:size], fitted[:, 1:], fitted[:, 0])

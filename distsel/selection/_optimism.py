@@ -38,7 +38,8 @@ def estimate_optimism(problem: Problem, columns: Columns, model: LinearModel) ->
     scores = design.matvec(coef)
     residuals = loss.evaluate(scores).residuals
     information = design.gram(loss.shared_curvature(scores))
-    inverse = inverse_hessian(information, problem.penalties(design.shape[1]))
+    sized = problem.for_model(len(columns) - len(problem.forced))
+    inverse = inverse_hessian(information, sized.penalties(design.shape[1]))
 
     # With skewed columns or rare cases, the residuals show more variance than the model expects.
     observed = design.gram((residuals**2).mean(axis=0) / problem.weights)

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
@@ -53,22 +54,10 @@ class Pool:
         self.design, self.inside = self.design.take(mask), self.inside[mask]
         self.gram, self.near = self.gram[np.ix_(mask, mask)], self.near[np.ix_(mask, mask)]
 
-    def start(self, ridge: float | None = None) -> None:
-        """Build the swept table around the fit, with this ridge if the problem has none."""
-        if ridge is not None:
-            self.problem = replace(self.problem, ridge=ridge)
-        size, chosen = len(self.inside), np.flatnonzero(self.inside)
-        self.table = np.empty((size + len(self.fit.coef), size))
-        self.swap_gains, hessian = np.zeros(size), self.table[:size]
-        hessian[:] = self.gram
-        jitter = SETTINGS.pool_jitter * self.gram.diagonal() + 1e-12
-        hessian.flat[:: size + 1] += self.problem.penalties(size) + jitter
-        others, rows = np.flatnonzero(~self.inside), hessian[chosen]
-        inverse, across = np.linalg.inv(rows[:, chosen]), rows[:, others]
-        regression = inverse @ across
-        hessian[others[:, None], others] -= across.T @ regression
-        rows[:, chosen], rows[:, others] = -inverse, regression
-        hessian[chosen], hessian[:, chosen] = rows, rows.T
+    def start(self, problem: Problem) -> None:
+        """Build the swept table around the fit, now that the problem's ridge is known."""
+        self.problem, self.swap_gains = problem, np.zeros(len(self.inside))
+        self.table = _swept_table(problem, self.gram, self.inside)
         self._adopt(self.fit)
 
     def n_chosen(self) -> int:
@@ -87,11 +76,13 @@ class Pool:
             self._adopt(self._train())
         return added
 
-    def trial_gains(self) -> Iterator[float]:
-        """The gains of adding single columns in turn, on a copy of the quadratic model."""
+    def trial_gains(self, ridge: float) -> Iterator[float]:
+        """Before `start`, the gains of adding single columns in turn to the quadratic model."""
         from distsel.selection._compiled import sweep
 
-        table, inside = self.table.copy(), self.inside.copy()
+        inside = self.inside.copy()
+        table = _swept_table(replace(self.problem, ridge=ridge), self.gram, inside)
+        table[len(inside) :] = self.design.rmatvec(self.fit.residuals)
         while not inside.all():
             squares = (table[len(inside) :] ** 2).sum(axis=0)
             gains = np.where(inside, -1, squares / (2 * table.diagonal()))
@@ -137,15 +128,24 @@ class Pool:
         return max(self.n_chosen() / SETTINGS.fine_picks, 1.0) ** 2
 
     def order_of_importance(self) -> np.ndarray:
-        """Positions among the chosen columns, by how long each survives dropping the cheapest."""
+        """Positions among the chosen columns, by how long each survives dropping the cheapest.
+
+        A ridge that was chosen from the data shrinks with the model, as it would for a smaller k.
+        """
         from distsel.selection._compiled import drop_all
 
-        rows = np.concatenate([self.inside, np.ones(len(self.fit.coef), bool)])
-        table = self.table[np.ix_(rows, self.inside)]
-        size, n_fixed = table.shape[1], self.problem.n_fixed
-        order = np.empty(size - n_fixed, np.int64)
-        drop_all(table, np.ones(size, bool), SETTINGS.tie, order)
-        return order - n_fixed
+        n_fixed, gram = self.problem.n_fixed, self.gram[np.ix_(self.inside, self.inside)]
+        linear_term = self.fit.coef @ _hessian(self.problem, gram)
+        order, sizes = np.arange(len(gram)), range(len(gram) - n_fixed, 0, -1)
+        for _, run in groupby(sizes, lambda size: self.problem.for_search(size).ridge):
+            size = next(run)
+            left, ranked = np.sort(order[: n_fixed + size]), np.empty(size, np.int64)
+            inside = np.ones(len(left), bool)
+            table = _swept_table(self.problem.for_search(size), gram[np.ix_(left, left)], inside)
+            table[len(left) :] = -linear_term[:, left] @ table[: len(left)]
+            drop_all(table, inside, SETTINGS.tie, ranked)
+            order[n_fixed : len(left)] = left[ranked]
+        return order[n_fixed:] - n_fixed
 
     def _swap_margin(self) -> float:
         share = min(SETTINGS.swap_margin * self.margin_factor(), SETTINGS.widest_swap_margin)
@@ -173,3 +173,24 @@ class Pool:
         below = self.table[len(self.inside) :]
         below[:] = self.design.rmatvec(fit.residuals)
         below[:, self.inside] = fit.coef
+
+
+def _hessian(problem: Problem, gram: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    hessian = np.positive(gram, out=out)
+    jitter = SETTINGS.pool_jitter * gram.diagonal() + 1e-12
+    hessian.flat[:: len(gram) + 1] += problem.penalties(len(gram)) + jitter
+    return hessian
+
+
+def _swept_table(problem: Problem, gram: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """The table with these columns inside. The rows below it are left for the caller to fill."""
+    table = np.empty((len(gram) + problem.loss.n_outputs, len(gram)))
+    hessian = _hessian(problem, gram, out=table[: len(gram)])
+    chosen, others = np.flatnonzero(inside), np.flatnonzero(~inside)
+    rows = hessian[chosen]
+    inverse, across = np.linalg.inv(rows[:, chosen]), rows[:, others]
+    regression = inverse @ across
+    hessian[others[:, None], others] -= across.T @ regression
+    rows[:, chosen], rows[:, others] = -inverse, regression
+    hessian[chosen], hessian[:, chosen] = rows, rows.T
+    return table

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from distsel.data import Columns, Moments, Standardized
+from distsel.selection._ridge import Signal
+from distsel.selection._settings import SETTINGS
 from distsel.selection.losses import Loss
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ class Problem:
 
     Attributes
     ----------
-    ridge : None until the search has chosen it from the data.
+    ridge : None if it is to be chosen from the data, once the search has measured the `signal`.
     rows : which of the matrix's `n_rows` rows it learns from, or None for all.
     weights : their sample weights, which the columns' means and deviations follow.
     """
@@ -36,10 +38,24 @@ class Problem:
     n_columns: int
     weights: np.ndarray
     forced: np.ndarray
+    signal: Signal | None = None
 
     @property
     def n_fixed(self) -> int:
         return 1 + len(self.forced)
+
+    def for_search(self, n_picks: int) -> Problem:
+        """The problem, with the ridge under which to choose so many columns."""
+        return self._with_ridge(n_picks, *SETTINGS.search_ridge)
+
+    def for_model(self, n_picks: int) -> Problem:
+        """The problem, with the ridge under which to predict from so many columns."""
+        return self._with_ridge(n_picks, *SETTINGS.model_ridge)
+
+    def _with_ridge(self, n_picks: int, doubtful_cost: float, largest: float) -> Problem:
+        if self.signal is None:
+            return self
+        return replace(self, ridge=self.signal.ridge(n_picks, doubtful_cost, largest))
 
     def with_forced(self, *picks: np.ndarray) -> np.ndarray:
         """The forced columns, and then these."""

@@ -1,41 +1,60 @@
 """Choose the ridge from the data.
 
-If the picks' true weights are drawn at random, the best ridge is the noise's variance over theirs,
-which goes as (1 − R²) / R². R² is estimated on the first pool, and only from columns that explain
-more than the best of so many columns of noise would.
+If the picks' true weights are drawn at random, the best ridge is the noise's variance over theirs:
+k (1 − R²) / R² for k picks. A pick that does not stand clear of the noise was itself fitted to it,
+and counts as many. So the ridge is small while every pick is clear, and large beyond that.
 """
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy.special import chdtri
 
-from distsel.selection._pool import Pool
 from distsel.selection._settings import SETTINGS
 
-
-def choose_ridge(pool: Pool) -> float:
-    """The ridge for a pool with no pick yet. The pool must be started again afterwards."""
-    problem, explained = pool.problem, _explained_share(pool)
-    noise_to_signal = (1 - explained) / max(explained, 1e-9)
-    share = SETTINGS.ridge_samples * noise_to_signal / problem.weights.sum()
-    share = np.clip(share, *SETTINGS.ridge_limits)
-    # On a grid, the ridge is the same whatever rounding the pool's cells had.
-    return float(2 ** (np.round(2 * np.log2(share)) / 2) * pool.curvature.sum())
+if TYPE_CHECKING:
+    from distsel.selection._pool import Pool
 
 
-def _explained_share(pool: Pool) -> float:
-    """Forward selection's R² on the quadratic model, less what the search itself would find."""
-    problem, loss = pool.problem, pool.problem.loss
+@dataclass(frozen=True)
+class Signal:
+    """How much the first pool explains.
+
+    Attributes
+    ----------
+    n_clear : how many columns explain more than the best of so many columns of noise would.
+    noise : (1 − R²) / (n R²), where R² is theirs, less what noise would have reached.
+    curvature : the loss's, along a standardised column. A ridge as large halves a weight.
+    """
+
+    n_clear: int
+    noise: float
+    curvature: float
+
+    def ridge(self, n_picks: int, doubtful_cost: float, largest: float) -> float:
+        n_doubtful = max(n_picks - self.n_clear, 0)
+        share = (n_picks + doubtful_cost * n_doubtful) * self.noise
+        share = min(max(share, SETTINGS.least_ridge), largest)
+        # On a grid, the ridge is the same whatever rounding the pool's cells had.
+        return float(2 ** (np.round(2 * np.log2(share)) / 2) * self.curvature)
+
+
+def measure_signal(pool: Pool) -> Signal:
+    """Select forward on the quadratic model of a pool that has no pick yet."""
+    problem, loss, curvature = pool.problem, pool.problem.loss, float(pool.curvature.sum())
     n_samples, degrees = problem.weights.sum(), max(loss.n_outputs - 1, 1)
-    by_chance = chdtri(degrees, SETTINGS.ridge_level / problem.n_columns) / degrees
-    squares = (pool.fit.residuals**2 / loss.weights).sum()
-    left, unexplained = squares * loss.weights.sum() / pool.curvature.sum() / 2, 1.0
-    pool.start(ridge=SETTINGS.ridge_limits[0] * pool.curvature.sum())
-    for gain in pool.trial_gains():
-        n_samples -= 1
-        factor = max(1 - gain / left, 0) * (1 + by_chance / max(n_samples - problem.n_fixed, 1e-9))
-        if factor >= 1 or gain >= left:
+    by_chance = chdtri(degrees, SETTINGS.clear_level / problem.n_columns) / degrees
+    # What a perfect fit would gain: for least squares, half the sum of squared residuals.
+    left = (pool.fit.residuals**2 / loss.weights).sum() * loss.weights.sum() / curvature / 2
+    n_clear, unexplained = 0, 1.0
+    for gain in pool.trial_gains(SETTINGS.least_ridge * curvature):
+        n_free = n_samples - problem.n_fixed - n_clear - 1
+        if n_free <= 0 or (factor := (1 - gain / left) * (1 + by_chance / n_free)) >= 1:
             break
-        left, unexplained = left - gain, unexplained * factor
-    return 1 - unexplained
+        left, n_clear, unexplained = left - gain, n_clear + 1, unexplained * max(factor, 0)
+        if left <= 0:
+            break
+    return Signal(n_clear, float(unexplained / max(1 - unexplained, 1e-9) / n_samples), curvature)

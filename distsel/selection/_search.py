@@ -12,6 +12,7 @@ from distsel.data import Columns
 from distsel.engine import Progress, Ranking
 from distsel.selection._problem import Problem
 from distsel.selection._queries import NO_COLUMNS, Query
+from distsel.selection._ridge import Signal
 from distsel.selection._scanner import Qualities, Scanner
 from distsel.selection._solver import Fit, train
 
@@ -41,7 +42,7 @@ class Selection:
     runners_up : unchosen columns that stay in the pool.
     copies, originals : known near-copies, and the chosen column that each resembles.
     sizes : the number of chosen columns at the start and after each round.
-    ridge : the one that the first round chose, if the problem has none.
+    signal : what the first round measured, if the ridge is chosen from the data.
     """
 
     chosen: np.ndarray
@@ -51,7 +52,7 @@ class Selection:
     runners_up: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
     copies: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
     originals: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
-    ridge: float | None = None
+    signal: Signal | None = None
 
     @property
     def n_iter(self) -> int:
@@ -71,9 +72,8 @@ class Search(ABC):
         self.problem, self.goal, self.scaling = problem, goal, scaling
 
     def problem_of(self, selection: Selection) -> Problem:
-        """The problem, with the ridge that the search has chosen."""
-        ridge = selection.ridge
-        return self.problem if ridge is None else replace(self.problem, ridge=ridge)
+        """The problem, with what the search has learnt about its ridge."""
+        return replace(self.problem, signal=selection.signal)
 
     def start(self, fetch: Fetch) -> Selection:
         return Selection(NO_COLUMNS, self.train_on(NO_COLUMNS, fetch), (0,))

@@ -74,12 +74,15 @@ class Settings:
     """This share of the Hessian's diagonal is added to it, or rounding could make it indefinite."""
 
     # ridge="auto", as a share of the loss's curvature along a standardised column.
-    ridge_samples: float = 100
-    """The share is this over the number of samples, times (1 − R²) / R²."""
-    ridge_limits: tuple[float, float] = (1e-3, 1.0)
-    """Under the first it no longer steadies a fit. Over the second, picks repeat each other."""
-    ridge_level: float = 0.5
-    """A column adds to that R² beyond what so many columns of noise would reach."""
+    search_ridge: tuple[float, float] = (20, 10)
+    """How many clear picks a doubtful one counts as, and the largest share. A large ridge spends
+    doubtful picks on averaging out the noise in clear ones, and not on fitting it."""
+    model_ridge: tuple[float, float] = (6, 2)
+    """The same for the final model, which predicts better with less."""
+    least_ridge: float = 1e-4
+    """So much keeps a perfect fit finite."""
+    clear_level: float = 0.5
+    """A pick is clear if noise would be expected to match it in fewer columns than this."""
 
     # Calibration.
     calibration_folds: int = 5

@@ -10,7 +10,7 @@ from distsel.data import Standardized
 from distsel.engine import Ranking
 from distsel.selection._pool import Pool
 from distsel.selection._queries import Query, linear_query
-from distsel.selection._ridge import choose_ridge
+from distsel.selection._ridge import measure_signal
 from distsel.selection._search import Fetch, Search, Selection
 from distsel.selection._settings import SETTINGS
 from distsel.selection._shortlist import shortlist
@@ -28,9 +28,11 @@ class SwapSearch(Search):
 
     def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
         selection, columns, pool = self._fill_pool(selection, ranking, fetch)
-        if self.problem.ridge is None and selection.ridge is None:
-            selection = replace(selection, ridge=choose_ridge(pool))
-        pool.start(selection.ridge)
+        if self.problem.ridge is None and selection.signal is None:
+            selection = replace(selection, signal=measure_signal(pool))
+        # A threshold keeps doubtful picks out by itself.
+        n_picks = self.goal.count if self.goal.threshold is None else 0
+        pool.start(self.problem_of(selection).for_search(n_picks))
         before, count = pool.fit.objective, self._fetch_size(selection, ranking)
         is_last = self._holds_all(selection, ranking, columns) or self._is_last_allowed(selection)
 

@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from distsel._base import Training
 from distsel._base._sklearn import Interval, StrOptions
-from distsel.selection._search import SearchState
+from distsel.data import Columns
+from distsel.selection._held_out import HeldOut
+from distsel.selection._linear_model import LinearModel
+from distsel.selection._problem import Problem
 from distsel.selectors._cv import CV_ATTRIBUTES, CrossValidatedSelector
 from distsel.selectors._fixed_size import FixedSizeSelector
 from distsel.selectors._forward import ForwardSelector
@@ -31,9 +33,10 @@ class RidgedSelector(ForwardSelector):
     def _calibrates(self) -> bool:
         return self.ridge == "auto"
 
-    def _describe_search(self, state: SearchState, training: Training) -> None:
-        super()._describe_search(state, training)
-        self.ridge_ = state.selections[0].ridge if self.ridge == "auto" else float(self.ridge)
+    def _describe_model(
+        self, problem: Problem, columns: Columns, model: LinearModel, held_out: HeldOut | None
+    ) -> None:
+        self.ridge_ = problem.for_model(len(columns) - len(problem.forced)).ridge
 
 
 class OneOutput(ForwardSelector):

@@ -109,6 +109,7 @@ class BaseSurvivalSelector(OneOutput, RidgedSelector):
     def _describe_model(
         self, problem: Problem, columns: Columns, model: LinearModel, held_out: HeldOut | None
     ) -> None:
+        super()._describe_model(problem, columns, model, held_out)
         assert isinstance(problem.outcome, Survival)
         risks = problem.design(columns)[0].matvec(np.insert(model.weights[0], 0, 0))
         # The rows that failed early have too much risk in the model that they trained.
