@@ -14,8 +14,8 @@ import numpy as np
 
 from distsel._archive import read_archive, write_archive
 from distsel._base._training import Training
-from distsel.data import Block, ColumnSource, read_block
-from distsel.engine import Job, Region, Slot
+from distsel.data import ColumnSource
+from distsel.engine import Job, Slot, read_as_given
 
 FORMAT_VERSION = 2
 _FILE_NAME = "checkpoint.npz"
@@ -117,15 +117,10 @@ def _plain(value: Any) -> Any:
 
 def _fingerprint(job: Job, source: ColumnSource) -> list[Any]:
     """Stands for all of the values, whatever the blocks and the workers."""
-    placement = job.place(source, job.split(source), _read_as_given, keep=False)
+    placement = job.place(source, job.split(source), read_as_given, keep=False)
     checksum = sum(placement.scan("fingerprint data", _checksum_blocks)) % 2**64
     placement.release()
     return [source.shape, source.missing, checksum]
-
-
-def _read_as_given(source: ColumnSource, region: Region) -> Block:
-    """A checksum is of bits, so all blocks must have one dtype."""
-    return read_block(source)
 
 
 def _checksum_blocks(slots: Iterable[Slot]) -> int:

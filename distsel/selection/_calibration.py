@@ -5,12 +5,10 @@ The rows that chose the columns flatter them, so the scale is fitted to scores t
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 
-from distsel.selection._linear_model import LinearModel
 from distsel.selection._settings import SETTINGS
 from distsel.selection.losses import Loss
 
@@ -28,15 +26,11 @@ class Calibration:
     def apply(self, parts: np.ndarray) -> np.ndarray:
         return np.einsum("p,pci->ci", self.slopes, parts) + self.intercept[:, None]
 
-    def built_into(self, model: LinearModel, n_forced: int) -> LinearModel:
-        """The model whose scores are the calibrated `model.parts`."""
-        is_forced = np.arange(len(model.mean)) < n_forced
-        slopes = np.where(is_forced, self.slopes[0], self.slopes[-1])
-        return replace(model, weights=model.weights * slopes, intercept=self.intercept)
-
 
 def calibrate(loss: Loss, parts: np.ndarray) -> Calibration:
     """The calibration of least loss. Weak priors keep it finite, and its slopes above zero."""
+    from scipy.optimize import minimize
+
     n_parts, n_outputs, _ = parts.shape
     # In these units the curvature is about one, which the optimiser expects.
     unit = 1 / np.sqrt(loss.shared_curvature(loss.at_zero.scores).sum() + 1)

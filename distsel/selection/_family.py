@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -23,15 +23,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Family:
-    """A loss, with its ridge (None to choose one from the data) and any class weights."""
+    """A loss, with its ridge, whether the data may raise that, and any class weights."""
 
     is_likelihood: ClassVar[bool] = False
     """Whether the loss is a negative log likelihood, whose curvature gives the picks' errors."""
-    scores_probabilities: ClassVar[bool] = False
-    """Whether calibration changes the default `score`."""
+    standard_errors: ClassVar[float] = SETTINGS.standard_errors
+    """How far the score of the size that cross-validation chooses may be from the best."""
 
     loss: type[Loss]
-    ridge: float | None
+    ridge: float
+    raises_ridge: bool
     class_weight: Any = None
 
     def problem(
@@ -42,7 +43,8 @@ class Family:
         if rows is not None:
             outcome, weights = outcome.take(rows), weights[rows]
         loss = self.loss(outcome, self.loss_weights(outcome, weights))
-        return Problem(outcome, loss, self.ridge, rows, *training.source.shape, weights, forced)
+        ridge, shape = (self.ridge, self.raises_ridge), training.source.shape
+        return Problem(outcome, loss, *ridge, rows, *shape, weights, forced)
 
     def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:
         return weights if self.class_weight is None else outcome.weigh(weights, self.class_weight)
@@ -60,6 +62,23 @@ class Family:
     ) -> Iterator[LinearModel]:
         """A model on the first so many columns, for each of the ascending `sizes`."""
         return fit_path(problem, columns, sizes, tolerance)
+
+    def on_one_scale(
+        self, problem: Problem, columns: Columns, models: list[LinearModel]
+    ) -> list[LinearModel]:
+        """Each model, with the picks' part of its scores scaled to a deviation of one.
+
+        Each fold shrinks its weights in its own measure. Scaled alike, the folds and the whole can
+        share a calibration.
+        """
+        shares, scaled = problem.weights / problem.weights.sum(), []
+        correlations = problem.design(columns)[0].gram(shares)[1:, 1:]
+        for model in models:
+            *_, picked = model.split_weights(len(problem.forced))
+            part = slice(picked.shape[1])
+            spread = np.sqrt(np.vecdot(picked @ correlations[part, part], picked).mean())
+            scaled.append(replace(model, weights=model.weights - picked + picked / (spread or 1)))
+        return scaled
 
     def calibration_loss(self, outcome: Any, weights: np.ndarray) -> Loss:
         """The loss that calibrated scores minimise on rows with these sample weights."""
@@ -79,7 +98,7 @@ class Family:
 
 
 class LogisticFamily(Family):
-    is_likelihood = scores_probabilities = True
+    is_likelihood = True
 
     def score(self, outcome: Any, scores: np.ndarray, weights: np.ndarray) -> float:
         """The negative of the mean log loss."""

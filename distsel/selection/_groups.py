@@ -141,7 +141,7 @@ class GroupPool(Pool):
     def weakest_cost(self) -> float:
         return min(map(self._group_gain, self._held(True)))
 
-    def order_of_importance(self) -> np.ndarray:
+    def order_of_importance(self, problem: Problem) -> np.ndarray:
         places, alone, order = np.cumsum(self.inside) - 1 - self.problem.n_fixed, self.gains(), []
         while units := self._held(True):
             unit = min(units[::-1], key=self._group_gain)

@@ -21,9 +21,13 @@ class HeldOut(NamedTuple):
 
 @dataclass(frozen=True)
 class FoldPath:
-    """A fold's models of rising size, and its `test` rows' values in the columns of the largest."""
+    """A fold's models of rising size, and its `test` rows' values in the columns of the largest.
+
+    If they are to be calibrated, `scaled` has the same models `Family.on_one_scale`.
+    """
 
     models: list[LinearModel]
+    scaled: list[LinearModel]
     test: np.ndarray
     values: np.ndarray
 
@@ -36,5 +40,5 @@ class FoldPath:
 
 def hold_out(paths: Sequence[FoldPath], step: int, n_forced: int) -> HeldOut:
     """The scores of all folds at one step of their paths."""
-    parts = [path.models[step].parts(path.test_block(step), n_forced) for path in paths]
+    parts = [path.scaled[step].parts(path.test_block(step), n_forced) for path in paths]
     return HeldOut(np.concatenate([path.test for path in paths]), np.concatenate(parts, axis=2))

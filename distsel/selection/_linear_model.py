@@ -10,6 +10,7 @@ import numpy as np
 
 from distsel._kernels import project_block
 from distsel.data import Block, Columns
+from distsel.selection._calibration import Calibration
 from distsel.selection._problem import Problem
 from distsel.selection._solver import inverse_hessian, train
 
@@ -37,6 +38,11 @@ class LinearModel:
         none = np.zeros_like(self.intercept)
         models = (replace(self, weights=w, intercept=none) for w in self.split_weights(n_forced))
         return np.array([model.scores(block).T for model in models])
+
+    def calibrated(self, calibration: Calibration, n_forced: int) -> Self:
+        """The model whose scores are the calibrated `parts`."""
+        weights = np.tensordot(calibration.slopes, np.array(self.split_weights(n_forced)), 1)
+        return replace(self, weights=weights, intercept=calibration.intercept)
 
     @property
     def slopes(self) -> np.ndarray:

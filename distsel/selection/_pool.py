@@ -127,21 +127,21 @@ class Pool:
         """Among many picks each matters less, so a gain must be this much larger to count."""
         return max(self.n_chosen() / SETTINGS.fine_picks, 1.0) ** 2
 
-    def order_of_importance(self) -> np.ndarray:
+    def order_of_importance(self, problem: Problem) -> np.ndarray:
         """Positions among the chosen columns, by how long each survives dropping the cheapest.
 
-        A ridge that was chosen from the data shrinks with the model, as it would for a smaller k.
+        If the `problem` raises its ridge, that shrinks with the model, as it would for a smaller k.
         """
         from distsel.selection._compiled import drop_all
 
         n_fixed, gram = self.problem.n_fixed, self.gram[np.ix_(self.inside, self.inside)]
         linear_term = self.fit.coef @ _hessian(self.problem, gram)
         order, sizes = np.arange(len(gram)), range(len(gram) - n_fixed, 0, -1)
-        for _, run in groupby(sizes, lambda size: self.problem.for_search(size).ridge):
+        for _, run in groupby(sizes, lambda size: problem.for_search(size).ridge):
             size = next(run)
             left, ranked = np.sort(order[: n_fixed + size]), np.empty(size, np.int64)
             inside = np.ones(len(left), bool)
-            table = _swept_table(self.problem.for_search(size), gram[np.ix_(left, left)], inside)
+            table = _swept_table(problem.for_search(size), gram[np.ix_(left, left)], inside)
             table[len(left) :] = -linear_term[:, left] @ table[: len(left)]
             drop_all(table, inside, SETTINGS.tie, ranked)
             order[n_fixed : len(left)] = left[ranked]

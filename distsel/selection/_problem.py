@@ -25,14 +25,15 @@ class Problem:
 
     Attributes
     ----------
-    ridge : None if it is to be chosen from the data, once the search has measured the `signal`.
+    raises_ridge : whether the ridge may be more, by the `signal` that the first round measures.
     rows : which of the matrix's `n_rows` rows it learns from, or None for all.
     weights : their sample weights, which the columns' means and deviations follow.
     """
 
     outcome: Outcome
     loss: Loss
-    ridge: float | None
+    ridge: float
+    raises_ridge: bool
     rows: np.ndarray | None
     n_rows: int
     n_columns: int
@@ -53,9 +54,10 @@ class Problem:
         return self._with_ridge(n_picks, *SETTINGS.model_ridge)
 
     def _with_ridge(self, n_picks: int, doubtful_cost: float, largest: float) -> Problem:
-        if self.signal is None:
+        if self.signal is None or not self.raises_ridge:
             return self
-        return replace(self, ridge=self.signal.ridge(n_picks, doubtful_cost, largest))
+        ridge = max(self.ridge, self.signal.ridge(n_picks, doubtful_cost, largest))
+        return replace(self, ridge=ridge, raises_ridge=False)
 
     def with_forced(self, *picks: np.ndarray) -> np.ndarray:
         """The forced columns, and then these."""
@@ -64,7 +66,7 @@ class Problem:
     def penalties(self, width: int) -> np.ndarray:
         """The ridge on each column of a design."""
         penalties = np.zeros(width)
-        penalties[self.n_fixed :] = self.ridge or 0
+        penalties[self.n_fixed :] = self.ridge
         return penalties
 
     def spread(self, values: np.ndarray) -> np.ndarray:

@@ -89,7 +89,7 @@ class Settings:
     """The folds repeat the selection. With fewer, they would be too unlike the whole."""
     most_doubtful_share: float = 0.3
     """Folds are needed once picks that noise could match hold this share of the picks' χ²."""
-    noise_in_doubtful: float = 0.6
+    noise_in_doubtful: float = 1.0
     """Below that share, about so much of the doubtful picks' χ² is noise."""
     slope_prior: float = 5.0
     """A prior deviation of the slope, which keeps it finite when the classes are separated."""
@@ -100,7 +100,7 @@ class Settings:
 
     # The SVM.
     linear_search_cost: float = 0.003
-    """C="auto" selects at so small a C, which keeps the search from chasing noise."""
+    """C="auto" selects at this C or less, which keeps the search from chasing noise."""
     linear_final_cost: float = 0.1
     """The classifier on the picks has few weights, and is more accurate with this C."""
     hinge_z_limit: float = 2.5
@@ -144,6 +144,11 @@ class Settings:
     """Every number of picks up to this is scored."""
     size_growth: float = 1.1
     """Beyond it sizes grow by this factor, since neighbours score alike."""
+    standard_errors: float = 0.25
+    """The fewest picks are chosen whose score is within so many standard errors of the best. A
+    whole one costs two or three points of R² on new samples."""
+    svm_standard_errors: float = 1.0
+    """Accuracy moves in steps, so its best size is more often luck."""
     rbf_every_size_up_to: int = 6
     """An RBF fit costs far more, so fewer sizes are scored."""
     rbf_size_growth: float = 1.3

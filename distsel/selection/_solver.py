@@ -68,6 +68,8 @@ def train(
         direction = directions.next(descent, newton)
         along = np.vecdot(shrinkage, direction), np.vecdot(penalties * direction, direction)
         steps, point = loss.line_search(point, design.matvec(direction), *along)
+        if not steps.any():
+            break
         coef += steps[:, None] * direction
     return Fit(coef, point.residuals, objective)
 
@@ -96,6 +98,8 @@ class _ConjugateDirections:
             turn = np.maximum(decrement - self._inner(descent, last_newton), 0)
             share = turn / np.where(last_decrement > 0, last_decrement, np.inf)
             direction = newton + share * last_direction
+            # After an inexact line search, that may lead uphill.
+            direction = np.where(self._inner(descent, direction) > 0, direction, newton)
         self._last = direction, newton, decrement
         return direction
 

@@ -28,11 +28,12 @@ class SwapSearch(Search):
 
     def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
         selection, columns, pool = self._fill_pool(selection, ranking, fetch)
-        if self.problem.ridge is None and selection.signal is None:
+        if self.problem.raises_ridge and selection.n_iter == 0:
             selection = replace(selection, signal=measure_signal(pool))
         # A threshold keeps doubtful picks out by itself.
         n_picks = self.goal.count if self.goal.threshold is None else 0
-        pool.start(self.problem_of(selection).for_search(n_picks))
+        problem = self.problem_of(selection)
+        pool.start(problem.for_search(n_picks))
         before, count = pool.fit.objective, self._fetch_size(selection, ranking)
         is_last = self._holds_all(selection, ranking, columns) or self._is_last_allowed(selection)
 
@@ -47,7 +48,7 @@ class SwapSearch(Search):
         sizes = (*selection.sizes, len(chosen))
         selection = replace(selection, chosen=chosen, fit=pool.fit, sizes=sizes)
         if is_last or not (added or (is_full and _has_improved(pool, before))):
-            return replace(selection, chosen=chosen[pool.order_of_importance()], done=True)
+            return replace(selection, chosen=chosen[pool.order_of_importance(problem)], done=True)
         selection = _note_copies(selection, columns, pool, ~pool.inside)
         runners_up = _runners_up(pool, is_full, int(count * SETTINGS.runner_up_share))
         return replace(selection, runners_up=columns[runners_up - self.problem.n_fixed])

@@ -98,7 +98,7 @@ class CrossValidatedSelector(ForwardSelector):
         return step
 
     def _best_step(self, scores: np.ndarray) -> int:
-        return one_standard_error(scores)
+        return first_near_best(scores, self._family().standard_errors)
 
     def _score_folds(
         self,
@@ -110,18 +110,22 @@ class CrossValidatedSelector(ForwardSelector):
     ) -> list[float]:
         """These folds' scores at one size, with any calibration learnt from `calibrating`."""
         family, n_forced = self._family(), len(whole.forced)
-        stand_in, models = self._for_scorers(), [path.models[step] for path in paths]
-        if self._calibrates and (scorer or family.scores_probabilities):
+        stand_in, calibration, scores = self._for_scorers(), None, []
+        # Calibration leaves the SVM's own scores as they are.
+        if self._calibrates and (scorer or family.is_likelihood):
             calibration = self._calibrate(whole, hold_out(calibrating, step, n_forced))
-            models = [stand_in._adopt(calibration, model, n_forced) for model in models]
-        scores = []
-        for path, model in zip(paths, models, strict=True):
-            outcome, weights = whole.outcome.take(path.test), whole.weights[path.test]
+        for path in paths:
+            calibrated = (
+                path.scaled[step].calibrated(calibration, n_forced) if calibration else None
+            )
+            stand_in._use(path.models[step], calibrated)
+            model, outcome = stand_in.model_, whole.outcome.take(path.test)
+            weights = whole.weights[path.test]
             if scorer is None:
                 # scikit-learn's scorer would take several times as long as the fit that it scores.
                 scores.append(family.score(outcome, model.scores(path.test_block(step)), weights))
                 continue
-            stand_in.model_, stand_in.n_features_in_ = model, len(model.mean)
+            stand_in.n_features_in_ = len(model.mean)
             stand_in.selected_ = np.arange(len(model.mean))
             options = {} if (whole.weights == 1).all() else {"sample_weight": weights}
             scores.append(scorer(stand_in, path.test_values(step), outcome.to_numpy(), **options))
@@ -135,11 +139,11 @@ class CrossValidatedSelector(ForwardSelector):
         return stand_in
 
 
-def one_standard_error(scores: np.ndarray) -> int:
-    """The first column whose mean is within a standard error of the best; or else the last."""
+def first_near_best(scores: np.ndarray, n_errors: float) -> int:
+    """The first column whose mean is within so many standard errors of the best, or the last."""
     if len(scores) == 0:
         return -1
     mean = scores.mean(axis=0)
     best = mean.argmax()
     error = scores[:, best].std(ddof=1) / np.sqrt(len(scores)) if len(scores) > 1 else 0.0
-    return int(np.argmax(mean >= mean[best] - error - 1e-12))
+    return int(np.argmax(mean >= mean[best] - n_errors * error - 1e-12))

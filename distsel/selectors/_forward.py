@@ -130,8 +130,10 @@ class ForwardSelector(BaseSelector):
         lengths = lengths[-1:] if sizes is None else lengths[np.minimum(sizes, len(lengths) - 1)]
         columns = scanner.fetch(problem.with_forced(selection.chosen))
         widths = (len(problem.forced) + lengths).tolist()
-        models = self._family().fit_path(problem, columns, widths, seed, ROUGH)
-        return FoldPath(list(models), test, columns.to_numpy(test))
+        family = self._family()
+        models = list(family.fit_path(problem, columns, widths, seed, ROUGH))
+        scaled = family.on_one_scale(problem, columns, models) if self._calibrates else []
+        return FoldPath(models, scaled, test, columns.to_numpy(test))
 
     def _keep(
         self,
@@ -143,15 +145,19 @@ class ForwardSelector(BaseSelector):
     ) -> None:
         """Fit the final model on the forced columns and these, and calibrate it."""
         self.selected_ = problem.with_forced(picks)
-        columns = scanner.fetch(self.selected_)
-        (model,) = self._family().fit_path(problem, columns, [len(columns)], seed)
+        columns, family = scanner.fetch(self.selected_), self._family()
+        (model,) = family.fit_path(problem, columns, [len(columns)], seed)
+        order, calibrated = np.argsort(self.selected_), None
         if self._calibrates:
-            held_out = held_out or self._without_folds(problem, columns, model)
+            if held_out is None:
+                scaled, held_out = model, self._without_folds(problem, columns, model)
+            else:
+                (scaled,) = family.on_one_scale(problem, columns, [model])
             calibration = self._calibrate(problem, held_out)
-            model = self._adopt(calibration, model, len(problem.forced))
+            calibrated = scaled.calibrated(calibration, len(problem.forced))
             held_out = held_out._replace(parts=calibration.apply(held_out.parts)[None])
-        self._describe_model(problem, columns, model, held_out)
-        self.model_ = model.reordered(np.argsort(self.selected_))
+        self._describe_model(problem, columns, calibrated or model, held_out)
+        self._use(model.reordered(order), calibrated and calibrated.reordered(order))
 
     def _without_folds(self, problem: Problem, columns: Columns, model: LinearModel) -> HeldOut:
         """The best that can be said of held-out scores from the model's own rows."""
@@ -162,9 +168,9 @@ class ForwardSelector(BaseSelector):
         outcome, weights = whole.outcome.take(held_out.rows), whole.weights[held_out.rows]
         return calibrate(self._family().calibration_loss(outcome, weights), held_out.parts)
 
-    def _adopt(self, calibration: Calibration, model: LinearModel, n_forced: int) -> LinearModel:
-        """Take a calibration into use, and return the model that goes with it."""
-        return calibration.built_into(model, n_forced)
+    def _use(self, model: LinearModel, calibrated: LinearModel | None) -> None:
+        """Predict with this model from now on."""
+        self.model_ = calibrated or model
 
     def _describe_model(
         self, problem: Problem, columns: Columns, model: LinearModel, held_out: HeldOut | None

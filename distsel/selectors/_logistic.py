@@ -15,7 +15,7 @@ from distsel.selectors._ridged import (
     CrossValidatedRidged,
     FixedSizeRidged,
     RidgedSelector,
-    given_ridge,
+    read_ridge,
 )
 
 
@@ -29,7 +29,7 @@ class BaseLogisticSelector(ClassifyingSelector, RidgedSelector):
         return log_probabilities(self._scores(X).T).T
 
     def _family(self) -> Family:
-        return LogisticFamily(Logistic, given_ridge(self.ridge), self.class_weight)
+        return LogisticFamily(Logistic, *read_ridge(self.ridge), self.class_weight)
 
 
 class ForwardLogisticSelector(BaseLogisticSelector, FixedSizeRidged):

@@ -14,7 +14,7 @@ from distsel.selectors._ridged import (
     FixedSizeRidged,
     OneOutput,
     RidgedSelector,
-    given_ridge,
+    read_ridge,
 )
 
 
@@ -31,7 +31,7 @@ class BaseRegressionSelector(MatrixRegressorMixin, OneOutput, RidgedSelector):
         return Numbers
 
     def _family(self) -> Family:
-        return Family(Squared, given_ridge(self.ridge))
+        return Family(Squared, *read_ridge(self.ridge))
 
 
 class ForwardRegressionSelector(BaseRegressionSelector, FixedSizeRidged):

@@ -20,8 +20,9 @@ from distsel.selectors._forward import ForwardSelector
 RIDGE_CONSTRAINTS = {"ridge": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"})]}
 
 
-def given_ridge(ridge: float | str) -> float | None:
-    return None if ridge == "auto" else float(ridge)
+def read_ridge(ridge: float | str) -> tuple[float, bool]:
+    """The least ridge, and whether the data may raise it."""
+    return (0.0, True) if ridge == "auto" else (float(ridge), False)
 
 
 class RidgedSelector(ForwardSelector):

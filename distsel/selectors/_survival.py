@@ -22,7 +22,7 @@ from distsel.selectors._ridged import (
     FixedSizeRidged,
     OneOutput,
     RidgedSelector,
-    given_ridge,
+    read_ridge,
 )
 
 _CURVE_ATTRIBUTES = ("strata_", "baselines_")
@@ -98,7 +98,7 @@ class BaseSurvivalSelector(OneOutput, RidgedSelector):
         return Survival
 
     def _family(self) -> Family:
-        return CoxFamily(Cox, given_ridge(self.ridge))
+        return CoxFamily(Cox, *read_ridge(self.ridge))
 
     def _start_survival(self, X: Any, y: Any, strata: Any, weights: Any, groups: Any) -> Training:
         check_sample_orders(X, strata=strata)

@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 from distsel._base import Training, recorded
 from distsel._base._sklearn import Interval, StrOptions
 from distsel.data import Columns
-from distsel.selection._calibration import Calibration
 from distsel.selection._family import Family
 from distsel.selection._held_out import HeldOut
 from distsel.selection._linear_model import LinearModel
@@ -49,15 +48,15 @@ def _has_probabilities(selector: BaseSVMSelector) -> bool:
 class BaseSVMSelector(ClassifyingSelector):
     """A selector whose model is an SVM, with any strategy and kernel."""
 
-    _saved_attributes: ClassVar[tuple[str, ...]] = ("selected_", "classifier_", "calibration_")
+    _saved_attributes: ClassVar[tuple[str, ...]] = ("selected_", "classifier_", "calibrated_")
 
     C: Any
     kernel: str
     strategy: str
     probability: bool
     model_: SVMClassifier
-    # The slope and the intercepts that turn scores into log odds.
-    calibration_: tuple[np.ndarray, np.ndarray] | None = None
+    # The model whose scores are calibrated log odds.
+    calibrated_: LinearModel | None = None
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -66,10 +65,11 @@ class BaseSVMSelector(ClassifyingSelector):
         They refer to the training data's own shares of the classes. `predict` treats the classes
         as `class_weight` says, so it may name a class that is not the likeliest.
         """
-        scores = self._scores(X)
-        if self.calibration_ is None:
+        check_is_fitted(self)
+        if self.calibrated_ is None:
             raise NotFittedError("The model was fitted without probability=True. Fit it again.")
-        return np.exp(log_probabilities(Calibration(*self.calibration_).apply(scores.T[None]))).T
+        scores = self.calibrated_.scores(self._read_columns(X, np.sort(self.selected_)))
+        return np.exp(log_probabilities(scores.T)).T
 
     @property
     def classifier_(self) -> SVMClassifier:
@@ -105,9 +105,8 @@ class BaseSVMSelector(ClassifyingSelector):
             " samples or groups to hold any out."
         )
 
-    def _adopt(self, calibration: Calibration, model: LinearModel, n_forced: int) -> LinearModel:
-        self.calibration_ = calibration.slopes, calibration.intercept
-        return model
+    def _use(self, model: Any, calibrated: LinearModel | None) -> None:
+        self.model_, self.calibrated_ = model, calibrated
 
     def _search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
         unusual = {
@@ -150,9 +149,9 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         Choose only columns whose quality is above this. Quality is a squared correlation, so its
         scale depends neither on the number of samples nor on `C`.
     C : float or "auto", default="auto"
-        The cost of margin errors, on standardised columns. "auto" selects at 0.003, which keeps
-        the search from chasing noise, and fits the final classifier at 0.1. With the RBF kernel
-        it is 0.2 and 3.
+        The cost of margin errors, on standardised columns. "auto" selects at 0.003, or at less
+        if few picks stand clear of the noise, and fits the final classifier at 0.1. With the RBF
+        kernel it is 0.2 and 3.
     kernel : {"linear", "rbf"}, default="linear"
         "rbf" also finds columns whose effect is curved or depends on others, but is much slower.
     max_iter : int, default=20

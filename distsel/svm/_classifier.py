@@ -10,6 +10,7 @@ import numpy as np
 
 from distsel._kernels import fit_svm
 from distsel.data import Block, Columns
+from distsel.selection._calibration import Calibration
 from distsel.selection._linear_model import LinearModel
 from distsel.selection._problem import Problem
 from distsel.selection._settings import SETTINGS
@@ -35,8 +36,16 @@ class SVMClassifier(LinearModel):
         return np.concatenate([gram @ self.weights.T for gram in grams]) + self.intercept
 
     def parts(self, block: Block, n_forced: int) -> np.ndarray:
-        """The whole score is one part, so that probabilities rank samples as it does."""
-        return self.scores(block).T[None]
+        """A kernel's score cannot be split."""
+        is_linear = self.support_vectors is None
+        return super().parts(block, n_forced) if is_linear else self.scores(block).T[None]
+
+    def calibrated(self, calibration: Calibration, n_forced: int) -> Self:
+        if self.support_vectors is None:
+            return super().calibrated(calibration, n_forced)
+        (slope,) = calibration.slopes
+        intercept = slope * self.intercept + calibration.intercept
+        return replace(self, weights=slope * self.weights, intercept=intercept)
 
     def reordered(self, order: np.ndarray) -> Self:
         if self.support_vectors is None:

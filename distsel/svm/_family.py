@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from distsel.data import Columns
 from distsel.selection._family import Family
+from distsel.selection._linear_model import LinearModel
 from distsel.selection._problem import Problem
 from distsel.selection._search import Goal, Search
 from distsel.selection._settings import SETTINGS
@@ -21,7 +22,12 @@ from distsel.svm._rbf import RbfSearch
 
 @dataclass(frozen=True, kw_only=True)
 class LinearSVM(Family):
-    """The ridge is 1, and the loss is weighted by C: one for the search, and one for the model."""
+    """The ridge is 1, and the loss is weighted by C: one for the search, and one for the model.
+
+    A search that raises the ridge lowers its C.
+    """
+
+    standard_errors: ClassVar[float] = SETTINGS.svm_standard_errors
 
     search_cost: float
     final_cost: float
@@ -46,7 +52,7 @@ class LinearSVM(Family):
 
     def _final(self, problem: Problem) -> Problem:
         costs = problem.loss.weights * (self.final_cost / self.search_cost)
-        return replace(problem, loss=self.loss(problem.outcome, costs))
+        return replace(problem, loss=self.loss(problem.outcome, costs), raises_ridge=False)
 
 
 class RbfSVM(LinearSVM):
@@ -63,6 +69,12 @@ class RbfSVM(LinearSVM):
     ) -> Iterator[SVMClassifier]:
         return fit_kernel_path(self._final(problem), columns, sizes, seed)
 
+    def on_one_scale(
+        self, problem: Problem, columns: Columns, models: list[LinearModel]
+    ) -> list[LinearModel]:
+        """The margin gives a kernel's scores their scale."""
+        return models
+
     def next_size(self, size: int) -> int:
         is_small = size < SETTINGS.rbf_every_size_up_to
         return 1 + (size if is_small else int(size * SETTINGS.rbf_size_growth))
@@ -78,4 +90,4 @@ def svm_family(C: float | str, kernel: str, class_weight: Any) -> Family:
         kind, search, final = RbfSVM, SETTINGS.rbf_search_cost, SETTINGS.rbf_final_cost
     if C != "auto":
         search = final = float(C)
-    return kind(SquaredHinge, 1.0, class_weight, search_cost=search, final_cost=final)
+    return kind(SquaredHinge, 1.0, C == "auto", class_weight, search_cost=search, final_cost=final)

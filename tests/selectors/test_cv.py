@@ -7,7 +7,7 @@ from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, StratifiedKF
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from distsel import FeatureMatrix, ForwardSVMSelector, ForwardSVMSelectorCV
-from distsel.selectors._cv import one_standard_error
+from distsel.selectors._cv import first_near_best
 from tests.any_estimator import AnyEstimatorCases, counts
 from tests.engine.test_job import Counting
 from tests.selectors.test_svm import planted
@@ -89,8 +89,8 @@ def test_on_pure_noise_the_reported_score_is_chance_though_the_best_size_beats_i
 
 def test_the_one_standard_error_rule():
     scores = np.array([[0.5, 0.85, 0.80, 0.9], [0.5, 0.85, 1.0, 0.7]])
-    assert one_standard_error(scores) == 1
-    assert one_standard_error(scores[:1]) == 3
+    assert first_near_best(scores, 1) == 1
+    assert first_near_best(scores[:1], 1) == 3
 
 
 def test_any_scorer_and_splitter():

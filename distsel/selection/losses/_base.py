@@ -76,6 +76,8 @@ class Loss(ABC):
         """
         slope, curvature = slopes.sum(), curvatures.sum()
         first = slope - np.vdot(start.residuals, change)
+        if not first < 0:
+            return np.zeros(self.n_outputs), start
         (low, at_low), (high, at_high), step = (0.0, first), (np.inf, np.inf), 1.0
         for _ in range(_MOST_TRIALS):
             point = self.evaluate(start.scores + step * change)
