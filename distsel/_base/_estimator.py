@@ -16,12 +16,14 @@ from distsel._base._recording import record_data
 from distsel._base._sklearn import check_parameters
 from distsel._base._training import Training, read_training
 from distsel._base.outcomes import Classes, Outcome
+from distsel._messages import some
 from distsel.data import Block, FeatureMatrix, Flipped, as_block, as_matrix, is_instance, is_missing
 from distsel.engine import fetch_columns
 from distsel.identity import FeatureMatch, align_features, check_sample_order
 
 # So small a sparse matrix is made dense sooner than SciPy indexes it.
 _FEW_CELLS = 2**14
+_FEWEST_IN_A_CLASS = 3
 
 
 class MatrixEstimator(BaseEstimator):
@@ -56,6 +58,7 @@ class MatrixEstimator(BaseEstimator):
         self.n_features_in_ = matrix.shape[1]
         if isinstance(training.outcome, Classes):
             self.classes_ = training.outcome.classes
+            _warn_of_tiny_classes(training.outcome)
         if matrix.feature_names is not None:
             self.feature_names_in_ = matrix.feature_names
         if matrix.variants is not None:
@@ -125,6 +128,19 @@ class MatrixRegressorMixin(RegressorMixin):
 def check_sample_orders(X: Any, **columns: Any) -> None:
     for name, values in columns.items():
         check_sample_order(X, values, name)
+
+
+def _warn_of_tiny_classes(outcome: Classes) -> None:
+    """They are often misspelt labels, or a number such as age that was taken for classes."""
+    if len(tiny := outcome.classes[np.bincount(outcome.codes) < _FEWEST_IN_A_CLASS]):
+        hint = (
+            " If y is an amount, and not a class, use ForwardRegressionSelector (--model linear)."
+        )
+        warnings.warn(
+            f"These classes have under {_FEWEST_IN_A_CLASS} samples: {some(tiny)}."
+            + hint * (tiny.dtype.kind in "iuf" and len(outcome.classes) > 2),
+            stacklevel=5,
+        )
 
 
 def _non_empty(X: Any) -> FeatureMatrix:

@@ -1,4 +1,4 @@
-"""The options of every command that reads data, and the account that it gives of what it read."""
+"""The options of every command that reads data."""
 
 from __future__ import annotations
 
@@ -12,14 +12,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from distsel.cli._output import counted, say, working
+from distsel.cli._summary import in_words, summarize
 
 if TYPE_CHECKING:
-    from distsel.data import FeatureMatrix
+    from distsel.data import LabelKind
     from distsel.io import Dataset
-
-# Counting the missing cells of a larger store would add a noticeable pass to every command.
-_MOST_CELLS_TO_COUNT = 50_000_000
-_MOST_CLASSES_TO_LIST = 12
 
 Data = Annotated[
     list[str],
@@ -39,6 +36,18 @@ Covariates = Annotated[
     ),
 ]
 
+Strata = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="For Cox: each value has a baseline hazard of its own."),
+]
+
+Positive = Annotated[
+    str | None,
+    typer.Option(
+        metavar="CLASS", help="Which of two classes the scores point to. By default the second."
+    ),
+]
+
 
 def _option(kind: Any, flags: str, metavar: str | None, text: str) -> Any:
     panel = "How to read the data"
@@ -47,10 +56,25 @@ def _option(kind: Any, flags: str, metavar: str | None, text: str) -> Any:
 
 _OPTIONS = {
     "label": _option(
-        str | None, "--label", "COLUMN", "The column with the classes: a name, or a number from 1."
+        str | None,
+        "--label",
+        "COLUMN",
+        "The classes or numbers to predict: a column's name, or its number from 1.",
     ),
     "labels": _option(
-        str | None, "--labels", "FILE", "A file of classes, matched by sample ID, or one a line."
+        str | None, "--labels", "FILE", "A file of labels, matched by sample ID, or one a line."
+    ),
+    "time": _option(
+        str | None, "--time", "COLUMN", "For survival: the time of the event or last follow-up."
+    ),
+    "event": _option(
+        str | None, "--event", "COLUMN", "For survival: event or censored, as 1/0 or dead/alive."
+    ),
+    "event_value": _option(
+        list[str] | None,
+        "--event-value",
+        "VALUE",
+        "Which value is an event, if that is not recognised. Repeatable.",
     ),
     "id": _option(str | None, "--id", "COLUMN", "The column that names the rows."),
     "no_id": _option(bool | None, "--no-id", None, "No column names the rows."),
@@ -111,10 +135,10 @@ class Reader:
             say(note)
         return dataset
 
-    def read(self, data: list[str], **more: Any) -> Dataset:
-        """`open`, and say what was read."""
+    def read(self, data: list[str], kind: LabelKind | None = None, **more: Any) -> Dataset:
+        """`open`, and say what was read. `kind` is as in `summarize`."""
         dataset = self.open(data, **more)
-        say(f"Read {in_words(summarize(dataset.matrix))}.")
+        say(f"Read {in_words(summarize(dataset.matrix, kind))}.")
         return dataset
 
     def add_covariates(self, dataset: Dataset, urls: list[str], **more: Any) -> Dataset:
@@ -132,22 +156,29 @@ class Reader:
             dataset = replace(dataset, matrix=hstack([dataset.matrix, table]))
         return dataset
 
-    def read_labelled(self, data: list[str], **more: Any) -> Dataset:
+    def read_labelled(self, data: list[str], kind: LabelKind | None = None, **more: Any) -> Dataset:
         """`read`, keeping only the samples that have a label."""
         from distsel.data import is_missing
 
-        dataset = self.read(data, **more)
+        dataset = self.read(data, kind, **more)
         if dataset.matrix.labels is None:
             raise ValueError(
                 "The data has no labels. Name their column with --label, or a file with --labels."
+                " For survival, name two columns with --time and --event."
             )
-        known = ~is_missing(dataset.matrix.labels)
-        if known.all():
-            return dataset
-        if not known.any():
-            raise ValueError("No sample has a label.")
-        say(f"Left out of the fit: {(~known).sum():,} without a label.")
-        return _take(dataset, known)
+        dataset = _without(dataset, is_missing(dataset.matrix.labels), "a label")
+        if "strata" in dataset.groupings:
+            dataset = _without(dataset, is_missing(dataset.groupings["strata"]), "a stratum")
+        return dataset
+
+
+def _without(dataset: Dataset, lacking: Any, what: str) -> Dataset:
+    if not lacking.any():
+        return dataset
+    if lacking.all():
+        raise ValueError(f"No sample has {what}.")
+    say(note := f"Left out of the fit: {lacking.sum():,} without {what}.")
+    return replace(_take(dataset, ~lacking), notes=[*dataset.notes, note])
 
 
 def _take(dataset: Dataset, rows: Any) -> Dataset:
@@ -155,8 +186,8 @@ def _take(dataset: Dataset, rows: Any) -> Dataset:
 
     matrix = dataset.matrix[rows]
     matrix.labels = None if matrix.labels is None else whole_if_possible(matrix.labels)
-    groups = None if dataset.groups is None else dataset.groups[rows]
-    return replace(dataset, matrix=matrix, groups=groups)
+    groupings = {role: values[rows] for role, values in dataset.groupings.items()}
+    return replace(dataset, matrix=matrix, groupings=groupings)
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:
@@ -181,43 +212,6 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
-
-
-def summarize(matrix: FeatureMatrix, *, thorough: bool = False) -> dict[str, Any]:
-    """A matrix's size, classes and missing cells. Those are None if not counted."""
-    import numpy as np
-
-    from distsel.data import is_missing, whole_if_possible
-    from distsel.engine import count_missing
-
-    labels = np.full(len(matrix), np.nan) if matrix.labels is None else matrix.labels
-    absent = is_missing(labels)
-    classes, counts = np.unique(whole_if_possible(labels[~absent]), return_counts=True)
-    return {
-        "samples": len(matrix),
-        "features": matrix.shape[1],
-        "dtype": str(matrix.dtype),
-        "sparse": matrix.source.sparse,
-        "classes": dict(zip(map(str, classes.tolist()), counts.tolist(), strict=True)),
-        "unlabelled": int(absent.sum()),
-        "missing_cells": count_missing(matrix.source, np.inf if thorough else _MOST_CELLS_TO_COUNT),
-    }
-
-
-def in_words(summary: dict[str, Any]) -> str:
-    classes, missing = summary["classes"], summary["missing_cells"]
-    listed = [f"{name} ({count:,})" for name, count in classes.items()]
-    if len(listed) > _MOST_CLASSES_TO_LIST:
-        listed[_MOST_CLASSES_TO_LIST:] = ["..."]
-    parts = [
-        f"{counted(summary['samples'], 'sample')}, {counted(summary['features'], 'feature')}",
-        f"{counted(len(classes), 'class', 'es')}: {', '.join(listed)}" if classes else "no labels",
-        *[f"{summary['unlabelled']:,} without a label"] * bool(classes and summary["unlabelled"]),
-        "missing cells not counted (see distsel info)"
-        if missing is None
-        else counted(missing, "missing cell"),
-    ]
-    return "; ".join(parts)
 
 
 def _storage_options(pairs: list[str]) -> dict[str, Any] | None:

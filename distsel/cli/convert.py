@@ -8,9 +8,10 @@ from typing import Annotated
 
 import typer
 
-from distsel.cli._data import Data, Reader, reads_data, summarize
+from distsel.cli._data import Data, Reader, reads_data
 from distsel.cli._destination import Overwrite, spare_inputs
 from distsel.cli._output import AsJson, print_json, printable
+from distsel.cli._summary import summarize
 
 
 class Dtype(StrEnum):

@@ -65,7 +65,7 @@ def fit(
 
     check_file(out, reader.inputs(data), overwrite, reader.storage_options)
     model = configured(getattr(distsel, _ESTIMATORS[method])(), settings or [])
-    matrix = reader.read_labelled(data).matrix
+    matrix = reader.read_labelled(data, "classes").matrix
     with cluster(workers, scheduler):
         model.fit(matrix, matrix.labels)
     distsel.save_model(model, out, overwrite=overwrite, storage_options=reader.storage_options)

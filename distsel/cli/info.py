@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from distsel.cli._data import Data, Reader, reads_data, summarize
+from distsel.cli._data import Data, Reader, reads_data
 from distsel.cli._output import AsJson, print_json, printable, working
+from distsel.cli._summary import outcome_in_words, summarize
 
 _NAMES_SHOWN = 5
 
 
 @reads_data
 def info(reader: Reader, data: Data, as_json: AsJson = False) -> None:
-    """Show how data is read: its samples, features, classes and missing cells.
+    """Show how data is read: its samples, features, outcome and missing cells.
 
     Example: distsel info cells.h5ad --label cell_type
     """
@@ -28,12 +29,11 @@ def info(reader: Reader, data: Data, as_json: AsJson = False) -> None:
         listed = ", ".join(names + ["..."] * (count > len(names)))
         return f"{count:,} ({listed if names else 'no names'})"
 
-    classes = ", ".join(f"{name} ({count:,})" for name, count in summary["classes"].items())
     lines = {
         "samples": with_names(summary["samples"], samples),
         "features": with_names(summary["features"], features),
         "values": "sparse " * summary["sparse"] + summary["dtype"],
-        "classes": classes or "no labels",
+        "outcome": outcome_in_words(summary),
         "without a label": f"{summary['unlabelled']:,}",
         "missing cells": f"{summary['missing_cells']:,}",
     }

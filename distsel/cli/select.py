@@ -10,14 +10,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from distsel.cli._cluster import Checkpoints, Scheduler, Workers, cluster
-from distsel.cli._data import Covariates, Data, Reader, in_words, reads_data, summarize
+from distsel.cli._data import Covariates, Data, Positive, Reader, Strata, reads_data
 from distsel.cli._destination import MODEL_FILE, Overwrite, check_folder
 from distsel.cli._output import AsJson, print_json, print_table, say, write_csv
+from distsel.cli._summary import in_words, summarize
 
 if TYPE_CHECKING:
+    from distsel.data import LabelKind
     from distsel.report import Analysis
 
 _STAND_INS_IN_A_TABLE = 3
+
+
+class Model(StrEnum):
+    auto = "auto"
+    svm = "svm"
+    logistic = "logistic"
+    linear = "linear"
+    cox = "cox"
 
 
 class Strategy(StrEnum):
@@ -31,6 +41,13 @@ class Kernel(StrEnum):
     rbf = "rbf"
 
 
+_KINDS: dict[Model, LabelKind] = {
+    Model.svm: "classes",
+    Model.logistic: "classes",
+    Model.linear: "numbers",
+}
+
+
 @reads_data
 def select(
     reader: Reader,
@@ -39,6 +56,13 @@ def select(
         int | None,
         typer.Option("-k", min=1, help="How many features. By default, cross-validation decides."),
     ] = None,
+    model: Annotated[
+        Model,
+        typer.Option(
+            help="auto is svm for classes (logistic for genotypes), linear for numbers with"
+            " decimals, and cox for survival."
+        ),
+    ] = Model.auto,
     max_features: Annotated[
         int, typer.Option(min=1, help="The most to consider, without -k.")
     ] = 50,
@@ -50,8 +74,14 @@ def select(
         typer.Option(metavar="COLUMN", help="Keep samples together in folds, such as by patient."),
     ] = None,
     covariates: Covariates = None,
-    kernel: Annotated[Kernel, typer.Option(help="rbf finds curved effects.")] = Kernel.linear,
-    strategy: Annotated[Strategy, typer.Option(help="How to search.")] = Strategy.swap,
+    strata: Strata = None,
+    positive: Positive = None,
+    kernel: Annotated[
+        Kernel | None, typer.Option(help="For the SVM: rbf finds curved effects.")
+    ] = None,
+    strategy: Annotated[
+        Strategy | None, typer.Option(help="For the SVM: how to search, if not by swap.")
+    ] = None,
     out: Annotated[
         str | None,
         typer.Option(metavar="DIR", help="Write features.csv, the model and report.html here."),
@@ -62,11 +92,13 @@ def select(
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Choose the features that matter to an SVM.
+    """Choose the features that predict a class, a number or survival.
 
     With --out, it also finds their honest accuracy, their stability and their stand-ins.
 
     Example: distsel select genes.csv --label diagnosis --out results
+
+    Example: distsel select genes.csv --time months --event status --out results
 
     Example: distsel select genes.zarr -k 50 --workers 4
     """
@@ -75,36 +107,43 @@ def select(
     if out is not None:
         inputs = [*reader.inputs(data), *(covariates or ()), *filter(None, [checkpoint_dir])]
         check_folder(out, inputs, overwrite, reader.storage_options)
-    dataset = reader.read_labelled(data, groups=groups)
+    named = {"groups": groups, "strata": strata}
+    kind = _KINDS.get(model)
+    dataset = reader.read_labelled(data, kind, numeric_labels=kind == "numbers", **named)
+    of_svm = {"kernel": kernel, "strategy": strategy}
+    options = {name: choice.value for name, choice in of_svm.items() if choice is not None}
     width = dataset.matrix.shape[1]
-    dataset = reader.add_covariates(dataset, covariates or [], groups=groups)
+    dataset = reader.add_covariates(dataset, covariates or [], **named)
     matrix = dataset.matrix
     forced = matrix[:, width:].feature_names if covariates else None
     with cluster(workers, scheduler):
         analysis = analyze(
             matrix,
             k,
-            groups=dataset.groups,
+            model=model.value,
+            positive=positive,
             thorough=out is not None,
             n_folds=folds,
             max_features=max_features,
             forced=forced,
-            kernel=kernel.value,
-            strategy=strategy.value,
             checkpoint_dir=checkpoint_dir,
             verbose=sys.stderr.isatty(),
+            **dataset.groupings,
+            **options,
         )
 
+    say(analysis.describe_model())
     if analysis.accuracy:
-        say(f"Cross-validated balanced accuracy: {analysis.accuracy}.")
+        say(f"Cross-validated {analysis.accuracy.measure}: {analysis.accuracy}.")
     if analysis.found_signal is False:
         say("No signal was found: these features do no better than chance.")
     if out is not None:
         about = {
             "Data": ", ".join(map(_shown, data)),
-            "Contents": in_words(summarize(matrix[:, :width] if covariates else matrix)),
+            "Contents": in_words(summarize(matrix[:, :width] if covariates else matrix, kind)),
             "Covariates": None if forced is None else ", ".join(forced),
             "Samples kept together by": groups,
+            "Strata": strata,
             "Notes": " ".join(dataset.notes),
         }
         _write_results(analysis, about, out, overwrite, reader.storage_options)
@@ -145,11 +184,16 @@ def _as_json(analysis: Analysis) -> dict[str, Any]:
     names = {"feature": "features", "column": "indices", "weight": "weights"}
     fields = [field for field in (picks[0] if picks else names) if field != "rank"]
     result: dict[str, Any] = {names.get(f, f): [pick[f] for pick in picks] for f in fields}
-    result |= {"classes": selector.classes_, "passes": selector.n_passes_}
+    result |= {"model": analysis.model, "passes": selector.n_passes_}
+    if hasattr(selector, "classes_"):
+        result["classes"] = selector.classes_
+    if analysis.positive is not None:
+        result["positive"] = selector.classes_.tolist()[analysis.positive]
     if len(picks) < len(rows):
         result["covariates"] = [row["feature"] for row in rows[: len(rows) - len(picks)]]
     if accuracy := analysis.accuracy:
         result |= {"accuracy": accuracy.value, "accuracy_interval": [accuracy.low, accuracy.high]}
+        result["measure"] = accuracy.measure
         result["signal"] = analysis.found_signal
     if analysis.stability:
         result["p_value"] = analysis.stability.p_value_

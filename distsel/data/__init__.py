@@ -17,13 +17,18 @@ from distsel.data._dask_source import set_watcher
 from distsel.data._genotypes import BedSource, CallsSource
 from distsel.data._in_memory import InMemory, Stacked, concatenate, from_arrays, to_arrays
 from distsel.data._joined import Joined
-from distsel.data._matrix import (
-    FeatureMatrix,
-    check_label_count,
+from distsel.data._labels import (
+    MOST_NUMBERED_CLASSES,
+    LabelKind,
+    as_labels,
     is_missing,
-    text_ids,
+    is_survival,
+    label_kind,
+    survival_labels,
+    take_labels,
     whole_if_possible,
 )
+from distsel.data._matrix import FeatureMatrix, check_label_count, text_ids
 from distsel.data._npy_source import NpySource
 from distsel.data._sources import (
     ALL,
@@ -48,6 +53,7 @@ from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_va
 
 __all__ = [
     "ALL",
+    "MOST_NUMBERED_CLASSES",
     "TILE_CELLS",
     "VARIANT_FIELDS",
     "ArraySource",
@@ -63,6 +69,7 @@ __all__ = [
     "InMemory",
     "Index",
     "Joined",
+    "LabelKind",
     "Moments",
     "NpySource",
     "PinnedFile",
@@ -77,6 +84,7 @@ __all__ = [
     "Transposed",
     "ZarrSource",
     "as_block",
+    "as_labels",
     "as_matrix",
     "as_vector",
     "check_label_count",
@@ -91,6 +99,8 @@ __all__ = [
     "index_ids",
     "is_instance",
     "is_missing",
+    "is_survival",
+    "label_kind",
     "make_variants",
     "may_be_row_numbers",
     "no_variants",
@@ -102,6 +112,8 @@ __all__ = [
     "round_to_int16",
     "set_watcher",
     "sparse_cell_bytes",
+    "survival_labels",
+    "take_labels",
     "text_ids",
     "to_arrays",
     "whole_if_possible",

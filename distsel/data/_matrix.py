@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from distsel.data._labels import as_labels
 from distsel.data._sources import ALL, ColumnSource, Index, positions
 
 _DASK_CHUNK_BYTES = 64 * 2**20
@@ -30,6 +31,10 @@ class FeatureMatrix:
     feature_names, sample_ids : arrays of str, or None.
         A repeated feature name is told apart by a suffix: "TP53", "TP53 (2)".
     labels : array of length n_samples, or None.
+        Classes, numbers, or for survival a structured array of "event" and "time". A missing
+        label is None or NaN, or has a time of NaN.
+    labels_are_classes : bool
+        Whether the source says so, as a categorical column does. Numbers alone do not tell.
     family_ids : array of str, or None. PLINK's FIDs, unless they are part of `sample_ids`.
     variants : structured array of length n_features, or None.
         For genotypes: "chromosome", "position", "id", the "effect_allele" that is counted, and
@@ -47,6 +52,7 @@ class FeatureMatrix:
         labels: Any = None,
         family_ids: Any = None,
         variants: np.ndarray | None = None,
+        labels_are_classes: bool = False,
     ) -> None:
         n_samples, n_features = source.shape
         self.source, self.variants = source, variants
@@ -55,7 +61,8 @@ class FeatureMatrix:
             self.feature_names = _distinct_names(feature_names, n_features)
         self.sample_ids = _names(sample_ids, n_samples, "sample IDs")
         self.family_ids = _names(family_ids, n_samples, "family IDs")
-        self.labels = None if labels is None else np.asarray(labels)
+        self.labels = None if labels is None else as_labels(labels)
+        self.labels_are_classes = labels_are_classes
         if self.labels is not None:
             check_label_count(self.labels, source.shape)
 
@@ -141,19 +148,6 @@ def check_label_count(labels: np.ndarray, shape: tuple[int, int]) -> None:
             " open_matrix(..., features_in_rows=True) or --features-in-rows."
         )
     raise ValueError(message)
-
-
-def is_missing(labels: np.ndarray) -> np.ndarray:
-    """Which labels are None or NaN."""
-    if labels.dtype == object:
-        return np.array([label is None or label != label for label in labels.tolist()], dtype=bool)
-    return labels != labels
-
-
-def whole_if_possible(labels: np.ndarray) -> np.ndarray:
-    """Labels may be floats only so that some can be missing."""
-    is_whole = labels.dtype.kind == "f" and (abs(labels) < 2**53).all() and (labels % 1 == 0).all()
-    return labels.astype(np.int64) if is_whole else labels
 
 
 def _read_dense(source: ColumnSource, rows: Index, columns: Index) -> np.ndarray:

@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 
 from distsel._messages import some
-from distsel.data import FeatureMatrix, Joined, Transposed, as_matrix, is_missing, no_variants
+from distsel.data import (
+    FeatureMatrix,
+    Joined,
+    Transposed,
+    as_matrix,
+    is_missing,
+    is_survival,
+    no_variants,
+)
 from distsel.identity._features import align_features
 from distsel.identity._samples import align_samples, same_samples
 
@@ -77,11 +85,13 @@ def _join_features(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> Fea
         variants = np.concatenate(
             [no_variants(p.shape[1]) if p.variants is None else p.variants for p in filled]
         )
+    labelled = [part for part in parts if part.labels is not None]
     return FeatureMatrix(
         Joined([part.source for part in filled]),
         feature_names=names,
         sample_ids=lead.sample_ids,
-        labels=_agreed_labels([part.labels for part in parts if part.labels is not None]),
+        labels=_agreed_labels([part.labels for part in labelled]),
+        labels_are_classes=any(part.labels_are_classes for part in labelled),
         family_ids=lead.family_ids,
         variants=variants,
     )
@@ -107,6 +117,7 @@ def _join_samples(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> Feat
         feature_names=names,
         sample_ids=stacked([part.sample_ids for part in parts]),
         labels=stacked([part.labels for part in parts]),
+        labels_are_classes=all(part.labels_are_classes for part in parts),
     )
 
 
@@ -152,12 +163,16 @@ def _rows(part: FeatureMatrix, lead: FeatureMatrix, title: str) -> np.ndarray:
     return align_samples(lead, part, title, may_lack=may_lack)
 
 
-def _agreed_labels(candidates: list[np.ndarray]) -> np.ndarray | None:
+def _agreed_labels(candidates: list[Any]) -> np.ndarray | None:
     if not candidates:
         return None
     first, *others = candidates
     for other in (other for other in others if other is not first):
+        if is_survival(first) != is_survival(other):
+            raise ValueError(
+                "One of the matrices has survival times, and another has other labels."
+            )
         known = ~is_missing(first) & ~is_missing(other)
-        if (differs := known & (first != other.astype(object))).any():
+        if (differs := known & (first.astype(object) != other.astype(object))).any():
             raise ValueError(f"The matrices disagree on the label of row {differs.argmax()}.")
     return first

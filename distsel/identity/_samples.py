@@ -13,11 +13,13 @@ import numpy as np
 from distsel._messages import some
 from distsel.data import (
     FeatureMatrix,
+    as_labels,
     as_vector,
     check_label_count,
     index_ids,
     is_instance,
     may_be_row_numbers,
+    take_labels,
     text_ids,
 )
 
@@ -83,7 +85,7 @@ def align_labels(labels: Any, matrix: FeatureMatrix, source: Any = None) -> np.n
         if matrix.sample_ids is None:
             raise ValueError("The labels are given by sample ID, but the data has no IDs.")
         given, labels = Samples(np.fromiter(labels, dtype=object)), list(labels.values())
-    vector = as_vector(labels)
+    vector = as_labels(as_vector(labels))
     if (vector := vector[:, 0] if vector.shape[1:] == (1,) else vector).ndim != 1:
         raise ValueError(f"Labels must have one dimension, not shape {vector.shape}.")
     if given.sample_ids is None or matrix.sample_ids is None or same_samples(matrix, given):
@@ -93,9 +95,7 @@ def align_labels(labels: Any, matrix: FeatureMatrix, source: Any = None) -> np.n
     # Row numbers that a filter has left could match most of a cohort's IDs by chance.
     numbered = _is_pandas(labels) and may_be_row_numbers(labels.index)
     may_lack = matrix.variants is not None and not numbered
-    rows = align_samples(matrix, given, "the labels", may_lack=may_lack)
-    none: Any = np.nan if vector.dtype.kind in "biuf" else None
-    return np.where(rows < 0, none, vector[rows]) if (rows < 0).any() else vector[rows]
+    return take_labels(vector, align_samples(matrix, given, "the labels", may_lack=may_lack))
 
 
 def check_sample_order(X: Any, values: Any, name: str) -> None:

@@ -12,12 +12,16 @@ from distsel._messages import some
 from distsel.data import ColumnSource, as_block, text_ids
 from distsel.io._contents import Contents, Options
 from distsel.io._labels import typed_labels
+from distsel.io._survival import read_survival
 from distsel.io.tables._numbers import missing_numbers
-from distsel.io.tables._roles import find_column, fitting
+from distsel.io.tables._roles import find_column, fitting, names_classes
 
 
 def apply_options(contents: Contents, options: Options) -> Contents:
-    """Mark missing cells, set the IDs and labels, and leave out features. Only "groups" stays."""
+    """Mark missing cells, set the IDs and labels, and leave out features.
+
+    Of the columns, only "groups" and "strata" stay.
+    """
     matrix = contents.matrix = copy(contents.matrix)
     matrix.source = _with_missing_code(contents, options)
     names: Any = () if matrix.feature_names is None else matrix.feature_names
@@ -41,12 +45,21 @@ def apply_options(contents: Contents, options: Options) -> Contents:
     if options.id and not contents.is_table:
         matrix.sample_ids, matrix.family_ids = text_ids(column(options.id)), None
     wanted = contents.label if options.label is None else options.label
-    if wanted is not None and options.labels is None and (values := column(wanted)) is not None:
+    as_written = replace(options, **contents.marks)
+    if options.time is not None and options.event is not None:
+        times, events = column(options.time), column(options.event)
+        matrix.labels = None
+        if times is not None and events is not None:
+            matrix.labels, note = read_survival(times, events, as_written)
+            contents.notes.append(note)
+    elif wanted is not None and options.labels is None and (values := column(wanted)) is not None:
         tidy = contents.tidy if contents.tidy and not left_out else typed_labels
-        matrix.labels = tidy(values, options)
+        matrix.labels = tidy(values, as_written)
+        is_declared = find_column(list(contents.categorical), 0, wanted) is not None
+        matrix.labels_are_classes = is_declared or names_classes(str(wanted))
         if options.label is None and wanted != "labels":
             contents.notes.append(f"Labels are from {wanted!r}.")
-    groups = None if options.groups is None else column(options.groups)
+    groupings = {role: column(name) for role, name in options.groupings.items()}
 
     # In a table, a number has counted the file's columns.
     numbered = 0 if len(names) or contents.is_table else width
@@ -58,7 +71,7 @@ def apply_options(contents: Contents, options: Options) -> Contents:
         left_out += np.delete(np.arange(width), kept).tolist()
     if left_out:
         contents.leave_out(left_out)
-    return replace(contents, columns={} if groups is None else {"groups": groups})
+    return replace(contents, columns={role: v for role, v in groupings.items() if v is not None})
 
 
 def check_options_were_used(parts: list[Contents], options: Options) -> None:
@@ -67,18 +80,20 @@ def check_options_were_used(parts: list[Contents], options: Options) -> None:
     for verb, patterns in (("drop", options.drop), ("keep", options.keep)):
         if unused := [pattern for pattern in patterns if pattern not in applied]:
             raise ValueError(f"Nothing to {verb} is named {unused[0]!r}. Wildcards are * and ?.")
-    if options.label is not None and all(part.matrix.labels is None for part in parts):
-        raise ValueError(f"None of the files has a column {str(options.label)!r}.")
-    if options.groups is not None and not any(part.columns for part in parts):
-        raise ValueError(f"None of the files has a column {str(options.groups)!r}.")
-    if (options.drop or options.label) and not any(part.matrix.shape[1] for part in parts):
+    if (named := options.outcome_columns) and all(part.matrix.labels is None for part in parts):
+        columns = "a column" if len(named) == 1 else "both of the columns"
+        raise ValueError(f"None of the files has {columns} {some(named)}.")
+    for role, name in options.groupings.items():
+        if not any(role in part.columns for part in parts):
+            raise ValueError(f"None of the files has a column {str(name)!r}.")
+    if (options.drop or named) and not any(part.matrix.shape[1] for part in parts):
         raise ValueError("No feature is left. See --drop and --keep.")
 
 
 def _with_missing_code(contents: Contents, options: Options) -> ColumnSource:
     source = contents.matrix.source
     codes = [code for code in missing_numbers(options.missing) if code != source.missing]
-    has_labels = options.labels is not None or options.label or contents.label
+    has_labels = options.labels is not None or options.outcome_columns or contents.label
     if source.dtype.kind != "f":
         limits = np.iinfo(np.uint8 if source.dtype == bool else source.dtype)
         possible = [int(c) for c in codes if limits.min <= c <= limits.max and c % 1 == 0]

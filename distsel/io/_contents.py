@@ -18,7 +18,9 @@ class Options:
 
     Attributes
     ----------
-    groups : a column that says which samples belong together. It is then not a feature.
+    groups, strata : columns that say which samples belong together, and which share a baseline
+        hazard. They are then not features.
+    numeric_labels : whether the labels must be numbers, even if the file holds them as text.
     features : the only features that are needed, so that a reader may ignore other columns.
     not_features : columns to leave out if they are there, since the labels file has them too.
     files, shared : all that are opened together, and what their readers have parsed already.
@@ -30,6 +32,9 @@ class Options:
     na_is_class: bool = False
     label: str | int | None = None
     labels: Any = None
+    time: str | int | None = None
+    event: str | int | None = None
+    event_value: Sequence[float | str] = ()
     id: str | int | None = None
     drop: Sequence[str] = ()
     keep: Sequence[str] = ()
@@ -40,10 +45,28 @@ class Options:
     n_features: int | None = None
     storage_options: dict[str, Any] | None = field(default=None, repr=False)
     groups: str | int | None = None
+    strata: str | int | None = None
+    numeric_labels: bool = False
     features: Sequence[str] | None = None
     not_features: Sequence[str] = ()
     files: Sequence[str] = ()
     shared: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def outcome_columns(self) -> list[str | int]:
+        """The columns that are named to hold the labels: one, two for survival, or none."""
+        return [name for name in (self.label, self.time, self.event) if name is not None]
+
+    @property
+    def groupings(self) -> dict[str, str | int]:
+        """The columns of groups and of strata that are named, by their role."""
+        roles = {"groups": self.groups, "strata": self.strata}
+        return {role: name for role, name in roles.items() if name is not None}
+
+    @property
+    def sample_columns(self) -> list[str | int]:
+        """All columns that are named to describe the samples, and so are no features."""
+        return [*self.outcome_columns, *self.groupings.values()]
 
 
 @dataclass
@@ -58,6 +81,8 @@ class Contents:
     notes : what the reader decided for itself, for the user to see.
     applied : the patterns of `drop` and `keep` that have fitted a column.
     is_table : whether the reader has set aside the columns that the options name.
+    categorical : which of `columns` the file declares to hold classes.
+    marks : how the file writes numbers and missing cells, as fields of `Options`.
     """
 
     matrix: FeatureMatrix
@@ -68,6 +93,8 @@ class Contents:
     applied: set[str] = field(default_factory=set)
     is_table: bool = False
     features_in_rows: bool = False
+    categorical: set[str] = field(default_factory=set)
+    marks: dict[str, Any] = field(default_factory=dict)
 
     def leave_out(self, features: Any) -> None:
         self.matrix = self.matrix[:, np.delete(np.arange(self.matrix.shape[1]), features)]

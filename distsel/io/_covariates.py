@@ -7,14 +7,17 @@ from os import PathLike
 import numpy as np
 
 from distsel._messages import some
-from distsel.data import ArraySource, FeatureMatrix, is_missing
+from distsel.data import ArraySource, FeatureMatrix, is_missing, is_survival
 from distsel.io._contents import Options
-from distsel.io._labels import clean_words, plainly_spelt
+from distsel.io._labels import clean_words, plainly_spelt, read_numbers
 from distsel.io._location import reading
 from distsel.io._sample_table import SampleTable, read_sample_table
 from distsel.io.tables._layouts import PLINK_COLUMNS
 from distsel.io.tables._numbers import Notation, find_decimal_mark
 from distsel.io.tables._roles import ROW_NUMBERS, id_like
+
+# Fewer values may be in the same order by chance.
+_FEWEST_TO_COMPARE = 7
 
 
 def read_covariates(
@@ -37,12 +40,12 @@ def read_covariates(
                 "The covariates need a header and, like the data, a column of sample IDs; or else"
                 f" no IDs and one row for each of the {len(matrix):,} samples."
             )
-        options, people = table.with_missing_marks(matrix, options), matrix[rows >= 0]
+        options, people = table.with_marks(matrix, options), matrix[rows >= 0]
         columns: list[tuple[str, np.ndarray]] = []
         for j in _covariate_columns(table, options):
             words = clean_words(table.column(j)[rows[rows >= 0]], options)
             if options.features is None and people.labels is not None:
-                _refuse_labels(table.names[j], words, people.labels)
+                _refuse_labels(table.names[j], words, people.labels, options)
             columns += _encode(table.names[j], words, options).items()
         if not columns:
             raise ValueError(f"None of the columns {some(table.names)} is a covariate to use.")
@@ -62,7 +65,7 @@ def _covariate_columns(table: SampleTable, options: Options) -> list[int]:
         cells = table.column(j)
         return len(set(cells)) > min(max(len(cells) / 10, 4), len(cells) / 3)
 
-    taken = table.find(options.label), table.find(options.groups)
+    taken = [table.find(name) for name in options.sample_columns]
     usable = [
         j for j in table.others if j not in taken and not ROW_NUMBERS.fullmatch(table.names[j])
     ]
@@ -101,11 +104,26 @@ def _kind(cell: str) -> str:
     return cell if plain and plain == 2 * plain[:1] else plain
 
 
-def _refuse_labels(name: str, cells: list[str], labels: np.ndarray) -> None:
+def _refuse_labels(name: str, cells: list[str], labels: np.ndarray, options: Options) -> None:
+    """Refuse a covariate that is the outcome, or a part of it, under another name."""
     rows = np.flatnonzero(~is_missing(labels))
-    pairs = {(cells[row].casefold(), label) for row, label in zip(rows, labels[rows], strict=True)}
-    if 1 < len(pairs) == len({cell for cell, _ in pairs}) == len({label for _, label in pairs}):
-        raise ValueError(
-            f"The column {name!r} tells the classes apart exactly, so no feature could add to it."
-            " Remove it."
-        )
+    cells, labels = [cells[row].casefold() for row in rows], labels[rows]
+    parts = {"tells the classes apart exactly": labels}
+    if is_survival(labels):
+        parts = {"holds the times": labels["time"], "holds the events": labels["event"]}
+    for fault, values in parts.items():
+        n_values = len(set(values.tolist()))
+        if 2 * n_values <= len(rows) or values.dtype.kind not in "iuf":
+            n_pairs = len(set(zip(cells, values.tolist(), strict=True)))
+            is_copy = 1 < n_values == n_pairs == len(set(cells))
+        else:
+            # Any two columns of distinct values pair off one to one, so compare their order.
+            numbers = read_numbers(cells, options, f"The column {name!r}")
+            own = np.array([numbers.get(cell, np.nan) for cell in cells])
+            ranks = [np.unique(each, return_inverse=True)[1] for each in (own, values)]
+            is_copy = n_values >= _FEWEST_TO_COMPARE and np.array_equal(ranks[0], ranks[1])
+            fault = fault if is_survival(labels) else "holds the outcome"
+        if is_copy:
+            raise ValueError(
+                f"The column {name!r} {fault}, so no feature could add to it. Remove it."
+            )

@@ -6,6 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -13,12 +14,29 @@ from typing import Any
 import numpy as np
 
 from distsel._messages import some
-from distsel.data import is_missing, whole_if_possible
-from distsel.io._contents import Options
+from distsel.data import (
+    MOST_NUMBERED_CLASSES,
+    FeatureMatrix,
+    is_missing,
+    is_survival,
+    whole_if_possible,
+)
+from distsel.io._contents import Contents, Options
 from distsel.io.tables._layouts import PLINK_MISSING
-from distsel.io.tables._numbers import NO_NUMBER, NO_VALUE, StoredText, as_cells, marks
+from distsel.io.tables._numbers import (
+    NO_NUMBER,
+    NO_VALUE,
+    Notation,
+    StoredText,
+    as_cells,
+    find_decimal_mark,
+    is_number,
+    marks,
+)
 
 _NUMBER = re.compile(r"[-+]?\d{1,15}([.,]\d*)?(e[-+]?\d+)?", re.I)
+# A float would round a whole number of more digits.
+_LONG_CODE = re.compile(r"[-+]?\d{16,}")
 _SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 
 
@@ -37,17 +55,50 @@ def clean_words(cells: np.ndarray, options: Options) -> list[str]:
     return list(map(clean, cells.tolist()))
 
 
+def read_numbers(cells: Iterable[str], options: Options, title: str) -> dict[str, float]:
+    """The value of each cell that is a number, in whichever notation the cells have."""
+    distinct = [cell for cell in dict.fromkeys(cells) if re.search(r"\d", cell)]
+    placed = ((title, cell) for cell in distinct)
+    notation = Notation(*find_decimal_mark(placed, options.separator or ",", options.decimal))
+    return {cell: value for cell in distinct if (value := notation.to_number(cell)) is not None}
+
+
+def plain_words(values: np.ndarray, options: Options) -> list[str]:
+    """Values of any type as text, and "" where missing. They are no classes, so NA is missing."""
+    cells = values if all(isinstance(value, str) for value in values) else as_cells(values)
+    plain = [str(cell) if isinstance(cell, StoredText) else cell for cell in cells]
+    words = clean_words(np.array(plain, dtype=object), replace(options, na_is_class=False))
+    return ["" if word.casefold() in NO_NUMBER else word for word in words]
+
+
+def as_numeric(values: np.ndarray, options: Options, title: str = "The outcome") -> np.ndarray:
+    """A column that must hold numbers, as floats, whatever type its file gives it."""
+    cells = plain_words(values, options)
+    numbers = read_numbers(cells, options, title)
+    if words := [cell for cell in dict.fromkeys(cells) if cell and cell not in numbers]:
+        raise ValueError(
+            f"{title} must hold numbers, but has {some(words)}. Correct such cells, or name them"
+            " with --missing (missing=)."
+        )
+    return np.array([numbers.get(cell, np.nan) for cell in cells])
+
+
+def as_categories(values: np.ndarray, options: Options) -> np.ndarray:
+    """A column of sites or the like, as text, with None where it is missing."""
+    words = plain_words(values, sparing_classes(values, options))
+    return np.array(list(map(_spellings(Counter(filter(None, words))).get, words)), dtype=object)
+
+
 def parse_labels(cells: np.ndarray, options: Options) -> np.ndarray:
     """The labels in the cells of a table, as somebody typed them."""
-    texts = clean_words(cells, _for_labels(cells, options))
+    texts = clean_words(cells, sparing_classes(cells, options))
     counts = Counter(filter(None, texts))
     plain = [text for text in counts if not isinstance(text, StoredText)]
-    numbers = {text: float(text.replace(",", ".")) for text in plain if _NUMBER.fullmatch(text)}
-    is_numeric = len(numbers) + sum(text.casefold() in NO_NUMBER for text in plain) == len(counts)
-    # Codes such as 01 and 1, or 3.1 and 3.10, are not one number.
-    distinct = {re.sub(r"[.,]0*$|^\+", "", text) for text in numbers}
-    if numbers and is_numeric and len(distinct) == len(set(numbers.values())):
-        return whole_if_possible(np.array([numbers.get(text, np.nan) for text in texts]))
+    present = [text for text in plain if text.casefold() not in NO_NUMBER]
+    if len(plain) == len(counts) and present and all(map(is_number, present)):
+        numbers = read_numbers(present, options, "The column of labels")
+        if len(numbers) == len(present) and not _are_codes(numbers):
+            return whole_if_possible(np.array([numbers.get(text, np.nan) for text in texts]))
     return np.array(list(map(_spellings(counts).get, texts)), dtype=object)
 
 
@@ -60,12 +111,26 @@ def typed_labels(values: np.ndarray, options: Options) -> np.ndarray:
 
 def stored_labels(labels: np.ndarray, options: Options) -> np.ndarray:
     """Labels that are tidy already, less those that the user calls missing."""
-    if missing := _for_labels(labels, options).missing:
+    if not is_survival(labels) and (missing := sparing_classes(labels, options).missing):
         absent = {label for label in set(labels.tolist()) if marks(missing, str(label))}
         none: Any = np.nan if labels.dtype.kind in "biuf" else None
         if absent:
             labels = np.where([label in absent for label in labels.tolist()], none, labels)
     return whole_if_possible(labels)
+
+
+def labelled_contents(
+    matrix: FeatureMatrix, columns: dict[str, Any], labels: np.ndarray | None, are_classes: bool
+) -> Contents:
+    """A matrix whose labels are tidy already. Survival's two parts can also be named."""
+    contents = Contents(matrix, columns, tidy=stored_labels)
+    if labels is not None:
+        contents.label, columns["labels"] = "labels", labels
+        contents.categorical = {"labels"} if are_classes else set()
+        if is_survival(labels):
+            events = np.where(is_missing(labels), np.nan, labels["event"])
+            columns |= {"time": labels["time"], "event": events}
+    return contents
 
 
 def plink_labels(cells: np.ndarray, options: Options, zero_is_unknown: bool = False) -> np.ndarray:
@@ -77,17 +142,32 @@ def plink_labels(cells: np.ndarray, options: Options, zero_is_unknown: bool = Fa
     return labels
 
 
+def is_categorical(values: Any) -> bool:
+    """Whether these are pandas' categories."""
+    return str(getattr(values, "dtype", "")) == "category"
+
+
 def plainly_spelt(name: str) -> str:
     """What the ways of typing a name have in common."""
     return unicodedata.normalize("NFKC", _text(name)).casefold().rstrip(".")
 
 
-def _for_labels(labels: np.ndarray, options: Options) -> Options:
+def sparing_classes(labels: np.ndarray, options: Options) -> Options:
     """The data's code for a missing cell cannot mean one half of 0 and 1, or of −1 and 1."""
     classes = {str(label) for label in set(labels.tolist())} if options.missing else set()
     numbers = {float(label) for label in classes if _NUMBER.fullmatch(label) and "," not in label}
     spared = str(min(numbers)) if numbers in ({0, 1}, {-1, 1}) else "nan"
     return replace(options, missing=[c for c in options.missing if not marks([c], spared)])
+
+
+def _are_codes(numbers: dict[str, float]) -> bool:
+    """Codes such as 01 and 1, or 3.1 and 3.10, are not one number. Measurements may be."""
+    values = set(numbers.values())
+    if any(map(_LONG_CODE.fullmatch, numbers)):
+        return True
+    if len(values) > MOST_NUMBERED_CLASSES and any(value % 1 for value in values):
+        return False
+    return len({re.sub(r"[.,]0*$|^\+", "", text) for text in numbers}) > len(values)
 
 
 def _text(cell: str) -> str:

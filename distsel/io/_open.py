@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from distsel.data import FeatureMatrix
+from distsel.data import FeatureMatrix, is_instance
 from distsel.identity import align_labels, join_files
 from distsel.io._choices import apply_options, check_options_were_used
 from distsel.io._contents import Options
+from distsel.io._labels import as_categories, as_numeric, is_categorical
 from distsel.io._location import expand, reading
+from distsel.io._survival import read_survival
 from distsel.io.formats._choose import read_location, read_object
+from distsel.io.tables._roles import require_column
 
 
 def open_matrix(
@@ -26,6 +29,9 @@ def open_matrix(
     na_is_class: bool = False,
     label: str | int | None = None,
     labels: Any = None,
+    time: str | int | None = None,
+    event: str | int | None = None,
+    event_value: float | str | Sequence[float | str] | None = None,
     id: str | int | None = None,
     drop: str | Sequence[str] = (),
     keep: str | Sequence[str] = (),
@@ -56,11 +62,16 @@ def open_matrix(
     na_is_class : bool, default=False
         Whether the label NA, in a table of text, is a class and not a missing one.
     label : str or int, optional
-        The column with the samples' classes, by name or by number counted from 1. If `labels`
-        is a file, a column of that file. By default, one with a name like "label" or "class".
-    labels : path, array-like of shape (n_samples,), Series or dict, optional
-        The classes, in place of any that the source holds. They are matched by sample ID if
+        The column with the classes or numbers to predict, by name or by number counted from 1.
+        If `labels` is a file, a column of that file. By default, one named like "label".
+    labels : path, array-like of shape (n_samples,), Series, DataFrame or dict, optional
+        The labels, in place of any that the source holds. They are matched by sample ID if
         both sides have IDs.
+    time, event : str or int, optional
+        In place of `label`, the columns of a survival outcome: the time of the event or of the
+        last follow-up, and which of the two it is, as in 1 and 0, or dead and alive.
+    event_value : number, str or list of them, optional
+        Which values of `event` are events, where that is not recognised. Others are censored.
     id : str, int or False, optional
         The column that names the rows. By default it is recognised; False says there is none.
     drop, keep : str or list of str, optional
@@ -81,7 +92,7 @@ def open_matrix(
     <FeatureMatrix: 5 x 3, int8>
     """
     given: dict[str, Any] = dict(locals())
-    for name in ("missing", "drop", "keep"):
+    for name in ("missing", "drop", "keep", "event_value"):
         value = () if given[name] is None else given[name]
         given[name] = [value] if np.isscalar(value) else list(value)
     return open_dataset(given.pop("source"), Options(**given)).matrix
@@ -89,23 +100,71 @@ def open_matrix(
 
 @dataclass(frozen=True)
 class Dataset:
-    """A matrix, the column that `Options.groups` names, and what the reader decided by itself."""
+    """A matrix, its "groups" and "strata" if asked for, and what the reader decided by itself."""
 
     matrix: FeatureMatrix
-    groups: np.ndarray | None
+    groupings: dict[str, np.ndarray]
     notes: list[str]
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        return self.groupings.get("groups")
 
 
 def open_dataset(source: Any, options: Options) -> Dataset:
-    """`open_matrix`, for callers that also want the groups and the notes."""
+    """`open_matrix`, for callers that also want the groups, the strata and the notes."""
+    _check_outcome_options(options)
     if isinstance(options.labels, str | PathLike):
-        return _open_with_labels_file(source, options)
-    if options.labels is not None and options.label is not None:
-        raise ValueError("Give either label, the name of a column, or labels, not both.")
-    dataset = _read(source, options)
-    if options.labels is not None:
-        dataset.matrix.labels = align_labels(options.labels, dataset.matrix, source)
+        dataset = _open_with_labels_file(source, options)
+    elif options.labels is None:
+        dataset = _read(source, options)
+    else:
+        dataset = _open_with_labels(source, options)
+    labels = dataset.matrix.labels
+    if options.numeric_labels and labels is not None and labels.dtype.kind in "OU":
+        dataset.matrix.labels = as_numeric(labels, options)
+    if "strata" in dataset.groupings:
+        dataset.groupings["strata"] = as_categories(dataset.groupings["strata"], options)
     return dataset
+
+
+def _open_with_labels(source: Any, options: Options) -> Dataset:
+    if options.label is not None:
+        raise ValueError("Give either label, the name of a column, or labels, not both.")
+    if options.time is not None and not is_instance(options.labels, "pandas", "DataFrame"):
+        raise ValueError("With labels, time and event name columns of a file or of a DataFrame.")
+    own = replace(options, time=None, event=None, not_features=[*map(str, options.outcome_columns)])
+    dataset = _read(source, own)
+    set_labels(dataset.matrix, options, source)
+    return dataset
+
+
+def set_labels(matrix: FeatureMatrix, options: Options, source: Any = None) -> None:
+    """Give the matrix `options.labels`, which are in memory. It was made from `source`."""
+    labels = options.labels
+    matrix.labels_are_classes = is_categorical(labels)
+    if not is_instance(labels, "pandas", "DataFrame") or labels.shape[1] == 1:
+        matrix.labels = align_labels(labels, matrix, source)
+        return
+    options = replace(options, time=options.time or "time", event=options.event or "event")
+    names = list(map(str, labels.columns))
+    places = (require_column(names, len(names), name) for name in options.outcome_columns)
+    times, events = (align_labels(labels.iloc[:, j], matrix, source) for j in places)
+    matrix.labels, _ = read_survival(times, events, options)
+
+
+def _check_outcome_options(options: Options) -> None:
+    if (options.time is None) != (options.event is None):
+        raise ValueError(
+            "Survival needs two columns: give both --time and --event (time=, event=)."
+        )
+    if options.time is None:
+        if options.event_value:
+            raise ValueError("--event-value (event_value=) needs --time and --event.")
+    elif options.label is not None:
+        raise ValueError("Give either --label (label=), or --time and --event, not both.")
+    elif str(options.time).casefold() == str(options.event).casefold():
+        raise ValueError(f"The time and the event cannot both be the column {options.time!r}.")
 
 
 def _open_with_labels_file(source: Any, options: Options) -> Dataset:
@@ -113,14 +172,22 @@ def _open_with_labels_file(source: Any, options: Options) -> Dataset:
 
     with reading(options.labels, options.storage_options) as location:
         header = read_sample_table(location, options.encoding, None)
-    groups = options.groups if header.find(options.groups) is None else None
-    shared = header.label_names(options)
-    dataset = _read(source, replace(options, label=None, groups=groups, not_features=shared))
+    elsewhere: dict[str, Any] = dict.fromkeys(
+        ["label", "time", "event", *header.groupings(options)]
+    )
+    dataset = _read(source, replace(options, **elsewhere, not_features=header.label_names(options)))
+    matrix = dataset.matrix
     with reading(options.labels, options.storage_options) as location:
-        table = read_sample_table(location, options.encoding, dataset.matrix)
-        labels, listed = table.labels(dataset.matrix, options)
-        dataset.matrix.labels = align_labels(labels, dataset.matrix)
-    return dataset if listed is None else replace(dataset, groups=listed)
+        table = read_sample_table(location, options.encoding, matrix)
+        if options.time is None:
+            labels, matrix.labels_are_classes = table.labels(matrix, options)
+        else:
+            labels, note = table.survival(matrix, options)
+            dataset.notes.append(note)
+        matrix.labels = align_labels(labels, matrix)
+        for role, j in table.groupings(options).items():
+            dataset.groupings[role] = table.column(j)[table.rows_of(matrix)]
+    return dataset
 
 
 def _read(source: Any, options: Options) -> Dataset:
@@ -136,16 +203,15 @@ def _read(source: Any, options: Options) -> Dataset:
         parts.append(apply_options(read_object(source, options), options))
     check_options_were_used(parts, options)
     if len(parts) == 1:
-        return Dataset(parts[0].matrix, parts[0].columns.get("groups"), parts[0].notes)
+        return Dataset(parts[0].matrix, parts[0].columns, parts[0].notes)
     in_rows = all(part.features_in_rows for part in parts)
     matrix = join_files([part.matrix for part in parts], titles, in_rows)
-    groups = None
-    if grouped := [part for part in parts if part.columns]:
+    groupings: dict[str, Any] = {}
+    for role in options.groupings:
         # Groups follow their samples just as labels do.
+        first = next(part for part in parts if role in part.columns)
         for part in parts:
-            part.matrix.labels = (
-                part.columns.get("groups") if in_rows or part is grouped[0] else None
-            )
-        groups = join_files([part.matrix for part in parts], titles, in_rows).labels
+            part.matrix.labels = part.columns.get(role) if in_rows or part is first else None
+        groupings[role] = join_files([part.matrix for part in parts], titles, in_rows).labels
     notes = dict.fromkeys(note for part in parts for note in part.notes)
-    return Dataset(matrix, groups, [*notes, f"Joined {len(parts)} files."])
+    return Dataset(matrix, groupings, [*notes, f"Joined {len(parts)} files."])

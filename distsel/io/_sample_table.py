@@ -11,15 +11,23 @@ from typing import Any
 import numpy as np
 
 from distsel._messages import some
-from distsel.data import FeatureMatrix
+from distsel.data import FeatureMatrix, take_labels
 from distsel.identity import Samples, align_samples
 from distsel.io._contents import Options
 from distsel.io._labels import parse_labels, plainly_spelt, plink_labels
 from distsel.io._location import Location, parsing
+from distsel.io._survival import read_survival
 from distsel.io.tables._layouts import PLINK_MISSING, read_cls
 from distsel.io.tables._numbers import as_cells, is_number, with_point
 from distsel.io.tables._reader import open_table
-from distsel.io.tables._roles import find_column, id_like, is_id, label_like, require_column
+from distsel.io.tables._roles import (
+    find_column,
+    id_like,
+    is_id,
+    label_like,
+    names_classes,
+    require_column,
+)
 
 
 @dataclass
@@ -34,11 +42,13 @@ class SampleTable:
     others: list[int]
     key: int | None = None
     is_plink: bool = False
+    separator: str | None = None
+    holds_classes: bool = False
 
     def find(self, wanted: str | int | None) -> int | None:
         return None if wanted is None else find_column(self.names, 0, wanted)
 
-    def rows_of(self, matrix: FeatureMatrix, holder: str) -> np.ndarray:
+    def rows_of(self, matrix: FeatureMatrix, holder: str = "the labels file") -> np.ndarray:
         """Each sample's row. People may be absent (−1) from the files of a genetic study."""
         if self.key is None:
             return np.arange(len(self.column(self.others[0])))
@@ -55,42 +65,61 @@ class SampleTable:
         may_lack = self.is_plink or matrix.variants is not None
         return align_samples(matrix, given, holder, may_lack=may_lack)
 
-    def with_missing_marks(self, matrix: FeatureMatrix, options: Options) -> Options:
+    def with_marks(self, matrix: FeatureMatrix, options: Options) -> Options:
+        """The options, with this table's separator and its marks for a missing cell."""
         marks = PLINK_MISSING if self.is_plink else PLINK_MISSING[: matrix.variants is not None]
-        return replace(options, missing=[*options.missing, *marks])
+        return replace(options, missing=[*options.missing, *marks], separator=self.separator)
 
-    def labels(self, matrix: FeatureMatrix, options: Options) -> tuple[np.ndarray, Any]:
-        """The samples' labels, and their groups if this table has that column."""
-        cells = self.column(self._label_column(options))
-        rows = self.rows_of(matrix, "the labels file")
-        own, options = np.where(rows < 0, "", cells[rows]), self.with_missing_marks(matrix, options)
-        groups = None if (j := self.find(options.groups)) is None else self.column(j)[rows]
+    def groupings(self, options: Options) -> dict[str, int]:
+        """Where the groups and the strata are, if this table has them."""
+        places = {role: self.find(name) for role, name in options.groupings.items()}
+        return {role: j for role, j in places.items() if j is not None}
+
+    def survival(self, matrix: FeatureMatrix, options: Options) -> tuple[np.ndarray, str]:
+        """The samples' survival, and how it was read. All rows show how events are coded."""
+        width = len(self.names)
+        places = (require_column(self.names, width, name) for name in options.outcome_columns)
+        times, events = map(self.column, places)
+        rows = self.rows_of(matrix)
+        times = np.where(np.isin(np.arange(len(times)), rows), times, "")
+        labels, note = read_survival(times, events, self.with_marks(matrix, options))
+        return take_labels(labels, rows), note
+
+    def labels(self, matrix: FeatureMatrix, options: Options) -> tuple[np.ndarray, bool]:
+        """The samples' labels, and whether the file says that they are classes."""
+        cells = self.column(j := self._label_column(options))
+        are_classes = self.holds_classes or names_classes(self.names[j])
+        rows = self.rows_of(matrix)
+        own, options = np.where(rows < 0, "", cells[rows]), self.with_marks(matrix, options)
         if not self.is_plink and matrix.variants is None:
-            return parse_labels(own, options), groups
+            return parse_labels(own, options), are_classes
         # The cases may all be among people that the data lacks.
         has_cases = 2 in map(with_point, set(cells))
-        return plink_labels(own, options, has_cases or "PAT" in self.names), groups
+        return plink_labels(own, options, has_cases or "PAT" in self.names), are_classes
 
     def _label_column(self, options: Options) -> int:
         if options.label is not None:
             return require_column(self.names, len(self.names), options.label)
-        others = [j for j in self.others if j != self.find(options.groups)]
+        others = [j for j in self.others if j not in self.groupings(options).values()]
         others = [j for j in others if self.names[j] and not id_like(self.names[j])] or others
         others = [j for j in label_like(self.names) if j in others] or others
         if not others:
             raise ValueError("The labels file has the sample IDs, but no column of labels.")
         if len(others) > 1:
             listed = some((self.names[j] or j + 1 for j in others), 40)
-            raise ValueError(f"It has the columns {listed}. Choose one with --label (label=).")
+            raise ValueError(
+                f"It has the columns {listed}. Choose one with --label (label=), or for survival"
+                " two, with --time and --event."
+            )
         return others[0]
 
     def label_names(self, options: Options) -> list[str]:
         """The names under which the data may hold these labels, and these groups, too."""
-        groups = [] if (j := self.find(options.groups)) is None else [self.names[j]]
+        groups = [self.names[j] for j in self.groupings(options).values()]
         # R calls a nameless vector x.
         names = [n for n in self.names if len(n) > 2 and not id_like(n) and n not in groups]
-        if options.label is not None:
-            return [str(options.label), *groups]
+        if options.outcome_columns:
+            return [*map(str, options.outcome_columns), *groups]
         return groups if len(names) > 2 or label_like(names) else names + groups
 
 
@@ -100,7 +129,7 @@ def read_sample_table(location: Location, encoding: str | None, matrix: Any) -> 
     ids = set(map(str.casefold, given))
     if location.suffix == ".cls":
         with location.text(encoding) as file:
-            return _of_columns([""], [read_cls(file)])
+            return replace(_of_columns([""], [read_cls(file)]), holds_classes=True)
     if location.suffix == ".npy":
         with location.open() as binary, parsing("NumPy"):
             return _of_columns([""], [as_cells(np.load(binary).ravel())])
@@ -139,7 +168,7 @@ def _read_text(location: Location, options: Options, ids: set[str], matrix: Any)
     names = layout.names or [""] * layout.width
     others = [j for j in range(layout.width) if j not in reader.void]
     if matrix is None or len(others) > 1:
-        return SampleTable(names, column, others)
+        return SampleTable(names, column, others, separator=reader.separator)
     # With one entry a line, their count tells whether the first is a header.
     first, *rest = list(filter(None, names)) + column(others[0]).tolist()
     if (id_like(first) or label_like([first]) or len(rest) == len(matrix)) and first not in rest:

@@ -15,13 +15,13 @@ import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from distsel._credentials import hiding_credentials
-from distsel.data import VARIANT_FIELDS, ColumnSource, FeatureMatrix, as_matrix
+from distsel.data import VARIANT_FIELDS, ColumnSource, FeatureMatrix, as_matrix, is_survival
 from distsel.engine import Progress, ProgressBar, in_order, missing_in, panels, smallest_dtype
-from distsel.identity import align_labels
 from distsel.io._atomic import exists_error, staged
+from distsel.io._contents import Options
 from distsel.io._location import Location
-from distsel.io._open import open_matrix
-from distsel.io.formats._zarr import FORMAT_VERSION, MARKER, zarr_store
+from distsel.io._open import open_matrix, set_labels
+from distsel.io.formats._zarr import MARKER, zarr_store
 
 # Large enough to hide zarr's cost per chunk, small enough that one column is cheap to read.
 _CHUNK_BYTES = 8 * 2**20
@@ -51,6 +51,7 @@ def write_matrix(
     X : FeatureMatrix, or NumPy, SciPy sparse, pandas, Dask or zarr array
     labels, feature_names, sample_ids : array-like, optional
         By default, those that `X` has. Labels in a Series or dict are matched by sample ID.
+        Survival is a structured array or a DataFrame of "event" and "time".
     dtype : "smallest", "float32" or "float64", optional
         By default, that of `X`. "smallest" is the smallest that holds every value exactly.
     overwrite : bool, default=False
@@ -67,8 +68,11 @@ def write_matrix(
         sample_ids=given.sample_ids if sample_ids is None else sample_ids,
         family_ids=given.family_ids if sample_ids is None else None,
         variants=given.variants,
+        labels=given.labels,
+        labels_are_classes=given.labels_are_classes,
     )
-    matrix.labels = given.labels if labels is None else align_labels(labels, matrix)
+    if labels is not None:
+        set_labels(matrix, Options(labels=labels))
     source = matrix.source
     if 0 in matrix.shape:
         raise ValueError(f"There is nothing to write: the matrix has shape {matrix.shape}.")
@@ -87,14 +91,18 @@ def write_matrix(
             done, n_missing = done + cells, n_missing + missing
             if bar:
                 bar.show(Progress(done, source.shape[0] * source.shape[1]))
-        names = ("labels", "feature_names", "sample_ids", "family_ids")
-        vectors = {name: v for name in names if (v := getattr(matrix, name)) is not None}
-        if matrix.variants is not None:
-            vectors |= {f"variant_{name}": matrix.variants[name] for name in VARIANT_FIELDS}
+        vectors = _vectors(matrix)
         for name, vector in vectors.items():
             _write_vector(group, name, _storable(vector))
-        about = {"format": FORMAT_VERSION, "id": uuid.uuid4().hex, "members": ["X", *vectors]}
-        group.attrs[MARKER] = about | {"missing": source.missing, "missing_cells": n_missing}
+        group.attrs[MARKER] = {
+            # Releases that read only format 1 would overlook survival, and can read all else.
+            "format": 2 if "event" in vectors else 1,
+            "id": uuid.uuid4().hex,
+            "members": ["X", *vectors],
+            "missing": source.missing,
+            "missing_cells": n_missing,
+            "labels_are_classes": matrix.labels_are_classes,
+        }
     return open_matrix(path, storage_options=storage_options)
 
 
@@ -119,6 +127,18 @@ def check_store_path(path: str | PathLike[str], overwrite: bool, storage_options
             )
         if not overwrite:
             raise exists_error(location)
+
+
+def _vectors(matrix: FeatureMatrix) -> dict[str, np.ndarray]:
+    """The members of a store, other than the matrix."""
+    names = ("labels", "feature_names", "sample_ids", "family_ids")
+    vectors = {name: v for name in names if (v := getattr(matrix, name)) is not None}
+    if "labels" in vectors and is_survival(vectors["labels"]):
+        labels = vectors.pop("labels")
+        vectors |= {"time": labels["time"], "event": labels["event"]}
+    if matrix.variants is not None:
+        vectors |= {f"variant_{name}": matrix.variants[name] for name in VARIANT_FIELDS}
+    return vectors
 
 
 def _stored_dtype(source: ColumnSource, asked: Any) -> np.dtype:

@@ -24,10 +24,10 @@ def prepare(model: Any, ax: Any) -> Any:
     return ax
 
 
-def literal(text: object) -> str:
+def literal(text: object, longest: int = _LONGEST_LABEL) -> str:
     """A user's text, shortened, and kept from being read as a formula."""
     text = " ".join(str(text).split())
-    text = text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    text = text if len(text) <= longest else text[: longest - 1] + "…"
     return text.replace("$", r"\$")
 
 

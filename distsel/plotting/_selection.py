@@ -10,7 +10,7 @@ from distsel.plotting._axes import BLUE, GREY, ORANGE, bars, feature_names, prep
 
 
 def plot_accuracy(selector: Any, ax: Any = None, *, chosen: int | None = None) -> Any:
-    """A `ForwardSVMSelectorCV`'s score against the number of features, ± one standard error.
+    """A cross-validated selector's score against the number of features, ± one standard error.
 
     A line marks `chosen`, which is by default the selector's own choice.
     """
@@ -21,14 +21,26 @@ def plot_accuracy(selector: Any, ax: Any = None, *, chosen: int | None = None) -
     ax.plot(sizes, mean, color=BLUE, marker=".")
     chosen = chosen or selector.n_features_
     ax.axvline(chosen, color=ORANGE, label=f"chosen: {chosen}")
-    measure = selector.scoring if isinstance(selector.scoring, str) else "score"
-    if selector.scoring is None:
-        measure = "balanced accuracy"
-        ax.axhline(1 / len(selector.classes_), color=GREY, linestyle=":", label="chance")
+    measure, chance = _measure(selector)
+    if chance is not None:
+        ax.axhline(chance, color=GREY, linestyle=":", label="chance")
     ax.set(xlabel="number of features", ylabel=f"cross-validated {measure}")
     whole_numbers(ax.xaxis)
     ax.legend(frameon=False)
     return ax
+
+
+def _measure(selector: Any) -> tuple[str, float | None]:
+    """What a selector's folds were scored by, and what chance gives if that is known."""
+    if selector.scoring is not None:
+        return selector.scoring if isinstance(selector.scoring, str) else "score", None
+    if hasattr(selector, "predict_survival"):
+        return "concordance", 0.5
+    if not hasattr(selector, "classes_"):
+        return "R²", 0
+    if hasattr(selector, "kernel"):
+        return "balanced accuracy", 1 / len(selector.classes_)
+    return "negative log loss", None
 
 
 def plot_stability(selector: Any, ax: Any = None, *, top: int = 20) -> Any:

@@ -8,6 +8,8 @@ import numpy as np
 
 from distsel.plotting._axes import BLUE, ORANGE, bars, feature_names, literal, prepare
 
+_LONGEST_SIDE = 14
+
 
 def plot_feature_weights(model: Any, ax: Any = None, *, top: int = 20) -> Any:
     """A linear selector's most important picks, or a `StumpBoostClassifier`'s.
@@ -21,12 +23,29 @@ def plot_feature_weights(model: Any, ax: Any = None, *, top: int = 20) -> Any:
         bars(ax, feature_names(model, shown), shares[shown], BLUE, "share of all votes")
         return ax
     shown, weights = model.selected_[:top], model.weights_[:top]
-    label = "weight per standard deviation"
-    if len(model.classes_) == 2:
-        label += "\n← {}  |  {} →".format(*map(literal, model.classes_))
-    bars(ax, feature_names(model, shown), weights, np.where(weights > 0, BLUE, ORANGE), label)
-    ax.axvline(0, color="black", linewidth=0.8)
+    sides = list(getattr(model, "classes_", ["lower", "higher"]))
+    if hasattr(model, "predict_survival"):
+        sides = ["lower risk", "higher risk"]
+    if getattr(model, "positive_class_", None) == sides[0]:
+        sides, weights = sides[::-1], -weights
+    signed_bars(ax, feature_names(model, shown), weights, sides if len(sides) == 2 else None)
     return ax
+
+
+def signed_bars(ax: Any, names: list[str], weights: np.ndarray, sides: list[Any] | None) -> None:
+    """Weights, under a key that says what each side of zero points to."""
+    bars(ax, names, weights, np.where(weights > 0, BLUE, ORANGE), "weight per standard deviation")
+    ax.axvline(0, color="black", linewidth=0.8)
+    if sides is None:
+        return
+    # With zero in the middle, each half of the key has room.
+    reach = max(map(abs, ax.get_xlim()))
+    ax.set_xlim(-reach, reach)
+    left, right = (literal(side, _LONGEST_SIDE) for side in sides)
+    for text, align, color in ((f"← {left} ", "right", ORANGE), (f" {right} →", "left", BLUE)):
+        ax.text(
+            0, 1.01, text, ha=align, va="bottom", color=color, transform=ax.get_xaxis_transform()
+        )
 
 
 def plot_kernel_weights(model: Any, ax: Any = None, *, top: int = 20, groups: bool = False) -> Any:

@@ -34,7 +34,6 @@ def render_report(
     return template.from_string(source).render(
         analysis=analysis,
         picks=analysis.picks(),
-        classes=analysis.selector.classes_.tolist(),
         data=data,
         command=command,
         versions=versions | {name: metadata.version(name) for name in _LIBRARIES},
@@ -53,7 +52,7 @@ def _figures(analysis: Analysis) -> dict[str, str]:
             chosen = None if analysis.validation is selector else selector.n_features_to_select
             plotting.plot_accuracy(analysis.validation, ax, chosen=chosen)
 
-        figures["Accuracy against the number of features"] = _picture(accuracy)
+        figures["The score against the number of features"] = _picture(accuracy)
     if analysis.stability:
         figures["The most stable features"] = _picture(
             lambda ax: plotting.plot_stability(analysis.stability, ax, top=15)

@@ -53,7 +53,7 @@ def test_a_libsvm_file_of_another_width_is_matched_by_index(run, tmp_path):
     (tmp_path / "train").write_text("1 0:1 5:2\n1 0:2 5:3\n-1 1:2\n-1 0:1 1:3\n")
     (tmp_path / "new").write_text("-1 1:3\n")
     run("fit lda train --out model")
-    assert run("predict model new") == "sample,prediction\n1,-1\n"
+    assert run("predict model new").startswith("sample,prediction,score,probability_1\n1,-1,-")
 
 
 @pytest.mark.parametrize(

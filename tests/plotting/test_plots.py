@@ -43,7 +43,9 @@ def test_stability_shows_frequencies_by_name(ax):
 def test_feature_weights_go_with_their_names(ax):
     selector = distsel.ForwardSVMSelector(4).fit(X, y)
     weights = zip(
-        selector.get_feature_names_out(), selector.coef_[0] * selector.scale_, strict=True
+        selector.get_feature_names_out(),
+        selector.coef_[0, selector.get_support()] * selector.scale_,
+        strict=True,
     )
     assert bars(plotting.plot_feature_weights(selector, ax)) == dict(weights)
 

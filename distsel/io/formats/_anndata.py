@@ -19,6 +19,7 @@ from distsel.data import (
 )
 from distsel.engine import spool_array, spool_compressed_rows
 from distsel.io._contents import Contents, Options, oriented, require
+from distsel.io._labels import is_categorical
 from distsel.io._location import Location, parsing
 from distsel.io.formats._tenx import read_tenx_hdf5
 from distsel.io.tables._roles import find_column, only_label
@@ -45,7 +46,8 @@ def read_anndata_object(data: Any, options: Options) -> Contents:
     features, samples = (holder.var, data.obs)[:: -1 if options.features_in_rows else 1]
     columns = {str(title): column.to_numpy for title, column in samples.items()}
     matrix = oriented(source, options, features.index, samples.index)
-    return Contents(matrix, columns, only_label(list(columns)))
+    categorical = {str(title) for title, column in samples.items() if is_categorical(column)}
+    return Contents(matrix, columns, only_label(list(columns)), categorical=categorical)
 
 
 def is_anndata(root: Any) -> bool:
@@ -64,14 +66,17 @@ def read_anndata(root: Any, options: Options) -> Contents:
         samples, features = features, samples
     names = _column_names(root[samples])
     columns: dict[str, Any] = {name: partial(_column, root, samples, name) for name in names}
-    label = only_label(names)
+    label, categorical = only_label(names), set()
     with parsing("AnnData"):
         # An HDF5 file is closed by the time that these are asked for.
-        for name in filter(None, (options.label, options.groups, options.id, label)):
+        for name in filter(None, (*options.sample_columns, options.id, label)):
             if (j := find_column(names, len(names), name)) is not None:
                 columns[names[j]] = _column(root, samples, names[j])
+                if _categories(root, samples, names[j]) is not None:
+                    categorical.add(str(names[j]))
         indexes = _index(root, features), _index(root, samples)
-        return Contents(oriented(matrix_source(root[path]), options, *indexes), columns, label)
+        matrix = oriented(matrix_source(root[path]), options, *indexes)
+    return Contents(matrix, columns, label, categorical=categorical)
 
 
 def _no_matrix(wanted: str, matrices: list[str]) -> ValueError:
@@ -107,16 +112,25 @@ def _index(root: Any, table: str) -> np.ndarray:
     return _column(root, table, name)
 
 
+def _node(root: Any, table: str, name: str) -> Any:
+    return (root[table][...] if hasattr(root[table], "dtype") else root[table])[name]
+
+
+def _categories(root: Any, table: str, name: str) -> Any:
+    """What a column's codes stand for, or None if it is not categorical."""
+    if not hasattr(node := _node(root, table, name), "shape"):
+        return node.get("categories")
+    older = (f"{table}/__categories/{name}", f"uns/{name}_categories")
+    return next((root[path] for path in older if path in root and node.dtype.kind in "iu"), None)
+
+
 def _column(root: Any, table: str, name: str) -> np.ndarray:
-    node = (root[table][...] if hasattr(root[table], "dtype") else root[table])[name]
-    if not hasattr(node, "shape"):
-        if "mask" in node:
-            return np.where(node["mask"][:], np.array(None), _values(node["values"]))
-        return _decode(node["codes"], node["categories"])
-    for older in (f"{table}/__categories/{name}", f"uns/{name}_categories"):
-        if older in root and node.dtype.kind in "iu":
-            return _decode(node, root[older])
-    return _values(node)
+    node = _node(root, table, name)
+    if (categories := _categories(root, table, name)) is not None:
+        return _decode(node if hasattr(node, "shape") else node["codes"], categories)
+    if hasattr(node, "shape"):
+        return _values(node)
+    return np.where(node["mask"][:], np.array(None), _values(node["values"]))
 
 
 def _decode(codes: Any, categories: Any) -> np.ndarray:

@@ -57,7 +57,7 @@ def read_arff(file: IO[str], options: Options) -> Contents:
         counted = (line for line, _ in zip(chain(head, lines), counter, strict=False))
         loaded = arff.load(counted, encode_nominal=True, return_type=form)
     names, kinds = (list(part) for part in zip(*loaded["attributes"], strict=True))
-    is_class = options.label is None and isinstance(kinds[-1], list)
+    is_class = not options.outcome_columns and isinstance(kinds[-1], list)
     if is_class and names[-1] not in map(_attribute, options.features or ()):
         options = replace(options, label=names[-1], files=())
     options = replace(options, features=None, features_in_rows=False)
@@ -81,6 +81,7 @@ def read_arff(file: IO[str], options: Options) -> Contents:
     features = [names[j] if code < 0 else f"{names[j]}={kinds[j][code]}" for j, code in outputs]
     flat = replace(roles, free=np.ones(len(features), dtype=bool))
     contents = assemble(pieces(), features, flat, options)
+    contents.categorical = {name for name, j in roles.kept.items() if isinstance(kinds[j], list)}
     contents.notes += [*notes, *(f"Left out {names[j]!r}: a date." for j in dates)]
     return contents
 

@@ -65,7 +65,7 @@ def _readable(
 ) -> dict[str, Any]:
     """The arrays, and the fields of any structs. One that we never need may be unreadable."""
     arrays: dict[str, Any] = {}
-    asked = (options.array, options.label, options.groups, options.id)
+    asked = (options.array, options.id, *options.sample_columns)
     for name in names:
         try:
             value = read(name)
@@ -126,6 +126,7 @@ def _from_arrays(arrays: dict[str, Any], options: Options, first_code: int) -> C
         contents.label = list(vectors)[found[0]]
     if "class_names" in vectors and (label := contents.label or options.label) in vectors:
         vectors[label] = _named_classes(vectors[label], vectors.pop("class_names"), first_code)
+        contents.categorical.add(str(label))
     return contents
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from distsel.data import as_matrix, is_instance
 from distsel.io._contents import Contents, Options, oriented
-from distsel.io._labels import stored_labels
+from distsel.io._labels import labelled_contents
 from distsel.io._location import Location, read_line
 
 _ARFF, _LIBSVM = "formats._arff:read_arff", "formats._libsvm:read_libsvm"
@@ -82,8 +82,7 @@ def read_object(source: Any, options: Options) -> Contents:
     matrix = as_matrix(source)
     if options.features_in_rows:
         return Contents(oriented(matrix.source, options, matrix.sample_ids, matrix.feature_names))
-    columns = {} if matrix.labels is None else {"labels": matrix.labels}
-    return Contents(matrix, columns, next(iter(columns), None), stored_labels)
+    return labelled_contents(matrix, {}, matrix.labels, matrix.labels_are_classes)
 
 
 def _folder_reader(folder: Location) -> str:

@@ -15,6 +15,7 @@ import pandas as pd
 from distsel._messages import some
 from distsel.data import compact, holds_numbers, index_ids, may_be_row_numbers
 from distsel.io._contents import Contents, Options
+from distsel.io._labels import is_categorical
 from distsel.io._location import Location, parsing
 from distsel.io.tables._numbers import as_cells
 from distsel.io.tables._roles import assign_roles, id_like, label_like
@@ -70,7 +71,7 @@ def _partition_keys(path: str) -> Iterator[tuple[str, Any]]:
 def is_table(frame: pd.DataFrame, options: Options) -> bool:
     """Whether some columns are no features. If all are, the frame is used where it lies."""
     names = [name for name in frame.columns.tolist() if isinstance(name, str)]
-    named = options.id or options.drop or options.keep or options.label or options.groups
+    named = options.id or options.drop or options.keep or options.sample_columns
     return bool(named or label_like(names) or (options.id is None and any(map(id_like, names))))
 
 
@@ -113,6 +114,8 @@ def _read_frames(frames: Iterator[pd.DataFrame], options: Options) -> Contents:
     pieces = (parse(rows(f), _FrameRows.numbers, roles, options) for f in chain([first], frames))
     contents = assemble(pieces, names, roles, options)
     refuse_hidden_ids(contents, names, roles, options)
+    kept = {name: first.iloc[:, j] for name, j in roles.kept.items() if j < width}
+    contents.categorical = {name for name, column in kept.items() if is_categorical(column)}
     # Row numbers serve only where no column has IDs, and not if each file has its own.
     if roles.id in (None, width) and options.id is None and not contents.features_in_rows:
         index = indexes[0].append(indexes[1:])

@@ -7,14 +7,22 @@ from typing import Any
 import zarr
 from zarr.storage import FsspecStore, LocalStore
 
-from distsel.data import VARIANT_FIELDS, StoreError, as_matrix, as_vector, make_variants, pinned
+from distsel.data import (
+    VARIANT_FIELDS,
+    StoreError,
+    as_matrix,
+    as_vector,
+    make_variants,
+    pinned,
+    survival_labels,
+)
 from distsel.io._contents import Contents, Options, oriented
-from distsel.io._labels import stored_labels
+from distsel.io._labels import labelled_contents
 from distsel.io._location import Location
 from distsel.io.formats._anndata import is_anndata, matrix_source, read_anndata
 from distsel.io.formats._genotypes import read_vcf_zarr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MARKER = "distsel"
 _BESIDE = ("labels", "feature_names", "sample_ids")
 
@@ -46,21 +54,22 @@ def read_zarr(location: Location, options: Options) -> Contents:
 
 def read_node(node: Any, options: Options) -> Contents:
     """The matrix in a zarr array or group, with any labels and names that lie beside it."""
-    array = options.array
+    array, about = options.array, {}
     if isinstance(node, zarr.Array):
         if array is not None:
             raise ValueError(f"array={array!r} was given, but the store is a single array.")
         return Contents(oriented(as_matrix(node).source, options))
     if MARKER in node.attrs and array in (None, "X"):
         node, source = _open_ours(node)
-        names = [name for name in node.attrs[MARKER]["members"] if name != "X"]
+        about = node.attrs[MARKER]
+        names = [name for name in about["members"] if name != "X"]
     elif array in (None, "call_genotype") and "call_genotype" in node:
         return read_vcf_zarr(node)
     elif is_anndata(node):
         return read_anndata(pinned(node), options)
     else:
         source = as_matrix(_only_matrix(node, array)).source
-        names = [*_BESIDE, *(str(name) for name in (options.label, options.groups) if name)]
+        names = [*_BESIDE, *map(str, options.sample_columns)]
     beside = {name: as_vector(v) for name in names if isinstance(v := node.get(name), zarr.Array)}
     features, samples = beside.pop("feature_names", None), beside.pop("sample_ids", None)
     matrix = oriented(source, options, features, samples)
@@ -71,7 +80,10 @@ def read_node(node: Any, options: Options) -> Contents:
     for vector in beside.values():
         if vector.dtype == object:
             vector[vector == ""] = None
-    return Contents(matrix, beside, "labels" if "labels" in beside else None, stored_labels)
+    labels = beside.get("labels")
+    if about and "event" in beside:
+        labels = survival_labels(beside["event"], beside["time"])
+    return labelled_contents(matrix, beside, labels, about.get("labels_are_classes", False))
 
 
 def _open_ours(group: Any) -> tuple[Any, Any]:

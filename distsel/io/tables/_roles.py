@@ -88,6 +88,11 @@ def only_label(names: Sequence[str]) -> str | None:
     return names[found[0]] if len(found := label_like(names)) == 1 else None
 
 
+def names_classes(name: str) -> bool:
+    """Whether a column's name says that it holds classes. A "label" may be any number."""
+    return bool(re.fullmatch(r"class(es|[ _.]?labels?)?|gnd", name, re.I))
+
+
 def is_id(name: str) -> bool:
     return bool(_ID.fullmatch(name))
 
@@ -101,7 +106,7 @@ def heads_a_column(cell: str, options: Options) -> bool:
     if options.features_in_rows and _LABEL.fullmatch(cell):
         return False
     named = [options.id, *options.drop]
-    named += [] if options.features_in_rows else [options.label, options.groups]
+    named += [] if options.features_in_rows else options.sample_columns
     given = cell.casefold() in (str(name).casefold() for name in named if name)
     return given or id_like(cell) or (len(cell) > 1 and bool(_LABEL.fullmatch(cell)))
 
@@ -164,12 +169,12 @@ def fitting(
 def _set_aside(
     roles: Roles, names: Sequence[str] | None, options: Options, holds_names: Callable[[int], bool]
 ) -> None:
-    """Take the labels and the groups out of the measurements."""
+    """Take the labels, the groups and their like out of the measurements."""
     free = roles.free
     # Of several files, one is enough to have the column.
     find = find_column if len(options.files) > 1 else require_column
-    for wanted in (options.label, options.groups):
-        if wanted is not None and (column := find(names, len(free), wanted)) is not None:
+    for wanted in options.sample_columns:
+        if (column := find(names, len(free), wanted)) is not None:
             roles.kept[str(wanted)], free[column] = column, False
     if names is None:
         return
@@ -181,13 +186,14 @@ def _set_aside(
     if options.label is None:
         needed = set(options.features or ())
         found = [j for j in label_like(names) if free[j] and names[j] not in needed]
-        if len(found) > 1 and options.labels is None and options.features is None:
+        has_others = options.labels is not None or options.time is not None
+        if len(found) > 1 and not has_others and options.features is None:
             raise ValueError(
                 f"Each of the columns {some(names[j] for j in found)} may hold the labels. Choose"
                 " one with --label (label=), and leave out any that gives it away with --drop."
             )
         free[found] = False
-        if found and options.labels is not None:
+        if found and has_others:
             roles.notes.append(f"Left out {some(names[j] for j in found)}: labels, not features.")
         elif len(found) == 1:
             roles.label = names[found[0]]

@@ -39,8 +39,8 @@ def parse(rows: Any, numbers: Callable[..., np.ndarray], roles: Roles, options: 
     numeric = np.ones(len(rows), dtype=bool)
     if options.features_in_rows:
         ids = list(map(str, ids))
-        named = (options.label, options.groups, *options.not_features)
-        found = [find_column(ids, 0, name) for name in named if name is not None]
+        named = (*options.sample_columns, *options.not_features)
+        found = [find_column(ids, 0, name) for name in named]
         if options.label is None:
             found += [row for row in label_like(ids) if len(ids[row]) > 1]
         for row in found:
@@ -93,8 +93,9 @@ def text_columns_error(titles: Sequence[str], example: str) -> ValueError:
     distinct = list(dict.fromkeys(titles))
     return ValueError(
         f"Text where numbers should be, in column{'s' * (len(distinct) > 1)} {some(distinct)}"
-        f" ({example}). Name the labels with --label and the IDs with --id, and leave out other"
-        " columns with --drop or --keep (in Python: label=, id=, drop=, keep=)."
+        f" ({example}). Name the labels with --label (or --time and --event) and the IDs with"
+        " --id, and leave out other columns with --drop or --keep (in Python: label=, id=, drop=,"
+        " keep=)."
     )
 
 

@@ -31,12 +31,15 @@ def read_table(location: Location, options: Options) -> Contents:
         if known and known.layout.features_in_rows and options.features_in_rows is None:
             options = replace(options, features_in_rows=True)
         roles = _assign_roles(table, options)
-        numbers = partial(_numbers, layout, _notation(table, roles, options))
+        notation = _notation(table, roles, options)
+        numbers = partial(_numbers, layout, notation)
         pieces = table.map(lambda cells: parse(cells, numbers, roles, options))
         contents = assemble(pieces, layout.names, roles, options)
     contents.tidy = parse_labels
+    decimal = notation.decimal if notation.certain else None
+    contents.marks = {"separator": table.separator, "decimal": decimal}
     if known:
-        _add_what_the_layout_says(contents, known, roles)
+        _add_what_the_layout_says(contents, known, roles, options)
         return contents
     refuse_hidden_ids(contents, layout.names, roles, options)
     if layout.names is None:
@@ -85,7 +88,9 @@ def _notation(table: TableReader, roles: Roles, options: Options) -> Notation:
     return Notation(*mark, options.missing)
 
 
-def _add_what_the_layout_says(contents: Contents, known: Match, roles: Roles) -> None:
+def _add_what_the_layout_says(
+    contents: Contents, known: Match, roles: Roles, options: Options
+) -> None:
     contents.notes.insert(0, f"Read as {known.layout.name}.")
     for name, row in known.annotations.items():
         cells = [row[j] if j < len(row) else "" for j in roles.numbers.tolist()]
@@ -96,6 +101,7 @@ def _add_what_the_layout_says(contents: Contents, known: Match, roles: Roles) ->
         warnings.warn(f"{message} Is it cut short?", stacklevel=2)
     if known.layout is PLINK:
         contents.tidy = partial(plink_labels, zero_is_unknown=known.n_leading > 4)
+        contents.marks["missing"] = [*options.missing, *PLINK_MISSING]
 
 
 def _numbers(layout: Layout, notation: Notation, cells: Cells, columns: np.ndarray) -> np.ndarray:

@@ -1,0 +1,86 @@
+"""Which model suits an outcome, and which of its classes is the positive one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from distsel._messages import some
+from distsel.data import MOST_NUMBERED_CLASSES, FeatureMatrix, is_missing, label_kind
+from distsel.io import is_number
+from distsel.selectors import selector_classes, usual_model
+
+_OUTCOMES = {"svm": "classes", "logistic": "classes", "linear": "numbers", "cox": "survival"}
+_ASK = "Say which, with --model (model=): linear for a number, or svm or logistic for classes."
+
+
+def choose_model(matrix: FeatureMatrix, model: str = "auto", options: Iterable[str] = ()) -> str:
+    """The model for the matrix's labels, which must suit them and take all of these options."""
+    if matrix.labels is None:
+        raise ValueError("The matrix has no labels.")
+    kind, options = label_kind(matrix.labels, matrix.labels_are_classes), set(options)
+    if model == "auto":
+        _refuse_doubtful(matrix.labels[~is_missing(matrix.labels)], kind)
+        model = usual_model(matrix.labels)
+        # The hinge overlooks rare variants, however strong their effect.
+        if model == "svm" and matrix.variants is not None and not _foreign(options, "logistic"):
+            model = "logistic"
+    elif model not in _OUTCOMES:
+        raise ValueError(f"model must be 'auto' or one of {some(_OUTCOMES)}, not {model!r}.")
+    elif model == "cox" and kind != "survival":
+        raise ValueError("The cox model needs survival. Name its columns with --time and --event.")
+    elif kind in ("numbers", "survival") and _OUTCOMES[model] != kind:
+        suited = "linear" if kind == "numbers" else "cox"
+        raise ValueError(
+            f"The {model} model predicts {_OUTCOMES[model]}, but the labels are {kind}. Use the"
+            f" {suited} model, or other labels."
+        )
+    if foreign := _foreign(options, model):
+        raise ValueError(f"The option {foreign[0]!r} does not apply to the {model} model.")
+    return model
+
+
+def _foreign(options: set[str], model: str) -> list[str]:
+    own = {"classes": ["positive"], "survival": ["strata"]}.get(_OUTCOMES[model], [])
+    return sorted(options.difference(own, selector_classes(model)[0]().get_params()))
+
+
+def _refuse_doubtful(labels: np.ndarray, kind: str) -> None:
+    distinct = list(dict.fromkeys(labels.tolist()))
+    if kind == "whole numbers":
+        raise ValueError(
+            f"The labels are {len(distinct):,} distinct whole numbers, from {min(distinct):g} to"
+            f" {max(distinct):g}, which may be amounts or classes. {_ASK}"
+        )
+    texts = [label for label in distinct if isinstance(label, str)]
+    words = [text for text in texts if not is_number(text)]
+    # One cell such as ">89" makes text of a column of ages. Text of whole numbers alone is classes.
+    is_measured = words or not all(text.isdecimal() for text in texts)
+    if is_measured and len(texts) - len(words) > max(MOST_NUMBERED_CLASSES, len(words)):
+        but = f" but for {some(words)}, which --missing can name" if words else ", held as text"
+        raise ValueError(f"The labels are numbers{but}. They may be amounts or classes. {_ASK}")
+
+
+def find_class(classes: np.ndarray, name: Any) -> int | None:
+    """The position of a class, which a user or another file may spell as text."""
+    for spell in (_spelling, lambda label: _spelling(label).casefold()):
+        if (wanted := spell(name)) in (known := list(map(spell, classes.tolist()))):
+            return known.index(wanted)
+    return None
+
+
+def _spelling(label: Any) -> str:
+    return str(label).removesuffix(".0")
+
+
+def positive_class(classes: np.ndarray, name: Any = None) -> int | None:
+    """The position of the class that scores point to: by default the second. None if many."""
+    if name is None:
+        return 1 if len(classes) == 2 else None
+    if len(classes) != 2:
+        raise ValueError(f"A positive class is one of two, but there are {len(classes)} classes.")
+    if (code := find_class(classes, name)) is None:
+        raise ValueError(f"There is no class {str(name)!r}. The classes are {some(classes)}.")
+    return code

@@ -1,0 +1,193 @@
+"""`select` and `predict` for classes, numbers and survival."""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import r2_score, roc_auc_score
+
+import distsel
+from distsel.report import analyze
+from tests.identity.cohorts import write_bed
+from tests.model_files import examples
+
+RNG = np.random.default_rng(0)
+GENES = pd.DataFrame(RNG.normal(size=(300, 40)).round(3)).add_prefix("g").rename("s{}".format)
+LINK = (1.5 * GENES.g3 - GENES.g7).to_numpy()
+NOISY = LINK + RNG.normal(0, 0.5, 300)
+SITE = np.array(["Oslo", "Rome"])[np.arange(300) % 2]
+LIFE = RNG.exponential(np.exp(-LINK)) * np.where(SITE == "Oslo", 1, 20)
+END = RNG.exponential(30, 300)
+OUTCOMES = {
+    "classes": {"y": np.where(NOISY > 0, "case", "control")},
+    "numbers": {"y": NOISY},
+    "ages": {"y": (50 + 5 * NOISY).round().astype(int)},
+    "survival": {"months": np.minimum(LIFE, END), "status": np.where(LIFE < END, "dead", "alive")},
+}
+SURVIVAL = "--time months --event status"
+
+
+@pytest.fixture
+def run(command):
+    for name, columns in OUTCOMES.items():
+        GENES.assign(**columns).to_csv(f"{name}.csv")
+    GENES.to_csv("new.csv")
+    return command
+
+
+def table(text):
+    return pd.read_csv(io.StringIO(text), index_col="sample")
+
+
+@pytest.mark.parametrize(
+    ("line", "model", "sign"),
+    [
+        ("classes.csv", "svm", -1),
+        ("classes.csv --model logistic --positive case", "logistic", 1),
+        ("numbers.csv", "linear", 1),
+        ("ages.csv --model linear", "linear", 1),
+        (f"survival.csv {SURVIVAL}", "cox", 1),
+    ],
+)
+def test_each_outcome_gets_its_model_and_the_planted_features(run, line, model, sign):
+    answer = json.loads(run(f"select {line} --max-features 5 --out results --json"))
+    assert (answer["model"], answer["features"][:2], answer["signal"]) == (
+        model,
+        ["g3", "g7"],
+        True,
+    )
+    assert np.sign(answer["weights"][:2]).tolist() == [sign, -sign]
+    assert_allclose(pd.read_csv("results/features.csv").weight, answer["weights"])
+    assert ("classes" in answer) == (model in ("svm", "logistic"))
+    predicted = table(run("predict results new.csv"))
+    column = {"linear": "prediction", "cox": "risk"}.get(model, "score")
+    assert sign * np.corrcoef(predicted[column], LINK)[0, 1] > 0.95
+
+
+def test_numbers_are_predicted_in_their_own_unit(run):
+    run("select ages.csv --model linear -k 2 --out results")
+    assert "a number from" in run.said
+    assert r2_score(OUTCOMES["ages"]["y"], table(run("predict results new.csv")).prediction) > 0.85
+
+
+def test_the_positive_class_is_saved_and_can_be_changed(run):
+    run("select classes.csv -k 2 --positive CASE --out results")
+    case = table(run("predict results new.csv"))
+    control = table(run("predict results new.csv --positive control"))
+    is_case = OUTCOMES["classes"]["y"] == "case"
+    assert roc_auc_score(is_case, case.score) == roc_auc_score(is_case, case.probability_case) > 0.9
+    assert case.probability_case.mean() == pytest.approx(is_case.mean(), abs=0.03)
+    assert_allclose(control.score, -case.score)
+    assert_allclose(control.probability_control, 1 - case.probability_case, atol=1e-12)
+    assert control.prediction.equals(case.prediction)
+
+
+@pytest.mark.parametrize("line", ["select", "select --model logistic", "fit lda", "fit boost"])
+def test_each_of_many_classes_gets_a_score_and_a_probability(run, line):
+    kinds = np.array(["a", "b", "c"])[GENES[["g0", "g1", "g2"]].to_numpy().argmax(axis=1)]
+    GENES.assign(y=kinds).to_csv("three.csv")
+    run(f"{line} three.csv --out model {'-k 3' * ('select' in line)}")
+    predicted = table(run("predict model new.csv"))
+    assert_allclose(predicted.filter(like="probability_").sum(axis=1), 1)
+    for name in "abc":
+        for column in (f"score_{name}", f"probability_{name}"):
+            assert roc_auc_score(kinds == name, predicted[column]) > 0.8
+    run("predict model new.csv --positive a", 1)
+    assert "one of two" in run.said
+
+
+def test_survival_is_given_at_the_named_times_for_each_stratum(run):
+    frame = GENES.assign(**OUTCOMES["survival"], site=SITE)
+    frame.iloc[0, -1] = frame.iloc[1, -2] = None
+    frame.to_csv("sites.csv")
+    run(f"select sites.csv {SURVIVAL} --strata site -k 2 --out results")
+    assert "1 without a label" in run.said
+    assert "1 without a stratum" in run.said
+    GENES.assign(site=SITE).to_csv("new.csv")
+    predicted = table(
+        run("predict results new.csv --strata site --survival-at 0.5 --survival-at 4")
+    )
+    for time in (0.5, 4):
+        truth = np.exp(-time * np.exp(LINK) / np.where(SITE == "Oslo", 1, 20))
+        assert np.abs(predicted[f"survival_{time}"] - truth).mean() < 0.06
+    run("predict results new.csv --survival-at 4", 1)
+    assert "strata" in run.said
+
+
+def test_genotypes_get_the_logistic_model_unless_an_option_needs_the_svm(run):
+    write_bed("cohort.bed")
+    assert json.loads(run("select cohort.bed -k 3 --json"))["model"] == "logistic"
+    assert json.loads(run("select cohort.bed -k 3 --kernel rbf --json"))["model"] == "svm"
+
+
+def test_a_continuous_covariate_goes_with_a_number_unless_it_is_the_outcome(run):
+    pd.DataFrame({"bmi": GENES.g0 + END}).to_csv("clinic.csv")
+    run("select numbers.csv -k 2 --covariates clinic.csv")
+    pd.DataFrame({"copy": 2 * NOISY}, GENES.index).to_csv("clinic.csv")
+    run("select numbers.csv -k 2 --covariates clinic.csv", 1)
+    assert "'copy' holds the outcome" in run.said
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("ages.csv", "distinct whole numbers"),
+        ("capped.csv", "numbers but for '>60'"),
+        ("capped.csv --model linear", "must hold numbers, but has '>60'"),
+        ("numbers.csv --model svm", "the labels are numbers"),
+        ("numbers.csv --model cox", "--time and --event"),
+        (f"survival.csv {SURVIVAL} --model linear", "the labels are survival"),
+        ("numbers.csv --kernel rbf", "'kernel' does not apply to the linear model"),
+        ("classes.csv --model logistic --strategy rerank", "'strategy' does not apply"),
+        ("numbers.csv --positive 1", "'positive' does not apply"),
+        ("classes.csv --strata g0", "'strata' does not apply"),
+        ("classes.csv --positive ill", "no class 'ill'"),
+    ],
+)
+def test_what_does_not_suit_the_outcome_is_refused(run, line, message):
+    ages = OUTCOMES["ages"]["y"]
+    GENES.assign(y=np.where(ages > 60, ">60", ages.astype(str))).to_csv("capped.csv")
+    run(f"select {line} -k 2", 1)
+    assert message in run.said
+
+
+def test_predict_refuses_options_of_another_model(run):
+    run("select numbers.csv -k 2 --out results")
+    for option in ("--positive a", "--survival-at 3", "--strata g0"):
+        run(f"predict results new.csv {option}", 1)
+        assert "predicts numbers" in run.said
+
+
+def test_analyze_chooses_the_model_and_leaves_out_samples_without_a_label():
+    matrix = distsel.open_matrix(GENES, labels=np.where(np.arange(300) < 4, np.nan, NOISY))
+    with pytest.warns(UserWarning, match="4 of the samples have no label"):
+        analysis = analyze(matrix, 2, groups=np.arange(300) // 2)
+    assert (analysis.model, [pick["feature"] for pick in analysis.picks()]) == (
+        "linear",
+        ["g3", "g7"],
+    )
+    assert analysis.accuracy.value == pytest.approx(r2_score(NOISY, LINK), abs=0.03)
+
+
+def test_every_model_of_an_earlier_release_gives_scores(command):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "fixtures/release-0.2.0.zip") as archive:
+        archive.extractall()
+    frame, _ = examples.table()
+    frame.to_csv("data.csv")
+    models = {path: distsel.load_model(path) for path in Path().rglob("*.distsel")}
+    classifiers = {path: model for path, model in models.items() if hasattr(model, "predict")}
+    assert len(classifiers) > 4
+    for path, model in classifiers.items():
+        answer = json.loads(command(f"predict {path} data.csv --json"))
+        assert_allclose(answer["scores"], model.decision_function(frame))
+        assert ("probabilities" in answer) == hasattr(model, "predict_proba")
+
+
+def test_a_classifier_names_the_classes_that_are_too_small():
+    with pytest.warns(UserWarning, match="under 3 samples: '7', '9'. If y is an amount"):
+        distsel.ForwardSVMSelector(2).fit(GENES[:9], [1, 1, 1, 2, 2, 2, 7, 7, 9])
