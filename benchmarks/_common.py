@@ -1,6 +1,7 @@
 """What the benchmarks share: arguments, the public data sets, timing and tables."""
 
 import argparse
+import json
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -76,6 +77,18 @@ def best_time(function, repeats=3):
         result = function()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def remembered(folder, name, function):
+    """What `function()` returns, kept as JSON under this name if there is a folder for it."""
+    if folder is None:
+        return function()
+    file = folder / f"{name}.json"
+    if not file.exists():
+        text = json.dumps(function())
+        folder.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    return json.loads(file.read_text())
 
 
 def peak_megabytes():

@@ -94,8 +94,8 @@ class Adelie:
             env=os.environ | threads,
         )
 
-    def timed(self, X, y, k, family="binomial", *, balanced=True, repeats=1, folds=False):
-        """The least time that it took, and its picks."""
+    def ask(self, task, X, y, **request):
+        """The answer of one of the worker's tasks."""
         arrays = {"X": X}
         if sparse.issparse(X):
             X = X.tocsc()
@@ -103,8 +103,12 @@ class Adelie:
         with tempfile.NamedTemporaryFile(suffix=".npz") as file:
             np.savez(file, y=y, **arrays)
             file.flush()
-            request = {"path": file.name, "k": k, "family": family, "balanced": balanced}
-            request |= {"repeats": repeats, "folds": folds}
+            request |= {"task": task, "path": file.name}
             print(json.dumps(request), file=self.worker.stdin, flush=True)
-            seconds, picks = json.loads(self.worker.stdout.readline())
+            return json.loads(self.worker.stdout.readline())
+
+    def timed(self, X, y, k, family="binomial", **options):
+        """The least time that it took, and its picks. Unknown options are `grpnet`'s."""
+        options = {"balanced": True, "repeats": 1, "folds": False} | options
+        seconds, picks = self.ask("timed", X, y, k=k, family=family, **options)
         return seconds, np.array(picks, dtype=int)
