@@ -25,7 +25,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sksurv.util import Surv
 
-import distsel
+from distsel import ForwardLogisticSelector, ForwardLogisticSelectorCV, ForwardSVMSelector
+from distsel.selectors import selector_classes
 
 REPEATS = {
     "riboflavin": 5,
@@ -36,16 +37,6 @@ REPEATS = {
     "dlbcl_lenz": 3,
 }
 """The sets with a number or a survival time, and how often each is cut into five folds."""
-
-SELECTORS = {
-    "linear": "ForwardRegressionSelector",
-    "logistic": "ForwardLogisticSelector",
-    "cox": "ForwardSurvivalSelector",
-}
-
-
-def selector(model, suffix=""):
-    return getattr(distsel, SELECTORS[model] + suffix)
 
 
 def draw_outcome(model, effect, rng):
@@ -87,11 +78,13 @@ def time_abess(model, X, y):
 def timed_peers(adelie, model, X, y):
     family = "binomial" if model == "logistic" else model
     lasso = partial(adelie.timed, X, y, 50, family, balanced=False, repeats=2)
-    return {
-        "adelie": lasso,
-        "adelie, 20 penalties": partial(lasso, lmda_path_size=20, tol=1e-4, irls_tol=1e-4),
-        "abess": partial(time_abess, model, X, y),
-    } | ({"Coxnet": partial(time_coxnet, X, y)} if model == "cox" else {})
+    # The quickest that were tried, and they find no fewer.
+    best = {"lmda_path_size": 20, "screen_rule": "strong", "tol": 1e-4, "irls_tol": 1e-4}
+    runs = {"adelie, tuned": partial(lasso, **best), "adelie, defaults": lasso}
+    if model == "cox":
+        # abess is left out: its Cox model takes half a minute on a twentieth of the columns.
+        return runs | {"Coxnet": partial(time_coxnet, X, y)}
+    return runs | {"abess": partial(time_abess, model, X, y)}
 
 
 def speed(arguments):
@@ -105,7 +98,8 @@ def speed(arguments):
     for model, pair in strengths.items():
         for signal, strength in zip(("strong", "moderate"), pair, strict=True):
             X, y, truth = planted(model, strength)
-            first, fitted = best_time(partial(selector(model)(50).fit, X, y), 5)
+            selector, _ = selector_classes(model)
+            first, fitted = best_time(partial(selector(50).fit, X, y), 5)
             print_row(model, signal, "distsel", first, 1, np.isin(fitted.selected_, truth).sum())
             for name, run in timed_peers(adelie, model, X, y).items():
                 key = f"speed {model} {signal} {name}"
@@ -145,7 +139,9 @@ def quality(arguments):
     for name, k in itertools.product(REPEATS, table):
         scores = []
         for fold, split in repeated_folds(arguments.data, name):
-            model = selector(split.model)(k, forced=split.forced or None).fit(split.X, split.y)
+            selector, _ = selector_classes(split.model)
+            model = selector(k, forced=split.forced or None)
+            model.fit(split.X, split.y, groups=split.groups)
             row = [split.score(model.predict(split.X_test)), split.judge(model.selected_)]
             for peer, method in methods.items():
                 key = f"quality {fold} {k} {peer}"
@@ -163,8 +159,10 @@ def sizes(arguments):
     for name in REPEATS:
         scores = []
         for fold, split in repeated_folds(arguments.data, name):
-            model = selector(split.model, "CV")(cv=split.folds, forced=split.forced or None)
-            score = split.score(model.fit(split.X, split.y).predict(split.X_test))
+            _, selector = selector_classes(split.model)
+            model = selector(cv=split.folds, forced=split.forced or None)
+            model.fit(split.X, split.y, groups=split.groups)
+            score = split.score(model.predict(split.X_test))
             size = len(model.selected_) - len(split.forced)
             lasso = partial(peers.cross_validated_lasso, adelie, split)
             theirs = remembered(arguments.cache, f"sizes {fold}", lasso)
@@ -179,7 +177,7 @@ def classes(arguments):
     def picks(estimator, X, y, k):
         return estimator(k).fit(X, y).selected_
 
-    ours = [partial(picks, each) for each in (distsel.ForwardSVMSelector, selector("logistic"))]
+    ours = [partial(picks, each) for each in (ForwardSVMSelector, ForwardLogisticSelector)]
     print_row("set", "k", "SVM selector", "logistic selector", "SVM-RFE", header=True)
     table = {10: [], 50: []}
     for name, k in itertools.product(WIDE_SETS, table):
@@ -217,17 +215,16 @@ def calibration_slope(stated, true):
     if odds.std() < 1e-9:
         return np.nan
     outcomes, weights = np.repeat([1, 0], len(true)), np.concatenate([true, 1 - true])
-    return LogisticRegression(C=np.inf).fit(odds / odds.std(), outcomes, weights).coef_.item() / (
-        odds.std()
-    )
+    model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8)
+    return model.fit(odds, outcomes, weights).coef_.item()
 
 
 def calibration(arguments):
     """Ten of 1,000 columns matter. Each cell is the mean probability, and the median slope."""
     estimators = {
-        "logistic": selector("logistic"),
-        "logistic, CV": selector("logistic", "CV"),
-        "SVM": partial(distsel.ForwardSVMSelector, probability=True),
+        "logistic": ForwardLogisticSelector,
+        "logistic, CV": ForwardLogisticSelectorCV,
+        "SVM": partial(ForwardSVMSelector, probability=True),
     }
     columns = [f"{name}: {what}" for name in estimators for what in ("mean", "slope")]
     print_row("cases", "correlation", "n", "k", "true share", *columns, header=True)

@@ -113,6 +113,17 @@ class Settings:
     """So many of the series' best are scored exactly."""
     rbf_growth: float = 1.5
     """The selection grows by this factor between passes, as each pick changes what others add."""
+    rbf_swap_tries: int = 2
+    """Swapping ends when so many of the weakest picks all stay. Trying more found no more."""
+    rbf_swap_margin: float = 1e-3
+    """A swap must gain this share of J, or noise is traded for noise."""
+    rbf_tie: float = 1e-7
+    """Scores come from float32 cells. Within this they tie, and the lowest index wins."""
+    rbf_weight_limit: float = 10.0
+    """A sample weight counts for at most this many times the `rbf_heavy_rows`-th heaviest. A row
+    that held nearly all the weight would shrink every deviation, and the kernel's reach with it."""
+    rbf_heavy_rows: int = 10
+    """So many rows are enough to give a column's deviation."""
 
     # Cross-validation.
     every_size_up_to: int = 50

@@ -13,7 +13,7 @@ from distsel.data import Block, Columns
 from distsel.selection._linear_model import LinearModel
 from distsel.selection._problem import Problem
 from distsel.selection._settings import SETTINGS
-from distsel.svm._rbf import gaussian_gram, kernel_gamma, sample_rows
+from distsel.svm._rbf import gaussian_gram, kernel_gamma, limit_weights, sample_rows
 
 _GRAM_CELLS = 2**20
 
@@ -47,7 +47,7 @@ def fit_kernel_path(
     problem: Problem, columns: Columns, sizes: Sequence[int], seed: int
 ) -> Iterator[SVMClassifier]:
     """An RBF classifier on the first so many columns, for each of the `sizes`."""
-    design, (mean, scale) = problem.design(columns)
+    design, (mean, scale) = replace(problem, weights=limit_weights(problem.weights)).design(columns)
     rows, signs, costs = sample_rows(problem, SETTINGS.rbf_final_rows, seed)
     z = design.to_numpy()[rows, 1:]
     for size in sizes:

@@ -3,6 +3,9 @@
 With β = α∘y and W = K∘ββᵀ, adding column j at fixed α lowers the objective by a constant plus a
 multiple of Σᵢₖ Wᵢₖ exp(−γ (zᵢⱼ − zₖⱼ)²). The Gaussian splits into a series of products, so a pass
 scores a block with one matrix product. The best few of the pool are then scored exactly.
+
+A column that matters only beside others has little to show at first, so noise can enter before it.
+Each round therefore ends with swaps, and the picks are ranked only at the end.
 """
 
 from __future__ import annotations
@@ -31,7 +34,14 @@ def gaussian_gram(left: np.ndarray, right: np.ndarray, gamma: float) -> np.ndarr
     exponent = left @ (2 * gamma * right).T
     exponent -= gamma * np.einsum("ij,ij->i", left, left)[:, None]
     exponent -= gamma * np.einsum("ij,ij->i", right, right)
-    return np.exp(exponent, out=exponent)
+    # Between far outliers, rounding can leave a large positive exponent.
+    return np.exp(np.minimum(exponent, 0, out=exponent), out=exponent)
+
+
+def limit_weights(weights: np.ndarray) -> np.ndarray:
+    """The weights, with any few that dwarf the rest cut down."""
+    rank = min(SETTINGS.rbf_heavy_rows, (len(weights) + 1) // 2)
+    return np.minimum(weights, SETTINGS.rbf_weight_limit * np.partition(weights, -rank)[-rank])
 
 
 def sample_rows(problem: Problem, most: int, seed: int) -> tuple[np.ndarray, ...]:
@@ -55,16 +65,21 @@ def kernel_gamma(n_columns: int) -> float:
 
 @dataclass(frozen=True)
 class KernelQuery(Query):
-    """`rows` are the support vectors, with their z-scores in the chosen columns and their β."""
+    """`rows` are the support vectors, with their z-scores in the chosen columns and their β.
+
+    `weights` define the columns' means and deviations, if they are not the pass's own.
+    """
 
     rows: np.ndarray
     points: np.ndarray
     duals: np.ndarray
+    weights: np.ndarray | None = None
 
     @cached_property
     def pairs(self) -> np.ndarray:
         """W, scaled so that scores lie within ±1. Its diagonal adds the same to every column."""
-        points, duals = self.points.astype(np.float32), self.duals.astype(np.float32)
+        points = self.points.astype(np.float32)
+        duals = (self.duals / np.abs(self.duals).max(initial=1e-300)).astype(np.float32)
         pairs = gaussian_gram(points, points, self.gamma)
         pairs *= duals.T @ duals
         np.fill_diagonal(pairs, 0)
@@ -78,6 +93,8 @@ class KernelQuery(Query):
         return kernel_gamma(self.points.shape[1] + 1)
 
     def price(self, block: Block, statistics: ColumnStatistics) -> np.ndarray:
+        if self.weights is not None:
+            statistics, _ = block.summarize(self.weights)
         scores = np.empty(block.shape[1])
         scale = 1 / np.where(statistics.std > 0, statistics.std, np.inf)
         for start in range(0, len(scores), _TILE_COLUMNS):
@@ -101,12 +118,43 @@ class KernelQuery(Query):
         factors = gaussian_gram(column, column, self.gamma)
         return float(np.einsum("ij,ij->i", self.pairs, factors).sum(dtype=np.float64))
 
+    def best_column(self, z: np.ndarray) -> int:
+        """The column of z that would lower the objective most. Of equals, the first."""
+        likely = np.sort(np.argsort(-self.series_scores(z), kind="stable")[: SETTINGS.rbf_rescored])
+        scores = np.array([self.exact_score(z[:, j]) for j in likely])
+        return int(likely[np.argmax(scores >= scores.max() - SETTINGS.rbf_tie)])
+
+    def importances(self) -> np.ndarray:
+        """How fast the objective rises as each of the kernel's own columns fades out.
+
+        That is a multiple of −½ Σᵢₖ Wᵢₖ (zᵢ − zₖ)², which one product gives for all columns.
+        """
+        z = self.points.astype(np.float32)
+        terms = z * (self.pairs @ z - self.pairs.sum(axis=1)[:, None] * z)
+        return terms.sum(axis=0, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class _Pool:
+    """A round's columns in ascending order, and their z-scores in the search's rows."""
+
+    columns: np.ndarray
+    z: np.ndarray
+    forced: np.ndarray
+
+    def points(self, chosen: np.ndarray) -> np.ndarray:
+        """The z-scores in the forced columns and then in these."""
+        return np.hstack([self.forced, self.z[:, np.searchsorted(self.columns, chosen)]])
+
 
 class RbfSearch(Search):
-    """Adds one column at a time, and makes a pass whenever the selection has grown by half."""
+    """Adds and swaps one column at a time, with a pass whenever the selection has grown by half."""
 
     def __init__(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> None:
-        super().__init__(problem, goal, scaling)
+        weights = limit_weights(problem.weights)
+        is_limited = (weights < problem.weights).any()
+        self._limited_weights = problem.spread(weights) if is_limited else None
+        super().__init__(replace(problem, weights=weights), goal, scaling)
         self._rows, self._signs, self._costs = sample_rows(problem, SETTINGS.rbf_search_rows, seed)
         self.sampled_rows = self._rows
 
@@ -122,26 +170,18 @@ class RbfSearch(Search):
 
     def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
         candidates = shortlist(ranking, self._pool_size(selection)).indices
-        n_held = len(self.problem.forced) + len(selection.chosen)
-        both = self._points(np.concatenate([selection.chosen, candidates]), fetch)
-        points, pool = both[:, :n_held], both[:, n_held:]
-        target = self._target(selection, whole=len(candidates) == len(ranking.indices))
-        while len(selection.chosen) < target and len(candidates):
-            query = self._query(selection, points)
-            z = pool[self._support(selection)]
-            likely = np.sort(
-                np.argsort(-query.series_scores(z), kind="stable")[: SETTINGS.rbf_rescored]
-            )
-            scores = np.array([query.exact_score(z[:, j]) for j in likely])
-            best = likely[np.argmax(scores >= scores.max() - 1e-7)]
-            points = np.column_stack([points, pool[:, best]])
-            selection = replace(
-                selection,
-                chosen=np.append(selection.chosen, candidates[best]),
-                fit=self._train(points, selection.fit.residuals[:, self._rows]),
-            )
-            candidates, pool = np.delete(candidates, best), np.delete(pool, best, axis=1)
-        done = len(selection.chosen) == self.goal.count or len(selection.chosen) < target
+        columns, n_forced = np.union1d(selection.chosen, candidates), len(self.problem.forced)
+        z = self._points(columns, fetch)
+        pool, before = _Pool(columns, z[:, n_forced:], z[:, :n_forced]), selection.chosen
+        # No pass can bring more than a pool that holds every column.
+        is_last = len(candidates) == len(ranking.indices) or self._is_last(selection)
+        target = self.goal.count if is_last else self._target(selection)
+        while len(selection.chosen) < min(target, len(columns)):
+            selection = self._add_best(selection, pool, np.setdiff1d(columns, selection.chosen))
+        while (better := self._swap(selection, pool)) is not None:
+            selection = better
+        if done := is_last or set(selection.chosen) == set(before):
+            selection = replace(selection, chosen=self._ranked(selection, pool))
         return replace(selection, sizes=(*selection.sizes, len(selection.chosen)), done=done)
 
     def largest_round(self) -> int:
@@ -151,8 +191,48 @@ class RbfSearch(Search):
     def extra_bytes(self) -> int:
         return 24 * min(len(self.problem.weights), SETTINGS.rbf_final_rows) ** 2
 
-    def _target(self, selection: Selection, whole: bool = False) -> int:
-        if whole or selection.n_iter + 1 >= self.goal.max_iter:
+    def _add_best(self, selection: Selection, pool: _Pool, candidates: np.ndarray) -> Selection:
+        query = self._query(selection, pool.points(selection.chosen))
+        z = pool.z[np.ix_(self._support(selection), np.searchsorted(pool.columns, candidates))]
+        chosen = np.append(selection.chosen, candidates[query.best_column(z)])
+        fit = self._train(pool.points(chosen), selection.fit.residuals[:, self._rows])
+        return replace(selection, chosen=chosen, fit=fit)
+
+    def _swap(self, selection: Selection, pool: _Pool) -> Selection | None:
+        """The selection with one of its weakest picks replaced, if that lowers the objective."""
+        candidates = np.setdiff1d(pool.columns, selection.chosen)
+        if len(candidates) == 0:
+            return None
+        enough = selection.fit.objective * (1 - SETTINGS.rbf_swap_margin)
+        for weak in self._weakest_first(selection, pool)[: SETTINGS.rbf_swap_tries]:
+            # Keeping the whole selection's α saves a fit, and finds as good a replacement.
+            rest = replace(selection, chosen=selection.chosen[selection.chosen != weak])
+            swapped = self._add_best(rest, pool, candidates)
+            if swapped.fit.objective < enough:
+                return swapped
+        return None
+
+    def _ranked(self, selection: Selection, pool: _Pool) -> np.ndarray:
+        """The picks by backward elimination at fixed α, so that the first few are good alone."""
+        dropped: list[int] = []
+        while len(selection.chosen) > 1:
+            weakest, *rest = self._weakest_first(selection, pool)
+            dropped.insert(0, weakest)
+            selection = replace(selection, chosen=np.array(rest))
+        return np.array([*selection.chosen, *dropped], dtype=np.int64)
+
+    def _weakest_first(self, selection: Selection, pool: _Pool) -> np.ndarray:
+        """The picks by importance. Of equals, the one with the highest index is the weakest."""
+        query = self._query(selection, pool.points(selection.chosen))
+        importances = query.importances()[len(self.problem.forced) :]
+        order = np.lexsort([-selection.chosen, np.round(importances / SETTINGS.rbf_tie)])
+        return selection.chosen[order]
+
+    def _is_last(self, selection: Selection) -> bool:
+        return selection.n_iter + 1 >= self.goal.max_iter
+
+    def _target(self, selection: Selection) -> int:
+        if self._is_last(selection):
             return self.goal.count
         return min(int(len(selection.chosen) * SETTINGS.rbf_growth) + 1, self.goal.count)
 
@@ -176,6 +256,7 @@ class RbfSearch(Search):
             rows=rows if problem.rows is None else problem.rows[rows],
             points=points[support],
             duals=selection.fit.residuals[:, rows],
+            weights=self._limited_weights,
         )
 
     def _train(self, points: np.ndarray, start: np.ndarray | None) -> Fit:
