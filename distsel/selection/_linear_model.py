@@ -27,6 +27,17 @@ class LinearModel:
         """A row for each sample, and a column for each row of `weights`."""
         return project_block(block, self.mean, self.slopes.T) + self.intercept
 
+    def split_weights(self, n_forced: int) -> list[np.ndarray]:
+        """The weights on just the forced columns, if there are any, and on just the picks."""
+        is_forced = np.arange(len(self.mean)) < n_forced
+        return [self.weights * is_forced] * (n_forced > 0) + [self.weights * ~is_forced]
+
+    def parts(self, block: Block, n_forced: int) -> np.ndarray:
+        """The scores in parts that are calibrated apart: only the picks' part was selected."""
+        none = np.zeros_like(self.intercept)
+        models = (replace(self, weights=w, intercept=none) for w in self.split_weights(n_forced))
+        return np.array([model.scores(block).T for model in models])
+
     @property
     def slopes(self) -> np.ndarray:
         """The weights in the columns' own units."""
@@ -43,12 +54,12 @@ def fit_path(
 ) -> Iterator[LinearModel]:
     """A model on the first so many columns, for each of the ascending `sizes`."""
     design, (mean, scale) = problem.design(columns)
-    loss, penalties = problem.loss, problem.penalties(design.shape[1])
+    loss, coef = problem.loss, np.zeros((problem.loss.n_outputs, design.shape[1]))
     gram = design.gram(loss.shared_curvature(loss.at_zero.scores))
-    coef = np.zeros((loss.n_outputs, len(penalties)))
     for size in sizes:
-        part = slice(size + 1)
-        inverse = inverse_hessian(gram[part, part], penalties[part])
-        fitted = train(problem, design.take(part), coef[:, part], tolerance, inverse).coef
+        part, sized = slice(size + 1), problem.for_model(size - len(problem.forced))
+        inverse = inverse_hessian(gram[part, part], sized.penalties(size + 1))
+        fitted = train(sized, design.take(part), coef[:, part], tolerance, inverse).coef
         coef[:, part] = fitted
+        fitted = loss.in_outcome_units(fitted)
         yield LinearModel(mean[:size], scale[:size], fitted[:, 1:], fitted[:, 0])

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from distsel.data import Columns, Moments, Standardized
+from distsel.selection._ridge import Signal
+from distsel.selection._settings import SETTINGS
 from distsel.selection.losses import Loss
 
 if TYPE_CHECKING:
@@ -23,21 +25,37 @@ class Problem:
 
     Attributes
     ----------
+    ridge : None if it is to be chosen from the data, once the search has measured the `signal`.
     rows : which of the matrix's `n_rows` rows it learns from, or None for all.
     weights : their sample weights, which the columns' means and deviations follow.
     """
 
     outcome: Outcome
     loss: Loss
-    ridge: float
+    ridge: float | None
     rows: np.ndarray | None
     n_rows: int
+    n_columns: int
     weights: np.ndarray
     forced: np.ndarray
+    signal: Signal | None = None
 
     @property
     def n_fixed(self) -> int:
         return 1 + len(self.forced)
+
+    def for_search(self, n_picks: int) -> Problem:
+        """The problem, with the ridge under which to choose so many columns."""
+        return self._with_ridge(n_picks, *SETTINGS.search_ridge)
+
+    def for_model(self, n_picks: int) -> Problem:
+        """The problem, with the ridge under which to predict from so many columns."""
+        return self._with_ridge(n_picks, *SETTINGS.model_ridge)
+
+    def _with_ridge(self, n_picks: int, doubtful_cost: float, largest: float) -> Problem:
+        if self.signal is None:
+            return self
+        return replace(self, ridge=self.signal.ridge(n_picks, doubtful_cost, largest))
 
     def with_forced(self, *picks: np.ndarray) -> np.ndarray:
         """The forced columns, and then these."""
@@ -46,7 +64,7 @@ class Problem:
     def penalties(self, width: int) -> np.ndarray:
         """The ridge on each column of a design."""
         penalties = np.zeros(width)
-        penalties[self.n_fixed :] = self.ridge
+        penalties[self.n_fixed :] = self.ridge or 0
         return penalties
 
     def spread(self, values: np.ndarray) -> np.ndarray:

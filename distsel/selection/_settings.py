@@ -73,6 +73,31 @@ class Settings:
     pool_jitter: float = 2e-6
     """This share of the Hessian's diagonal is added to it, or rounding could make it indefinite."""
 
+    # ridge="auto", as a share of the loss's curvature along a standardised column.
+    search_ridge: tuple[float, float] = (20, 10)
+    """How many clear picks a doubtful one counts as, and the largest share. A large ridge spends
+    doubtful picks on averaging out the noise in clear ones, and not on fitting it."""
+    model_ridge: tuple[float, float] = (6, 2)
+    """The same for the final model, which predicts better with less."""
+    least_ridge: float = 1e-4
+    """So much keeps a perfect fit finite."""
+    clear_level: float = 0.5
+    """A pick is clear if noise would be expected to match it in fewer columns than this."""
+
+    # Calibration.
+    calibration_folds: int = 5
+    """The folds repeat the selection. With fewer, they would be too unlike the whole."""
+    most_doubtful_share: float = 0.3
+    """Folds are needed once picks that noise could match hold this share of the picks' χ²."""
+    noise_in_doubtful: float = 0.6
+    """Below that share, about so much of the doubtful picks' χ² is noise."""
+    slope_prior: float = 5.0
+    """A prior deviation of the slope, which keeps it finite when the classes are separated."""
+    intercept_prior: float = 10.0
+    """The same for intercepts, when a class has no held-out sample."""
+    slope_barrier: float = 0.5
+    """The weight of a prior on the slope's log, so that scores keep their order without signal."""
+
     # The SVM.
     linear_search_cost: float = 0.003
     """C="auto" selects at so small a C, which keeps the search from chasing noise."""
