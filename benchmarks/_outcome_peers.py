@@ -1,4 +1,4 @@
-"""The judges and peers for numbers and survival. A peer takes a `Split` and k, and returns picks."""
+"""Judges and peers for numbers and survival. A peer takes a `Split` and k, and returns picks."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

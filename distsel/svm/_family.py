@@ -16,7 +16,7 @@ from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import EXACT
 from distsel.selection.losses import Logistic, Loss, SquaredHinge
 from distsel.svm._classifier import SVMClassifier, fit_kernel_path
-from distsel.svm._rbf import RbfSearch
+from distsel.svm._rbf import RbfSearch, limit_weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +50,13 @@ class LinearSVM(Family):
 
 
 class RbfSVM(LinearSVM):
+    def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:
+        # Balancing would pass one row's great weight on to all of the other classes, as a huge C.
+        limited = weights.copy()
+        for code in np.unique(outcome.codes):
+            limited[outcome.codes == code] = limit_weights(weights[outcome.codes == code])
+        return super().loss_weights(outcome, limited)
+
     def search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
         return RbfSearch(problem, goal, scaling, seed)
 

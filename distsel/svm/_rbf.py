@@ -268,6 +268,9 @@ class RbfSearch(Search):
                 totals = np.bincount(y > 0, self._costs)
                 row[self._rows] = y * self._costs * (totals.min() / totals)[(y > 0).astype(int)]
         else:
+            # An old checkpoint's α may be for weights that were not limited.
+            if start is not None and not np.allclose(start.sum(axis=1) / self._costs.sum(), 0):
+                start = None
             gram = gaussian_gram(points, points, kernel_gamma(points.shape[1]))
             for c, y in enumerate(signs):
                 beta, _ = fit_svm(gram, y, self._costs, None if start is None else start[c], 1e-6)

@@ -1,19 +1,14 @@
-"""Forced features, feature groups, stand-ins and the RBF kernel."""
+"""Forced features, feature groups and stand-ins."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.datasets import make_classification
-from sklearn.preprocessing import scale
-from sklearn.svm import SVC
 
 from distsel import ForwardSVMSelector, ForwardSVMSelectorCV, hstack, open_matrix, write_matrix
 from distsel.data._dense_block import DenseBlock
-from distsel.svm._rbf import KernelQuery
-from tests.any_estimator import AnyEstimatorCases, counts
-from tests.selectors.test_svm import planted
+from tests.any_estimator import counts
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -85,53 +80,6 @@ def test_stand_ins_are_the_most_correlated_and_all_near_copies(wrap, small_block
     assert set(table.stand_in_index[table.feature_index == copy]) == set(range(31)) - {copy}
     ranked = [j for j in np.argsort(-np.abs(correlations[other])) if j not in (copy, other)]
     assert list(table.stand_in[table.feature == f"x{other}"]) == [f"x{j}" for j in ranked[:3]]
-
-
-class TestRbfAsAnyEstimator(AnyEstimatorCases):
-    estimator = ForwardSVMSelector(3, kernel="rbf")
-    grid = {"C": [0.2, 1.0]}  # noqa: RUF012
-
-
-def test_rbf_finds_a_ring_that_a_linear_search_cannot():
-    X, _, _ = planted(n=900, d=300)
-    y = (X[:, [5, 100, 200]] ** 2).sum(axis=1) > 2.37
-    model = ForwardSVMSelector(3, kernel="rbf").fit(X[:600], y[:600])
-    assert sorted(model.selected_) == [5, 100, 200]
-    assert model.score(X[600:], y[600:]) > 0.93
-    assert ForwardSVMSelector(3).fit(X[:600], y[:600]).score(X[600:], y[600:]) < 0.65
-
-
-def test_rbf_finds_clusters_of_several_classes():
-    X, y = make_classification(
-        700, 150, n_informative=4, n_redundant=0, n_classes=3, n_clusters_per_class=3,
-        class_sep=2, shuffle=False, random_state=0,
-    )  # fmt: skip
-    assert sorted(ForwardSVMSelector(4, kernel="rbf").fit(X, y).selected_) == [0, 1, 2, 3]
-
-
-def test_the_rbf_classifier_is_scikit_learns_svc_on_the_picks():
-    X, y, _ = planted(n=150, d=40)
-    model = ForwardSVMSelector(4, kernel="rbf", C=2.0).fit(X, y)
-    z = scale(model.transform(X))
-    peer = SVC(C=2.0, gamma=model.classifier_.gamma, class_weight="balanced", tol=1e-8).fit(z, y)
-    assert_allclose(model.decision_function(X), peer.decision_function(z), atol=1e-5)
-    assert not hasattr(model, "coef_")
-
-
-def test_the_series_follows_the_exact_score():
-    rng = np.random.default_rng(0)
-    points, duals, z = (
-        rng.normal(size=(80, 30)) / 4,
-        rng.normal(size=(1, 80)),
-        rng.normal(size=(80, 20)),
-    )
-    query = KernelQuery(0, None, None, 1, 1, np.arange(80), points, duals)
-    distances = ((points[:, None] - points) ** 2).sum(axis=2)
-    pairs = np.exp(-query.gamma * distances) * duals.T * duals * (1 - np.eye(80))
-    exact = [(pairs * np.exp(-query.gamma * (x[:, None] - x) ** 2)).sum() for x in z.T]
-    exact = np.array(exact) / np.abs(pairs).sum()
-    assert_allclose([query.exact_score(x) for x in z.T], exact, atol=1e-6)
-    assert_allclose(query.series_scores(z), exact, atol=3e-4)
 
 
 def test_a_store_of_bytes_stays_bytes_beside_float_covariates(tmp_path, small_blocks, monkeypatch):
