@@ -27,8 +27,11 @@ class Calibration:
         return np.einsum("p,pci->ci", self.slopes, parts) + self.intercept[:, None]
 
 
-def calibrate(loss: Loss, parts: np.ndarray) -> Calibration:
-    """The calibration of least loss. Weak priors keep it finite, and its slopes above zero."""
+def calibrate(loss: Loss, parts: np.ndarray, stretch: float = 1.0) -> Calibration:
+    """The calibration of least loss. Weak priors keep it finite, and its slopes above zero.
+
+    The last slope is then multiplied by `stretch`, and the rest is fitted again.
+    """
     from scipy.optimize import minimize
 
     n_parts, n_outputs, _ = parts.shape
@@ -46,9 +49,15 @@ def calibrate(loss: Loss, parts: np.ndarray) -> Calibration:
         descent = np.concatenate([by_slope, point.residuals.sum(axis=1)])
         return value, unit * (precisions * unit * x - descent)
 
+    def solve(x: np.ndarray) -> np.ndarray:
+        options = {"ftol": 0, "gtol": 1e-7}
+        return minimize(objective, x, method="L-BFGS-B", jac=True, bounds=bounds, options=options).x
+
     counts, barrier = [n_parts, n_outputs], SETTINGS.slope_barrier
     precisions = np.repeat([SETTINGS.slope_prior, SETTINGS.intercept_prior], counts) ** -2.0
-    bounds = [(1e-6 / unit, None)] * n_parts + [(None, None)] * n_outputs
-    start, options = np.repeat([1 / unit, 0], counts), {"ftol": 0, "gtol": 1e-7}
-    found = minimize(objective, start, method="L-BFGS-B", jac=True, bounds=bounds, options=options)
-    return calibration(found.x)
+    bounds = np.repeat([[1e-6 / unit, np.inf], [-np.inf, np.inf]], counts, axis=0)
+    best = solve(np.repeat([1 / unit, 0], counts))
+    if stretch != 1:
+        best[n_parts - 1] = bounds[n_parts - 1] = stretch * best[n_parts - 1]
+        best = solve(best)
+    return calibration(best)

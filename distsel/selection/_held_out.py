@@ -13,10 +13,14 @@ from distsel.selection._linear_model import LinearModel
 
 
 class HeldOut(NamedTuple):
-    """Some training rows, and their `LinearModel.parts` from models that did not see them."""
+    """Some training rows, and their `LinearModel.parts` from models that did not see them.
+
+    The final model is expected to need a slope that is `stretch` times theirs.
+    """
 
     rows: np.ndarray
     parts: np.ndarray
+    stretch: float = 1.0
 
 
 @dataclass(frozen=True)

@@ -87,9 +87,12 @@ class Settings:
     # Calibration.
     calibration_folds: int = 5
     """The folds repeat the selection. With fewer, they would be too unlike the whole."""
-    most_doubtful_share: float = 0.3
+    whole_over_fold: float = 1.08
+    """The whole finds more than a fold does, and in simulations needs a slope so much steeper.
+    Where the folds also choose the size, their luck makes up for that."""
+    most_doubtful_share: float = 0.5
     """Folds are needed once picks that noise could match hold this share of the picks' χ²."""
-    noise_in_doubtful: float = 1.0
+    noise_in_doubtful: float = 0.75
     """Below that share, about so much of the doubtful picks' χ² is noise."""
     slope_prior: float = 5.0
     """A prior deviation of the slope, which keeps it finite when the classes are separated."""

@@ -111,4 +111,5 @@ class FixedSizeSelector(ForwardSelector):
                 for search, selection, (_, test) in zip(searches[1:], in_folds, folds, strict=True)
             ]
             held_out = hold_out(paths, 0, len(problem.forced))
+            held_out = held_out._replace(stretch=SETTINGS.whole_over_fold)
         self._keep(whole.chosen, problem, scanner, seed, held_out)

@@ -166,7 +166,8 @@ class ForwardSelector(BaseSelector):
 
     def _calibrate(self, whole: Problem, held_out: HeldOut) -> Calibration:
         outcome, weights = whole.outcome.take(held_out.rows), whole.weights[held_out.rows]
-        return calibrate(self._family().calibration_loss(outcome, weights), held_out.parts)
+        loss = self._family().calibration_loss(outcome, weights)
+        return calibrate(loss, held_out.parts, held_out.stretch)
 
     def _use(self, model: LinearModel, calibrated: LinearModel | None) -> None:
         """Predict with this model from now on."""
