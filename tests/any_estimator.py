@@ -1,4 +1,4 @@
-"""What every estimator must do. A test module subclasses `AnyEstimatorCases`."""
+"""What every estimator must do. A test module subclasses one of the two classes of cases."""
 
 import pickle
 import warnings
@@ -18,6 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import distsel
+
+SEVERAL_POOLS = 200
 
 
 def counts(n=80, d=60, seed=0):
@@ -81,7 +83,7 @@ FORMS = {
 }
 
 
-class AnyEstimatorCases:
+class AnyOutcomeCases:
     estimator = None
     """An unfitted, quick estimator that learns `counts()`."""
     grid = None
@@ -89,6 +91,11 @@ class AnyEstimatorCases:
     tolerance = 1e-6
     """How closely the outputs of equivalent fits agree."""
     weight_tolerance = 1e-5
+    width = 60
+    """A selector needs `SEVERAL_POOLS`, or it would hold every column after one pass."""
+
+    def data(self, n=80):
+        return counts(n, self.width)
 
     def fit(self, *args, **kwargs):
         return clone(self.estimator).fit(*args, **kwargs)
@@ -105,23 +112,25 @@ class AnyEstimatorCases:
 
     @pytest.mark.parametrize("form", FORMS)
     def test_every_form_of_the_same_values_gives_the_same_model(self, form, tmp_path):
-        X, y = counts()
+        X, y = self.data()
         given = FORMS[form](X.copy(), tmp_path)
-        self.assert_same(self.fit(given, y), given, self.fit(X, y), X)
+        model = self.fit(given, y)
+        self.assert_same(model, given, self.fit(X, y), X)
+        assert getattr(model, "n_passes_", 2) > 1
         assert_array_equal(distsel.open_matrix(given).to_numpy(), X)
 
     def test_booleans_are_zeros_and_ones(self):
-        X, y = counts()
+        X, y = self.data()
         self.assert_same(self.fit(X > 1, y), X > 1, self.fit(1.0 * (X > 1), y), 1.0 * (X > 1))
 
     def test_bytes_at_their_limits_do_not_overflow(self):
-        X, y = counts(n=600)
+        X, y = self.data(n=600)
         X = np.clip(255 - 20 * X, 0, 255)
         self.assert_same(self.fit(X.astype(np.uint8), y), X, self.fit(X, y), X)
 
     @pytest.mark.parametrize("threads", [1, 3])
     def test_blocks_and_threads_do_not_change_the_model(self, threads):
-        X, y = counts()
+        X, y = self.data()
         X[:, 50] = X[:, 3]
         with dask.config.set({"distsel.block-size": 2000, "num_workers": threads}):
             model = self.fit(X, y)
@@ -129,12 +138,90 @@ class AnyEstimatorCases:
 
     @pytest.mark.parametrize("form", ["fortran", "csr", "dask", "our-store"])
     def test_a_cluster_gives_the_same_model(self, form, scheduler_address, tmp_path, small_blocks):
-        X, y = counts()
+        X, y = self.data()
         given = FORMS[form](X, tmp_path)
         with Client(scheduler_address) as client, get_task_stream(client) as tasks:
             model = self.fit(given, y)
         assert len({task["worker"] for task in tasks.data}) == 2
         self.assert_same(pickle.loads(pickle.dumps(model)), X, self.fit(X, y), X)
+
+    @pytest.mark.parametrize("marking", ["nan", "sparse nan", "code"])
+    def test_a_missing_cell_counts_as_the_training_mean(self, marking):
+        X, y = self.data()
+        absent = np.random.default_rng(1).random(X.shape) < 0.1
+        holed = np.where(absent, np.nan, X)
+        filled = np.where(absent, np.nanmean(holed, axis=0), X)
+        given = {
+            "nan": holed,
+            "sparse nan": sparse.csc_array(holed),
+            "code": distsel.open_matrix(np.where(absent, -1, X).astype(np.int8), missing=-1),
+        }[marking]
+        self.assert_same(self.fit(given, y), given, self.fit(filled, y), filled)
+
+    @pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
+    def test_infinity_is_refused_with_its_place(self, wrap, small_blocks):
+        X, y = self.data()
+        model = self.fit(X, y)
+        X[33, 47] = -np.inf
+        with pytest.raises(ValueError, match="infinity at row 33, column 47"):
+            self.fit(wrap(X), y, sample_weight=np.arange(80) > 1)
+        X[5] = np.inf
+        with pytest.raises(ValueError, match="infinity at row 5, column"):
+            self.output(model, wrap(X))
+
+    def test_constant_and_empty_columns_are_ignored_quietly(self):
+        X, y = self.data()
+        X[:, 0], X[:, 1], X[:, 2] = 0.1, np.nan, 0
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            model = self.fit(X, y)
+        assert model.score(X, y) > 0.75
+        assert np.isfinite(self.output(model, X)).all()
+        if hasattr(model, "get_support"):
+            assert not model.get_support()[:3].any()
+
+    def test_units_and_offsets_do_not_matter(self):
+        X, y = self.data()
+        moved = X.astype(np.float32)
+        moved[:, [3, 8]] *= 1e6
+        moved[:, [17, 9]] += 1e4
+        self.assert_same(self.fit(moved, y), moved, self.fit(X, y), X)
+
+    def test_sample_weights_repeat_and_drop_rows(self):
+        X, y = self.data()
+        weights = np.random.default_rng(2).integers(0, 3, len(y))
+        repeated = self.fit(np.repeat(X, weights, axis=0), np.repeat(y, weights))
+        weighted = self.fit(X, y, sample_weight=weights)
+        self.assert_same(weighted, X, repeated, X, self.weight_tolerance)
+
+    @pytest.mark.parametrize("name", ["gene{}".format, int])
+    def test_columns_are_matched_by_name(self, name):
+        (X, y), names = self.data(), list(map(name, range(self.width)))
+        frame = pd.DataFrame(X, columns=names)
+        model = self.fit(frame, y)
+        self.assert_same(model, frame.iloc[:, ::-1], model, X)
+        with pytest.raises(ValueError, match="lacks"):
+            self.output(model, frame.drop(columns=[names[3], names[17], names[41]]))
+
+    def test_a_second_fit_sees_a_rewritten_store(self, client, tmp_path):
+        X, y = self.data()
+        array, model = _zarr(X, tmp_path, chunks=(80, 10)), clone(self.estimator)
+        model.fit(array, y)
+        array[:] = X = X[:, ::-1]
+        self.assert_same(model.fit(array, y), X, self.fit(X, y), X)
+
+    def test_works_in_scikit_learns_tools_on_a_lazy_matrix(self, tmp_path):
+        X, y = self.data()
+        matrix = distsel.write_matrix(tmp_path / "X.zarr", X, labels=y)
+        pipeline = make_pipeline(FunctionTransformer(), self.estimator)
+        scores = cross_val_score(pipeline, matrix, matrix.labels, cv=2, error_score="raise")
+        assert_allclose(scores, cross_val_score(self.estimator, X, y, cv=2))
+        search = GridSearchCV(self.estimator, self.grid, cv=2, error_score="raise").fit(matrix, y)
+        assert search.best_score_ > 0.6
+
+
+class AnyEstimatorCases(AnyOutcomeCases):
+    """And what every classifier must do."""
 
     @pytest.mark.parametrize(
         "relabel",
@@ -148,7 +235,7 @@ class AnyEstimatorCases:
         ],
     )
     def test_labels_of_any_kind_come_back_from_predict(self, relabel):
-        X, y = counts()
+        X, y = self.data()
         labels = relabel(y)
         model, expected = self.fit(X, labels), self.fit(X, y)
         self.assert_same(model, X, expected, X)
@@ -169,77 +256,3 @@ class AnyEstimatorCases:
     def test_bad_labels_are_refused(self, labels, message):
         with pytest.raises(ValueError, match=message):
             self.fit(counts()[0], labels)
-
-    @pytest.mark.parametrize("marking", ["nan", "sparse nan", "code"])
-    def test_a_missing_cell_counts_as_the_training_mean(self, marking):
-        X, y = counts()
-        absent = np.random.default_rng(1).random(X.shape) < 0.1
-        holed = np.where(absent, np.nan, X)
-        filled = np.where(absent, np.nanmean(holed, axis=0), X)
-        given = {
-            "nan": holed,
-            "sparse nan": sparse.csc_array(holed),
-            "code": distsel.open_matrix(np.where(absent, -1, X).astype(np.int8), missing=-1),
-        }[marking]
-        self.assert_same(self.fit(given, y), given, self.fit(filled, y), filled)
-
-    @pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
-    def test_infinity_is_refused_with_its_place(self, wrap, small_blocks):
-        X, y = counts()
-        model = self.fit(X, y)
-        X[33, 47] = -np.inf
-        with pytest.raises(ValueError, match="infinity at row 33, column 47"):
-            self.fit(wrap(X), y, sample_weight=np.arange(80) > 1)
-        X[5] = np.inf
-        with pytest.raises(ValueError, match="infinity at row 5, column"):
-            self.output(model, wrap(X))
-
-    def test_constant_and_empty_columns_are_ignored_quietly(self):
-        X, y = counts()
-        X[:, 0], X[:, 1], X[:, 2] = 0.1, np.nan, 0
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")
-            model = self.fit(X, y)
-        assert model.score(X, y) > 0.75
-        assert np.isfinite(self.output(model, X)).all()
-        if hasattr(model, "get_support"):
-            assert not model.get_support()[:3].any()
-
-    def test_units_and_offsets_do_not_matter(self):
-        X, y = counts()
-        moved = X.astype(np.float32)
-        moved[:, [3, 8]] *= 1e6
-        moved[:, [17, 9]] += 1e4
-        self.assert_same(self.fit(moved, y), moved, self.fit(X, y), X)
-
-    def test_sample_weights_repeat_and_drop_rows(self):
-        X, y = counts()
-        weights = np.random.default_rng(2).integers(0, 3, len(y))
-        repeated = self.fit(np.repeat(X, weights, axis=0), np.repeat(y, weights))
-        weighted = self.fit(X, y, sample_weight=weights)
-        self.assert_same(weighted, X, repeated, X, self.weight_tolerance)
-
-    @pytest.mark.parametrize("names", [[f"gene{j}" for j in range(60)], list(range(60))])
-    def test_columns_are_matched_by_name(self, names):
-        X, y = counts()
-        frame = pd.DataFrame(X, columns=names)
-        model = self.fit(frame, y)
-        self.assert_same(model, frame.iloc[:, ::-1], model, X)
-        with pytest.raises(ValueError, match="lacks"):
-            self.output(model, frame.drop(columns=[names[3], names[17], names[41]]))
-
-    def test_a_second_fit_sees_a_rewritten_store(self, client, tmp_path):
-        X, y = counts()
-        array, model = _zarr(X, tmp_path, chunks=(80, 10)), clone(self.estimator)
-        model.fit(array, y)
-        array[:] = X = X[:, ::-1]
-        self.assert_same(model.fit(array, y), X, self.fit(X, y), X)
-
-    def test_works_in_scikit_learns_tools_on_a_lazy_matrix(self, tmp_path):
-        X, y = counts()
-        matrix = distsel.write_matrix(tmp_path / "X.zarr", X, labels=y)
-        pipeline = make_pipeline(FunctionTransformer(), self.estimator)
-        scores = cross_val_score(pipeline, matrix, matrix.labels, cv=2, error_score="raise")
-        assert_allclose(scores, cross_val_score(self.estimator, X, y, cv=2))
-        search = GridSearchCV(self.estimator, self.grid, cv=2, error_score="raise").fit(matrix, y)
-        assert search.best_score_ > 0.6

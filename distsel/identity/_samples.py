@@ -114,7 +114,7 @@ def check_sample_order(X: Any, values: Any, name: str) -> None:
     numbered = any(may_be_row_numbers(each.index) for each in (X, values) if _is_pandas(each))
     if numbered and len(values) == len(X) and set(given.sample_ids).isdisjoint(ours.sample_ids):
         message = f"{name} is matched to X by position, as they have no sample ID in common: {ids}."
-        warnings.warn(message, stacklevel=5)
+        warnings.warn(message, stacklevel=6)
         return
     raise ValueError(
         f"{name} has other sample IDs than X, or the same in another order: {ids}. If the rows"
@@ -145,7 +145,7 @@ def _warn_if_one_is_shuffled(X: Any, values: Any, name: str) -> None:
             warnings.warn(
                 f"{name} is matched to X by position, though its index has X's row numbers in"
                 f" another order. To match by those, pass {name}.loc[X.index].",
-                stacklevel=6,
+                stacklevel=7,
             )
 
 

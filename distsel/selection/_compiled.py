@@ -77,6 +77,7 @@ def swap_best(
     table: np.ndarray,
     inside: np.ndarray,
     near: np.ndarray,
+    repeats: np.ndarray,
     n_fixed: int,
     count: int,
     margin: float,
@@ -116,7 +117,7 @@ def swap_best(
                 partner[j] = i if better else partner[j]
         best, best_gain = _NONE, margin
         for j in range(size):
-            if not inside[j] and swap_gains[j] > best_gain * (1 + swap_tie):
+            if not (inside[j] or repeats[j]) and swap_gains[j] > best_gain * (1 + swap_tie):
                 best, best_gain = j, swap_gains[j]
         if best < 0:
             return made
@@ -141,14 +142,24 @@ def drop_all(table: np.ndarray, inside: np.ndarray, tie: float, order: np.ndarra
 
 @_kernel
 def find_near_copies(
-    gram: np.ndarray, means: np.ndarray, spread: np.ndarray, limit: float, near: np.ndarray
+    gram: np.ndarray,
+    means: np.ndarray,
+    spread: np.ndarray,
+    limit: float,
+    exact: float,
+    near: np.ndarray,
+    repeats: np.ndarray,
 ) -> None:
-    """Mark the pairs whose r² is above `limit`. The column of ones, in row 0, is like no other."""
+    """Mark the pairs whose r² is above `limit`, and the later of each pair above `exact`.
+
+    The column of ones, in row 0, is like no other.
+    """
     for i in range(1, len(gram)):
         row, out = gram[i], near[i]
         for j in range(len(gram)):
             covariance = row[j] - means[i] * means[j]
             out[j] = covariance * covariance > limit * spread[i] * spread[j]
+            repeats[j] |= (j > i) & (covariance * covariance > exact * spread[i] * spread[j])
         out[0] = out[i] = False
 
 

@@ -74,7 +74,7 @@ class Family:
         shares, scaled = problem.weights / problem.weights.sum(), []
         correlations = problem.design(columns)[0].gram(shares)[1:, 1:]
         for model in models:
-            *_, picked = model.split_weights(len(problem.forced))
+            picked = model.split(len(problem.forced))[-1].weights
             part = slice(picked.shape[1])
             spread = np.sqrt(np.vecdot(picked @ correlations[part, part], picked).mean())
             scaled.append(replace(model, weights=model.weights - picked + picked / (spread or 1)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,21 +28,27 @@ class LinearModel:
         """A row for each sample, and a column for each row of `weights`."""
         return project_block(block, self.mean, self.slopes.T) + self.intercept
 
-    def split_weights(self, n_forced: int) -> list[np.ndarray]:
-        """The weights on just the forced columns, if there are any, and on just the picks."""
+    def split(self, n_forced: int) -> list[Self]:
+        """Models whose scores are calibrated apart: any on the forced columns, and the picks'."""
         is_forced = np.arange(len(self.mean)) < n_forced
-        return [self.weights * is_forced] * (n_forced > 0) + [self.weights * ~is_forced]
+        picked = replace(self, weights=self.weights * ~is_forced, intercept=0 * self.intercept)
+        return [replace(self, weights=self.weights * is_forced), picked] if n_forced else [picked]
 
     def parts(self, block: Block, n_forced: int) -> np.ndarray:
-        """The scores in parts that are calibrated apart: only the picks' part was selected."""
-        none = np.zeros_like(self.intercept)
-        models = (replace(self, weights=w, intercept=none) for w in self.split_weights(n_forced))
-        return np.array([model.scores(block).T for model in models])
+        """The scores of each model of the `split`, as parts x outputs x samples."""
+        return np.array([model.scores(block).T for model in self.split(n_forced)])
 
     def calibrated(self, calibration: Calibration, n_forced: int) -> Self:
         """The model whose scores are the calibrated `parts`."""
-        weights = np.tensordot(calibration.slopes, np.array(self.split_weights(n_forced)), 1)
-        return replace(self, weights=weights, intercept=calibration.intercept)
+        terms = list(zip(calibration.slopes, self.split(n_forced), strict=True))
+        weights: Any = sum(slope * model.weights for slope, model in terms)
+        intercept = sum(slope * model.intercept for slope, model in terms)
+        return replace(self, weights=weights, intercept=intercept + calibration.intercept)
+
+    @property
+    def coef(self) -> np.ndarray:
+        """The weights on a design, whose first column is of ones."""
+        return np.column_stack([self.intercept, self.weights])
 
     @property
     def slopes(self) -> np.ndarray:

@@ -34,7 +34,7 @@ def estimate_optimism(problem: Problem, columns: Columns, model: LinearModel) ->
     doubtful picks add to the leverage.
     """
     loss, (design, _) = problem.loss, problem.design(columns)
-    coef = np.column_stack([model.intercept, model.weights])
+    coef = model.coef
     scores = design.matvec(coef)
     residuals = loss.evaluate(scores).residuals
     information = design.gram(loss.shared_curvature(scores))
@@ -55,7 +55,6 @@ def estimate_optimism(problem: Problem, columns: Columns, model: LinearModel) ->
     leverage = np.vdot(inverse, design.gram(problem.weights)) / n_samples
     leverage /= max(1 - np.vdot(inverse, information) / n_samples, 1 / design.shape[1])
     leverage *= 1 + SETTINGS.noise_in_doubtful * doubtful / degrees / design.shape[1]
-    weights = model.split_weights(len(problem.forced))
-    parts = np.array([design.matvec(np.insert(each, 0, 0, axis=1)) for each in weights])
+    parts = np.array([design.matvec(each.coef) for each in model.split(len(problem.forced))])
     parts[-1] -= leverage * residuals / problem.weights
     return Optimism(doubtful / max(chi2.sum(), 1e-300), parts)

@@ -32,6 +32,7 @@ class Pool:
     ----------
     inside : which of the design's columns are in the model.
     near : which pairs of them are near-copies.
+    repeats : which are exact copies of an earlier one. No swap takes those.
     swap_gains : after `swap`, what each column's best swap would gain.
     """
 
@@ -47,11 +48,13 @@ class Pool:
         self.near = np.zeros(self.gram.shape, bool)
         means = self.gram[0] / np.sqrt(self.gram[0, 0])
         spreads = self.gram.diagonal() - means**2
-        find_near_copies(self.gram, means, spreads, SETTINGS.near_copy, self.near)
+        self.repeats, limits = np.zeros(len(means), bool), (SETTINGS.near_copy, 1 - SETTINGS.tie)
+        find_near_copies(self.gram, means, spreads, *limits, self.near, self.repeats)
 
     def keep(self, mask: np.ndarray) -> None:
         """Before `start`, narrow the pool to some of the design's columns."""
         self.design, self.inside = self.design.take(mask), self.inside[mask]
+        self.repeats = self.repeats[mask]
         self.gram, self.near = self.gram[np.ix_(mask, mask)], self.near[np.ix_(mask, mask)]
 
     def start(self, problem: Problem) -> None:
@@ -97,7 +100,7 @@ class Pool:
         ties, scratch = (SETTINGS.tie, SETTINGS.swap_tie), np.empty((5, len(self.near)))
         for _ in range(SETTINGS.swap_batches):
             before = self.table.copy(), self.inside.copy()
-            model = (self.table, self.inside, self.near, self.problem.n_fixed)
+            model = (self.table, self.inside, self.near, self.repeats, self.problem.n_fixed)
             made = swap_best(*model, count, self._swap_margin(), *ties, self.swap_gains, scratch)
             if not made:
                 return

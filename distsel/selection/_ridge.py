@@ -44,7 +44,9 @@ class Signal:
 
 def measure_signal(pool: Pool) -> Signal:
     """Select forward on the quadratic model of a pool that has no pick yet."""
-    problem, loss, curvature = pool.problem, pool.problem.loss, float(pool.curvature.sum())
+    problem, loss = pool.problem, pool.problem.loss
+    # Forced columns that fit perfectly leave no curvature.
+    curvature = max(float(pool.curvature.sum()), 1e-300)
     n_samples, degrees = problem.weights.sum(), max(loss.n_outputs - 1, 1)
     by_chance = chdtri(degrees, SETTINGS.clear_level / problem.n_columns) / degrees
     # What a perfect fit would gain: for least squares, half the sum of squared residuals.
@@ -52,9 +54,9 @@ def measure_signal(pool: Pool) -> Signal:
     n_clear, unexplained = 0, 1.0
     for gain in pool.trial_gains(SETTINGS.least_ridge * curvature):
         n_free = n_samples - problem.n_fixed - n_clear - 1
-        if n_free <= 0 or (factor := (1 - gain / left) * (1 + by_chance / n_free)) >= 1:
+        if n_free <= 0 or left <= 0:
+            break
+        if (factor := (1 - gain / left) * (1 + by_chance / n_free)) >= 1:
             break
         left, n_clear, unexplained = left - gain, n_clear + 1, unexplained * max(factor, 0)
-        if left <= 0:
-            break
     return Signal(n_clear, float(unexplained / max(1 - unexplained, 1e-9) / n_samples), curvature)

@@ -77,7 +77,7 @@ class Settings:
     search_ridge: tuple[float, float] = (20, 10)
     """How many clear picks a doubtful one counts as, and the largest share. A large ridge spends
     doubtful picks on averaging out the noise in clear ones, and not on fitting it."""
-    model_ridge: tuple[float, float] = (6, 2)
+    model_ridge: tuple[float, float] = (4, 1)
     """The same for the final model, which predicts better with less."""
     least_ridge: float = 1e-4
     """So much keeps a perfect fit finite."""
@@ -154,6 +154,12 @@ class Settings:
     """So many rows are enough to give a column's deviation."""
 
     # Cross-validation.
+    max_features: int = 50
+    """So many picks are considered by default."""
+    max_regression_features: int = 100
+    """A number can tell more columns apart than a class can, so regression considers up to this."""
+    samples_for_a_feature: int = 5
+    """But only where it has so many samples for each."""
     every_size_up_to: int = 50
     """Every number of picks up to this is scored."""
     size_growth: float = 1.1

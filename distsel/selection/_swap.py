@@ -18,7 +18,10 @@ from distsel.selection._shortlist import shortlist
 
 class SwapSearch(Search):
     def query(self, selection: Selection, fetch: Fetch) -> Query:
-        residuals, count = self.problem.spread(selection.fit.residuals), self._pass_size(selection)
+        fit, count = selection.fit, self._pass_size(selection)
+        if self._has_stalled(selection):
+            fit = self.train_on(selection.chosen, fetch)
+        residuals = self.problem.spread(fit.residuals)
         chosen, depth = self.problem.with_forced(selection.chosen), count * SETTINGS.depths[-1]
         return linear_query(residuals, count, depth, chosen, selection.copies, self.scaling)
 
@@ -38,16 +41,16 @@ class SwapSearch(Search):
         is_last = self._holds_all(selection, ranking, columns) or self._is_last_allowed(selection)
 
         left_behind = 0.0 if is_last else float(ranking.best(count).scores.min())
-        added = self._grow(pool, left_behind)
-        if is_last or not added:
-            added += self._grow(pool, 0.0, copies=True)
+        is_growing = bool(self._grow(pool, left_behind)) or self._may_stall(selection, pool)
+        if is_last or not is_growing:
+            is_growing = bool(self._grow(pool, 0.0, copies=True))
         if is_full := self._room(pool) == 0:
             pool.swap()
 
         chosen = columns[pool.inside[self.problem.n_fixed :]]
         sizes = (*selection.sizes, len(chosen))
         selection = replace(selection, chosen=chosen, fit=pool.fit, sizes=sizes)
-        if is_last or not (added or (is_full and _has_improved(pool, before))):
+        if is_last or not (is_growing or (is_full and _has_improved(pool, before))):
             return replace(selection, chosen=chosen[pool.order_of_importance(problem)], done=True)
         selection = _note_copies(selection, columns, pool, ~pool.inside)
         runners_up = _runners_up(pool, is_full, int(count * SETTINGS.runner_up_share))
@@ -60,6 +63,19 @@ class SwapSearch(Search):
         if self.goal.threshold is None:
             return self.goal.count
         return min(self.goal.count, SETTINGS.picks_under_threshold)
+
+    def _may_stall(self, selection: Selection, pool: Pool) -> bool:
+        """Whether a round that found only near-copies deserves another before it takes them.
+
+        A raised ridge leaves much of each pick in the residuals, so its copies keep ranking first.
+        The next pass then prices columns by the residuals under the least ridge.
+        """
+        is_raised = pool.problem.ridge > self.problem.ridge and self.goal.threshold is None
+        return is_raised and self._room(pool) > 0 and not self._has_stalled(selection)
+
+    def _has_stalled(self, selection: Selection) -> bool:
+        sizes = selection.sizes
+        return len(sizes) > 1 and sizes[-2] == sizes[-1] < self.goal.count
 
     def _is_last_allowed(self, selection: Selection) -> bool:
         return selection.n_iter + 1 >= self.goal.max_iter

@@ -17,6 +17,7 @@ from distsel.engine import Job, single_threaded_blas
 from distsel.selection._held_out import FoldPath, hold_out
 from distsel.selection._problem import Problem
 from distsel.selection._search import run_searches
+from distsel.selection._settings import SETTINGS
 from distsel.selection._splits import make_folds
 from distsel.selectors._forward import ForwardSelector
 
@@ -28,12 +29,12 @@ class CrossValidatedSelector(ForwardSelector):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ForwardSelector._parameter_constraints,
-        "max_features": [Interval(Integral, 1, None, closed="left")],
+        "max_features": [Interval(Integral, 1, None, closed="left"), None],
         "cv": ["cv_object"],
         "scoring": [str, callable, None],
     }
 
-    max_features: int
+    max_features: int | None
     cv: Any
     scoring: Any
 
@@ -41,7 +42,8 @@ class CrossValidatedSelector(ForwardSelector):
         scorer, seed = self.scoring and get_scorer(self.scoring), draw_seed(self.random_state)
         folds = make_folds(self.cv, training, groups, seed)
         subsets = [train for train, _ in folds]
-        searches = self._searches(training, subsets, self.max_features, seed, own_scalings=True)
+        count = self.max_features or self._usual_max_features(training)
+        searches = self._searches(training, subsets, count, seed, own_scalings=True)
         problems = (search.problem for search in searches[1:])
         scalings = [training.weights, *(each.spread(each.weights) for each in problems)]
         with Job("cross-validate", verbose=bool(self.verbose)) as job, single_threaded_blas():
@@ -66,6 +68,9 @@ class CrossValidatedSelector(ForwardSelector):
             self._keep(picks[: lengths[self.n_features_]], whole, scanner, seed, held_out)
         self._describe_search(state, training)
         self._warn_if_short(picks, 1)
+
+    def _usual_max_features(self, training: Training) -> int:
+        return SETTINGS.max_features
 
     def _sizes(self, most: int) -> np.ndarray:
         sizes = [min(most, 1)]

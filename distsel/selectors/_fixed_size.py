@@ -82,11 +82,11 @@ class FixedSizeSelector(ForwardSelector):
         if may_estimate and len(searches) > len(state.selections):
             for state in run_searches(scanner, searches[:1], state):  # noqa: B020
                 yield state
-            if len(searches) == 1 or self._is_beyond_doubt(searches[0], state, scanner, seed):
+            if len(searches) == 1 or self._needs_no_folds(searches[0], state, scanner, seed):
                 return
         yield from run_searches(scanner, searches, state)
 
-    def _is_beyond_doubt(
+    def _needs_no_folds(
         self, search: Search, state: SearchState, scanner: Scanner, seed: int
     ) -> bool:
         problem = search.problem_of(state.selections[0])

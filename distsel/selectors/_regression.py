@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from distsel._base import MatrixRegressorMixin, Numbers, Outcome, recorded
+from distsel._base import MatrixRegressorMixin, Numbers, Outcome, Training, recorded
 from distsel.selection._family import Family
+from distsel.selection._settings import SETTINGS
 from distsel.selection.losses import Squared
 from distsel.selectors._ridged import (
     CrossValidatedRidged,
@@ -83,7 +84,8 @@ class ForwardRegressionSelectorCV(BaseRegressionSelector, CrossValidatedRidged):
     """`ForwardRegressionSelector` with the number of features chosen by cross-validation.
 
     Its parameters and attributes are those of `ForwardSVMSelectorCV`, with the `ridge` of
-    `ForwardRegressionSelector`. The default score is R².
+    `ForwardRegressionSelector`. The default score is R², and the default `max_features` is a
+    fifth of the samples, within 50 to 100.
 
     Examples
     --------
@@ -100,3 +102,7 @@ class ForwardRegressionSelectorCV(BaseRegressionSelector, CrossValidatedRidged):
         """Select in each fold, choose a size, and fit all rows. See `ForwardSVMSelectorCV.fit`."""
         self._fit(self._start_fit(X, y, sample_weight, groups), groups)
         return self
+
+    def _usual_max_features(self, training: Training) -> int:
+        affordable = int(training.weigh().sum()) // SETTINGS.samples_for_a_feature
+        return min(max(affordable, SETTINGS.max_features), SETTINGS.max_regression_features)

@@ -96,7 +96,7 @@ class CrossValidatedRidged(RidgedSelector, CrossValidatedSelector):
 
     def __init__(
         self,
-        max_features: int = 50,
+        max_features: int | None = None,
         *,
         cv: Any = 5,
         scoring: str | Callable[..., float] | None = None,

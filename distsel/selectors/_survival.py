@@ -36,9 +36,10 @@ def with_strata(training: Training[Survival], strata: Any) -> tuple[Training[Sur
     return replace(training, outcome=replace(training.outcome, strata=codes)), names
 
 
-def require_comparable(outcome: Outcome) -> None:
+def require_comparable(outcome: Survival) -> None:
     if defect := outcome.defect():
-        raise ValueError(f"{defect}, so no two samples can be compared.")
+        count = len(outcome.time)
+        raise ValueError(f"{defect}, so no two samples can be compared (n_samples = {count}).")
 
 
 class BaseSurvivalSelector(OneOutput, RidgedSelector):
@@ -111,7 +112,7 @@ class BaseSurvivalSelector(OneOutput, RidgedSelector):
     ) -> None:
         super()._describe_model(problem, columns, model, held_out)
         assert isinstance(problem.outcome, Survival)
-        risks = problem.design(columns)[0].matvec(np.insert(model.weights[0], 0, 0))
+        risks = problem.design(columns)[0].matvec(model.coef)[0]
         # The rows that failed early have too much risk in the model that they trained.
         if held_out is not None:
             risks[held_out.rows] = held_out.parts.sum(axis=0)[0]

@@ -280,8 +280,9 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
     Attributes
     ----------
     n_features_ : int
-        The fewest features whose mean score is within one standard error of the best. It counts
-        as `max_features` does: forced features are extra, and a group is one.
+        The fewest features whose mean score is within one standard error of the best, or a
+        quarter of one for the other models. It counts as `max_features` does: forced features are
+        extra, and a group is one.
     cv_score_ : float
         The score to report: the mean of `cv_scores_`.
     cv_scores_ : ndarray of shape (n_splits,)

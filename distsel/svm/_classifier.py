@@ -10,7 +10,6 @@ import numpy as np
 
 from distsel._kernels import fit_svm
 from distsel.data import Block, Columns
-from distsel.selection._calibration import Calibration
 from distsel.selection._linear_model import LinearModel
 from distsel.selection._problem import Problem
 from distsel.selection._settings import SETTINGS
@@ -35,17 +34,9 @@ class SVMClassifier(LinearModel):
         grams = (gaussian_gram(batch, self.support_vectors, self.gamma) for batch in batches)
         return np.concatenate([gram @ self.weights.T for gram in grams]) + self.intercept
 
-    def parts(self, block: Block, n_forced: int) -> np.ndarray:
+    def split(self, n_forced: int) -> list[Self]:
         """A kernel's score cannot be split."""
-        is_linear = self.support_vectors is None
-        return super().parts(block, n_forced) if is_linear else self.scores(block).T[None]
-
-    def calibrated(self, calibration: Calibration, n_forced: int) -> Self:
-        if self.support_vectors is None:
-            return super().calibrated(calibration, n_forced)
-        (slope,) = calibration.slopes
-        intercept = slope * self.intercept + calibration.intercept
-        return replace(self, weights=slope * self.weights, intercept=intercept)
+        return super().split(n_forced) if self.support_vectors is None else [self]
 
     def reordered(self, order: np.ndarray) -> Self:
         if self.support_vectors is None:

@@ -8,13 +8,14 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from distsel import FeatureMatrix, ForwardSVMSelector, ForwardSVMSelectorCV
 from distsel.selectors._cv import first_near_best
-from tests.any_estimator import AnyEstimatorCases, counts
+from tests.any_estimator import SEVERAL_POOLS, AnyEstimatorCases, counts
 from tests.engine.test_job import Counting
 from tests.selectors.test_svm import planted
 
 
 class TestAnyEstimator(AnyEstimatorCases):
     estimator = ForwardSVMSelectorCV(4, cv=2)
+    width = SEVERAL_POOLS
     grid = {"max_features": [2, 3]}  # noqa: RUF012
 
     def test_a_missing_cell_counts_as_the_training_mean(self):

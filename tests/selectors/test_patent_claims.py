@@ -105,7 +105,7 @@ def test_claims_10_12_19_a_linear_svm_on_the_picks_classifies_new_data(strategy)
     model = fit(X[:300], y[:300], 5, strategy=strategy)
     _, scores = minimise(X[:300, model.selected_], 2 * y[:300] - 1, np.full(300, C))
     assert_allclose(model.decision_function(X[:300]), scores, atol=1e-5)
-    linear = model.transform(X[300:]) @ model.coef_[0] + model.intercept_
+    linear = X[300:] @ model.coef_[0] + model.intercept_
     assert_array_equal(model.predict(X[300:]), linear > 0)
 
 

@@ -14,12 +14,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from distsel import FeatureMatrix, ForwardSVMSelector, open_matrix
 from distsel.engine import MemoryPlanError
-from tests.any_estimator import AnyEstimatorCases, counts
+from tests.any_estimator import SEVERAL_POOLS, AnyEstimatorCases, counts
 from tests.engine.test_job import Counting
 
 
 class TestAnyEstimator(AnyEstimatorCases):
     estimator = ForwardSVMSelector(6)
+    width = SEVERAL_POOLS
     grid = {"n_features_to_select": [2, 3]}  # noqa: RUF012
 
 
@@ -60,7 +61,7 @@ def test_the_classifier_is_the_exact_svm_on_the_picks(seed, C, n_classes, n):
     _, scores = minimise(X[:, model.selected_], np.where(y == 1, 1, -1), C * np.where(y, 1, 3))
     ours = model.decision_function(X)
     assert_allclose(ours if n_classes == 2 else ours[:, 1], scores, atol=2e-4)
-    assert_allclose(np.squeeze(model.transform(X) @ model.coef_.T + model.intercept_), ours)
+    assert_allclose(np.squeeze(X @ model.coef_.T + model.intercept_), ours)
 
 
 def test_swaps_reach_the_best_subset_where_greedy_steps_do_not():

@@ -21,6 +21,8 @@ class Outcome(ABC):
     def as_array(cls, y: Any) -> np.ndarray:
         """The user's `y`, with an entry for each row and no check of the entries."""
         values = as_vector(y)
+        if values.dtype.names:
+            raise ValueError("y has fields. For survival, use ForwardSurvivalSelector.")
         return values if values.ndim == 1 else column_or_1d(values, warn=True)
 
     @classmethod

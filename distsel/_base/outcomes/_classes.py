@@ -20,8 +20,6 @@ class Classes(Outcome):
     @classmethod
     def read(cls, y: np.ndarray, rows: np.ndarray) -> Self:
         labels = y[rows]
-        if labels.dtype.names:
-            raise ValueError("y has fields. For survival, use ForwardSurvivalSelector.")
         require_present(labels, rows, "label")
         if labels.dtype == object and not all(isinstance(label, str) for label in labels):
             if not any(isinstance(label, str) for label in labels):

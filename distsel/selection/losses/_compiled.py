@@ -64,6 +64,7 @@ def hinge_steps(
 def efron(
     risks: np.ndarray,
     events: np.ndarray,
+    copies: np.ndarray,
     starts: np.ndarray,
     strata: np.ndarray,
     terms: np.ndarray,
@@ -72,7 +73,8 @@ def efron(
 ) -> float:
     """Write the residuals and the curvature to the rows of `out`, and return the sum of logs.
 
-    The rows are in the order of a `RiskSets`. `sums` is scratch, with four rows for each time.
+    The rows are in the order of a `RiskSets`, and each stands for so many `copies`. `sums` is
+    scratch, with four rows for each time.
     """
     value = 0.0
     for stratum in range(strata.size - 1):
@@ -103,6 +105,7 @@ def efron(
                 part = 2 if events[i] > 0 else 0
                 expected = risks[i] * (hazard + sums[part, time])
                 out[0, i] = events[i] - expected
-                out[1, i] = max(expected - risks[i] ** 2 * (square + sums[part + 1, time]), 0.0)
+                own = risks[i] ** 2 / copies[i] * (square + sums[part + 1, time])
+                out[1, i] = max(expected - own, 0.0)
             hazard, square = hazard + sums[0, time], square + sums[1, time]
     return value

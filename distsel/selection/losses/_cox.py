@@ -36,7 +36,9 @@ class Cox(Loss):
         self._weights = weights[sets.order]
         totals = np.add.reduceat(self._events, sets.starts[:-1])
         terms = np.add.reduceat(outcome.event[sets.order].astype(np.int64), sets.starts[:-1])
+        self._copies = np.ones(len(weights))
         if (weights == weights.round()).all():
+            self._copies = self._weights
             terms = np.minimum(totals, _MOST_TERMS_FOR_A_ROW * terms).astype(np.int64)
         self._terms = terms
 
@@ -54,7 +56,8 @@ class Cox(Loss):
         f -= np.maximum.reduceat(f, first_rows[:-1]).repeat(np.diff(first_rows))
         risks = self._weights * np.exp(np.maximum(f, -_WIDEST_RANGE))
         sums, ordered = np.empty((4, len(self._terms))), np.empty((2, len(f)))
-        value = efron(risks, self._events, sets.starts, sets.strata, self._terms, sums, ordered)
+        rows = risks, self._events, self._copies
+        value = efron(*rows, sets.starts, sets.strata, self._terms, sums, ordered)
         derivatives = np.empty(ordered.shape)
         derivatives[:, sets.order] = ordered
         return Point(scores, value - self._events @ f, derivatives[:1]), derivatives[1:]
