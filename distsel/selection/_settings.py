@@ -140,8 +140,8 @@ class Settings:
     """The selection grows by this factor between passes, as each pick changes what others add."""
     rbf_swap_tries: int = 2
     """Swapping ends when so many of the weakest picks all stay. Trying more found no more."""
-    rbf_swap_margin: float = 1e-3
-    """A swap must gain this share of J, or noise is traded for noise."""
+    rbf_swap_margin: float = 3.0
+    """A swap must gain so many samples' share of J, or a weak true pick is traded for noise."""
     rbf_tie: float = 1e-7
     """Scores come from float32 cells. Within this they tie, and the lowest index wins."""
     rbf_weight_limit: float = 10.0

@@ -203,7 +203,10 @@ class RbfSearch(Search):
         candidates = np.setdiff1d(pool.columns, selection.chosen)
         if len(candidates) == 0:
             return None
-        enough = selection.fit.objective * (1 - SETTINGS.rbf_swap_margin)
+        # A weight above 1 stands for repeats of its row.
+        n_samples = len(self._rows) * max(self.problem.weights.mean(), 1)
+        margin = max(SETTINGS.rbf_swap_margin / n_samples, SETTINGS.rbf_tie)
+        enough = selection.fit.objective * (1 - margin)
         for weak in self._weakest_first(selection, pool)[: SETTINGS.rbf_swap_tries]:
             # Keeping the whole selection's α saves a fit, and finds as good a replacement.
             rest = replace(selection, chosen=selection.chosen[selection.chosen != weak])
