@@ -129,8 +129,9 @@ def test_a_few_heavy_weights_do_not_hide_the_other_rows(seed, rows, weight):
 
 def test_an_outlier_of_little_weight_does_not_overflow():
     X, y = ring(0)
-    X[:4] *= 1e6
-    weights = np.where(np.arange(400) < 4, 1e-20, 1)
+    weights = np.ones(400)
+    X[101:105] *= 1e9
+    weights[101:105] = 1e-30
     model = ForwardSVMSelector(3, kernel="rbf").fit(X[:400], y[:400], sample_weight=weights)
     assert sorted(model.selected_) == [7, 73, 139]
 
