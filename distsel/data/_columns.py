@@ -61,7 +61,7 @@ class Columns:
 
     def to_numpy(self, rows: np.ndarray) -> np.ndarray:
         """These rows in float64, with NaN where missing."""
-        values = [self._dense(cells, rows) for cells in self._cells.values()]
+        values = [self._dense(cells).take(rows) for cells in self._cells.values()]
         return np.array(values, np.float64).reshape(len(self), len(rows)).T
 
     def standardize(
@@ -74,22 +74,23 @@ class Columns:
         from distsel.data._z_scores import standardize
 
         columns, moments = list(self._cells.values()), np.empty((len(self), 2))
-        if sum(len(cells.values) for cells in columns) < SPARSE_SHARE * len(self) * self.n_rows:
+        if sum([len(values) for values, _ in columns]) < SPARSE_SHARE * len(self) * self.n_rows:
             return self._standardize_sparse(rows, weights, limits, moments), Moments(*moments.T)
         z: np.ndarray = np.empty((1 + len(self), len(weights)), dtype)
-        z[0], step = 1, max(_TILE_CELLS // len(weights), 1)
+        z[0], step = 1, _TILE_CELLS // max(self.n_rows, 1) + 1
         for start in range(0, len(self), step):
             tile = slice(start, start + step)
-            values = np.array([self._dense(cells, rows) for cells in columns[tile]])
+            values = np.array([self._dense(cells) for cells in columns[tile]])
+            values = values if rows is None else values.take(rows, axis=1)
             standardize(values, weights, limits[tile], z[1:][tile], moments[tile])
         return Standardized(z.T), Moments(*moments.T)
 
-    def _dense(self, cells: Cells, rows: np.ndarray | None) -> np.ndarray:
-        values = cells.values
-        if cells.rows is not None:
-            values = np.zeros(self.n_rows, values.dtype)
-            values[cells.rows] = cells.values
-        return values if rows is None else values.take(rows)
+    def _dense(self, cells: Cells) -> np.ndarray:
+        if cells.rows is None:
+            return cells.values
+        values = np.zeros(self.n_rows, cells.values.dtype)
+        values[cells.rows] = cells.values
+        return values
 
     def _standardize_sparse(
         self, rows: np.ndarray | None, weights: np.ndarray, limits: np.ndarray, moments: np.ndarray

@@ -1,4 +1,4 @@
-"""The driver's inner loops. `_pool` says what the arrays mean."""
+"""The driver's inner loops. `_pool` and `_solver` say what the arrays mean."""
 
 from __future__ import annotations
 
@@ -12,6 +12,36 @@ from distsel._jit import kernel
 _NONE: Any = np.int64(-1)
 
 _kernel = kernel("reassoc", "contract")
+
+
+@_kernel
+def conjugate(
+    descent: np.ndarray,
+    newton: np.ndarray,
+    last_newton: np.ndarray,
+    decrements: np.ndarray,
+    direction: np.ndarray,
+) -> float:
+    """Update each row of `direction` by the Polak-Ribière rule, and return Σ descent · newton.
+
+    `last_newton` and `decrements` carry over to the next call. A decrement of 0 starts afresh.
+    """
+    total = 0.0
+    for c in range(len(descent)):
+        decrement = overlap = slope = 0.0
+        for j in range(descent.shape[1]):
+            decrement += descent[c, j] * newton[c, j]
+            overlap += descent[c, j] * last_newton[c, j]
+            slope += descent[c, j] * direction[c, j]
+        share = max(decrement - overlap, 0.0) / decrements[c] if decrements[c] > 0 else 0.0
+        # After an inexact line search, the new direction could lead uphill.
+        share = share if decrement + share * slope > 0 else 0.0
+        for j in range(descent.shape[1]):
+            direction[c, j] = newton[c, j] + share * direction[c, j]
+            last_newton[c, j] = newton[c, j]
+        decrements[c] = decrement
+        total += decrement
+    return total
 
 
 @_kernel

@@ -13,7 +13,6 @@ The model only proposes. After each batch of moves the loss itself is fitted, an
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -84,7 +83,7 @@ class Pool:
         from distsel.selection._compiled import sweep
 
         inside = self.inside.copy()
-        table = _swept_table(replace(self.problem, ridge=ridge), self.gram, inside)
+        table = _swept_table(self.problem.with_ridge(ridge), self.gram, inside)
         table[len(inside) :] = self.design.rmatvec(self.fit.residuals)
         while not inside.all():
             squares = (table[len(inside) :] ** 2).sum(axis=0)
@@ -140,13 +139,12 @@ class Pool:
         n_fixed, gram = self.problem.n_fixed, self.gram[np.ix_(self.inside, self.inside)]
         linear_term = self.fit.coef @ _hessian(self.problem, gram)
         order, sizes = np.arange(len(gram)), range(len(gram) - n_fixed, 0, -1)
-        for _, run in groupby(sizes, lambda size: problem.for_search(size).ridge):
+        for ridge, run in groupby(sizes, problem.search_ridge):
             size = next(run)
             left, ranked = np.sort(order[: n_fixed + size]), np.empty(size, np.int64)
-            inside = np.ones(len(left), bool)
-            table = _swept_table(problem.for_search(size), gram[np.ix_(left, left)], inside)
-            table[len(left) :] = -linear_term[:, left] @ table[: len(left)]
-            drop_all(table, inside, SETTINGS.tie, ranked)
+            inverse = np.linalg.inv(_hessian(problem.with_ridge(ridge), gram[left][:, left]))
+            table = np.concatenate([-inverse, linear_term[:, left] @ inverse])
+            drop_all(np.ascontiguousarray(table), np.ones(len(left), bool), SETTINGS.tie, ranked)
             order[n_fixed : len(left)] = left[ranked]
         return order[n_fixed:] - n_fixed
 

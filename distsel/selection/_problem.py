@@ -45,19 +45,21 @@ class Problem:
     def n_fixed(self) -> int:
         return 1 + len(self.forced)
 
-    def for_search(self, n_picks: int) -> Problem:
-        """The problem, with the ridge under which to choose so many columns."""
-        return self._with_ridge(n_picks, *SETTINGS.search_ridge)
+    def search_ridge(self, n_picks: int) -> float:
+        """The ridge under which to choose so many columns."""
+        return self._raised(n_picks, *SETTINGS.search_ridge)
 
     def for_model(self, n_picks: int) -> Problem:
         """The problem, with the ridge under which to predict from so many columns."""
-        return self._with_ridge(n_picks, *SETTINGS.model_ridge)
+        return self.with_ridge(self._raised(n_picks, *SETTINGS.model_ridge))
 
-    def _with_ridge(self, n_picks: int, doubtful_cost: float, largest: float) -> Problem:
+    def with_ridge(self, ridge: float) -> Problem:
+        return self if ridge == self.ridge else replace(self, ridge=ridge, raises_ridge=False)
+
+    def _raised(self, n_picks: int, doubtful_cost: float, largest: float) -> float:
         if self.signal is None or not self.raises_ridge:
-            return self
-        ridge = max(self.ridge, self.signal.ridge(n_picks, doubtful_cost, largest))
-        return replace(self, ridge=ridge, raises_ridge=False)
+            return self.ridge
+        return max(self.ridge, self.signal.ridge(n_picks, doubtful_cost, largest))
 
     def with_forced(self, *picks: np.ndarray) -> np.ndarray:
         """The forced columns, and then these."""

@@ -7,10 +7,10 @@ and counts as many. So the ridge is small while every pick is clear, and large b
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
 from scipy.special import chdtri
 
 from distsel.selection._settings import SETTINGS
@@ -39,7 +39,7 @@ class Signal:
         share = (n_picks + doubtful_cost * n_doubtful) * self.noise
         share = min(max(share, SETTINGS.least_ridge), largest)
         # On a grid, the ridge is the same whatever rounding the pool's cells had.
-        return float(2 ** (np.round(2 * np.log2(share)) / 2) * self.curvature)
+        return 2 ** (round(2 * math.log2(share)) / 2) * self.curvature
 
 
 def measure_signal(pool: Pool) -> Signal:

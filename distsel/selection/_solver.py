@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lu_factor, lu_solve
 
 from distsel.data import Standardized
 from distsel.selection._problem import Problem
@@ -14,7 +15,8 @@ ROUGH = 1e-7
 """The tolerance for a model that is only scored."""
 
 _MOST_CONJUGATE_STEPS = 20
-_MOST_STEPS = 500
+_HESSIAN_STEPS = 4
+_MOST_STEPS = 1000
 # Where a perfect fit exists J has no scale of its own, and this share of the first J stands in.
 _LEAST_OBJECTIVE = 1e-6
 
@@ -38,9 +40,11 @@ def train(
     """Minimise J, until a step would gain less than `tolerance` × J.
 
     Conjugate gradients, with one approximate `inverse` of the Hessian for all outputs, usually
-    take a few cheap steps. If they do not end soon, each output gets its own Hessian, which for a
-    separable loss gives Newton's method.
+    take a few cheap steps. If they do not end soon, each output gets its own Hessian, which is
+    then renewed every few steps.
     """
+    from distsel.selection._compiled import conjugate
+
     loss, penalties = problem.loss, problem.penalties(design.shape[1])
     coef = np.zeros((loss.n_outputs, len(penalties))) if start is None else start.copy()
     point = loss.evaluate(design.matvec(coef))
@@ -48,29 +52,33 @@ def train(
         inverse = inverse_hessian(design.gram(loss.shared_curvature(point.scores)), penalties)
     # The fewer the columns and outputs, the less a new Hessian costs.
     patience = min(2 + coef.size // 4, _MOST_CONJUGATE_STEPS)
-    directions, hessians = _ConjugateDirections(loss.separable), None
+    lifetime = _HESSIAN_STEPS if loss.separable else patience
+    # The outputs of a separable loss are problems of their own, each with its own directions.
+    shape = coef.shape if loss.separable else (1, coef.size)
+    direction, last_newton, decrements = np.zeros(shape), np.zeros(shape), np.zeros(shape[0])
 
     for step in range(_MOST_STEPS + 1):
         shrinkage = penalties * coef
         objective = point.value + float(np.vdot(shrinkage, coef)) / 2
         descent = design.rmatvec(point.residuals) - shrinkage
-        if step >= patience and (loss.separable or step % patience == 0):
-            grams = map(design.gram, loss.curvature(point.scores))
-            hessians = np.array([_hessian(gram, penalties) for gram in grams])
-            directions = _ConjugateDirections(loss.separable)
-        if hessians is None:
-            newton = descent @ inverse
+        if step >= patience and (step - patience) % lifetime == 0:
+            hessians = (_hessian(design.gram(d), penalties) for d in loss.curvature(point.scores))
+            factors, decrements[:] = [lu_factor(each, check_finite=False) for each in hessians], 0
+        if step < patience:
+            newton = (descent @ inverse).reshape(shape)
         else:
-            newton = np.linalg.solve(hessians, descent[..., None])[..., 0]
+            systems = zip(factors, descent, strict=True)
+            newton = np.reshape([lu_solve(*each, check_finite=False) for each in systems], shape)
+        decrement = conjugate(descent.reshape(shape), newton, last_newton, decrements, direction)
         enough = tolerance * max(objective, _LEAST_OBJECTIVE * loss.at_zero.value)
-        if np.vdot(descent, newton) <= enough or step == _MOST_STEPS:
+        if decrement <= enough or step == _MOST_STEPS:
             break
-        direction = directions.next(descent, newton)
-        along = np.vecdot(shrinkage, direction), np.vecdot(penalties * direction, direction)
-        steps, point = loss.line_search(point, design.matvec(direction), *along)
+        move = direction.reshape(coef.shape)
+        along = np.vecdot(shrinkage, move), np.vecdot(penalties * move, move)
+        steps, point = loss.line_search(point, design.matvec(move), *along)
         if not steps.any():
             break
-        coef += steps[:, None] * direction
+        coef += steps[:, None] * move
     return Fit(coef, point.residuals, objective)
 
 
@@ -82,26 +90,3 @@ def inverse_hessian(gram: np.ndarray, penalties: np.ndarray) -> np.ndarray:
 def _hessian(gram: np.ndarray, penalties: np.ndarray) -> np.ndarray:
     # Unpenalised columns may be collinear, or have no curvature at all.
     return gram + np.diag(penalties + 1e-11 * gram.diagonal() + 1e-13)
-
-
-class _ConjugateDirections:
-    """The Polak-Ribière rule, for each output apart if they are `independent`."""
-
-    def __init__(self, independent: bool) -> None:
-        self._axis = 1 if independent else None
-        self._last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
-
-    def next(self, descent: np.ndarray, newton: np.ndarray) -> np.ndarray:
-        direction, decrement = newton, self._inner(descent, newton)
-        if self._last is not None:
-            last_direction, last_newton, last_decrement = self._last
-            turn = np.maximum(decrement - self._inner(descent, last_newton), 0)
-            share = turn / np.where(last_decrement > 0, last_decrement, np.inf)
-            direction = newton + share * last_direction
-            # After an inexact line search, that may lead uphill.
-            direction = np.where(self._inner(descent, direction) > 0, direction, newton)
-        self._last = direction, newton, decrement
-        return direction
-
-    def _inner(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return (left * right).sum(axis=self._axis, keepdims=True)

@@ -36,7 +36,7 @@ class SwapSearch(Search):
         # A threshold keeps doubtful picks out by itself.
         n_picks = self.goal.count if self.goal.threshold is None else 0
         problem = self.problem_of(selection)
-        pool.start(problem.for_search(n_picks))
+        pool.start(problem.with_ridge(problem.search_ridge(n_picks)))
         before, count = pool.fit.objective, self._fetch_size(selection, ranking)
         is_last = self._holds_all(selection, ranking, columns) or self._is_last_allowed(selection)
 

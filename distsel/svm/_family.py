@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -44,7 +44,7 @@ class LinearSVM(Family):
         tolerance: float = EXACT,
     ) -> Iterator[SVMClassifier]:
         models = super().fit_path(self._final(problem), columns, sizes, seed, tolerance)
-        return (SVMClassifier(**asdict(model)) for model in models)
+        return (SVMClassifier(**vars(model)) for model in models)
 
     def calibration_loss(self, outcome: Any, weights: np.ndarray) -> Loss:
         """Without class weights, so that probabilities refer to the data's own shares."""

@@ -39,7 +39,7 @@ class SquaredHinge(Loss):
 
     def shared_curvature(self, scores: np.ndarray) -> np.ndarray:
         """The support vectors change with each pick, so all samples get their average share."""
-        share = (self.signs * scores < 1).mean(axis=0) @ self.weights / self.weights.sum()
+        share = ((self.signs * scores < 1) @ self.weights).mean() / self.weights.sum()
         return 2 * max(share, SETTINGS.least_support_share) * self.weights
 
     def is_quadratic(self, residuals: np.ndarray) -> bool:
