@@ -18,9 +18,11 @@ from distsel.data._genotypes import BedSource, CallsSource
 from distsel.data._in_memory import InMemory, Stacked, concatenate, from_arrays, to_arrays
 from distsel.data._joined import Joined
 from distsel.data._labels import (
+    MAY_BE_REVERSED,
     MOST_NUMBERED_CLASSES,
     LabelKind,
     as_labels,
+    event_and_time,
     is_missing,
     is_survival,
     label_kind,
@@ -53,6 +55,7 @@ from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_va
 
 __all__ = [
     "ALL",
+    "MAY_BE_REVERSED",
     "MOST_NUMBERED_CLASSES",
     "TILE_CELLS",
     "VARIANT_FIELDS",
@@ -91,6 +94,7 @@ __all__ = [
     "compact",
     "compose",
     "concatenate",
+    "event_and_time",
     "extent",
     "fetched_bytes",
     "from_arrays",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +11,10 @@ import numpy as np
 SURVIVAL = np.dtype([("event", bool), ("time", np.float64)])
 # More distinct whole numbers than this are as likely to be ages or counts as classes.
 MOST_NUMBERED_CLASSES = 20
+# In such a column, some studies write 1 for an event, and others for its absence.
+MAY_BE_REVERSED = re.compile(
+    r".*(censor|alive|living|survived).*|(.*[\W_])?(cens|cnsr)([\W_].*)?|surviv(al|or)\W*", re.I
+)
 
 LabelKind = Literal["classes", "numbers", "whole numbers", "survival"]
 
@@ -31,14 +37,30 @@ def as_labels(values: Any) -> np.ndarray:
     labels = np.asarray(values)
     if labels.dtype.names is None or labels.dtype == SURVIVAL:
         return labels
-    names = labels.dtype.names
-    event = "event" if "event" in names else min(names, key=lambda n: labels[n].dtype != bool)
-    others = [name for name in names if name != event]
-    if len(others) != 1 or not np.isin(labels[event], (0, 1)).all():
+    event, time = event_and_time({name: labels[name] for name in labels.dtype.names})
+    if not np.isin(event, (0, 1)).all():
+        raise ValueError("Survival's event must be True or False, or else 1 or 0.")
+    return survival_labels(event, time)
+
+
+def event_and_time(fields: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Survival's two fields, known by those names, or as the only two if the event is boolean."""
+    named = {name.lower(): values for name, values in fields.items()}
+    if {"event", "time"} <= named.keys():
+        return named["event"], named["time"]
+    flags = [name for name, values in named.items() if name == "event" or values.dtype == bool]
+    if len(named) != 2 or len(flags) != 1:
         raise ValueError(
-            f"Survival has two fields, an event of True or False and a time, not {labels.dtype}."
+            f"Survival has two fields, an event of True or False and a time, not {list(fields)}."
+            " Name them 'event' and 'time'."
         )
-    return survival_labels(labels[event], labels[others[0]])
+    if MAY_BE_REVERSED.fullmatch(flags[0]):
+        raise ValueError(
+            f"In {flags[0]!r}, True may mean that there was no event. Give survival the fields"
+            " 'event', which is True for an event, and 'time'."
+        )
+    event = named.pop(flags[0])
+    return event, named.popitem()[1]
 
 
 def is_missing(labels: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from distsel._messages import some
-from distsel.data import survival_labels
+from distsel.data import MAY_BE_REVERSED, survival_labels
 from distsel.io._contents import Options
 from distsel.io._labels import as_numeric, plain_words, sparing_classes
 from distsel.io.tables._numbers import marks, with_point
@@ -24,10 +24,6 @@ _CENSORED = re.compile(
     re.I,
 )
 _FLAGS = dict.fromkeys(("yes", "y", "t"), 1.0) | dict.fromkeys(("no", "n", "f"), 0.0)
-# In such a column, some studies write 1 for an event, and others for its absence.
-_MAY_BE_REVERSED = re.compile(
-    r"(.*[ _.-])?(cens(or(ed|ing|ship)?)?|cnsr|alive|living|survived)([ _.-].*)?", re.I
-)
 _NAME_THE_EVENT = "Say which value is the event, with --event-value (event_value=)."
 
 
@@ -77,7 +73,7 @@ def _meanings(cells: list[str], options: Options) -> dict[str, bool]:
             f" such as 1 and 0, or dead and alive. {_NAME_THE_EVENT} Others then count as"
             " censored, unless --missing names them."
         )
-    if flags and _MAY_BE_REVERSED.fullmatch(str(options.event)):
+    if flags and MAY_BE_REVERSED.fullmatch(str(options.event)):
         raise ValueError(
             f"{title} has {some(sorted(cells))}, and by its name it may mark either the events or"
             f" the samples without one. {_NAME_THE_EVENT}"

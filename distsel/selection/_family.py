@@ -10,7 +10,7 @@ import numpy as np
 
 from distsel.data import Columns
 from distsel.selection._linear_model import LinearModel, fit_path
-from distsel.selection._problem import Problem
+from distsel.selection._problem import Problem, as_counts
 from distsel.selection._search import Goal, Search
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import EXACT
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 class Family:
     """A loss, with its ridge, whether the data may raise that, and any class weights."""
 
-    is_likelihood: ClassVar[bool] = False
-    """Whether the loss is a negative log likelihood, whose curvature gives the picks' errors."""
     standard_errors: ClassVar[float] = SETTINGS.standard_errors
     """How far the score of the size that cross-validation chooses may be from the best."""
 
@@ -40,11 +38,12 @@ class Family:
     ) -> Problem:
         """The problem on these of the training rows, with class weights of its own."""
         outcome, weights = training.outcome, training.weigh()
+        counts = as_counts(weights)
         if rows is not None:
-            outcome, weights = outcome.take(rows), weights[rows]
+            outcome, weights, counts = outcome.take(rows), weights[rows], counts[rows]
         loss = self.loss(outcome, self.loss_weights(outcome, weights))
         ridge, shape = (self.ridge, self.raises_ridge), training.source.shape
-        return Problem(outcome, loss, *ridge, rows, *shape, weights, forced)
+        return Problem(outcome, loss, *ridge, rows, *shape, counts, forced)
 
     def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:
         return weights if self.class_weight is None else outcome.weigh(weights, self.class_weight)
@@ -98,13 +97,7 @@ class Family:
 
 
 class LogisticFamily(Family):
-    is_likelihood = True
-
     def score(self, outcome: Any, scores: np.ndarray, weights: np.ndarray) -> float:
         """The negative of the mean log loss."""
         loss = self.calibration_loss(outcome, weights)
         return -loss.evaluate(scores.T).value / loss.weights.sum()
-
-
-class CoxFamily(Family):
-    is_likelihood = True

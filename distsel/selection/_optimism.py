@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 
 from distsel.data import Columns
 from distsel.selection._linear_model import LinearModel
-from distsel.selection._problem import Problem
+from distsel.selection._problem import Problem, effective_size
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import inverse_hessian
 
@@ -19,12 +19,12 @@ class Optimism(NamedTuple):
 
     Attributes
     ----------
-    doubtful_share : how much of the picks' χ² comes from picks that noise could have matched.
     parts : the rows' `LinearModel.parts`, about as they would be if each row had been left out.
+    is_reliable : whether the picks are few and clear enough for that estimate to hold.
     """
 
-    doubtful_share: float
     parts: np.ndarray
+    is_reliable: bool
 
 
 def estimate_optimism(problem: Problem, columns: Columns, model: LinearModel) -> Optimism:
@@ -33,28 +33,34 @@ def estimate_optimism(problem: Problem, columns: Columns, model: LinearModel) ->
     Choosing a column from noise uses up its χ² in degrees of freedom, and not just one, so
     doubtful picks add to the leverage.
     """
-    loss, (design, _) = problem.loss, problem.design(columns)
-    coef = model.coef
-    scores = design.matvec(coef)
+    loss, (design, _), n_samples = problem.loss, problem.design(columns), problem.weights.sum()
+    scores, width = design.matvec(model.coef), design.shape[1]
     residuals = loss.evaluate(scores).residuals
-    information = design.gram(loss.shared_curvature(scores))
-    sized = problem.for_model(len(columns) - len(problem.forced))
-    inverse = inverse_hessian(information, sized.penalties(design.shape[1]))
+    curvature = loss.shared_curvature(scores)
+    information = design.gram(curvature)
+    penalties = problem.for_model(width - problem.n_fixed).penalties(width)
+    inverse = inverse_hessian(information, penalties)
 
+    expected = information * problem.weight_of_a_sample
     # With skewed columns or rare cases, the residuals show more variance than the model expects.
     observed = design.gram((residuals**2).mean(axis=0) / problem.weights)
-    variances = np.maximum(
-        *(np.vecdot(inverse @ each, inverse) for each in (information, observed))
-    )
-    is_pick = np.arange(design.shape[1]) >= problem.n_fixed
+    variances = np.maximum(*(np.vecdot(inverse @ each, inverse) for each in (expected, observed)))
     degrees = max(loss.n_outputs - 1, 1)
-    chi2 = degrees * (coef**2).mean(axis=0)[is_pick] / np.maximum(variances[is_pick], 1e-300)
-    doubtful = chi2 @ np.minimum(problem.n_columns * chdtrc(degrees, chi2), 1)
+    chi2 = (degrees * (model.coef**2).mean(axis=0) / (variances + 1e-300))[problem.n_fixed :]
 
-    n_samples = problem.weights.sum()
-    leverage = np.vdot(inverse, design.gram(problem.weights)) / n_samples
-    leverage /= max(1 - np.vdot(inverse, information) / n_samples, 1 / design.shape[1])
-    leverage *= 1 + SETTINGS.noise_in_doubtful * doubtful / degrees / design.shape[1]
+    def doubtful(chi2: np.ndarray) -> float:
+        """The part of Σ χ² that is in picks which noise could have matched."""
+        return chi2 @ np.minimum(problem.n_columns * chdtrc(degrees, chi2), 1)
+
+    used = np.vdot(inverse, information)
+    # The mean over the samples, by their curvature: those without any have no residual either.
+    leverage = used / (curvature.sum() + 1e-300) * n_samples / max(n_samples - used, 1)
+    leverage *= 1 + SETTINGS.noise_in_doubtful * doubtful(chi2) / degrees / width
     parts = np.array([design.matvec(each.coef) for each in model.split(len(problem.forced))])
     parts[-1] -= leverage * residuals / problem.weights
-    return Optimism(doubtful / max(chi2.sum(), 1e-300), parts)
+
+    # A repeated row may be no new evidence, so the estimate must hold for distinct rows too.
+    n_rows = effective_size(problem.weights)
+    chi2 *= n_rows / n_samples
+    is_clear = doubtful(chi2) <= SETTINGS.most_doubtful_share * chi2.sum()
+    return Optimism(parts, bool(is_clear and used <= SETTINGS.most_leverage * n_rows))

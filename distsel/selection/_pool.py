@@ -78,16 +78,19 @@ class Pool:
             self._adopt(self._train())
         return added
 
-    def trial_gains(self, ridge: float) -> Iterator[float]:
-        """Before `start`, the gains of adding single columns in turn to the quadratic model."""
+    def least_squares_gains(self) -> Iterator[float]:
+        """Before `start`, what columns take from the residuals' sum of squares, best first."""
         from distsel.selection._compiled import sweep
 
-        inside = self.inside.copy()
-        table = _swept_table(self.problem.with_ridge(ridge), self.gram, inside)
+        weights, inside = self.problem.loss.weights, self.inside.copy()
+        factor = weights.sum() / max(self.curvature.sum(), 1e-300)
+        is_alike = np.allclose(factor * self.curvature / weights, 1)
+        gram = factor * self.gram if is_alike else self.design.gram(weights)
+        ridge = SETTINGS.least_ridge * weights.sum()
+        table = _swept_table(self.problem.with_ridge(ridge), gram, inside)
         table[len(inside) :] = self.design.rmatvec(self.fit.residuals)
         while not inside.all():
-            squares = (table[len(inside) :] ** 2).sum(axis=0)
-            gains = np.where(inside, -1, squares / (2 * table.diagonal()))
+            gains = np.where(inside, -1, (table[len(inside) :] ** 2).sum(axis=0) / table.diagonal())
             yield float(gains.max())
             sweep(table, inside, gains.argmax())
 

@@ -27,7 +27,7 @@ class Problem:
     ----------
     raises_ridge : whether the ridge may be more, by the `signal` that the first round measures.
     rows : which of the matrix's `n_rows` rows it learns from, or None for all.
-    weights : their sample weights, which the columns' means and deviations follow.
+    weights : their sample weights `as_counts`, which the columns' means and deviations follow.
     """
 
     outcome: Outcome
@@ -40,10 +40,16 @@ class Problem:
     weights: np.ndarray
     forced: np.ndarray
     signal: Signal | None = None
+    forced_ridge: float = 0.0
 
     @property
     def n_fixed(self) -> int:
         return 1 + len(self.forced)
+
+    @property
+    def weight_of_a_sample(self) -> float:
+        """In the loss, where `weights` count it as one."""
+        return float(self.loss.weights.sum() / self.weights.sum())
 
     def search_ridge(self, n_picks: int) -> float:
         """The ridge under which to choose so many columns."""
@@ -51,7 +57,10 @@ class Problem:
 
     def for_model(self, n_picks: int) -> Problem:
         """The problem, with the ridge under which to predict from so many columns."""
-        return self.with_ridge(self._raised(n_picks, *SETTINGS.model_ridge))
+        problem = self.with_ridge(self._raised(n_picks, *SETTINGS.model_ridge))
+        if self.raises_ridge and self.loss.is_likelihood:
+            return replace(problem, forced_ridge=SETTINGS.forced_ridge * self.weight_of_a_sample)
+        return problem
 
     def with_ridge(self, ridge: float) -> Problem:
         return self if ridge == self.ridge else replace(self, ridge=ridge, raises_ridge=False)
@@ -68,7 +77,7 @@ class Problem:
     def penalties(self, width: int) -> np.ndarray:
         """The ridge on each column of a design."""
         penalties = np.zeros(width)
-        penalties[self.n_fixed :] = self.ridge
+        penalties[1 : self.n_fixed], penalties[self.n_fixed :] = self.forced_ridge, self.ridge
         return penalties
 
     def spread(self, values: np.ndarray) -> np.ndarray:
@@ -85,3 +94,19 @@ class Problem:
         limits = np.full(len(columns), limit)
         limits[: len(self.forced)] = np.inf
         return columns.standardize(self.rows, self.weights, limits, dtype)
+
+
+def as_counts(weights: np.ndarray) -> np.ndarray:
+    """The weights, on a scale where their sum is the number of samples that they are worth.
+
+    Small whole numbers count repeated rows. Other weights, such as a survey's, add no evidence.
+    """
+    if (weights == weights.round()).all() and weights.max() <= SETTINGS.most_repeats:
+        return weights
+    return weights * (effective_size(weights) / weights.sum())
+
+
+def effective_size(weights: np.ndarray) -> float:
+    """Kish's: how many rows of equal weight would give as exact a mean."""
+    shares = weights / weights.sum()
+    return float(1 / (shares @ shares))

@@ -43,16 +43,15 @@ class Signal:
 
 
 def measure_signal(pool: Pool) -> Signal:
-    """Select forward on the quadratic model of a pool that has no pick yet."""
+    """Select forward from a pool that has no pick yet, by least squares on the fit's residuals."""
     problem, loss = pool.problem, pool.problem.loss
-    # Forced columns that fit perfectly leave no curvature.
-    curvature = max(float(pool.curvature.sum()), 1e-300)
     n_samples, degrees = problem.weights.sum(), max(loss.n_outputs - 1, 1)
     by_chance = chdtri(degrees, SETTINGS.clear_level / problem.n_columns) / degrees
-    # What a perfect fit would gain: for least squares, half the sum of squared residuals.
-    left = (pool.fit.residuals**2 / loss.weights).sum() * loss.weights.sum() / curvature / 2
+    # Forced columns that fit perfectly leave no curvature.
+    curvature = max(float(pool.curvature.sum()), 1e-300)
+    left = (pool.fit.residuals**2 / loss.weights).sum()
     n_clear, unexplained = 0, 1.0
-    for gain in pool.trial_gains(SETTINGS.least_ridge * curvature):
+    for gain in pool.least_squares_gains():
         n_free = n_samples - problem.n_fixed - n_clear - 1
         if n_free <= 0 or left <= 0:
             break

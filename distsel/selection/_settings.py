@@ -79,8 +79,13 @@ class Settings:
     doubtful picks on averaging out the noise in clear ones, and not on fitting it."""
     model_ridge: tuple[float, float] = (4, 1)
     """The same for the final model, which predicts better with less."""
+    forced_ridge: float = 1.0
+    """A final logistic or Cox model has this ridge on its forced columns, as a weak prior: a small
+    site with no case would get a probability of zero. The search leaves them free."""
     least_ridge: float = 1e-4
     """So much keeps a perfect fit finite."""
+    most_repeats: int = 100
+    """Whole sample weights up to this count as repeated rows. A survey's are often larger."""
     clear_level: float = 0.5
     """A pick is clear if noise would be expected to match it in fewer columns than this."""
 
@@ -92,6 +97,8 @@ class Settings:
     Where the folds also choose the size, their luck makes up for that."""
     most_doubtful_share: float = 0.5
     """Folds are needed once picks that noise could match hold this share of the picks' χ²."""
+    most_leverage: float = 0.1
+    """They are also needed once the fit uses up more degrees of freedom than this for each row."""
     noise_in_doubtful: float = 0.75
     """Below that share, about so much of the doubtful picks' χ² is noise."""
     slope_prior: float = 5.0

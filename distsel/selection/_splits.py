@@ -14,7 +14,9 @@ Fold = tuple[np.ndarray, np.ndarray]
 
 def group_codes(groups: Any, training: Training) -> np.ndarray | None:
     """Each training row's group, numbered from 0."""
-    return None if groups is None else training.encode(groups, "groups", "group")[0]
+    if groups is None:
+        return training.outcome.own_groups()
+    return training.encode(groups, "groups", "group")[0]
 
 
 def make_folds(cv: Any, training: Training, groups: Any, seed: int) -> list[Fold]:
@@ -30,7 +32,7 @@ def make_folds(cv: Any, training: Training, groups: Any, seed: int) -> list[Fold
         splitter = kind(n_folds, shuffle=True, random_state=seed)
         folds = list(splitter.split(np.empty((n_rows, 0)), training.outcome.bins(n_folds), codes))
     else:
-        splitter = check_cv(cv)
+        splitter, codes = check_cv(cv), None if groups is None else codes
         if isinstance(splitter, StratifiedKFold):
             why = f"{splitter.n_splits} folds need as many"
             training.outcome.require_members(None, splitter.n_splits, why)
@@ -38,7 +40,7 @@ def make_folds(cv: Any, training: Training, groups: Any, seed: int) -> list[Fold
         place = np.full(training.n_given, -1)
         place[training.rows] = np.arange(n_rows)
         y = training.y["event"] if training.y.dtype.names else training.y
-        given = splitter.split(np.zeros((len(y), 1)), y, None if codes is None else groups)
+        given = splitter.split(np.zeros((len(y), 1)), y, groups)
         folds = [(a[a >= 0], b[b >= 0]) for a, b in ((place[i], place[j]) for i, j in given)]
     if not folds:
         raise ValueError("cv gave no folds.")

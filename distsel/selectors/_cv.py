@@ -117,7 +117,7 @@ class CrossValidatedSelector(ForwardSelector):
         family, n_forced = self._family(), len(whole.forced)
         stand_in, calibration, scores = self._for_scorers(), None, []
         # Calibration leaves the SVM's own scores as they are.
-        if self._calibrates and (scorer or family.is_likelihood):
+        if self._calibrates and (scorer or family.loss.is_likelihood):
             calibration = self._calibrate(whole, hold_out(calibrating, step, n_forced))
         for path in paths:
             calibrated = (

@@ -50,7 +50,7 @@ class FixedSizeSelector(ForwardSelector):
         with Job("select", verbose=bool(self.verbose)) as job, single_threaded_blas():
             scanner = self._scanner(job, training, searches[0], [training.weights], len(searches))
             # One patient's samples would pass for independent evidence.
-            may_estimate = self._family().is_likelihood and codes is None
+            may_estimate = self._family().loss.is_likelihood and codes is None
             solve = partial(self._solve, scanner, searches, sets, may_estimate, seed)
             state = self._run(job, training, searches, solve)
             self._finish(state, searches, folds, scanner, seed)
@@ -73,16 +73,21 @@ class FixedSizeSelector(ForwardSelector):
         seed: int,
         state: SearchState | None,
     ) -> Iterator[SearchState]:
-        """Run the first search, and the folds' unless its own rows can stand in for them."""
+        """Run the search on all rows, and those in the folds that hold out each of the `sets`.
+
+        If it `may_estimate` held-out scores from the first, the folds wait until that has failed.
+        """
         state = state or SearchState()
         if not np.array_equal(state.folds, sets):  # type: ignore[arg-type]
+            # Of a checkpoint with other folds, or none, the first search still holds.
             state = replace(state, selections=state.selections[:1], folds=sets)
             if state.selections:
                 yield state
-        if may_estimate and len(searches) > len(state.selections):
+        folds_are_waiting = len(state.selections) <= 1 < len(searches)
+        if may_estimate and folds_are_waiting:
             for state in run_searches(scanner, searches[:1], state):  # noqa: B020
                 yield state
-            if len(searches) == 1 or self._needs_no_folds(searches[0], state, scanner, seed):
+            if self._needs_no_folds(searches[0], state, scanner, seed):
                 return
         yield from run_searches(scanner, searches, state)
 
@@ -92,8 +97,7 @@ class FixedSizeSelector(ForwardSelector):
         problem = search.problem_of(state.selections[0])
         columns = scanner.fetch(problem.with_forced(state.selections[0].chosen))
         (model,) = self._family().fit_path(problem, columns, [len(columns)], seed, ROUGH)
-        optimism = estimate_optimism(problem, columns, model)
-        return optimism.doubtful_share <= SETTINGS.most_doubtful_share
+        return estimate_optimism(problem, columns, model).is_reliable
 
     def _finish(
         self,

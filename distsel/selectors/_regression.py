@@ -8,6 +8,7 @@ import numpy as np
 
 from distsel._base import MatrixRegressorMixin, Numbers, Outcome, Training, recorded
 from distsel.selection._family import Family
+from distsel.selection._problem import as_counts
 from distsel.selection._settings import SETTINGS
 from distsel.selection.losses import Squared
 from distsel.selectors._ridged import (
@@ -104,5 +105,5 @@ class ForwardRegressionSelectorCV(BaseRegressionSelector, CrossValidatedRidged):
         return self
 
     def _usual_max_features(self, training: Training) -> int:
-        affordable = int(training.weigh().sum()) // SETTINGS.samples_for_a_feature
+        affordable = int(as_counts(training.weigh()).sum()) // SETTINGS.samples_for_a_feature
         return min(max(affordable, SETTINGS.max_features), SETTINGS.max_regression_features)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,12 +12,11 @@ from distsel._base import Outcome, Survival, Training, check_sample_orders, reco
 from distsel._base._training import read_training
 from distsel._messages import some
 from distsel.data import Columns, as_matrix, as_vector
-from distsel.selection._family import CoxFamily, Family
-from distsel.selection._hazard import breslow, survival
+from distsel.selection._family import Family
 from distsel.selection._held_out import HeldOut
 from distsel.selection._linear_model import LinearModel
 from distsel.selection._problem import Problem
-from distsel.selection.losses import Cox
+from distsel.selection.losses import Cox, survival
 from distsel.selectors._ridged import (
     CrossValidatedRidged,
     FixedSizeRidged,
@@ -33,7 +33,14 @@ def with_strata(training: Training[Survival], strata: Any) -> tuple[Training[Sur
     if strata is None:
         return training, None
     codes, names = training.encode(strata, "strata", "stratum")
-    return replace(training, outcome=replace(training.outcome, strata=codes)), names
+    return replace(training, outcome=replace(training.outcome, strata=codes)), _plain(names)
+
+
+def _plain(names: np.ndarray) -> np.ndarray:
+    """Names that a model file can hold: pandas' intervals and dates become text."""
+    if names.dtype.kind in "biufU":
+        return names
+    return np.array([name if isinstance(name, Real) else str(name) for name in names], dtype=object)
 
 
 def require_comparable(outcome: Survival) -> None:
@@ -88,7 +95,7 @@ class BaseSurvivalSelector(OneOutput, RidgedSelector):
         if strata is None or as_vector(strata).shape != (n_samples,):
             raise ValueError(f"{known}: give strata, with one for each of the {n_samples} samples.")
         check_sample_orders(X, strata=strata)
-        codes = pd.Index(self.strata_).get_indexer(as_vector(strata))
+        codes = pd.Index(self.strata_).get_indexer(_plain(as_vector(strata)))
         if (codes < 0).any():
             raise ValueError(
                 f"{known}, but not for {as_vector(strata).tolist()[codes.argmin()]!r}."
@@ -99,7 +106,7 @@ class BaseSurvivalSelector(OneOutput, RidgedSelector):
         return Survival
 
     def _family(self) -> Family:
-        return CoxFamily(Cox, *read_ridge(self.ridge))
+        return Family(Cox, *read_ridge(self.ridge))
 
     def _start_survival(self, X: Any, y: Any, strata: Any, weights: Any, groups: Any) -> Training:
         check_sample_orders(X, strata=strata)
@@ -111,12 +118,12 @@ class BaseSurvivalSelector(OneOutput, RidgedSelector):
         self, problem: Problem, columns: Columns, model: LinearModel, held_out: HeldOut | None
     ) -> None:
         super()._describe_model(problem, columns, model, held_out)
-        assert isinstance(problem.outcome, Survival)
-        risks = problem.design(columns)[0].matvec(model.coef)[0]
+        assert isinstance(problem.loss, Cox)
+        risks = problem.design(columns)[0].matvec(model.coef)
         # The rows that failed early have too much risk in the model that they trained.
         if held_out is not None:
-            risks[held_out.rows] = held_out.parts.sum(axis=0)[0]
-        self.baselines_ = breslow(problem.outcome, risks, problem.weights)
+            risks[:, held_out.rows] = held_out.parts.sum(axis=0)
+        self.baselines_ = problem.loss.baselines(risks)
 
 
 class ForwardSurvivalSelector(BaseSurvivalSelector, FixedSizeRidged):
@@ -152,7 +159,7 @@ class ForwardSurvivalSelector(BaseSurvivalSelector, FixedSizeRidged):
     strata_ : ndarray or None
         The names of the strata.
     baselines_ : list of ndarray of shape (2, n_event_times)
-        For each stratum, the times of events and the log of Breslow's cumulative hazard at them.
+        For each stratum, the times of events and the log of the cumulative hazard at them.
     weights_, scale_, feature_quality_, subset_sizes_, n_passes_, n_iter_ :
         As in `ForwardSVMSelector`.
 

@@ -123,3 +123,24 @@ def test_a_search_of_an_earlier_release_resumes_to_its_picks(name, probability, 
     model.fit(**np.load(tmp_path / "data.npz"))
     assert model.n_passes_ > 1
     assert model.selected_.tolist() == json.loads((tmp_path / "picks.json").read_text())[name]
+
+
+@pytest.mark.parametrize("model", MODELS[:2], ids=repr)
+def test_the_scale_of_survey_weights_does_not_matter(model):
+    X, y = planted("logistic")
+    weights = np.random.default_rng(0).integers(500, 1500, len(y))
+    large, small = (model.fit(X, y, w).predict_proba(X) for w in (weights, weights / weights.sum()))
+    assert_allclose(large, small, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", MODELS[:2], ids=repr)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_site_without_cases_is_not_taken_for_certainty(model, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2300, 300))
+    X[:, 1] = np.arange(2300) % 50 == 0
+    true = expit(X[:, 0] - 1)
+    y = (rng.random(2300) < true)[:300] & (X[:300, 1] == 0)
+    stated = clone(model).set_params(forced=[0, 1]).fit(X[:300], y).predict_proba(X[300:])[:, 1]
+    assert np.median(stated[X[300:, 1] == 1]) > 0.001
+    assert np.abs(stated - true[300:]).mean() < 0.1

@@ -27,7 +27,7 @@ def test_the_score_is_the_share_of_concordant_pairs(seed, n_strata):
     assert model.score(X, y, strata, weights) == pytest.approx(right / pairs)
 
 
-def test_the_curves_are_breslows_within_each_stratum(tmp_path):
+def test_the_curves_follow_efrons_baseline_within_each_stratum(tmp_path):
     X, y = planted("cox", n=120)
     strata, times = np.array(["north", "south", "west"])[np.arange(120) % 3], [0, 1, 2.5, 7, 1e6]
     distsel.save_model(ForwardSurvivalSelector(4, ridge=0).fit(X, y, strata), tmp_path / "model")
@@ -35,8 +35,11 @@ def test_the_curves_are_breslows_within_each_stratum(tmp_path):
     hazards, expected = np.exp(model.predict(X)), np.empty((120, 5))
     for i, (place, time) in itertools.product(range(120), enumerate(times)):
         peers = strata == strata[i]
-        failures = y["time"][peers & y["event"] & (y["time"] <= time)]
-        baseline = sum(1 / hazards[peers & (y["time"] >= t)].sum() for t in failures)
+        baseline = 0
+        for t in np.unique(y["time"][peers & y["event"] & (y["time"] <= time)]):
+            tied = hazards[peers & y["event"] & (y["time"] == t)]
+            at_risk = hazards[peers & (y["time"] >= t)].sum()
+            baseline += (1 / (at_risk - np.arange(len(tied)) * tied.mean())).sum()
         expected[i, place] = np.exp(-baseline * hazards[i])
     assert_allclose(model.predict_survival(X, times, strata), expected)
     with pytest.raises(ValueError, match="give strata"):
@@ -98,7 +101,8 @@ def frame(event, time):
         (frame([1], [5]), "no two samples can be compared"),
         (np.arange(60.0), "structured array of event and time"),
         (np.ones((60, 2)), "structured array of event and time"),
-        (pd.DataFrame({"a": [1] * 60, "b": [2] * 60}), r"it has \['a', 'b'\]"),
+        (pd.DataFrame({"a": [1] * 60, "b": [2] * 60}), r"not \['a', 'b'\]"),
+        (pd.DataFrame({"censored": [True] * 60, "time": range(60)}), "True may mean"),
     ],
 )
 def test_a_bad_outcome_is_refused(y, message):
@@ -110,3 +114,60 @@ def test_too_few_events_for_the_folds_are_refused():
     y = surv(np.arange(60) < 3, np.arange(60))
     with pytest.raises(ValueError, match="an event in only 3 samples, and 5 folds need 5"):
         ForwardSurvivalSelectorCV().fit(planted("cox", n=60)[0], y)
+
+
+def test_curves_hold_when_times_are_whole_years():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 20))
+    hazard = 0.5 * np.exp(0.7 * X[:, 0])
+    y = surv(np.ones(4000, bool), np.ceil(rng.exponential(1 / hazard)))
+    stated = ForwardSurvivalSelector(1).fit(X, y).predict_survival(X, 1)
+    assert stated.mean() == pytest.approx(np.exp(-hazard).mean(), abs=0.02)
+
+
+@pytest.mark.parametrize("outlier", [400, 99_999])
+def test_the_first_to_fail_may_have_any_risk(outlier):
+    X, y = planted("cox")
+    first = np.flatnonzero(y["event"])[0]
+    y["time"][first], X[first, 3] = 0, outlier
+    model = ForwardSurvivalSelector(3, ridge=0, forced=[3])
+    without = model.fit(np.delete(X, first, axis=0), np.delete(y, first)).coef_
+    assert_allclose(model.fit(X, y).coef_, without, atol=1e-5)
+
+
+def test_many_picks_do_not_inflate_the_risks():
+    X, y = planted("cox")
+    spreads = [ForwardSurvivalSelector(k).fit(X, y).predict(X).std() for k in (4, 50, 200)]
+    assert max(spreads) < 1.1 * spreads[0]
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1 / 400, 1e6 / 7])
+def test_the_unit_of_the_weights_does_not_matter(unit):
+    X, y = planted("cox")
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    model, expected = (ForwardSurvivalSelector(6).fit(X, y, None, u * weights) for u in (unit, 1))
+    assert_allclose(model.predict_survival(X, 5), expected.predict_survival(X, 5), atol=1e-4)
+
+
+def test_skewed_noise_gives_no_confident_curves():
+    rng = np.random.default_rng(0)
+    X, y = rng.lognormal(0, 1, (700, 1000)), surv(rng.random(200) < 0.25, rng.random(200))
+    assert ForwardSurvivalSelector().fit(X[:200], y).predict(X[200:]).std() < 0.4
+
+
+def test_matched_pairs_stay_together_in_folds_and_halves():
+    X, y = planted("cox")
+    y["time"] += np.random.default_rng(0).random(400)
+    pairs = np.arange(400) // 2
+    for model in ForwardSurvivalSelectorCV(6), distsel.StabilitySelector(n_resamples=10):
+        expected = model.fit(X, y, strata=pairs, groups=pairs).selected_
+        assert_array_equal(model.fit(X, y, strata=pairs).selected_, expected)
+
+
+def test_strata_may_be_intervals(tmp_path):
+    X, y = planted("cox", n=100)
+    ages = pd.cut(np.arange(100), 2)
+    model = ForwardSurvivalSelector(2).fit(X, y, ages)
+    distsel.save_model(model, tmp_path / "model")
+    curves = distsel.load_model(tmp_path / "model").predict_survival(X, 5, ages)
+    assert_array_equal(curves, model.predict_survival(X, 5, ages))

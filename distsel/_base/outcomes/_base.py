@@ -42,6 +42,10 @@ class Outcome(ABC):
     def bins(self, n_sets: int = 2) -> np.ndarray:
         """For each row a number from 0. So many folds or halves share out each number evenly."""
 
+    def own_groups(self) -> np.ndarray | None:
+        """Each row's group from 0, if the outcome itself needs some rows to stay together."""
+        return None
+
     @abstractmethod
     def require_members(self, groups: np.ndarray | None, least: int, why: str) -> None:
         """Refuse an outcome that is too scarce to be shared among `least` sets of rows."""

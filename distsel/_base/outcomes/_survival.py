@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from distsel._base.outcomes._base import Outcome, count_members, quantile_bins, read_numbers
-from distsel.data import as_vector, is_instance
+from distsel.data import as_vector, event_and_time, is_instance
 
+_SMALL_STRATUM = 10
 _FORMS = (
     "y must be a structured array of event and time, as scikit-survival's Surv makes, or a"
     " DataFrame with the columns 'event' and 'time'"
@@ -40,21 +41,13 @@ class Survival(Outcome):
     def as_array(cls, y: Any) -> np.ndarray:
         """A structured array of two fields, of which the event is the first."""
         if is_instance(y, "pandas", "DataFrame"):
-            columns = {str(name): column.to_numpy() for name, column in y.items()}
+            columns = {str(name): column.infer_objects().to_numpy() for name, column in y.items()}
         else:
             y = as_vector(y)
             columns = {name: y[name] for name in y.dtype.names or ()}
         if not columns or y.ndim != (1 if isinstance(y, np.ndarray) else 2):
             raise ValueError(f"{_FORMS}, but it is an array of {y.dtype} with shape {y.shape}.")
-        named = {name.lower(): values for name, values in columns.items()}
-        flags = [name for name, values in named.items() if values.dtype == bool]
-        if {"event", "time"} <= named.keys():
-            event, time = named["event"], named["time"]
-        elif len(named) == 2 and len(flags) == 1:
-            event, (time,) = named.pop(flags[0]), named.values()
-        else:
-            raise ValueError(f"{_FORMS}, but it has {list(columns)}.")
-        return _structured(event, time)
+        return _structured(*event_and_time(columns))
 
     @classmethod
     def read(cls, y: np.ndarray, rows: np.ndarray) -> Self:
@@ -83,6 +76,11 @@ class Survival(Outcome):
         bins[self.event] = quantile_bins(self.time[self.event], n_sets)
         bins[~self.event] = bins.max() + (np.count_nonzero(~self.event) >= n_sets)
         return bins
+
+    def own_groups(self) -> np.ndarray | None:
+        """Small strata, such as matched pairs, have nothing to compare once they are split."""
+        is_matched = self.strata.any() and np.median(np.bincount(self.strata)) < _SMALL_STRATUM
+        return self.strata if is_matched else None
 
     def require_members(self, groups: np.ndarray | None, least: int, why: str) -> None:
         count, members = count_members(self.event, groups)

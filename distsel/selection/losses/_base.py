@@ -33,11 +33,14 @@ class Loss(ABC):
     n_outputs : how many scores a sample has.
     separable : whether the loss is a sum with a term for each score, so that `curvature` is
         its whole Hessian.
+    is_likelihood : whether it is a negative log likelihood with no scale of its own to estimate,
+        so that its curvature gives the weights' errors.
     z_limit : the search holds z-scores within this.
     """
 
     n_outputs = 1
     separable = True
+    is_likelihood = False
     z_limit = np.inf
 
     def __init__(self, outcome: Any, weights: np.ndarray) -> None:

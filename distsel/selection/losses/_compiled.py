@@ -62,30 +62,37 @@ def hinge_steps(
 
 @kernel()
 def efron(
-    risks: np.ndarray,
+    scores: np.ndarray,
+    weights: np.ndarray,
     events: np.ndarray,
     copies: np.ndarray,
     starts: np.ndarray,
     strata: np.ndarray,
     terms: np.ndarray,
-    sums: np.ndarray,
+    by_time: np.ndarray,
     out: np.ndarray,
 ) -> float:
-    """Write the residuals and the curvature to the rows of `out`, and return the sum of logs.
+    """Write the residuals and the curvature to the rows of `out`, and return the loss.
 
-    The rows are in the order of a `RiskSets`, and each stands for so many `copies`. `sums` is
-    scratch, with four rows for each time.
+    The rows are in the order of a `RiskSets`, and each stands for so many `copies`. For each time,
+    `by_time` gets the largest score at risk, which is taken from all so that none overflows; the
+    hazard's step on that scale, and its square's; and the same two for a row that fails then.
     """
-    value = 0.0
+    value, risks = 0.0, out[1]
     for stratum in range(strata.size - 1):
         # From the last time to the first, the set at risk grows.
-        surviving = 0.0
+        surviving, top = 0.0, -np.inf
         for time in range(strata[stratum + 1] - 1, strata[stratum] - 1, -1):
+            for i in range(starts[time], starts[time + 1]):
+                if scores[i] > top:
+                    surviving, top = surviving * np.exp(top - scores[i]), scores[i]
             failing = weight = 0.0
             for i in range(starts[time], starts[time + 1]):
+                risks[i] = weights[i] * np.exp(scores[i] - top)
                 failing += risks[i] if events[i] > 0 else 0.0
                 surviving += 0.0 if events[i] > 0 else risks[i]
                 weight += events[i]
+                value -= events[i] * (scores[i] - top)
             hazard = square = own_hazard = own_square = 0.0
             for term in range(terms[time]):
                 left = 1 - term / terms[time]
@@ -95,17 +102,19 @@ def efron(
                 hazard, square = hazard + step, square + step / at_risk
                 own_hazard += left * step
                 own_square += left * left * step / at_risk
-            sums[0, time], sums[1, time] = hazard, square
-            sums[2, time], sums[3, time] = own_hazard, own_square
+            by_time[0, time], by_time[1, time], by_time[2, time] = top, hazard, square
+            by_time[3, time], by_time[4, time] = own_hazard, own_square
             surviving += failing
         # From the first time to the last, the hazard adds up. A row that fails has only a part.
         hazard = square = 0.0
         for time in range(strata[stratum], strata[stratum + 1]):
+            if by_time[0, time] < top:
+                shrink, top = np.exp(by_time[0, time] - top), by_time[0, time]
+                hazard, square = hazard * shrink, square * shrink * shrink
             for i in range(starts[time], starts[time + 1]):
-                part = 2 if events[i] > 0 else 0
-                expected = risks[i] * (hazard + sums[part, time])
-                out[0, i] = events[i] - expected
-                own = risks[i] ** 2 / copies[i] * (square + sums[part + 1, time])
-                out[1, i] = max(expected - own, 0.0)
-            hazard, square = hazard + sums[0, time], square + sums[1, time]
+                part = 3 if events[i] > 0 else 1
+                expected = risks[i] * (hazard + by_time[part, time])
+                own = risks[i] ** 2 / copies[i] * (square + by_time[part + 1, time])
+                out[0, i], out[1, i] = events[i] - expected, max(expected - own, 0.0)
+            hazard, square = hazard + by_time[1, time], square + by_time[2, time]
     return value

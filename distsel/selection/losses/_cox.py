@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,8 +12,6 @@ from distsel.selection.losses._base import Loss, Point
 if TYPE_CHECKING:
     from distsel._base import Survival
 
-# Further below its stratum's largest, a score's exponential would vanish when it is squared.
-_WIDEST_RANGE = 300
 # Efron's terms for one time hardly change beyond so many for each row.
 _MOST_TERMS_FOR_A_ROW = 100
 
@@ -28,19 +27,22 @@ class Cox(Loss):
     """
 
     separable = False
+    is_likelihood = True
 
     def __init__(self, outcome: Survival, weights: np.ndarray) -> None:
         super().__init__(outcome, weights)
         self._sets = sets = outcome.risk_sets()
+        self._times = outcome.time[sets.order][sets.starts[:-1]]
         self._events = (weights * outcome.event)[sets.order]
-        self._weights = weights[sets.order]
         totals = np.add.reduceat(self._events, sets.starts[:-1])
-        terms = np.add.reduceat(outcome.event[sets.order].astype(np.int64), sets.starts[:-1])
-        self._copies = np.ones(len(weights))
+        self._terms = np.add.reduceat(outcome.event[sets.order].astype(np.int64), sets.starts[:-1])
         if (weights == weights.round()).all():
-            self._copies = self._weights
-            terms = np.minimum(totals, _MOST_TERMS_FOR_A_ROW * terms).astype(np.int64)
-        self._terms = terms
+            self._copies, self._unit = weights[sets.order], 1.0
+            self._terms = np.minimum(totals, _MOST_TERMS_FOR_A_ROW * self._terms).astype(np.int64)
+        else:
+            # The weights' unit in R and T only adds a constant. This one keeps the loss positive.
+            self._copies, self._unit = np.ones(len(weights)), weights.min()
+        self._weights = weights[sets.order] / self._unit
 
     def evaluate(self, scores: np.ndarray) -> Point:
         return self._derivatives(scores)[0]
@@ -48,20 +50,35 @@ class Cox(Loss):
     def curvature(self, scores: np.ndarray) -> np.ndarray:
         return self._derivatives(scores)[1]
 
-    def _derivatives(self, scores: np.ndarray) -> tuple[Point, np.ndarray]:
+    def baselines(self, scores: np.ndarray) -> list[np.ndarray]:
+        """For each stratum two rows: its event times, and the log of the cumulative hazard."""
+        (tops, steps, *_), baselines = self._derivatives(scores)[2], []
+        for first, stop in pairwise(self._sets.strata):
+            times = first + np.flatnonzero(self._terms[first:stop])
+            # In logs, since a model that orders the samples perfectly has huge risks.
+            logs = np.logaddexp.accumulate(np.log(steps[times] / self._unit) - tops[times])
+            baselines.append(np.array([self._times[times], logs]))
+        return baselines
+
+    def _derivatives(self, scores: np.ndarray) -> tuple[Point, np.ndarray, np.ndarray]:
         from distsel.selection.losses._compiled import efron
 
-        sets, f = self._sets, scores[0, self._sets.order]
-        first_rows = sets.starts[sets.strata]
-        f -= np.maximum.reduceat(f, first_rows[:-1]).repeat(np.diff(first_rows))
-        risks = self._weights * np.exp(np.maximum(f, -_WIDEST_RANGE))
-        sums, ordered = np.empty((4, len(self._terms))), np.empty((2, len(f)))
-        rows = risks, self._events, self._copies
-        value = efron(*rows, sets.starts, sets.strata, self._terms, sums, ordered)
+        order, starts, strata = self._sets
+        rows = scores[0, order], self._weights, self._events, self._copies
+        by_time, ordered = np.empty((5, len(self._terms))), np.empty((2, len(order)))
+        value = efron(*rows, starts, strata, self._terms, by_time, ordered)
         derivatives = np.empty(ordered.shape)
-        derivatives[:, sets.order] = ordered
-        return Point(scores, value - self._events @ f, derivatives[:1]), derivatives[1:]
+        derivatives[:, order] = ordered
+        return Point(scores, value, derivatives[:1]), derivatives[1:], by_time
 
     def in_outcome_units(self, coef: np.ndarray) -> np.ndarray:
         """The intercept is arbitrary. At zero, the average sample has a risk of zero."""
         return coef * (np.arange(coef.shape[1]) > 0)
+
+
+def survival(baseline: np.ndarray, risks: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The chance of no event up to each time, with a row for each risk."""
+    event_times, log_hazards = baseline
+    logs = np.insert(log_hazards, 0, -np.inf)[event_times.searchsorted(times, "right")]
+    with np.errstate(over="ignore"):
+        return np.exp(-np.exp(risks[:, None] + logs))

@@ -18,6 +18,8 @@ class Logistic(Loss):
     With two classes the first one's score is zero, and is left out.
     """
 
+    is_likelihood = True
+
     def __init__(self, outcome: Classes, weights: np.ndarray) -> None:
         super().__init__(outcome, weights)
         members = outcome.codes == np.arange(len(outcome.classes))[:, None]
