@@ -10,7 +10,7 @@ from distsel.data._coerce import (
     may_be_row_numbers,
     read_block,
 )
-from distsel.data._columns import Column, SparseColumn
+from distsel.data._columns import Columns, Moments
 from distsel.data._dask_source import set_watcher
 from distsel.data._genotypes import BedSource, CallsSource
 from distsel.data._joined import Joined
@@ -39,6 +39,7 @@ from distsel.data._sources import (
 from distsel.data._sparse_block import fetched_bytes
 from distsel.data._sparse_source import SparseSource, with_lines
 from distsel.data._stamps import PinnedFile, StoreError
+from distsel.data._standardized import Standardized
 from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_pinned
 from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
 
@@ -49,17 +50,18 @@ __all__ = [
     "BedSource",
     "Block",
     "CallsSource",
-    "Column",
     "ColumnSource",
     "ColumnStatistics",
+    "Columns",
     "FeatureMatrix",
     "Flipped",
     "Index",
     "Joined",
+    "Moments",
     "NpySource",
     "PinnedFile",
-    "SparseColumn",
     "SparseSource",
+    "Standardized",
     "StoreError",
     "StoredCscSource",
     "Subset",
