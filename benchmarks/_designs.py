@@ -1,6 +1,6 @@
 """Simulated studies with a known truth, for `evidence.py` and the tests. Needs only NumPy."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -10,15 +10,13 @@ KINDS = ("classes", "numbers", "survival")
 
 @dataclass
 class Study:
-    """`truth` holds the columns with an effect. `X_new` and `y_new` are new samples."""
+    """`truth` holds the columns with an effect."""
 
     X: np.ndarray
     y: np.ndarray
     truth: np.ndarray
     groups: np.ndarray | None = None
     forced: list | None = None
-    X_new: np.ndarray | None = field(default=None, repr=False)
-    y_new: np.ndarray | None = field(default=None, repr=False)
 
 
 def outcome(kind, signal, rng, rare=False):
@@ -63,3 +61,106 @@ def planted(columns, kind, seed, data=None, n_effects=15, share=0.6):
     signal = z @ rng.choice([-1, 1], n_effects)
     signal *= np.sqrt(share / (1 - share)) / signal.std()
     return Study(X, outcome(kind, signal, rng), truth)
+
+
+@dataclass(frozen=True)
+class Design:
+    """A population of patients. Five columns have equal effects, unless a draw is `null`.
+
+    Attributes
+    ----------
+    values : "normal", "skewed", "variants" (most of them rare), or a real set to draw rows from.
+    repeats : the samples of a patient among the three in ten with the worst outcome, and of any
+        other. A patient's samples share a part of each column, which differs between columns.
+    varying : whether the outcome also varies between one patient's samples.
+    covariate : "batch" or "age". It shifts the outcome and every column, and is forced.
+    noisier : how many times as noisy the columns are in one batch. Without a covariate, that is
+        the batch of the worst outcomes, and no method is told.
+    """
+
+    n: int = 150
+    d: int = 500
+    values: str = "normal"
+    rare: bool = False
+    repeats: tuple[int, int] | None = None
+    varying: bool = False
+    covariate: str | None = None
+    noisier: float = 1.0
+
+    def draw(self, kind, seed, null=False, data=None, n=None, needed=None):
+        """A study. To save time, only the `needed` columns can be filled in."""
+        # The population is the same for any `n`.
+        population, rng = np.random.default_rng([seed, 2]), np.random.default_rng([seed, n or 3])
+        truth, n = population.choice(self.d, 5, replace=False), n or self.n
+        used = np.arange(self.d) if needed is None else np.union1d(needed[needed < self.d], truth)
+        shifts, shared = population.normal(size=self.d)[used], population.random(self.d)[used]
+        latent, mean, std = self._columns(population, rng, n, used, truth, data)
+
+        effective = used.searchsorted(truth)
+        effects = population.choice([-1, 1], 5) * np.sqrt(0.3) * (not null) / std[effective]
+        signal, covariate = (latent - mean)[:, effective] @ effects, None
+        if self.covariate:
+            covariate = rng.normal(size=n) if self.covariate == "age" else rng.random(n) < 0.3
+            signal = signal + covariate * (1.0 if self.covariate == "age" else 2.0)
+        y, groups = outcome(kind, signal, rng, self.rare), None
+        worst = _worst(y, rng)
+        if self.repeats:
+            groups = np.repeat(np.arange(n), np.where(worst, *self.repeats))
+            own = rng.standard_normal((len(groups), len(used)))
+            own[:, effective] *= 0.5
+            shared[effective] = 0.7
+            latent, y = np.sqrt(shared) * latent[groups] + np.sqrt(1 - shared) * own, y[groups]
+            if self.varying:
+                signal = latent[:, effective] @ effects + rng.normal(size=n)[groups]
+                y = outcome(kind, 1.5 * signal, rng)
+        elif self.noisier > 1:
+            noisy = worst if covariate is None else covariate
+            latent[noisy] += np.sqrt(self.noisier**2 - 1) * rng.normal(size=latent[noisy].shape)
+
+        X = np.zeros((len(y), self.d + bool(self.covariate)), order="F")
+        X[:, used] = latent
+        if self.covariate:
+            X[:, used] += np.outer(covariate, shifts)
+            X[:, -1] = covariate
+        return Study(X, y, truth[: 0 if null else 5], groups, [self.d] if self.covariate else None)
+
+    def _columns(self, population, rng, n, used, truth, data):
+        """The values, and the columns' means and deviations in the population."""
+        shape, ones = (n, len(used)), np.ones(len(used))
+        if self.values == "normal":
+            return rng.standard_normal(shape), 0 * ones, ones
+        if self.values == "skewed":
+            return rng.lognormal(size=shape), 1.65 * ones, 2.16 * ones
+        if self.values == "variants":
+            rates = np.exp(population.uniform(np.log(0.002), np.log(0.05), self.d))
+            rates[truth] = 0.04
+            rates = rates[used]
+            return rng.binomial(2, rates, shape) * 1.0, 2 * rates, np.sqrt(2 * rates * (1 - rates))
+        real = _real(data, self.values)
+        real = real[:, population.integers(real.shape[1] - self.d) + used].astype(float)
+        return real[rng.integers(len(real), size=n)], real.mean(axis=0), real.std(axis=0)
+
+
+def _worst(y, rng):
+    """The three in ten with the highest class or number, or the earliest event."""
+    order = np.where(y["event"], -y["time"], -np.inf) if y.dtype.names else y
+    return np.lexsort((rng.random(len(y)), order)).argsort() >= 0.7 * len(y)
+
+
+DESIGNS = {
+    "balanced": Design(),
+    "10% cases": Design(300, rare=True),
+    "equal repeats": Design(100, repeats=(3, 3)),
+    "more repeats of cases": Design(100, repeats=(6, 1)),
+    "fewer repeats of cases": Design(100, repeats=(1, 4)),
+    "outcome varies in a patient": Design(60, repeats=(6, 3), varying=True),
+    "confounded batch": Design(covariate="batch"),
+    "noisier batch": Design(covariate="batch", noisier=2),
+    "noisier cases, no batch given": Design(noisier=1.5),
+    "confounded age": Design(covariate="age"),
+    "real genes": Design(values="nki_vandevijver"),
+    "real genotypes": Design(300, values="mice"),
+    "72 x 7,000": Design(72, 7000),
+    "rare cases, rare variants": Design(300, values="variants", rare=True),
+    "rare cases, skewed values": Design(300, values="skewed", rare=True),
+}

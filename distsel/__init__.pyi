@@ -1,4 +1,4 @@
-from . import mkl, plotting, vision
+from . import evidence, mkl, plotting, vision
 from .boost import CascadeClassifier, StumpBoostClassifier
 from .data import FeatureMatrix
 from .identity import hstack
@@ -7,6 +7,7 @@ from .lda import FisherDiscriminant
 from .mkl import MultipleKernelSVC
 from .model_files import load_model, save_model
 from .selectors import (
+    FDRSelector,
     ForwardLogisticSelector,
     ForwardLogisticSelectorCV,
     ForwardRegressionSelector,
@@ -21,6 +22,7 @@ from .selectors import (
 __version__: str
 __all__ = [
     "CascadeClassifier",
+    "FDRSelector",
     "FeatureMatrix",
     "FisherDiscriminant",
     "ForwardLogisticSelector",
@@ -34,6 +36,7 @@ __all__ = [
     "MultipleKernelSVC",
     "StabilitySelector",
     "StumpBoostClassifier",
+    "evidence",
     "hstack",
     "load_model",
     "mkl",

@@ -36,6 +36,7 @@ _LINEAR_SELECTOR = Kind("selectors", "selected_", "selection._linear_model.Linea
 KINDS = {
     "CascadeClassifier": Kind("boost", "features_", "boost._stages.Stage"),
     "CascadeDetector": Kind("vision", record="vision._cascade.Cascade"),
+    "FDRSelector": Kind("selectors", "selected_"),
     "FisherDiscriminant": Kind("lda"),
     "ForwardSVMSelector": _SVM_SELECTOR,
     "ForwardSVMSelectorCV": _SVM_SELECTOR,

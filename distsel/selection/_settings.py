@@ -159,8 +159,67 @@ class Settings:
     """A half's shortlist is a + b·k, which is short because a hundred share the driver."""
     alike: float = 0.7
     """Features with a greater |r| pool their votes."""
+    most_alike: int = 100
+    """`stability_of` looks at so many of them for each feature."""
     alike_sample: int = 400
-    """So many random columns show how common such pairs are."""
+    """So many random columns show how common such pairs are, and how noisy each sample is."""
+
+    # The test for signal, and p-values.
+    smallest_batch: int = 8
+    """Samples are shuffled within batches of at least so many. Smaller ones are merged."""
+    smallest_band: int = 20
+    """Within a batch, they are shuffled among at least so many with like covariates."""
+    most_bands: int = 10
+    """More bands would match the covariates hardly any better."""
+    noise_z_limit: float = 4.0
+    """A sample's noise is measured on z-scores within this, or one rare variant would decide it."""
+    inference_ridge: float = 1.0
+    """Just enough to keep the model finite where its picks separate the classes."""
+    tail_bins: int = 16
+    """So many bins of a column, and of the residuals, show how heavy their tails are."""
+
+    # Discoveries at a false discovery rate.
+    discovery_shortlist: int = 150
+    """A pass brings so many columns to add."""
+    rivals: int = 800
+    """And so many that could replace a pick, shared among the picks."""
+    rivals_of_a_pick: tuple[int, int] = (25, 100)
+    """But each pick gets at least enough for a credible set, and no more than this."""
+    discovery_passes: int = 8
+    """Each pass adds up to a shortlist of picks, so more are seldom needed."""
+    most_tested: int = 40
+    """A step gives the full test to at most so many columns, in the order of their t-tests."""
+    look_ahead: int = 5
+    """The model grows so many picks past the last that passed, in case later ones pass."""
+    fdr_caution: float = 1.25
+    """P-values are held to the target over this. Picks adapt to each other, and at the full target
+    simulations land on it or just above."""
+    renewal: float = 2.0
+    """A pick of noise renews the residuals so many times as much as theory says for least squares.
+    Cox's residuals change that much more."""
+    collinear: float = 1e-6
+    """A column adds nothing if the model leaves less than this share of its sum of squares."""
+    settling_rounds: int = 4
+    """Picks are dropped and swapped so many times at most. Each time refits for every pick."""
+    swap_statistic: float = 0.5
+    """A swap must gain so much in χ², or near-copies would be traded for ever."""
+    set_likeness: tuple[float, float] = (0.25, 0.7)
+    """A credible set holds only columns whose |r| to its pick is beyond chance, since it names one
+    signal. That limit is kept within these."""
+    set_coverage: float = 0.95
+    """It has this share of their likelihood."""
+    set_temperature: float = 1.5
+    """Log likelihoods are divided by this, since they take the other picks for certain."""
+    largest_set: int = 25
+    """It is cut off at so many columns, not counting near-copies of the pick."""
+    posterior_slots: tuple[int, float] = (10, 1.5)
+    """The sampler's models have room for a + b·k columns."""
+    posterior_burn_in: int = 30
+    """It forgets the picks for so many sweeps."""
+    posterior_draws: int = 250
+    """And then counts so many, which gives a set's chance to within a few percent."""
+    posterior_caution: float = 1.5
+    """On real genotypes, sets miss up to so many times as often as the sampler expects."""
 
     def shortlist_size(self, n_picks: int) -> int:
         return min(base + int(slope * n_picks) for base, slope in self.shortlist_sizes)

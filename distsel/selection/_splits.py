@@ -1,4 +1,4 @@
-"""Folds, half-samples and permutations of the training rows, each of which respects `groups`."""
+"""Folds and half-samples of the training rows, both of which respect `groups`."""
 
 from __future__ import annotations
 
@@ -89,16 +89,3 @@ def usable_folds(outcome: Outcome, sets: np.ndarray) -> list[Fold]:
     """A fold that holds out each set of rows, unless the rest could not be learnt from."""
     folds = ((np.flatnonzero(sets != i), np.flatnonzero(sets == i)) for i in np.unique(sets))
     return [(train, test) for train, test in folds if not outcome.take(train).defect()]
-
-
-def shuffled(
-    residuals: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator
-) -> np.ndarray:
-    """Residuals as they could be with no signal. Groups trade means, and shuffle within."""
-    if groups is None:
-        return residuals[:, rng.permutation(residuals.shape[1])]
-    means = np.array([np.bincount(groups, row) for row in residuals]) / np.bincount(groups)
-    within = np.empty(len(groups), dtype=np.intp)
-    within[np.argsort(groups, kind="stable")] = np.lexsort((rng.random(len(groups)), groups))
-    traded = means[:, rng.permutation(means.shape[1])]
-    return traded[:, groups] + (residuals - means[:, groups])[:, within]

@@ -1,3 +1,4 @@
+from ._fdr import FDRSelector
 from ._logistic import ForwardLogisticSelector, ForwardLogisticSelectorCV
 from ._models import selector_classes, usual_model
 from ._regression import ForwardRegressionSelector, ForwardRegressionSelectorCV
@@ -6,6 +7,7 @@ from ._survival import ForwardSurvivalSelector, ForwardSurvivalSelectorCV
 from ._svm import ForwardSVMSelector, ForwardSVMSelectorCV
 
 __all__ = [
+    "FDRSelector",
     "ForwardLogisticSelector",
     "ForwardLogisticSelectorCV",
     "ForwardRegressionSelector",

@@ -108,6 +108,6 @@ class BaseSelector(ColumnSelectorMixin):
         # Each has its rows and weights, its outcome and residuals, and a ranking some rounds deep.
         n_queries = max(n_searches, n_queries)
         driver_bytes += n_searches * (n_rows * (40 + 24 * n_outputs) + 200 * size)
-        driver_bytes += n_queries * n_rows * 4 * n_outputs
+        driver_bytes += n_queries * n_rows * 4 * (n_outputs + 1)
         needs = Needs(n_searches, n_queries * n_outputs, search.most_picks(), driver_bytes)
         return Scanner(job, training.source, scalings, needs)

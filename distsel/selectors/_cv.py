@@ -14,10 +14,10 @@ from sklearn.metrics import get_scorer
 from distsel._base import Training, draw_seed
 from distsel._base._sklearn import Interval
 from distsel.engine import Job, single_threaded_blas
-from distsel.selection._held_out import FoldPath, hold_out
+from distsel.selection._held_out import CrossValidation, FoldPath, Predictions, hold_out
 from distsel.selection._problem import Problem
 from distsel.selection._search import run_searches
-from distsel.selection._splits import make_folds
+from distsel.selection._splits import group_codes, make_folds
 from distsel.selectors._forward import ForwardSelector
 
 CV_ATTRIBUTES = ("n_features_", "cv_score_", "cv_scores_", "cv_results_")
@@ -56,12 +56,18 @@ class CrossValidatedSelector(ForwardSelector):
             )
             sizes = self._sizes(len(lengths) - 1)
             scanner.fetch(whole.with_forced(picks, *self.fold_selected_))
-            in_folds = zip(searches[1:], state.selections[1:], folds, strict=True)
-            paths = [
-                self._fold_path(search, selection, sizes, test, scanner, seed)
-                for search, selection, (_, test) in in_folds
-            ]
+
+            def fold_paths(sizes: np.ndarray) -> list[FoldPath]:
+                in_folds = zip(searches[1:], state.selections[1:], folds, strict=True)
+                return [
+                    self._fold_path(search, selection, sizes, test, scanner, seed)
+                    for search, selection, (_, test) in in_folds
+                ]
+
+            paths = fold_paths(sizes)
             step = self._choose_size(sizes, paths, partial(self._score_folds, whole, scorer))
+            forced_only = fold_paths(np.array([0])) if len(whole.forced) else None
+            self._keep_predictions(training, groups, whole, paths, forced_only)
             held_out = hold_out(paths, step, len(whole.forced)) if self._calibrates else None
             self._keep(picks[: lengths[self.n_features_]], whole, scanner, seed, held_out)
         self._describe_search(state, training)
@@ -88,11 +94,12 @@ class CrossValidatedSelector(ForwardSelector):
             "std_test_score": scores.std(axis=0),
             **{f"split{fold}_test_score": row for fold, row in enumerate(scores)},
         }
-        self.cv_scores_ = np.empty(len(paths))
+        self.cv_scores_, self._fold_steps = np.empty(len(paths)), []
         for fold, path in enumerate(paths):
             others = [other for other in paths if other is not path]
             step = self._best_step(np.delete(scores, fold, axis=0))
             (self.cv_scores_[fold],) = score(step, [path], others or paths)
+            self._fold_steps.append(step)
         self.cv_score_, step = float(self.cv_scores_.mean()), self._best_step(scores)
         self.n_features_ = int(sizes[step])
         return step
@@ -126,6 +133,42 @@ class CrossValidatedSelector(ForwardSelector):
             options = {} if (whole.weights == 1).all() else {"sample_weight": weights}
             scores.append(scorer(stand_in, path.test_values(step), outcome.to_numpy(), **options))
         return scores
+
+    def _keep_predictions(
+        self,
+        training: Training,
+        groups: Any,
+        whole: Problem,
+        paths: list[FoldPath],
+        forced_only: list[FoldPath] | None,
+    ) -> None:
+        """Keep what `distsel.evidence.validate` needs."""
+        tested, stand_in = np.concatenate([path.test for path in paths]), self._for_scorers()
+
+        def predict(paths: list[FoldPath], steps: list[int]) -> Predictions:
+            folds = []
+            for path, step in zip(paths, steps, strict=True):
+                model, n_forced = path.models[step], len(whole.forced)
+                if self._calibrates:
+                    others = [other for other in paths if other is not path] or paths
+                    calibration = self._calibrate(whole, hold_out(others, step, n_forced))
+                    model = stand_in._adopt(calibration, model, n_forced)
+                # A matrix needs a column, though the model may use none.
+                values = np.pad(path.test_values(step), ((0, 0), (0, 1)))
+                stand_in.model_, stand_in.n_features_in_ = model, values.shape[1]
+                stand_in.selected_ = np.arange(len(model.mean))
+                outcome, rows = whole.outcome.take(path.test), training.rows[path.test]
+                folds.append(Predictions.of(stand_in, values, outcome, rows))
+            return Predictions.of_folds(folds, whole.outcome.take(tested))
+
+        codes, last = group_codes(groups, training), [-1] * len(paths)
+        self._cross_validation = CrossValidation(
+            predict(paths, self._fold_steps),
+            predict(paths, last),
+            None if forced_only is None else predict(forced_only, last),
+            whole.weights[tested],
+            tested if codes is None else codes[tested],
+        )
 
     def _for_scorers(self) -> Self:
         """An estimator like this one, to be given a fold's model and columns without names."""

@@ -9,26 +9,26 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from distsel._base import Outcome, Survival, check_sample_orders, draw_seed, recorded
-from distsel._base._sklearn import Interval, StrOptions
+from distsel._base import draw_seed, recorded
+from distsel._base._sklearn import Interval
 from distsel.data import Columns, Standardized
 from distsel.engine import Job, single_threaded_blas
 from distsel.selection._family import Family
 from distsel.selection._problem import Problem
-from distsel.selection._queries import linear_query
 from distsel.selection._scanner import Scanner
 from distsel.selection._search import Goal, run_searches
 from distsel.selection._settings import SETTINGS
-from distsel.selection._splits import group_codes, half_samples, shuffled
-from distsel.selection._swap import SwapSearch
-from distsel.selectors._base import BaseSelector
-from distsel.selectors._models import MODELS, usual_model
+from distsel.selection._splits import half_samples
+from distsel.selection._stand_ins import find_neighbours
+from distsel.selection.inference._null_model import NullModel
+from distsel.selection.inference._signal import Survey, survey
+from distsel.selectors._any_model import AnyModelSelector
+from distsel.selectors._models import MODELS
 from distsel.selectors._ridged import RIDGE_CONSTRAINTS
-from distsel.selectors._survival import require_comparable, with_strata
 from distsel.selectors._svm import SVM_CONSTRAINTS
 
 
-class StabilitySelector(BaseSelector):
+class StabilitySelector(AnyModelSelector):
     """Keep the features that are selected again and again from random halves of the samples.
 
     The cut-off is that of Meinshausen and Bühlmann (2010). If each half picks q of p features, then
@@ -39,6 +39,9 @@ class StabilitySelector(BaseSelector):
     ----------
     n_features_to_select : int, optional
         How many features each half picks. By default 20, or fewer if p is small.
+    n_features_to_rank : int, optional
+        Each half goes on to so many picks, for `own_frequencies_` and `stability_of`. To judge a
+        model of k features, give k. Only a half's best `n_picks_` count towards `selected_`.
     model : {"auto", "svm", "logistic", "linear", "cox"}, default="auto"
         Whose selector picks in each half. "auto" is "cox" for survival, "linear" for decimals, and
         "svm" for anything else, whole numbers included.
@@ -61,6 +64,8 @@ class StabilitySelector(BaseSelector):
     frequencies_ : ndarray of shape (n_features_in_,)
         The share of halves that picked each feature. The most frequent of several correlated
         features (|r| > 0.7) is credited with the halves that picked any of them.
+    own_frequencies_ : ndarray of shape (n_features_in_,)
+        The share of halves that picked the feature itself, among all that they ranked.
     represented_by_ : dict
         For a picked feature whose votes went to another, that other.
     cutoff_ : float
@@ -68,8 +73,8 @@ class StabilitySelector(BaseSelector):
     n_picks_ : int
         How many features each half picked.
     p_value_ : float
-        The chance that shuffled labels give some feature as strong a linear link to them as the
-        best has. A large value means that no signal was found.
+        The chance that some feature would add as much to the forced ones as the best does, if none
+        had a linear link to the outcome. A large value means that no signal was found.
     n_passes_ : int
 
     Examples
@@ -83,11 +88,11 @@ class StabilitySelector(BaseSelector):
 
     _saved_attributes: ClassVar[tuple[str, ...]] = ("selected_", "cutoff_", "p_value_")
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **BaseSelector._parameter_constraints,
+        **AnyModelSelector._parameter_constraints,
         **SVM_CONSTRAINTS,
         **RIDGE_CONSTRAINTS,
-        "model": [StrOptions({"auto", *MODELS})],
         "n_features_to_select": [Interval(Integral, 1, None, closed="left"), None],
+        "n_features_to_rank": [Interval(Integral, 1, None, closed="left"), None],
         "n_resamples": [Interval(Integral, 2, None, closed="left")],
         "max_false_discoveries": [Interval(Real, 0, None, closed="neither")],
         "n_permutations": [Interval(Integral, 0, None, closed="left")],
@@ -97,6 +102,7 @@ class StabilitySelector(BaseSelector):
         self,
         n_features_to_select: int | None = None,
         *,
+        n_features_to_rank: int | None = None,
         model: str = "auto",
         n_resamples: int = 100,
         max_false_discoveries: float = 1.0,
@@ -111,6 +117,7 @@ class StabilitySelector(BaseSelector):
         verbose: bool | int = False,
     ) -> None:
         self.n_features_to_select = n_features_to_select
+        self.n_features_to_rank = n_features_to_rank
         self.model = model
         self.n_resamples = n_resamples
         self.max_false_discoveries = max_false_discoveries
@@ -143,15 +150,8 @@ class StabilitySelector(BaseSelector):
         strata : array-like of shape (n_samples,), optional
             For survival, as in `ForwardSurvivalSelector.fit`.
         """
-        training = self._start_fit(X, y, sample_weight, groups)
-        family = self._family(self._model_name(training.y))
-        if isinstance(training.outcome, Survival):
-            check_sample_orders(X, strata=strata)
-            training, _ = with_strata(training, strata)
-            require_comparable(training.outcome)
-        elif strata is not None:
-            raise ValueError("strata are only for survival.")
-        codes, seed = group_codes(groups, training), draw_seed(self.random_state)
+        training, codes = self._start_any(X, y, sample_weight, groups, strata)
+        family, seed = self._family(self._model_name(training.y)), draw_seed(self.random_state)
         outcome, rng = training.outcome, np.random.default_rng(seed)
         outcome.require_members(codes, 2, "each half of the samples needs one")
         halves = half_samples(outcome.bins(), codes, self.n_resamples, rng)
@@ -160,22 +160,28 @@ class StabilitySelector(BaseSelector):
                 raise ValueError(f"The samples cannot be halved. {defect} in one half.")
         whole = family.problem(training, self._forced_columns(training))
         passes = family.stability_passes
+        ranked = min(self.n_features_to_rank or 0, self.n_features_in_)
         with Job("stability", verbose=bool(self.verbose)) as job, single_threaded_blas():
-            largest = Goal(self.n_features_to_select or SETTINGS.stability_picks, None, passes)
-            search, n_queries = family.search(whole, largest, 0, seed), self.n_permutations + 1
+            most = max(self.n_features_to_select or SETTINGS.stability_picks, ranked)
+            largest = Goal(most, None, passes)
+            search, n_queries = family.search(whole, largest, 0, seed), self.n_permutations + 2
             scanner = self._scanner(
                 job, training, search, [training.weights], len(halves), n_queries
             )
-            n_distinct = self._survey(whole, codes, scanner, rng)
+            null = NullModel(self._problem_to_test(training), codes, scanner.fetch(whole.forced))
+            seen = survey(null, scanner, self.n_permutations, seed)
+            self.p_value_, n_distinct = seen.p_value, _count_distinct(whole, scanner, seen)
             self.n_picks_, self.cutoff_ = self._picks_and_cutoff(n_distinct)
-            base, slope = SETTINGS.stability_shortlist
-            goal = Goal(self.n_picks_, None, passes, base + slope * self.n_picks_)
+            (base, slope), ranked = SETTINGS.stability_shortlist, max(ranked, self.n_picks_)
+            goal = Goal(ranked, None, passes, base + slope * ranked)
             problems = (family.problem(training, whole.forced, rows) for rows in halves)
             searches = [family.search(problem, goal, 0, seed) for problem in problems]
             state = self._run(
                 job, training, searches, partial(run_searches, scanner, searches), halves
             )
-            self._count_votes([each.chosen for each in state.selections], whole, scanner)
+            self._ranked = [whole.with_forced(each.chosen) for each in state.selections]
+            best = [each.chosen[: self.n_picks_] for each in state.selections]
+            self._count_votes(best, whole, scanner)
         self.n_passes_ = state.n_passes + 1
         return self
 
@@ -184,11 +190,31 @@ class StabilitySelector(BaseSelector):
         """The share of halves that picked each feature. It is built on first use."""
         return self._for_each_column(*self._frequencies)
 
-    def _model_name(self, y: Any) -> str:
-        return usual_model(y) if self.model == "auto" else self.model
+    @cached_property
+    def own_frequencies_(self) -> np.ndarray:
+        """The share of halves that picked each very feature. It is built on first use."""
+        counts = np.bincount(np.concatenate(self._ranked), minlength=self.n_features_in_)
+        return counts / len(self._ranked)
 
-    def _outcome_type(self, y: Any) -> type[Outcome]:
-        return MODELS[self._model_name(y)].outcome
+    def stability_of(self, X: Any, features: Any) -> np.ndarray:
+        """For each feature, the share of halves that picked it or one like it. Takes one pass.
+
+        Parameters
+        ----------
+        X : the training data.
+        features : their positions, such as another selector's `selected_`. Each is credited with
+            up to 100 others of |r| > 0.7, but not with those in this list.
+        """
+        features = np.asarray(features, np.int64)
+        matrix, found = self._find_columns(X, features)
+        if matrix.shape[1] != self.n_features_in_ or (found != features).any():
+            raise ValueError("X must have all columns of the training data, in the same order.")
+        neighbours = find_neighbours(matrix.source, features, SETTINGS.most_alike)
+        alike = (
+            np.append(feature, columns[np.abs(correlations) > SETTINGS.alike])
+            for feature, (columns, correlations) in zip(features, neighbours, strict=True)
+        )
+        return np.array([np.mean([np.isin(a, half).any() for half in self._ranked]) for a in alike])
 
     def _family(self, model: str) -> Family:
         """The family of this model's selector. A setting for another model is refused."""
@@ -199,32 +225,6 @@ class StabilitySelector(BaseSelector):
             if settings[name] not in (defaults[name], None):
                 raise ValueError(f"{name}={settings[name]!r} does not apply to the {model} model.")
         return MODELS[model].plain(**{name: settings[name] for name in own})._family()
-
-    def _survey(
-        self,
-        problem: Problem,
-        groups: np.ndarray | None,
-        scanner: Scanner,
-        rng: np.random.Generator,
-    ) -> float:
-        """One pass for the permutation test, and for p: the number of distinct features."""
-        residuals = SwapSearch(problem, Goal(1, None, 1)).start(scanner.fetch).fit.residuals
-        null = (shuffled(residuals, groups, rng) for _ in range(self.n_permutations))
-        queries = [linear_query(each, 0, 1, problem.forced) for each in (residuals, *null)]
-        size = min(SETTINGS.alike_sample, self.n_features_in_)
-        sample = np.sort(rng.choice(self.n_features_in_, size, replace=False))
-        rankings, quality = scanner.rank(queries, also=sample)
-        best = np.array([ranking.scores.max(initial=0) for ranking in rankings])
-        self.p_value_ = float(np.mean(best >= best[0]))
-
-        # 1 / p is the chance that two features drawn at random are alike.
-        z, shares = _z_scores(problem, scanner.fetch(sample))
-        correlations = z.gram(shares)[1:, 1:]
-        varying = int(np.count_nonzero(correlations.diagonal()))
-        pairs = np.count_nonzero(np.abs(correlations) > SETTINGS.alike) - varying
-        alike = pairs / max(varying * (varying - 1), 1)
-        itself = 1 / max(int(np.count_nonzero(quality.values)), 1)
-        return 1 / (itself + (1 - itself) * alike)
 
     def _picks_and_cutoff(self, n_distinct: float) -> tuple[int, float]:
         budget = n_distinct * self.max_false_discoveries
@@ -264,6 +264,16 @@ class StabilitySelector(BaseSelector):
         order = np.argsort(-credit, kind="stable")
         stable = columns[order][credit[order] >= self.cutoff_]
         self.selected_ = np.concatenate([problem.forced, stable])
+
+
+def _count_distinct(problem: Problem, scanner: Scanner, seen: Survey) -> float:
+    """p, where 1 / p is the chance that two features drawn at random are alike."""
+    z, shares = _z_scores(problem, scanner.fetch(seen.sample))
+    correlations = z.gram(shares)[1:, 1:]
+    varying = int(np.count_nonzero(correlations.diagonal()))
+    pairs = np.count_nonzero(np.abs(correlations) > SETTINGS.alike) - varying
+    alike, itself = pairs / max(varying * (varying - 1), 1), 1 / max(seen.n_varying, 1)
+    return 1 / (itself + (1 - itself) * alike)
 
 
 def _z_scores(problem: Problem, columns: Columns) -> tuple[Standardized, np.ndarray]:

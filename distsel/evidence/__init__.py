@@ -1,0 +1,16 @@
+"""How well a selection predicts, and whether there is any signal."""
+
+from distsel.evidence._intervals import Estimate
+from distsel.evidence._validation import Validation, validate, validate_cohort
+from distsel.evidence._verdict import signal_test, verdict
+from distsel.selection._held_out import Predictions
+
+__all__ = [
+    "Estimate",
+    "Predictions",
+    "Validation",
+    "signal_test",
+    "validate",
+    "validate_cohort",
+    "verdict",
+]

@@ -1,0 +1,92 @@
+"""95% intervals for a measure of prediction, and for the difference between two.
+
+The sampling error comes from a jackknife over independent units: groups, or else samples. For a
+cohort that is all. In cross-validation each sample also trains the models that predict the others,
+and the model that is delivered is not one of those that were tested. Both widen the interval.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from distsel.evidence._measures import Measure
+
+# More units are left out in so many sets.
+_MOST_REPLICATES = 100
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value, and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The predictions' weights, their rows, and their independent units.
+
+    Attributes
+    ----------
+    inflation : how many times the jackknife's standard error the true one is taken to be.
+    """
+
+    weights: np.ndarray
+    rows: np.ndarray
+    units: np.ndarray
+    inflation: float = 1.0
+
+    def estimate(self, measure: Measure, headroom: float = 0.0) -> Estimate:
+        """`headroom` is how much better than the tested models the delivered one may be."""
+        value, replicates = measure.compute(self.weights), self._replicates(measure)
+        reach = self._reach(len(replicates))
+        if measure.trials is None:
+            # The unexplained share is a ratio of variances, whose errors are relative.
+            logs = np.log(np.maximum(1 - replicates, 1e-300))
+            factor = np.exp(min(reach * np.sqrt(_variance(logs)), 700))
+            low, high = 1 - (1 - value) * factor, 1 - (1 - value) / factor
+        else:
+            # Where nearly all predictions are right the jackknife sees no error, and the count of
+            # the units takes over.
+            fewest, most = measure.trials(self.units), measure.trials(self.rows)
+            trials = (value * (1 - value) + 1 / fewest) / (_variance(replicates) + 1 / fewest**2)
+            low, high = _wilson(value, min(trials, most), reach)
+        return Estimate(value, float(low), float(min(high + headroom, 1)))
+
+    def difference(self, measure: Measure, other: Measure, headroom: float = 0.0) -> Estimate:
+        value = measure.compute(self.weights) - other.compute(self.weights)
+        replicates = self._replicates(measure) - self._replicates(other)
+        # One unit that went the other way would count for this much.
+        least = 0 if measure.trials is None else 1 / measure.trials(self.units) ** 2
+        margin = float(self._reach(len(replicates)) * np.sqrt(_variance(replicates) + least))
+        return Estimate(value, value - margin, value + margin + headroom)
+
+    def _replicates(self, measure: Measure) -> np.ndarray:
+        """The measure without each set of units."""
+        sets = np.unique(self.units, return_inverse=True)[1]
+        sets = (np.random.default_rng(0).permutation(sets.max() + 1) % _MOST_REPLICATES)[sets]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            weights = (self.weights * (sets != i) for i in range(sets.max() + 1))
+            return np.array([measure.compute(each) if each.any() else np.nan for each in weights])
+
+    def _reach(self, n_replicates: int) -> float:
+        """How many standard errors the interval reaches to each side."""
+        return self.inflation * float(stdtrit(max(n_replicates - 1, 1), 0.975))
+
+
+def _variance(replicates: np.ndarray) -> float:
+    """The jackknife's. It is one, which says nothing, if a single unit decides the measure."""
+    if len(replicates) < 2 or not np.isfinite(replicates).all():
+        return 1.0
+    return float((len(replicates) - 1) * replicates.var())
+
+
+def _wilson(share: float, trials: float, z: float) -> tuple[float, float]:
+    centre, pull = share + z**2 / (2 * trials), 1 + z**2 / trials
+    margin = z * np.sqrt(max(share * (1 - share), 0) / trials + (z / (2 * trials)) ** 2)
+    return np.clip((centre - margin) / pull, 0, share), max((centre + margin) / pull, share)

@@ -1,0 +1,83 @@
+"""The measures of prediction, as functions of the samples' weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from distsel._base import Classes, Survival
+from distsel.selection._held_out import Predictions
+
+
+@dataclass(frozen=True)
+class Measure:
+    """
+    Attributes
+    ----------
+    compute : the measure under these weights of the predictions, or NaN where it is undefined.
+    chance : its value for a model that knows nothing.
+    trials : for a share, about how many independent trials it rests on, given a number for each
+        prediction's independent unit. None for R².
+    """
+
+    compute: Callable[[np.ndarray], float]
+    chance: float
+    trials: Callable[[np.ndarray], float] | None = None
+
+
+def measures_of(predictions: Predictions) -> dict[str, Measure]:
+    outcome, scores = predictions.outcome, predictions.scores.reshape(len(predictions.rows), -1)
+    if isinstance(outcome, Survival):
+        events = partial(_trials, [outcome.event], _PAIRS)
+        return {"concordance": Measure(partial(outcome.score, scores), 0.5, events)}
+    if not isinstance(outcome, Classes):
+        return {"r2": Measure(partial(outcome.score, scores), 0.0)}
+
+    present = np.unique(outcome.codes)
+    members = [outcome.codes == code for code in present]
+    right = outcome.codes == predictions.codes
+    if scores.shape[1] == 1:
+        curves = [(members[-1], scores[:, 0])]
+    else:
+        # One class's raw scores need not be comparable between samples, but its probabilities are.
+        ranked = scores if predictions.probabilities is None else predictions.probabilities
+        curves = list(zip(members, ranked.T[present], strict=True))
+    areas = [partial(_auc, own, np.unique(each, return_inverse=True)[1]) for own, each in curves]
+    return {
+        "balanced_accuracy": Measure(
+            lambda weights: float(np.mean([_share(right[own], weights[own]) for own in members])),
+            1 / len(outcome.classes),
+            partial(_trials, members, 1),
+        ),
+        "auc": Measure(
+            lambda weights: float(np.mean([area(weights) for area in areas])),
+            0.5,
+            partial(_trials, members, _PAIRS / 2 if len(curves) == 1 else _PAIRS),
+        ),
+    }
+
+
+# A sample's rank among the others has a third of the variance that a coin's toss has.
+_PAIRS = 3
+
+
+def _trials(members: list[np.ndarray], worth: float, units: np.ndarray) -> float:
+    """For the mean of a share in each of these sets of samples."""
+    sizes = np.array([len(np.unique(units[own])) for own in members])
+    return float(worth * len(sizes) ** 2 / (1 / sizes).sum())
+
+
+def _share(right: np.ndarray, weights: np.ndarray) -> float:
+    return float(right @ weights / weights.sum()) if weights.any() else np.nan
+
+
+def _auc(positive: np.ndarray, ranks: np.ndarray, weights: np.ndarray) -> float:
+    """The chance that a positive outranks a negative, with ties as halves."""
+    negatives = np.bincount(ranks, weights * ~positive)
+    if not negatives.any():
+        return np.nan
+    outranked = (np.cumsum(negatives) - negatives / 2) / negatives.sum()
+    return _share(outranked[ranks[positive]], weights[positive])

@@ -1,0 +1,127 @@
+"""What predictions of unseen samples show: those of cross-validation, or of a new cohort."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from distsel._base import Classes, Survival, check_sample_orders
+from distsel._base._training import read_training
+from distsel.data import as_matrix
+from distsel.evidence._intervals import Estimate, Sample
+from distsel.evidence._measures import measures_of
+from distsel.selection._held_out import Predictions
+from distsel.selection._splits import group_codes
+from distsel.selectors._logistic import BaseLogisticSelector
+from distsel.selectors._survival import with_strata
+
+# Two folds' errors are correlated, since each trains the other's model. That can double the
+# variance.
+_INFLATION = 1.4
+
+
+@dataclass(frozen=True)
+class Validation:
+    """
+    Attributes
+    ----------
+    measures : "balanced_accuracy" and "auc" for classes, "r2" for numbers, or "concordance".
+    measure : the name of the one to state. It is "auc" for logistic regression.
+    chance : that measure for a model that knows nothing.
+    baseline : that measure for the forced features alone, on the same folds. None without any.
+    gain : that measure, less the baseline or else less chance.
+    """
+
+    predictions: Predictions
+    measures: dict[str, Estimate]
+    measure: str
+    chance: float
+    baseline: Estimate | None
+    gain: Estimate
+
+    @property
+    def estimate(self) -> Estimate:
+        return self.measures[self.measure]
+
+
+def validate(selector: Any, *, largest: bool = False) -> Validation:
+    """How well a cross-validated selector predicts new samples, from its own folds.
+
+    The folds respect the groups, strata and weights that `fit` was given, and so do the intervals.
+
+    Parameters
+    ----------
+    selector : a selector whose name ends in CV, as `fit` left it. A model file has no folds.
+    largest : judge `max_features` picks, not the number that cross-validation chose.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(300, 2000))
+    >>> selector = distsel.ForwardSVMSelectorCV(10).fit(X, 2 * X[:, 7] - X[:, 900] > 0)
+    >>> validate(selector).estimate.low > 0.9
+    True
+    """
+    check_is_fitted(selector)
+    if (folds := getattr(selector, "_cross_validation", None)) is None:
+        raise ValueError(
+            f"This {type(selector).__name__} has no folds. Only a selector whose name ends in CV"
+            " has, and not after it is saved."
+        )
+    predictions = folds.largest if largest else folds.chosen
+    sample = Sample(folds.weights, predictions.rows, folds.units, _INFLATION)
+    return _validation(selector, predictions, sample, folds.baseline)
+
+
+def validate_cohort(
+    model: Any, X: Any, y: Any = None, groups: Any = None, strata: Any = None
+) -> Validation:
+    """How well any fitted model that predicts does on samples that it has not seen.
+
+    Classes are measured over those that the cohort has. The arguments are as in `fit`.
+    """
+    check_is_fitted(model)
+    check_sample_orders(X, y=y, groups=groups, strata=strata)
+    matrix = as_matrix(X)
+    if y is None and (y := matrix.labels) is None:
+        raise ValueError("The cohort has no outcome: give y.")
+    cohort = read_training(matrix, y, None, model._outcome_type(y))
+    if isinstance(cohort.outcome, Survival):
+        cohort, _ = with_strata(cohort, strata)
+    elif strata is not None:
+        raise ValueError("strata are only for survival.")
+    if defect := cohort.outcome.defect():
+        raise ValueError(f"{defect} in the cohort, so nothing can be measured.")
+    outcome, rows = cohort.outcome, cohort.rows
+    if isinstance(outcome, Classes):
+        outcome = _among(outcome, model.classes_)
+    predictions = Predictions.of(model, X, outcome, rows)
+    codes = group_codes(groups, cohort)
+    sample = Sample(np.ones(len(rows)), rows, rows if codes is None else codes)
+    return _validation(model, predictions, sample, None)
+
+
+def _validation(
+    model: Any, predictions: Predictions, sample: Sample, without_picks: Predictions | None
+) -> Validation:
+    measures = measures_of(predictions)
+    name = "auc" if isinstance(model, BaseLogisticSelector) else next(iter(measures))
+    estimates = {each: sample.estimate(measure) for each, measure in measures.items()}
+    own, chance = estimates[name], measures[name].chance
+    baseline, gain = None, Estimate(own.value - chance, own.low - chance, own.high - chance)
+    if without_picks is not None:
+        alone = measures_of(without_picks)[name]
+        baseline, gain = sample.estimate(alone), sample.difference(measures[name], alone)
+    return Validation(predictions, estimates, name, chance, baseline, gain)
+
+
+def _among(outcome: Classes, classes: np.ndarray) -> Classes:
+    """The same outcome, with codes that are positions in a model's classes."""
+    known = classes.tolist()
+    for name in outcome.classes.tolist():
+        if name not in known:
+            raise ValueError(f"The cohort has the class {name!r}, but the model has only {known}.")
+    positions = np.array([known.index(name) for name in outcome.classes.tolist()])
+    return replace(outcome, classes=classes, codes=positions[outcome.codes])

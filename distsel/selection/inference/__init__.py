@@ -1,0 +1,1 @@
+"""Whether any column has signal, and which ones do."""

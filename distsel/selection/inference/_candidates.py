@@ -1,0 +1,108 @@
+"""A pool of columns, and tests of each given some of the others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from distsel.data import Columns
+from distsel.selection._settings import SETTINGS
+from distsel.selection._solver import Fit
+from distsel.selection.inference._null_model import NullModel, orthonormalizer
+from distsel.selection.inference._p_values import t_test, tail, test_column
+from distsel.selection.inference._regression import Regression
+
+
+class Test(NamedTuple):
+    """`direction` is that of the column's products with the residuals."""
+
+    column: int
+    p_value: float
+    statistic: float
+    direction: np.ndarray
+
+
+class Candidates:
+    """Columns are known by their positions in the pool."""
+
+    def __init__(self, null: NullModel, columns: Columns, noise: np.ndarray) -> None:
+        self.null, self.noise, self.z = null, noise, null.z_scores(columns)
+        self.adjusted = null.adjust(self.z)
+        self.gram = self.adjusted @ self.adjusted.T
+
+    def model(self, picks: list[int], near: Model | None = None) -> Model:
+        """The model on these columns. A model on nearly the same ones gives its fit a start."""
+        if not picks:
+            return Model(self, picks, self.null.fit)
+        start, n_fixed = None, self.null.problem.n_fixed
+        if near is not None:
+            place = {pick: n_fixed + i for i, pick in enumerate(near.picks)}
+            padded = np.pad(near.fit.coef, ((0, 0), (0, 1)))
+            start = padded[:, [*range(n_fixed), *(place.get(pick, -1) for pick in picks)]]
+        return Model(self, picks, self.null.train(self.z[picks], start))
+
+
+class Model:
+    """The loss, fitted on the forced columns and some picks."""
+
+    def __init__(self, pool: Candidates, picks: list[int], fit: Fit) -> None:
+        self.pool, self.picks, self.fit = pool, picks, fit
+        self.freedom, self._rows = pool.null.freedom - len(picks), pool.gram[picks]
+        self._inverse = np.linalg.inv(self._rows[:, picks])
+        self._unexplained = self.take_out(pool.null.contrasts @ pool.null.adjust(fit.residuals))
+        self.residuals = orthonormalizer(self._unexplained, 1) @ self._unexplained
+
+    def take_out(self, values: np.ndarray) -> np.ndarray:
+        """Adjusted values, less their regression on the picks."""
+        picks = self.pool.adjusted[self.picks]
+        return values - (values @ picks.T @ self._inverse) @ picks
+
+    def without_each_pick(self, values: np.ndarray) -> Iterator[np.ndarray]:
+        """Adjusted values, less their regression on all picks but one."""
+        left, own_parts = self.take_out(values), self._inverse @ self.pool.adjusted[self.picks]
+        for own in own_parts:
+            yield left + np.outer(values @ own, own / (own @ own))
+
+    def test(self, column: int) -> Test:
+        pool, x = self.pool, self.take_out(self.pool.adjusted[column])
+        result = test_column(x, self.residuals, self.freedom, pool.null.exchange, pool.noise)
+        return Test(column, *result, self._unexplained @ x)
+
+    def best(self) -> Test | None:
+        """The test of the most significant other column, if any adds to the picks."""
+        pool, n_outputs = self.pool, len(self.residuals)
+        lengths = pool.gram.diagonal()
+        left = lengths - np.einsum("ij,ij->j", self._rows, self._inverse @ self._rows)
+        usable = np.flatnonzero(left > SETTINGS.collinear * np.maximum(lengths, self.freedom))
+        if n_outputs == 0 or self.freedom < n_outputs + 2:
+            return None
+        r2 = ((self.residuals @ pool.adjusted.T)[:, usable] ** 2).sum(axis=0) / left[usable]
+        # Rounded, so that copies of a column go by their index.
+        plain, best = t_test(r2.astype(np.float32).astype(float), self.freedom, n_outputs), None
+        for i in np.argsort(-plain, kind="stable")[: SETTINGS.most_tested]:
+            # The corrections seldom make a column more significant than its t-test does.
+            if best is not None and tail(plain[i], n_outputs) >= best.p_value:
+                break
+            test = self.test(int(usable[i]))
+            best = test if best is None or test.p_value < best.p_value else best
+        return best
+
+    def test_picks(self) -> list[Test]:
+        """Each pick's test, given the others."""
+        others = ([other for other in self.picks if other != pick] for pick in self.picks)
+        models = (self.pool.model(each, self) for each in others)
+        return [model.test(pick) for model, pick in zip(models, self.picks, strict=True)]
+
+    def regression(self, tests: list[Test]) -> Regression:
+        """A linear model in which each pick is as significant as in its test."""
+        pool, residuals = self.pool, self._unexplained
+        squares = max(float(np.vdot(residuals, residuals)), 1e-12)
+        freedom = len(residuals) * (self.freedom + 1) - 1.5
+        gains = squares * np.expm1(np.array([test.statistic for test in tests]) / freedom)
+        directions = np.transpose([test.direction for test in tests])
+        directions /= np.maximum(np.linalg.norm(directions, axis=0), 1e-300)
+        effects = directions * np.sqrt(gains * self._inverse.diagonal())
+        products = residuals @ pool.adjusted.T
+        return Regression(pool.gram, np.array(self.picks), effects, products, squares, self.freedom)

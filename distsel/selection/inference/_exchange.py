@@ -1,0 +1,87 @@
+"""Which samples could trade outcomes if no column had signal, and what follows for a variance.
+
+A column's score is Σ rᵢ xᵢ, for residuals r. It is a sum over independent *cells*. A sample is a
+cell. A group of samples has two: its mean, and the deviations from that. A cell's *energy* is its
+part of a sum of squares. The score's variance is the sum, over cells, of r's energy times the
+variance of x.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from distsel.selection._settings import SETTINGS
+from distsel.selection.inference._partition import Partition
+
+
+class Exchange:
+    """Samples trade places within their strata.
+
+    Attributes
+    ----------
+    freedom : each cell's degrees of freedom.
+    pools : the cells in which a column is taken to have one variance.
+    """
+
+    def __init__(self, strata: Partition) -> None:
+        self.strata = self.pools = strata
+        self.freedom = np.ones(len(strata.codes))
+
+    def whiten(self, values: np.ndarray) -> np.ndarray:
+        """Give the residuals' cells equal weight. This map is symmetric."""
+        return values
+
+    def energy(self, values: np.ndarray) -> np.ndarray:
+        return values**2
+
+    def shuffle(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return values[:, self.strata.permutation(rng)]
+
+
+class GroupExchange(Exchange):
+    """Groups trade their means within their strata, and each shuffles its own deviations."""
+
+    def __init__(self, strata: Partition, groups: Partition, residuals: np.ndarray) -> None:
+        self.strata, self._groups, sizes = strata, groups, groups.sizes
+        self.pools = Partition(np.concatenate([strata.codes, strata.codes + len(strata)]))
+        self.freedom = np.concatenate([np.ones(len(sizes)), sizes - 1])
+        # The more alike a group's residuals are, the less its mean says beyond one sample.
+        within = (groups.centre(residuals) ** 2).sum() / (sizes - 1).sum()
+        likeness = max(1 - within * sizes.sum() / max((residuals**2).sum(), 1e-300), 0)
+        self._shrinkage = 1 - 1 / np.sqrt(1 + (sizes - 1) * likeness)
+
+    def whiten(self, values: np.ndarray) -> np.ndarray:
+        return values - (self._shrinkage * self._groups.means(values))[..., self._groups.codes]
+
+    def energy(self, values: np.ndarray) -> np.ndarray:
+        groups = self._groups
+        between = groups.sums(values) ** 2 / groups.sizes
+        return np.concatenate([between, np.maximum(groups.sums(values**2) - between, 0)], axis=-1)
+
+    def shuffle(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        groups, roots = self._groups, np.sqrt(self._groups.sizes)
+        means = super().shuffle(groups.means(values) * roots, rng) / roots
+        return means[:, groups.codes] + groups.centre(values)[:, groups.permutation(rng)]
+
+
+def stratify(given: np.ndarray, covariates: np.ndarray, scores: np.ndarray) -> Partition:
+    """Strata of samples that are alike in their covariates, within the `given` strata.
+
+    Covariates with few values, such as batches, are matched exactly. Any others are matched
+    through the `scores` of the model on all of them.
+    """
+    # Rounded, since means of equal values differ in their last digits.
+    covariates, scores = covariates.round(9), scores.round(6)
+    most_levels = len(given) // SETTINGS.smallest_batch
+    discrete = [values for values in covariates if len(np.unique(values)) <= most_levels]
+    batches = Partition(np.column_stack([given, *discrete]))
+    is_small = batches.sizes[batches.codes] < SETTINGS.smallest_batch
+    batches = Partition(np.column_stack([given, np.where(is_small, -1, batches.codes)]))
+
+    bands = np.zeros(len(given))
+    for batch in np.flatnonzero(batches.sizes >= 2 * SETTINGS.smallest_band):
+        members = batches.codes == batch
+        count = min(batches.sizes[batch] // SETTINGS.smallest_band, SETTINGS.most_bands)
+        edges = np.quantile(scores[members], np.arange(1, count) / count)
+        bands[members] = edges.searchsorted(scores[members])
+    return Partition(np.column_stack([batches.codes, bands]))

@@ -1,0 +1,108 @@
+"""The model on the forced columns alone, against which every other column is judged."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from distsel._base import Outcome, Survival
+from distsel.data import Columns, Standardized
+from distsel.selection._problem import Problem
+from distsel.selection._solver import Fit, train
+from distsel.selection.inference._exchange import Exchange, GroupExchange, stratify
+from distsel.selection.inference._partition import Partition
+
+_TOLERANCE = 1e-8
+# Directions with less than this share of the scale are rounding.
+_RANK_CUT = 1e-4
+
+
+class NullModel:
+    """Holds values with a row per column or output, and a column per *unit*.
+
+    A unit is a sample. But where each group has one outcome, as a patient has one diagnosis, a
+    unit is a group, and its values are the means of its samples.
+
+    Attributes
+    ----------
+    fit : the fit on the forced columns.
+    freedom : the degrees of freedom that it leaves.
+    contrasts : the combinations of the outputs that make its adjusted `residuals` orthonormal.
+        K classes have K − 1, and a perfect fit has none.
+    """
+
+    def __init__(self, problem: Problem, groups: np.ndarray | None, forced: Columns) -> None:
+        self._rows, self._units = problem, None
+        parts = None if groups is None else Partition(groups)
+        if parts is not None and _is_constant_within(problem.outcome, parts):
+            self._units, parts = parts, None
+            outcome = problem.outcome.take(self._units.firsts)
+            weights = self._units.means(problem.weights)
+            loss = type(problem.loss)(outcome, weights)
+            problem = replace(problem, outcome=outcome, loss=loss, weights=weights)
+        self.problem = problem
+        outcome, none = problem.outcome, np.zeros(len(problem.weights))
+        self._given = Partition(outcome.strata if isinstance(outcome, Survival) else none)
+        self._fixed = np.vstack([np.ones(len(problem.weights)), self.z_scores(forced)])
+        self.fit = self.train(self._fixed[:0])
+        self.exchange = self._exchange(parts)
+
+        self._offsets = self.exchange.whiten(self._fixed[0])
+        self._basis = self._fixed[:0]
+        covariates = self.adjust(self._fixed[1:])
+        self._basis = orthonormalizer(covariates, np.sqrt(len(self._offsets))) @ covariates
+        self.freedom = len(problem.weights) - len(self._given) - len(self._basis)
+
+        residuals = self.adjust(self.fit.residuals)
+        scale = np.linalg.norm(self._given.centre(problem.loss.at_zero.residuals))
+        self.contrasts = orthonormalizer(residuals, float(scale))
+        self.residuals = self.contrasts @ residuals
+
+    def z_scores(self, columns: Columns) -> np.ndarray:
+        limits = np.full(len(columns), np.inf)
+        design, _ = columns.standardize(None, self._rows.weights, limits, np.float64)
+        z = design.to_numpy().T[1:]
+        return z if self._units is None else self._units.means(z)
+
+    def train(self, picks: np.ndarray, start: np.ndarray | None = None) -> Fit:
+        """The fit on the forced columns and these z-scores."""
+        design = Standardized(np.vstack([self._fixed, picks]).T)
+        return train(self.problem, design, start, _TOLERANCE)
+
+    def adjust(self, values: np.ndarray) -> np.ndarray:
+        """Whiten values, and take out what the strata and the forced columns explain."""
+        return self.project(self.exchange.whiten(values))
+
+    def project(self, values: np.ndarray) -> np.ndarray:
+        """The second step of `adjust`."""
+        given, offsets = self._given, self._offsets
+        levels = given.sums(values * offsets) / given.sums(offsets**2)
+        values = values - levels[..., given.codes] * offsets
+        return values - (values @ self._basis.T) @ self._basis
+
+    def for_pass(self, adjusted: np.ndarray) -> np.ndarray:
+        """Vectors whose products with raw columns are those of these with adjusted columns."""
+        values, units = self.exchange.whiten(adjusted), self._units
+        return values if units is None else (values / units.sizes)[:, units.codes]
+
+    def _exchange(self, groups: Partition | None) -> Exchange:
+        given, covariates, scores = self._given.codes, self._fixed[1:], self.fit.coef @ self._fixed
+        scores = scores[scores.std(axis=1).argmax()]
+        scores = scores / (np.abs(scores).max() or 1)
+        if groups is None:
+            return Exchange(stratify(given, covariates, scores))
+        strata = stratify(given[groups.firsts], groups.means(covariates), groups.means(scores))
+        return GroupExchange(strata, groups, self.fit.residuals)
+
+
+def orthonormalizer(rows: np.ndarray, scale: float) -> np.ndarray:
+    """The map that makes rows orthonormal, and drops directions that are tiny beside `scale`."""
+    squares, directions = np.linalg.eigh(rows @ rows.T)
+    kept = squares > (_RANK_CUT * scale) ** 2
+    return (directions[:, kept] / np.sqrt(squares[kept])).T
+
+
+def _is_constant_within(outcome: Outcome, groups: Partition) -> bool:
+    repeated = outcome.take(groups.firsts[groups.codes])
+    return all(map(np.array_equal, repeated.fingerprint(), outcome.fingerprint()))

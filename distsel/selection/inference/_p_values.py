@@ -1,0 +1,114 @@
+"""The p-value of one column, far out in the tail, without shuffling.
+
+It is that of the column's correlation with the residuals, if the column's values were dealt out at
+random. That asks nothing of the outcome's model, so it serves every loss, and holds for a model
+that overfits. For a normal column it is the t-test. Two corrections make it hold for others:
+
+- The variance is summed over pools of cells, so that groups and noisy batches count in full.
+- Rare or skewed values on both sides make large correlations far likelier than the t-test says.
+  The statistic is scaled down to the likelihood ratio of the two sides' own distributions.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import chdtrc, softmax
+
+from distsel.selection._settings import SETTINGS
+from distsel.selection.inference._exchange import Exchange
+
+_LEAST_P = 1e-300
+_NEWTON_STEPS = 15
+
+
+def t_test(r2: np.ndarray, freedom: int, n_outputs: int) -> np.ndarray:
+    """The χ² statistic, with Bartlett's correction, for these squared partial correlations."""
+    return -max(freedom - 1 - n_outputs / 2, 0) * np.log1p(-np.clip(r2, 0, 1 - 1e-15))
+
+
+def tail(statistic: float, n_outputs: int) -> float:
+    return max(float(chdtrc(n_outputs, statistic)), _LEAST_P)
+
+
+def test_column(
+    x: np.ndarray, residuals: np.ndarray, freedom: int, exchange: Exchange, noise: np.ndarray
+) -> tuple[float, float]:
+    """The p-value and the χ² statistic of a column, from which the model has been taken out.
+
+    Parameters
+    ----------
+    residuals : orthonormal rows.
+    freedom : the degrees of freedom that the model leaves.
+    noise : the variance of a typical column in each cell.
+    """
+    # Of several outputs, take the combination that the column follows best.
+    r = (residuals @ x) @ residuals
+    variance = _variance(exchange.energy(r), exchange.energy(x), exchange, noise)
+    if variance <= 0:
+        return 1.0, 0.0
+    shape = _tail_shape(x, r)
+    statistic = shape * float(t_test((r @ x) ** 2 / variance / len(x), freedom, len(residuals)))
+    # Where a few samples decide, the distribution has steps, and only Chernoff's bound is safe.
+    p_value = max(tail(statistic, len(residuals)), (1 - shape) * np.exp(-statistic / 2))
+    return p_value, statistic
+
+
+def _variance(r: np.ndarray, x: np.ndarray, exchange: Exchange, noise: np.ndarray) -> float:
+    """From the energies. It is the larger of two: with a pool's cells alike, and as noisy ones."""
+    freedom = exchange.freedom
+    sums = exchange.pools.sums(np.array([x, r, freedom, r * noise, freedom * noise]))
+    x, plain, cells, noisy, noisy_cells = np.maximum(sums, 1e-150)
+    return float(max(x @ (plain / cells), x @ (noisy / noisy_cells)))
+
+
+def _tail_shape(x: np.ndarray, r: np.ndarray) -> float:
+    """The likelihood ratio of the correlation under shuffles, as a share of a normal one's.
+
+    Both sides are binned. The least surprising table with the same margins and correlation is
+    that of a multinomial logit, P(b | a) ∝ exp(βᵦ + θ xₐ rᵦ), which Newton's method fits. For two
+    binary sides this is the G-test, and for two normal ones the share is 1.
+    """
+    (rows, x_values), (columns, r_values) = _binned(x), _binned(r)
+    if min(len(x_values), len(r_values)) < 2:
+        return 1.0
+    counts = np.bincount(rows * len(r_values) + columns, minlength=len(x_values) * len(r_values))
+    table = counts.reshape(len(x_values), -1) / len(x)
+    products, of_x, of_r = np.outer(x_values, r_values), table.sum(axis=1), table.sum(axis=0)
+    correlation = float(np.vdot(table, products))
+    normal = -np.log1p(-min(correlation**2, 1 - 1e-15)) / 2
+    if normal < 1e-12:
+        return 1.0
+
+    def evaluate(coef: np.ndarray) -> tuple[float, np.ndarray]:
+        shares = softmax(np.log(of_r) + coef[:-1] + coef[-1] * products, axis=1)
+        return float(np.vdot(table, np.log(np.maximum(shares, _LEAST_P) / of_r))), shares
+
+    coef = np.zeros(len(r_values) + 1)
+    ratio, shares = 0.0, np.tile(of_r, (len(x_values), 1))
+    hessian = np.empty((len(coef), len(coef)))
+    for _ in range(_NEWTON_STEPS):
+        fitted = shares * of_x[:, None]
+        centred = products - (shares * products).sum(axis=1, keepdims=True)
+        gradient = np.append(of_r - fitted.sum(axis=0), correlation - np.vdot(fitted, products))
+        hessian[:-1, :-1] = np.diag(fitted.sum(axis=0)) - fitted.T @ shares
+        hessian[-1, :-1] = hessian[:-1, -1] = (fitted * centred).sum(axis=0)
+        hessian[-1, -1] = np.vdot(fitted, centred**2)
+        step = np.linalg.solve(hessian + 1e-10 * np.eye(len(coef)), gradient)
+        if gradient @ step < 2e-3 * ratio or ratio >= normal:
+            break
+        while (trial := evaluate(coef + step))[0] < ratio - 1e-12:
+            step /= 2
+        coef, (ratio, shares) = coef + step, trial
+    return min(ratio / normal, 1.0)
+
+
+def _binned(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's bin, of equal width, and the occupied bins' means as z-scores."""
+    # Not quite a whole number of bins, so that evenly spaced values miss the edges.
+    scale = (SETTINGS.tail_bins - 0.0137) / max(np.ptp(values), 1e-300)
+    bins = ((values - values.min()) * scale).astype(np.intp)
+    counts = np.bincount(bins)
+    used = counts > 0
+    means = np.bincount(bins, values)[used] / counts[used] - values.mean()
+    deviation = np.sqrt(counts[used] @ means**2 / len(values))
+    return (np.cumsum(used) - 1)[bins], means / (deviation or 1)

@@ -1,0 +1,45 @@
+"""How likely it is that a set of columns holds one with an effect, among all sparse models.
+
+A pick can be significant and still be false: it may only be correlated with several true columns,
+and so beat each of them. No test of one column against one model sees that. A Gibbs sampler does,
+by visiting the models in which others take its place.
+
+The model has slots. Each is empty, or holds any column with a normal effect.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from distsel.selection._settings import SETTINGS
+from distsel.selection.inference._regression import Regression
+
+
+def sample_models(fit: Regression, n_columns: int, rng: np.random.Generator) -> np.ndarray:
+    """A row of slots for each draw. The pool's columns are the best of `n_columns`."""
+    from distsel.selection.inference._compiled import sweep_slots
+
+    gram, (n_outputs, n_picks) = fit.gram, fit.effects.shape
+    base, slope = SETTINGS.posterior_slots
+    slots = np.full(base + int(slope * n_picks), -1)
+    effects = np.zeros((len(slots), n_outputs))
+    slots[:n_picks], effects[:n_picks] = fit.picks, fit.effects.T
+
+    products, freedom = fit.products.copy(), n_outputs * (fit.freedom + n_picks)
+    at_zero = products + fit.effects @ gram[fit.picks]
+    total = fit.squares + np.vdot(fit.effects, at_zero[:, fit.picks])
+    # Effects are taken to be as large as the picks' are, beside the noise.
+    prior = np.mean(fit.effects**2) * n_outputs * fit.freedom / fit.squares
+    variances = 1 / (gram.diagonal() + 1 / prior)
+    penalties = n_outputs / 2 * np.log(variances / prior) - np.log(n_columns)
+
+    draws, scratch = [], np.empty(len(gram))
+    for _ in range(SETTINGS.posterior_burn_in + SETTINGS.posterior_draws):
+        held, sizes = slots[slots >= 0], effects[slots >= 0].T
+        squares = total - np.vdot(sizes, (at_zero + products)[:, held])
+        squares = max(squares, 0) + np.vdot(sizes, sizes) / prior
+        noise = squares / rng.chisquare(freedom + sizes.size)
+        chance = rng.random(len(slots)), rng.standard_normal(effects.shape)
+        sweep_slots(gram, products, variances, penalties, noise, slots, effects, *chance, scratch)
+        draws.append(slots.copy())
+    return np.array(draws[SETTINGS.posterior_burn_in :])

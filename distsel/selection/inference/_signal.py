@@ -1,0 +1,98 @@
+"""The test for signal: the best column's score, against the best under shuffled outcomes.
+
+Each score is divided by its variance, which follows from how noisy each sample is across columns.
+So the test also holds where samples differ in variance for a reason that it is not told.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from distsel.engine import Ranking
+from distsel.selection._queries import linear_query, quality_unit
+from distsel.selection._scanner import Scanner
+from distsel.selection._settings import SETTINGS
+from distsel.selection.inference._null_model import NullModel
+
+SIGNIFICANT = 0.05
+
+# Random columns are made dense so many at a time.
+_TILE = 50
+# Scores are rounded, so a shuffle that comes this close to the data's own ties with it.
+_TIE = 1e-4
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass shows.
+
+    Attributes
+    ----------
+    best : the columns with the highest scores.
+    n_varying : how many columns are not constant.
+    sample : some random columns, which the scanner has at hand.
+    noise : the variance of a typical column in each cell of the null model's exchange.
+    """
+
+    p_value: float
+    best: Ranking
+    n_varying: int
+    sample: np.ndarray
+    noise: np.ndarray
+
+
+def survey(
+    null: NullModel,
+    scanner: Scanner,
+    n_permutations: int,
+    seed: int,
+    count: int = 0,
+) -> Survey:
+    """Test for signal, and shortlist `count` columns."""
+    exchange, residuals, forced = null.exchange, null.residuals, null.problem.forced
+    # A stream of its own, which has nothing in common with halves that are drawn from the seed.
+    (rng,), n_columns = np.random.default_rng(seed).spawn(1), null.problem.n_columns
+    # Only a constant column has a product of zero with a random vector.
+    probe = null.for_pass(rng.standard_normal((1, residuals.shape[1])))
+    queries, energies = [linear_query(probe, 0, 1, forced)], []
+    for number in range(1 + n_permutations if len(residuals) else 0):
+        values = null.project(exchange.shuffle(residuals, rng)) if number else residuals
+        vectors, wanted = null.for_pass(values), 0 if number else count
+        queries.append(linear_query(vectors, wanted, max(wanted, 1), forced))
+        energy = exchange.energy(values).sum(axis=0) / quality_unit(vectors)
+        energies.append(energy.astype(np.float32))
+    sample = np.sort(rng.choice(n_columns, min(SETTINGS.alike_sample, n_columns), replace=False))
+    (first, *rankings), quality = scanner.rank(queries, also=sample)
+    noise = _noise(null, scanner, np.setdiff1d(sample, forced))
+
+    p_value = 1.0
+    if rankings:
+        variances = np.array([energy @ noise for energy in energies])
+        best = np.array([ranking.scores.max(initial=0) for ranking in rankings])
+        best = best / np.maximum(variances, 1e-300)
+        p_value = float(np.mean(best >= best[0] * (1 - _TIE)))
+    n_varying = int(np.count_nonzero(quality.values))
+    return Survey(p_value, rankings[0] if rankings else first, n_varying, sample, noise)
+
+
+def _noise(null: NullModel, scanner: Scanner, sample: np.ndarray) -> np.ndarray:
+    exchange, limit = null.exchange, SETTINGS.noise_z_limit
+    freedom = np.maximum(exchange.freedom, 1)
+    total, squares = np.zeros((2, len(freedom)))
+    columns = scanner.fetch(sample)
+    for start in range(0, len(sample), _TILE):
+        z = null.z_scores(columns.only(sample[start : start + _TILE]))
+        variances = exchange.energy(null.adjust(z.clip(-limit, limit))) / freedom
+        total += variances.sum(axis=0)
+        squares += (variances**2).sum(axis=0)
+    if len(sample) < 2 or not total.any():
+        return np.ones(len(freedom))
+
+    # Cells differ by chance too, most of all with rare variants. Shrink that part away.
+    noise, pools = total / len(sample), exchange.pools
+    chance = (squares / len(sample) - noise**2) / (len(sample) - 1)
+    deviations = pools.centre(noise)
+    spread = np.maximum(pools.sums(deviations**2), 1e-300)
+    return noise - deviations * np.minimum(pools.sums(chance) / spread, 1)[pools.codes]
