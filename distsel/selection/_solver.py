@@ -96,6 +96,8 @@ class _ConjugateDirections:
             turn = np.maximum(decrement - self._inner(descent, last_newton), 0)
             share = turn / np.where(last_decrement > 0, last_decrement, np.inf)
             direction = newton + share * last_direction
+            # After an inexact line search the rule can point uphill.
+            direction = np.where(self._inner(descent, direction) > 0, direction, newton)
         self._last = direction, newton, decrement
         return direction
 

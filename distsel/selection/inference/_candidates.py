@@ -95,6 +95,13 @@ class Model:
         models = (self.pool.model(each, self) for each in others)
         return [model.test(pick) for model, pick in zip(models, self.picks, strict=True)]
 
+    def test_in_order(self, picks: list[int]) -> Iterator[Test]:
+        """Each of these picks' test, given those before it."""
+        model = self
+        for place, pick in enumerate(picks):
+            model = self.pool.model(picks[:place], model)
+            yield model.test(pick)
+
     def regression(self, tests: list[Test]) -> Regression:
         """A linear model in which each pick is as significant as in its test."""
         pool, residuals = self.pool, self._unexplained

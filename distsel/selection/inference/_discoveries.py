@@ -178,7 +178,10 @@ class DiscoverySearch:
         sets = [_credible_set(*row, likeness) for row in rows]
 
         ranks, order = np.arange(1, len(sets) + 1), np.argsort(p_values, kind="stable")
-        passing, q_values = p_values[order] * state.n_varying, np.empty(len(sets))
+        # A shorter list must not draw strength from the weaker picks that it leaves out.
+        entries = [test.p_value for test in model.test_in_order(fit.picks[order].tolist())]
+        passing = np.maximum(p_values[order], entries) * state.n_varying
+        q_values = np.empty(len(sets))
         rates = passing / np.maximum(1 - self._renewal(state) * passing, 1e-9) / ranks
         q_values[order] = SETTINGS.fdr_caution * np.minimum.accumulate(rates[::-1])[::-1]
 
