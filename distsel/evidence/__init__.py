@@ -3,7 +3,7 @@
 from distsel.evidence._intervals import Estimate
 from distsel.evidence._validation import Validation, validate, validate_cohort
 from distsel.evidence._verdict import signal_test, verdict
-from distsel.selection._held_out import Predictions
+from distsel.selection._predictions import Predictions
 
 __all__ = [
     "Estimate",

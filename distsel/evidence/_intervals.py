@@ -48,8 +48,9 @@ class Sample:
         if measure.trials is None:
             # The unexplained share is a ratio of variances, whose errors are relative.
             logs = np.log(np.maximum(1 - replicates, 1e-300))
-            factor = np.exp(min(reach * np.sqrt(_variance(logs)), 700))
-            low, high = 1 - (1 - value) * factor, 1 - (1 - value) / factor
+            shift = _skewness(-logs) * (2 * reach**2 + 1) / 6
+            reaches = np.array([reach + max(shift, 0), min(shift, 0) - reach])
+            low, high = 1 - (1 - value) * np.exp(np.minimum(reaches * np.sqrt(_variance(logs)), 99))
         else:
             # Where nearly all predictions are right the jackknife sees no error, and the count of
             # the units takes over.
@@ -58,7 +59,7 @@ class Sample:
             low, high = _wilson(value, min(trials, most), reach)
         return Estimate(value, float(low), float(min(high + headroom, 1)))
 
-    def difference(self, measure: Measure, other: Measure, headroom: float = 0.0) -> Estimate:
+    def difference(self, measure: Measure, other: Measure, headroom: float) -> Estimate:
         value = measure.compute(self.weights) - other.compute(self.weights)
         replicates = self._replicates(measure) - self._replicates(other)
         # One unit that went the other way would count for this much.
@@ -84,6 +85,12 @@ def _variance(replicates: np.ndarray) -> float:
     if len(replicates) < 2 or not np.isfinite(replicates).all():
         return 1.0
     return float((len(replicates) - 1) * replicates.var())
+
+
+def _skewness(influences: np.ndarray) -> float:
+    """That of a sum of these. A sample with a long tail has probably missed the tail's far end."""
+    deviations = np.nan_to_num(influences - influences.mean())
+    return float((deviations**3).sum() / max((deviations**2).sum() ** 1.5, 1e-300))
 
 
 def _wilson(share: float, trials: float, z: float) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from distsel._base import Classes, Survival
-from distsel.selection._held_out import Predictions
+from distsel.selection._predictions import Predictions
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,17 @@ from distsel._base._training import read_training
 from distsel.data import as_matrix
 from distsel.evidence._intervals import Estimate, Sample
 from distsel.evidence._measures import measures_of
-from distsel.selection._held_out import Predictions
+from distsel.selection._predictions import Predictions
 from distsel.selection._splits import group_codes
 from distsel.selectors._logistic import BaseLogisticSelector
 from distsel.selectors._survival import with_strata
 
-# Two folds' errors are correlated, since each trains the other's model. That can double the
-# variance.
-_INFLATION = 1.4
+# Two folds' errors are correlated, since each trains the other's model, which can double the
+# variance. The delivered model also differs from the tested ones by chance. Simulation set this.
+_INFLATION = 1.55
+# It has learnt from more samples too. That helps most where a model overfits, so the interval
+# reaches higher by this share of the gap between the model's own rows and the held-out ones.
+_LEARNING = 0.35
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,9 @@ def validate(selector: Any, *, largest: bool = False) -> Validation:
         )
     predictions = folds.largest if largest else folds.chosen
     sample = Sample(folds.weights, predictions.rows, folds.units, _INFLATION)
-    return _validation(selector, predictions, sample, folds.baseline)
+    own = measures_of(folds.own_largest if largest else folds.own_chosen)
+    apparent = {name: measure.compute(folds.own_weights) for name, measure in own.items()}
+    return _validation(selector, predictions, sample, folds.baseline, apparent)
 
 
 def validate_cohort(
@@ -100,20 +105,29 @@ def validate_cohort(
     predictions = Predictions.of(model, X, outcome, rows)
     codes = group_codes(groups, cohort)
     sample = Sample(np.ones(len(rows)), rows, rows if codes is None else codes)
-    return _validation(model, predictions, sample, None)
+    return _validation(model, predictions, sample)
 
 
 def _validation(
-    model: Any, predictions: Predictions, sample: Sample, without_picks: Predictions | None
+    model: Any,
+    predictions: Predictions,
+    sample: Sample,
+    without_picks: Predictions | None = None,
+    apparent: dict[str, float] | None = None,
 ) -> Validation:
+    """`apparent` has the measures on the rows that trained the model."""
     measures = measures_of(predictions)
     name = "auc" if isinstance(model, BaseLogisticSelector) else next(iter(measures))
-    estimates = {each: sample.estimate(measure) for each, measure in measures.items()}
+    headroom = dict.fromkeys(measures, 0.0)
+    for each, value in (apparent or {}).items():
+        headroom[each] = _LEARNING * max(value - measures[each].compute(sample.weights), 0)
+    estimates = {each: sample.estimate(measures[each], headroom[each]) for each in measures}
     own, chance = estimates[name], measures[name].chance
     baseline, gain = None, Estimate(own.value - chance, own.low - chance, own.high - chance)
     if without_picks is not None:
         alone = measures_of(without_picks)[name]
-        baseline, gain = sample.estimate(alone), sample.difference(measures[name], alone)
+        baseline = sample.estimate(alone)
+        gain = sample.difference(measures[name], alone, headroom[name])
     return Validation(predictions, estimates, name, chance, baseline, gain)
 
 

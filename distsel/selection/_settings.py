@@ -89,7 +89,7 @@ class Settings:
     """The folds repeat the selection. With fewer, they would be too unlike the whole."""
     most_doubtful_share: float = 0.3
     """Folds are needed once picks that noise could match hold this share of the picks' χ²."""
-    noise_in_doubtful: float = 0.6
+    noise_in_doubtful: float = 1.0
     """Below that share, about so much of the doubtful picks' χ² is noise."""
     slope_prior: float = 5.0
     """A prior deviation of the slope, which keeps it finite when the classes are separated."""
@@ -100,7 +100,7 @@ class Settings:
 
     # The SVM.
     linear_search_cost: float = 0.003
-    """C="auto" selects at so small a C, which keeps the search from chasing noise."""
+    """C="auto" selects at this C or less, which keeps the search from chasing noise."""
     linear_final_cost: float = 0.1
     """The classifier on the picks has few weights, and is more accurate with this C."""
     hinge_z_limit: float = 2.5
@@ -138,12 +138,28 @@ class Settings:
     """So many of the series' best are scored exactly."""
     rbf_growth: float = 1.5
     """The selection grows by this factor between passes, as each pick changes what others add."""
+    rbf_swap_tries: int = 2
+    """Swapping ends when so many of the weakest picks all stay. Trying more found no more."""
+    rbf_swap_margin: float = 1e-3
+    """A swap must gain this share of J, or noise is traded for noise."""
+    rbf_tie: float = 1e-7
+    """Scores come from float32 cells. Within this they tie, and the lowest index wins."""
+    rbf_weight_limit: float = 10.0
+    """A sample weight counts for at most this many times the `rbf_heavy_rows`-th heaviest. A row
+    that held nearly all the weight would shrink every deviation, and the kernel's reach with it."""
+    rbf_heavy_rows: int = 10
+    """So many rows are enough to give a column's deviation."""
 
     # Cross-validation.
     every_size_up_to: int = 50
     """Every number of picks up to this is scored."""
     size_growth: float = 1.1
     """Beyond it sizes grow by this factor, since neighbours score alike."""
+    standard_errors: float = 0.25
+    """The fewest picks are chosen whose score is within so many standard errors of the best. A
+    whole one costs two or three points of R² on new samples."""
+    svm_standard_errors: float = 1.0
+    """Accuracy moves in steps, so its best size is more often luck."""
     rbf_every_size_up_to: int = 6
     """An RBF fit costs far more, so fewer sizes are scored."""
     rbf_size_growth: float = 1.3

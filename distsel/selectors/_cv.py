@@ -14,10 +14,11 @@ from sklearn.metrics import get_scorer
 from distsel._base import Training, draw_seed
 from distsel._base._sklearn import Interval
 from distsel.engine import Job, single_threaded_blas
-from distsel.selection._held_out import CrossValidation, FoldPath, Predictions, hold_out
+from distsel.selection._held_out import FoldPath, hold_out
+from distsel.selection._predictions import CrossValidation, Predictions
 from distsel.selection._problem import Problem
 from distsel.selection._search import run_searches
-from distsel.selection._splits import group_codes, make_folds
+from distsel.selection._splits import make_folds
 from distsel.selectors._forward import ForwardSelector
 
 CV_ATTRIBUTES = ("n_features_", "cv_score_", "cv_scores_", "cv_results_")
@@ -67,7 +68,14 @@ class CrossValidatedSelector(ForwardSelector):
             paths = fold_paths(sizes)
             step = self._choose_size(sizes, paths, partial(self._score_folds, whole, scorer))
             forced_only = fold_paths(np.array([0])) if len(whole.forced) else None
-            self._keep_predictions(training, groups, whole, paths, forced_only)
+            own_sizes, every_row = sizes[[step, -1]], np.arange(len(training.rows))
+            own = self._fold_path(
+                searches[0], state.selections[0], own_sizes, every_row, scanner, seed
+            )
+            predict = partial(self._predict_fold, training, whole)
+            self._cross_validation = CrossValidation.of(
+                training, groups, predict, paths, self._fold_steps, forced_only, own, step
+            )
             held_out = hold_out(paths, step, len(whole.forced)) if self._calibrates else None
             self._keep(picks[: lengths[self.n_features_]], whole, scanner, seed, held_out)
         self._describe_search(state, training)
@@ -105,7 +113,7 @@ class CrossValidatedSelector(ForwardSelector):
         return step
 
     def _best_step(self, scores: np.ndarray) -> int:
-        return one_standard_error(scores)
+        return first_near_best(scores, self._family().standard_errors)
 
     def _score_folds(
         self,
@@ -117,58 +125,50 @@ class CrossValidatedSelector(ForwardSelector):
     ) -> list[float]:
         """These folds' scores at one size, with any calibration learnt from `calibrating`."""
         family, n_forced = self._family(), len(whole.forced)
-        stand_in, models = self._for_scorers(), [path.models[step] for path in paths]
-        if self._calibrates and (scorer or family.scores_probabilities):
+        stand_in, calibration, scores = self._for_scorers(), None, []
+        # Calibration leaves the SVM's own scores as they are.
+        if self._calibrates and (scorer or family.is_likelihood):
             calibration = self._calibrate(whole, hold_out(calibrating, step, n_forced))
-            models = [stand_in._adopt(calibration, model, n_forced) for model in models]
-        scores = []
-        for path, model in zip(paths, models, strict=True):
-            outcome, weights = whole.outcome.take(path.test), whole.weights[path.test]
+        for path in paths:
+            calibrated = (
+                path.scaled[step].calibrated(calibration, n_forced) if calibration else None
+            )
+            stand_in._use(path.models[step], calibrated)
+            model, outcome = stand_in.model_, whole.outcome.take(path.test)
+            weights = whole.weights[path.test]
             if scorer is None:
                 # scikit-learn's scorer would take several times as long as the fit that it scores.
                 scores.append(family.score(outcome, model.scores(path.test_block(step)), weights))
                 continue
-            stand_in.model_, stand_in.n_features_in_ = model, len(model.mean)
+            stand_in.n_features_in_ = len(model.mean)
             stand_in.selected_ = np.arange(len(model.mean))
             options = {} if (whole.weights == 1).all() else {"sample_weight": weights}
             scores.append(scorer(stand_in, path.test_values(step), outcome.to_numpy(), **options))
         return scores
 
-    def _keep_predictions(
+    def _predict_fold(
         self,
         training: Training,
-        groups: Any,
         whole: Problem,
-        paths: list[FoldPath],
-        forced_only: list[FoldPath] | None,
-    ) -> None:
-        """Keep what `distsel.evidence.validate` needs."""
-        tested, stand_in = np.concatenate([path.test for path in paths]), self._for_scorers()
-
-        def predict(paths: list[FoldPath], steps: list[int]) -> Predictions:
-            folds = []
-            for path, step in zip(paths, steps, strict=True):
-                model, n_forced = path.models[step], len(whole.forced)
-                if self._calibrates:
-                    others = [other for other in paths if other is not path] or paths
-                    calibration = self._calibrate(whole, hold_out(others, step, n_forced))
-                    model = stand_in._adopt(calibration, model, n_forced)
-                # A matrix needs a column, though the model may use none.
-                values = np.pad(path.test_values(step), ((0, 0), (0, 1)))
-                stand_in.model_, stand_in.n_features_in_ = model, values.shape[1]
-                stand_in.selected_ = np.arange(len(model.mean))
-                outcome, rows = whole.outcome.take(path.test), training.rows[path.test]
-                folds.append(Predictions.of(stand_in, values, outcome, rows))
-            return Predictions.of_folds(folds, whole.outcome.take(tested))
-
-        codes, last = group_codes(groups, training), [-1] * len(paths)
-        self._cross_validation = CrossValidation(
-            predict(paths, self._fold_steps),
-            predict(paths, last),
-            None if forced_only is None else predict(forced_only, last),
-            whole.weights[tested],
-            tested if codes is None else codes[tested],
+        path: FoldPath,
+        step: int,
+        calibrating: list[FoldPath],
+        calibrating_step: int,
+    ) -> Predictions:
+        """A fold's predictions, with any calibration learnt from `calibrating`."""
+        stand_in, calibrated, n_forced = self._for_scorers(), None, len(whole.forced)
+        if self._calibrates:
+            calibration = self._calibrate(whole, hold_out(calibrating, calibrating_step, n_forced))
+            calibrated = path.scaled[step].calibrated(calibration, n_forced)
+        stand_in._use(path.models[step], calibrated)
+        # A matrix needs a column, though the model may use none.
+        values = np.pad(path.test_values(step), ((0, 0), (0, 1)))
+        stand_in.n_features_in_, stand_in.selected_ = (
+            values.shape[1],
+            np.arange(values.shape[1] - 1),
         )
+        outcome, rows = whole.outcome.take(path.test), training.rows[path.test]
+        return Predictions.of(stand_in, values, outcome, rows)
 
     def _for_scorers(self) -> Self:
         """An estimator like this one, to be given a fold's model and columns without names."""
@@ -178,11 +178,11 @@ class CrossValidatedSelector(ForwardSelector):
         return stand_in
 
 
-def one_standard_error(scores: np.ndarray) -> int:
-    """The first column whose mean is within a standard error of the best; or else the last."""
+def first_near_best(scores: np.ndarray, n_errors: float) -> int:
+    """The first column whose mean is within so many standard errors of the best, or the last."""
     if len(scores) == 0:
         return -1
     mean = scores.mean(axis=0)
     best = mean.argmax()
     error = scores[:, best].std(ddof=1) / np.sqrt(len(scores)) if len(scores) > 1 else 0.0
-    return int(np.argmax(mean >= mean[best] - error - 1e-12))
+    return int(np.argmax(mean >= mean[best] - n_errors * error - 1e-12))

@@ -10,10 +10,11 @@ import numpy as np
 
 from distsel._kernels import fit_svm
 from distsel.data import Block, Columns
+from distsel.selection._calibration import Calibration
 from distsel.selection._linear_model import LinearModel
 from distsel.selection._problem import Problem
 from distsel.selection._settings import SETTINGS
-from distsel.svm._rbf import gaussian_gram, kernel_gamma, sample_rows
+from distsel.svm._rbf import gaussian_gram, kernel_gamma, limit_weights, sample_rows
 
 _GRAM_CELLS = 2**20
 
@@ -35,8 +36,16 @@ class SVMClassifier(LinearModel):
         return np.concatenate([gram @ self.weights.T for gram in grams]) + self.intercept
 
     def parts(self, block: Block, n_forced: int) -> np.ndarray:
-        """The whole score is one part, so that probabilities rank samples as it does."""
-        return self.scores(block).T[None]
+        """A kernel's score cannot be split."""
+        is_linear = self.support_vectors is None
+        return super().parts(block, n_forced) if is_linear else self.scores(block).T[None]
+
+    def calibrated(self, calibration: Calibration, n_forced: int) -> Self:
+        if self.support_vectors is None:
+            return super().calibrated(calibration, n_forced)
+        (slope,) = calibration.slopes
+        intercept = slope * self.intercept + calibration.intercept
+        return replace(self, weights=slope * self.weights, intercept=intercept)
 
     def reordered(self, order: np.ndarray) -> Self:
         if self.support_vectors is None:
@@ -51,7 +60,7 @@ def fit_kernel_path(
     problem: Problem, columns: Columns, sizes: Sequence[int], seed: int
 ) -> Iterator[SVMClassifier]:
     """An RBF classifier on the first so many columns, for each of the `sizes`."""
-    design, (mean, scale) = problem.design(columns)
+    design, (mean, scale) = replace(problem, weights=limit_weights(problem.weights)).design(columns)
     rows, signs, costs = sample_rows(problem, SETTINGS.rbf_final_rows, seed)
     z = design.to_numpy()[rows, 1:]
     for size in sizes:

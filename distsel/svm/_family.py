@@ -4,24 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from distsel.data import Columns
 from distsel.selection._family import Family
+from distsel.selection._linear_model import LinearModel
 from distsel.selection._problem import Problem
 from distsel.selection._search import Goal, Search
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import EXACT
 from distsel.selection.losses import Logistic, Loss, SquaredHinge
 from distsel.svm._classifier import SVMClassifier, fit_kernel_path
-from distsel.svm._rbf import RbfSearch
+from distsel.svm._rbf import RbfSearch, limit_weights
 
 
 @dataclass(frozen=True, kw_only=True)
 class LinearSVM(Family):
-    """The ridge is 1, and the loss is weighted by C: one for the search, and one for the model."""
+    """The ridge is 1, and the loss is weighted by C: one for the search, and one for the model.
+
+    A search that raises the ridge lowers its C.
+    """
+
+    standard_errors: ClassVar[float] = SETTINGS.svm_standard_errors
 
     search_cost: float
     final_cost: float
@@ -46,10 +52,17 @@ class LinearSVM(Family):
 
     def _final(self, problem: Problem) -> Problem:
         costs = problem.loss.weights * (self.final_cost / self.search_cost)
-        return replace(problem, loss=self.loss(problem.outcome, costs))
+        return replace(problem, loss=self.loss(problem.outcome, costs), raises_ridge=False)
 
 
 class RbfSVM(LinearSVM):
+    def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:
+        # Balancing would pass one row's great weight on to all of the other classes, as a huge C.
+        limited = weights.copy()
+        for code in np.unique(outcome.codes):
+            limited[outcome.codes == code] = limit_weights(weights[outcome.codes == code])
+        return super().loss_weights(outcome, limited)
+
     def search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
         return RbfSearch(problem, goal, scaling, seed)
 
@@ -62,6 +75,12 @@ class RbfSVM(LinearSVM):
         tolerance: float = EXACT,
     ) -> Iterator[SVMClassifier]:
         return fit_kernel_path(self._final(problem), columns, sizes, seed)
+
+    def on_one_scale(
+        self, problem: Problem, columns: Columns, models: list[LinearModel]
+    ) -> list[LinearModel]:
+        """The margin gives a kernel's scores their scale."""
+        return models
 
     def next_size(self, size: int) -> int:
         is_small = size < SETTINGS.rbf_every_size_up_to
@@ -78,4 +97,4 @@ def svm_family(C: float | str, kernel: str, class_weight: Any) -> Family:
         kind, search, final = RbfSVM, SETTINGS.rbf_search_cost, SETTINGS.rbf_final_cost
     if C != "auto":
         search = final = float(C)
-    return kind(SquaredHinge, 1.0, class_weight, search_cost=search, final_cost=final)
+    return kind(SquaredHinge, 1.0, C == "auto", class_weight, search_cost=search, final_cost=final)
