@@ -65,7 +65,7 @@ def planted(columns, kind, seed, data=None, n_effects=15, share=0.6):
 
 @dataclass(frozen=True)
 class Design:
-    """A population of patients. Five columns have equal effects, unless a draw is `null`.
+    """A population of patients. Five columns have equal effects.
 
     Attributes
     ----------
@@ -87,8 +87,11 @@ class Design:
     covariate: str | None = None
     noisier: float = 1.0
 
-    def draw(self, kind, seed, null=False, data=None, n=None, needed=None):
-        """A study. To save time, only the `needed` columns can be filled in."""
+    def draw(self, kind, seed, effect=1.0, data=None, n=None, needed=None):
+        """A study. At an `effect` of 1, the five columns explain 60% of the variance.
+
+        To save time, a study can have values in only the `needed` columns and those five.
+        """
         # The population is the same for any `n`.
         population, rng = np.random.default_rng([seed, 2]), np.random.default_rng([seed, n or 3])
         truth, n = population.choice(self.d, 5, replace=False), n or self.n
@@ -97,7 +100,7 @@ class Design:
         latent, mean, std = self._columns(population, rng, n, used, truth, data)
 
         effective = used.searchsorted(truth)
-        effects = population.choice([-1, 1], 5) * np.sqrt(0.3) * (not null) / std[effective]
+        effects = population.choice([-1, 1], 5) * np.sqrt(0.3) * effect / std[effective]
         signal, covariate = (latent - mean)[:, effective] @ effects, None
         if self.covariate:
             covariate = rng.normal(size=n) if self.covariate == "age" else rng.random(n) < 0.3
@@ -122,7 +125,9 @@ class Design:
         if self.covariate:
             X[:, used] += np.outer(covariate, shifts)
             X[:, -1] = covariate
-        return Study(X, y, truth[: 0 if null else 5], groups, [self.d] if self.covariate else None)
+        return Study(
+            X, y, truth[: 5 if effect else 0], groups, [self.d] if self.covariate else None
+        )
 
     def _columns(self, population, rng, n, used, truth, data):
         """The values, and the columns' means and deviations in the population."""
@@ -145,6 +150,14 @@ def _worst(y, rng):
     """The three in ten with the highest class or number, or the earliest event."""
     order = np.where(y["event"], -y["time"], -np.inf) if y.dtype.names else y
     return np.lexsort((rng.random(len(y)), order)).argsort() >= 0.7 * len(y)
+
+
+def judge(sets, truth):
+    """How many true columns the credible sets find, and the share of the sets that hold none."""
+    hits = [np.intersect1d(each, truth) for each in sets]
+    # Neither a set with two true columns, nor two sets with the same one, count twice.
+    true = sum(len(hit) > 0 for hit in hits)
+    return min(true, len(set().union(*hits))), (len(sets) - true) / max(len(sets), 1)
 
 
 DESIGNS = {

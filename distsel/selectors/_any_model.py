@@ -49,5 +49,6 @@ class AnyModelSelector(BaseSelector):
 
     def _problem_to_test(self, training: Training) -> Problem:
         """Tests rest on the outcome's likelihood, also where an SVM selects."""
-        family = Family(_LIKELIHOODS[type(training.outcome)], SETTINGS.inference_ridge)
+        loss = _LIKELIHOODS[type(training.outcome)]
+        family = Family(loss, SETTINGS.inference_ridge, raises_ridge=False)
         return family.problem(training, self._forced_columns(training))

@@ -13,7 +13,9 @@ from distsel.selection._solver import Fit, train
 from distsel.selection.inference._exchange import Exchange, GroupExchange, stratify
 from distsel.selection.inference._partition import Partition
 
-_TOLERANCE = 1e-8
+# A fit ends when a step would gain less than so much log likelihood. The null model's must show
+# whether it is perfect.
+_PRECISION, _NULL_PRECISION = 1e-3, 1e-7
 # Directions with less than this share of the scale are rounding.
 _RANK_CUT = 1e-4
 
@@ -68,7 +70,9 @@ class NullModel:
     def train(self, picks: np.ndarray, start: np.ndarray | None = None) -> Fit:
         """The fit on the forced columns and these z-scores."""
         design = Standardized(np.vstack([self._fixed, picks]).T)
-        return train(self.problem, design, start, _TOLERANCE)
+        precision = _PRECISION if len(picks) else _NULL_PRECISION
+        scale = max(self.problem.loss.at_zero.value, 1)
+        return train(self.problem, design, start, precision / scale)
 
     def adjust(self, values: np.ndarray) -> np.ndarray:
         """Whiten values, and take out what the strata and the forced columns explain."""
