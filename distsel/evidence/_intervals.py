@@ -49,8 +49,11 @@ class Sample:
             # The unexplained share is a ratio of variances, whose errors are relative.
             logs = np.log(np.maximum(1 - replicates, 1e-300))
             shift = _skewness(-logs) * (2 * reach**2 + 1) / 6
-            reaches = np.array([reach + max(shift, 0), min(shift, 0) - reach])
-            low, high = 1 - (1 - value) * np.exp(np.minimum(reaches * np.sqrt(_variance(logs)), 99))
+            error = np.sqrt(_variance(logs))
+            down, up = error * (reach + max(shift, 0)), error * (reach - min(shift, 0))
+            # One outlier can make the error so large that its exponential would be absurd.
+            growth = np.exp(down) if down < 1 else np.e * down
+            low, high = 1 - (1 - value) * growth, 1 - (1 - value) * np.exp(-up)
         else:
             # Where nearly all predictions are right the jackknife sees no error, and the count of
             # the units takes over.

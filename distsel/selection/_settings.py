@@ -213,6 +213,9 @@ class Settings:
     """A step gives the full test to at most so many columns, in the order of their t-tests."""
     look_ahead: int = 5
     """The model grows so many picks past the last that passed, in case later ones pass."""
+    look_ahead_share: float = 0.3
+    """But only as far as picks of noise would explain this share of the variance. On few samples
+    they would soon make each other significant."""
     fdr_caution: float = 1.25
     """P-values are held to the target over this. Picks adapt to each other, and at the full target
     simulations land on it or just above."""

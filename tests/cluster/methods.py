@@ -12,6 +12,7 @@ METHODS = {
     "select": distsel.ForwardSVMSelector(30),
     "cross-validate": distsel.ForwardSVMSelectorCV(30, cv=2),
     "stability": distsel.StabilitySelector(8, n_resamples=6, n_permutations=9),
+    "discover": distsel.FDRSelector(n_permutations=19),
     "mkl": distsel.MultipleKernelSVC(
         feature_groups={f"part{i}": list(range(300 * i, 300 * i + 300)) for i in range(4)}, tol=1e-3
     ),
@@ -28,6 +29,10 @@ def assert_same_model(model, expected, store):
     if isinstance(expected, distsel.StabilitySelector):
         for name in ("selected_", "frequencies_", "cutoff_", "p_value_", "represented_by_"):
             np.testing.assert_equal(getattr(model, name), getattr(expected, name))
+        return
+    if isinstance(expected, distsel.FDRSelector):
+        np.testing.assert_equal(model.credible_sets_, expected.credible_sets_)
+        np.testing.assert_allclose(model.q_values_, expected.q_values_)
         return
     X = store.to_numpy()
     np.testing.assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-6)

@@ -8,7 +8,6 @@ from tests.any_estimator import counts
 
 SETTINGS = {
     "FisherDiscriminant": {},
-    "FDRSelector": {},
     "CascadeClassifier": {"n_stages": 2},
     "ForwardSVMSelector": {"n_features_to_select": 3},
     "ForwardSVMSelectorCV": {"max_features": 4, "cv": 3, "kernel": "rbf"},

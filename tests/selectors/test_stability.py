@@ -104,3 +104,24 @@ def test_little_memory_costs_reads_but_changes_no_frequency():
     expected = selector.fit(X, y).frequencies_
     with dask.config.set({"distsel.memory-limit": "6MB", "num_workers": 1}):
         assert_array_equal(selector.fit(FeatureMatrix(Counting(X)), y).frequencies_, expected)
+
+
+def test_a_features_own_stability_stands_apart_from_the_pooled_one():
+    X, y, _ = planted(n=300, d=1000)
+    X[:, :30] = (2 * y + 0.7 * X[:, -1])[:, None] + 0.2 * X[:, :30]
+    model = StabilitySelector(n_resamples=20).fit(X, y)
+    own = model.own_frequencies_
+    assert own[:30].max() < 0.9
+    assert own.sum() == pytest.approx(model.n_picks_)
+    assert_array_equal(model.stability_of(X, [own[:30].argmin(), 500]), [1, own[500]])
+    with pytest.raises(ValueError, match="features"):
+        model.stability_of(X[:, :40], [3])
+
+
+def test_ranking_more_features_shows_that_all_of_a_large_model_are_stable():
+    rng, y = np.random.default_rng(0), np.arange(640) % 16
+    X = rng.normal(size=(640, 40)) + np.linspace(4, 2, 16)[y, None] * (y[:, None] == np.arange(40))
+    assert (StabilitySelector(n_resamples=10).fit(X, y).own_frequencies_[:16] == 0).sum() > 4
+    model = StabilitySelector(n_resamples=10, n_features_to_rank=16).fit(X, y)
+    assert model.own_frequencies_[:16].min() >= 0.9
+    assert len(model.selected_) <= model.n_picks_ == 4

@@ -101,14 +101,19 @@ class DiscoverySearch:
         expected = self.fdr / SETTINGS.fdr_caution * size
         return expected / (1 + self._renewal(state) * expected) / state.n_varying
 
+    def _share_of_noise(self, state: DiscoveryState) -> float:
+        """The share of the variance that a column at the first threshold explains."""
+        return float(chdtri(1, self.fdr / state.n_varying)) / self.null.freedom
+
     def _renewal(self, state: DiscoveryState) -> float:
         """The share of the columns beyond the threshold that one more pick replaces.
 
         A pick changes the residuals, which gives all other columns a new chance. So where λ columns
         of noise pass at first, λ / (1 − renewal · λ) are picked in the end.
         """
-        statistic = chdtri(1, self.fdr / state.n_varying)
-        return SETTINGS.renewal * float(statistic / np.sqrt(2 * np.pi * self.null.freedom))
+        return (
+            SETTINGS.renewal * self._share_of_noise(state) * np.sqrt(self.null.freedom / 2 / np.pi)
+        )
 
     def _chance_correlation(self, state: DiscoveryState) -> float:
         """An |r| that a pick seldom has with any of the columns that are independent of it."""
@@ -123,8 +128,9 @@ class DiscoverySearch:
         Undiscovered effects count as noise, so a pick often passes only once others are in. But
         picks of noise adapt to each other too, and would pass if each were judged by itself.
         """
-        best, balance = model, 0.0
-        while len(model.picks) < min(len(best.picks) + SETTINGS.look_ahead, self.most_picks):
+        affordable = int(SETTINGS.look_ahead_share / self._share_of_noise(state))
+        best, balance, steps = model, 0.0, np.clip(affordable, 1, SETTINGS.look_ahead)
+        while len(model.picks) < min(len(best.picks) + steps, self.most_picks):
             if (test := model.best()) is None:
                 break
             model = model.pool.model([*model.picks, test.column], model)
