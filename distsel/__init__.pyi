@@ -1,4 +1,5 @@
 from . import evidence, mkl, plotting, vision
+from ._base import ScaleWarning
 from .boost import CascadeClassifier, StumpBoostClassifier
 from .data import FeatureMatrix
 from .identity import hstack
@@ -34,6 +35,7 @@ __all__ = [
     "ForwardSurvivalSelector",
     "ForwardSurvivalSelectorCV",
     "MultipleKernelSVC",
+    "ScaleWarning",
     "StabilitySelector",
     "StumpBoostClassifier",
     "evidence",

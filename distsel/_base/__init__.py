@@ -8,6 +8,7 @@ from distsel._base._estimator import (
 )
 from distsel._base._recording import record_data, recorded
 from distsel._base._rounds import RoundState, draw_seed, run_rounds
+from distsel._base._scale import ScaleWarning, off_scale
 from distsel._base._selector import ColumnSelectorMixin
 from distsel._base._training import Training
 from distsel._base.outcomes import Classes, Numbers, Outcome, Survival
@@ -21,10 +22,12 @@ __all__ = [
     "Numbers",
     "Outcome",
     "RoundState",
+    "ScaleWarning",
     "Survival",
     "Training",
     "check_sample_orders",
     "draw_seed",
+    "off_scale",
     "record_data",
     "recorded",
     "run_rounds",

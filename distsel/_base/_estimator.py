@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base._recording import record_data
+from distsel._base._scale import doubt_about_scale
 from distsel._base._sklearn import check_parameters
 from distsel._base._training import Training, read_training
 from distsel._base.outcomes import Classes, Outcome
@@ -77,6 +78,8 @@ class MatrixEstimator(BaseEstimator):
             X = X.toarray()
         matrix = _non_empty(X)
         match = self._match_columns(X, matrix, columns)
+        if (absent := match.columns < 0).any():
+            raise self._absent_error(columns[absent], columns)
         for doubt in match.doubts():
             warnings.warn(doubt, stacklevel=3)
         if match.flipped.any():
@@ -100,6 +103,39 @@ class MatrixEstimator(BaseEstimator):
         usual = columns if len(given) == len(names) else None
         variants = None if variants is None else variants[columns]
         return align_features(names[columns], variants, given, matrix.variants, usual)
+
+    def _absent_error(self, absent: np.ndarray, columns: np.ndarray) -> ValueError:
+        """The error for data that lacks some of these `columns` of the training data."""
+        absent, has_names = np.unique(absent), hasattr(self, "feature_names_in_")
+        names: Any = self.feature_names_in_ if has_names else self._frame_columns
+        listed = some(names[absent], 10)
+        message = f"X lacks {len(absent):,} of the feature names that the model uses: {listed}."
+        if hasattr(self, "variants_in_") and any(self.variants_in_["effect_allele"][absent]):
+            message += (
+                " A variant must have the same position, or ID, and the same alleles, only once."
+            )
+        if has_names and not np.isin(columns, absent).all():
+            message += (
+                f" They are about {self._share_of(absent, columns):.0%} of the model. To do without"
+                " them, and take their training means, use --fill-absent"
+                " (distsel.report.fill_absent), or add them as columns of NaN."
+            )
+        return ValueError(message)
+
+    def _share_of(self, some_columns: np.ndarray, columns: np.ndarray) -> float:
+        """How much of the model rests on some of the `columns` that it reads."""
+        return float(np.isin(columns, some_columns).mean())
+
+    def _training_moments(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The training means and deviations of the columns that the model reads, if it has them."""
+        return getattr(self, "training_moments_", None)
+
+    def _doubt_about_scale(self, block: Block, columns: np.ndarray) -> str | None:
+        """Why a block of all the `columns` that the model reads seems to be on another scale."""
+        if (moments := self._training_moments()) is None:
+            return None
+        names = getattr(self, "feature_names_in_", None)
+        return doubt_about_scale(block, *moments, columns if names is None else names[columns])
 
     def _read_columns(self, X: Any, columns: np.ndarray) -> Block:
         """A few columns of the training data, read from `X`."""

@@ -15,6 +15,7 @@ from distsel.cli._output import counted, say, working
 from distsel.cli._summary import in_words, summarize
 
 if TYPE_CHECKING:
+    from distsel import io
     from distsel.data import LabelKind
     from distsel.io import Dataset
 
@@ -43,8 +44,13 @@ Strata = Annotated[
 
 Positive = Annotated[
     str | None,
+    typer.Option(metavar="CLASS", help="Which of two classes the weights and scores point to."),
+]
+
+Specificity = Annotated[
+    float | None,
     typer.Option(
-        metavar="CLASS", help="Which of two classes the scores point to. By default the second."
+        metavar="SHARE", min=0.01, max=1, help="Give the sensitivity at this, and not at 0.9."
     ),
 ]
 
@@ -141,20 +147,24 @@ class Reader:
         say(f"Read {in_words(summarize(dataset.matrix, kind))}.")
         return dataset
 
-    def add_covariates(self, dataset: Dataset, urls: list[str], **more: Any) -> Dataset:
+    def add_covariates(
+        self, dataset: Dataset, urls: list[str], **more: Any
+    ) -> tuple[Dataset, list[io.Covariates]]:
         """The dataset with these tables' columns after its own, less the people whom they lack."""
         from distsel.identity import hstack
         from distsel.io import Options, read_covariates
 
+        tables = []
         for url in urls:
             table, present = read_covariates(url, dataset.matrix, Options(**self.options | more))
-            say(f"Covariates: {', '.join(table.feature_names.tolist())}.")  # type: ignore[union-attr]
+            tables.append(table)
+            say(f"Covariates: {table.describe()}.")
             if n_absent := len(dataset.matrix) - len(present):
                 note = f"Left out {counted(n_absent, 'sample')} that the covariates lack."
                 dataset = replace(_take(dataset, present), notes=[*dataset.notes, note])
                 say(note)
             dataset = replace(dataset, matrix=hstack([dataset.matrix, table]))
-        return dataset
+        return dataset, tables
 
     def read_labelled(self, data: list[str], kind: LabelKind | None = None, **more: Any) -> Dataset:
         """`read`, keeping only the samples that have a label."""

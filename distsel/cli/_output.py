@@ -6,12 +6,15 @@ import csv
 import io
 import json
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
+
+from distsel._messages import visible
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
@@ -54,10 +57,14 @@ def print_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def write_csv(
     url: str, headers: Sequence[str], rows: Iterable[Sequence[object]], storage_options: Any
 ) -> None:
+    write_text(url, _as_csv(headers, rows), storage_options)
+
+
+def write_text(url: str, text: str, storage_options: Any) -> None:
     from distsel.io import Location
 
     location = Location(url, storage_options)
-    location.fs.pipe_file(location.path, _as_csv(headers, rows).encode())
+    location.fs.pipe_file(location.path, text.encode(errors="replace"))
 
 
 def _as_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -84,7 +91,23 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for header in headers:
         table.add_column(Text(printable(header)), overflow="fold")
     for row in rows:
-        cells = (f"{cell:.3g}" if isinstance(cell, float) else printable(cell) for cell in row)
+        cells = (f"{cell:.3g}" if isinstance(cell, float) else visible(cell) for cell in row)
         table.add_row(*map(Text, cells))
     # A pipe has no width, and a name folded over two lines would be lost to a script.
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+
+
+def command_line() -> str:
+    """The command line, without the storage options, which may be secret."""
+    words = ["distsel"]
+    for word in sys.argv[1:]:
+        words += word.split("=", 1) if word.startswith("--storage-option=") else [word]
+        if words[-2] == "--storage-option":
+            words[-1] = f"{words[-1].partition('=')[0]}=..."
+    return shlex.join(map(shown, words))
+
+
+def shown(word: str) -> str:
+    from distsel._credentials import without_credentials
+
+    return without_credentials(word) if "://" in word else word

@@ -62,12 +62,14 @@ def fit(
     import distsel
     from distsel.io import Location
     from distsel.model_files import used_columns
+    from distsel.report import record_scale
 
     check_file(out, reader.inputs(data), overwrite, reader.storage_options)
     model = configured(getattr(distsel, _ESTIMATORS[method])(), settings or [])
     matrix = reader.read_labelled(data, "classes").matrix
     with cluster(workers, scheduler):
         model.fit(matrix, matrix.labels)
+        record_scale(model, matrix)
     distsel.save_model(model, out, overwrite=overwrite, storage_options=reader.storage_options)
 
     columns = used_columns(model)

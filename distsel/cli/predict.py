@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from distsel.cli._cluster import Scheduler, Workers, cluster
-from distsel.cli._data import Covariates, Data, Positive, Reader, Strata, reads_data
+from distsel.cli._cohort import prepare_cohort
+from distsel.cli._data import Covariates, Data, Positive, Reader, Specificity, Strata, reads_data
 from distsel.cli._destination import MODEL_FILE, Overwrite, check_file
-from distsel.cli._output import AsJson, counted, print_csv, print_json, say, write_csv
+from distsel.cli._output import (
+    AsJson,
+    command_line,
+    print_csv,
+    print_json,
+    say,
+    shown,
+    write_csv,
+    write_text,
+)
 from distsel.cli._predictions import Answers, of_classes, of_numbers, of_survival, sample_names
+from distsel.cli._results import say_performance
 
 if TYPE_CHECKING:
     from distsel.data import LabelKind
     from distsel.io import Dataset
+    from distsel.report import Performance
 
 
 @reads_data
@@ -33,6 +48,28 @@ def predict(
         ),
     ] = None,
     strata: Strata = None,
+    fill_absent: Annotated[
+        bool,
+        typer.Option(
+            "--fill-absent", help="Take the training mean for absent features and new categories."
+        ),
+    ] = False,
+    standardize: Annotated[
+        bool | None,
+        typer.Option(
+            "--standardize/--no-standardize",
+            help="Give each feature the training data's mean and deviation, or take data that"
+            " seems to be on another scale as it is.",
+        ),
+    ] = None,
+    groups: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Count a patient's samples as one, in intervals."),
+    ] = None,
+    specificity: Specificity = None,
+    report: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write the validation as an HTML page.")
+    ] = None,
     out: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write the CSV to a file.")
     ] = None,
@@ -43,64 +80,93 @@ def predict(
 ) -> None:
     """Apply a saved model to samples, and print a CSV. Only its features need be there.
 
-    It has classes with their scores and probabilities, or numbers, or risks.
+    It has classes with their scores and probabilities, or numbers, or risks. If the data has
+    labels, the predictions are measured against them, as an external validation.
 
     Example: distsel predict tissue.distsel new_samples.csv --out predictions.csv
 
     Example: distsel predict results new_patients.csv --survival-at 12 --survival-at 60
     """
     from distsel.io import Location, staged
-    from distsel.model_files import load_model, used_feature_names
+    from distsel.model_files import used_feature_names
+    from distsel.report import outcome_kind, render_validation
 
     storage, times = reader.storage_options, survival_at or []
     if (location := Location(model, storage)).fs.isdir(location.path):
         model = f"{model.rstrip('/')}/{MODEL_FILE}"
-    if out is not None:
-        check_file(out, [model, *reader.inputs(data), *(covariates or ())], overwrite, storage)
-    estimator = load_model(model, storage_options=storage)
-    kind = _outcome_kind(estimator)
-    _check_options(estimator, kind, positive, times, strata)
-    more = {"features": used_feature_names(estimator), "strata": strata}
-    dataset = reader.add_covariates(reader.read(data, kind, **more), covariates or [], **more)
-    matrix = dataset.matrix
-    alleles = _report_alleles(estimator, matrix)
+    inputs = [model, *reader.inputs(data), *(covariates or ())]
+    for path, other in ((out, report), (report, None)):
+        if path is not None:
+            check_file(path, filter(None, [*inputs, other]), overwrite, storage)
+    estimator = _load(model, storage)
+    kind = outcome_kind(estimator)
+    _check_options(estimator, kind, positive, specificity, times, strata)
+    more = {"features": used_feature_names(estimator), "groups": groups, "strata": strata}
+    dataset, levels = reader.read(data, kind, **more), getattr(estimator, "covariate_levels_", {})
+    dataset, tables = reader.add_covariates(dataset, covariates or [], levels=levels, **more)
     with cluster(workers, scheduler):
+        cohort = prepare_cohort(estimator, dataset.matrix, tables, fill_absent, standardize)
+        dataset = replace(dataset, matrix=cohort.matrix)
         answers = _ask(estimator, kind, dataset, positive, times)
+        performance = _measure(estimator, dataset, positive, specificity, report is not None)
 
-    ids = sample_names(matrix)
-    result = {"samples": ids, **answers.fields, **alleles}
-    if kind == "classes" and matrix.labels is not None:
-        result |= _count_right(result["predictions"], matrix.labels)
-    if out is not None:
-        with staged(out, overwrite=overwrite, storage_options=storage) as draft:
-            write_csv(draft, *answers.table(sample=ids), storage)
+    ids, labels = sample_names(dataset.matrix), dataset.matrix.labels
+    result = {"samples": ids, **answers.fields, **cohort.changes}
+    if kind == "classes" and labels is not None:
+        result |= _count_right(result["predictions"], labels, estimator.classes_)
+    if performance is not None:
+        say_performance(performance, "This cohort's")
+        result |= performance.as_json()
+    with ExitStack() as drafts:
+        stage = partial(staged, overwrite=overwrite, storage_options=storage)
+        if out is not None:
+            write_csv(drafts.enter_context(stage(out)), *answers.table(sample=ids), storage)
+        if report is not None and performance is not None:
+            about = {"Model": shown(model), "Data": ", ".join(map(shown, data))}
+            about["Notes"] = " ".join([*dataset.notes, *cohort.notes])
+            page = render_validation(performance, about, command_line())
+            write_text(drafts.enter_context(stage(report)), page, storage)
     if as_json:
         print_json(result)
     elif out is None:
         print_csv(*answers.table(sample=ids))
 
 
-def _outcome_kind(estimator: Any) -> LabelKind:
+def _load(path: str, storage_options: Any) -> Any:
+    from distsel.model_files import load_model
+
+    estimator = load_model(path, storage_options=storage_options)
     if hasattr(estimator, "detect"):
         raise ValueError("The model finds objects in pictures. Run it with `distsel detect`.")
     if not hasattr(estimator, "predict"):
-        raise ValueError(f"The model is a {type(estimator).__name__}, which predicts nothing.")
-    if hasattr(estimator, "predict_survival"):
-        return "survival"
-    return "classes" if hasattr(estimator, "classes_") else "numbers"
+        raise ValueError(
+            f"The model, of type {type(estimator).__name__}, lists features and cannot predict."
+        )
+    return estimator
 
 
 def _check_options(
-    estimator: Any, kind: LabelKind, positive: str | None, times: list[float], strata: str | None
+    estimator: Any,
+    kind: LabelKind,
+    positive: str | None,
+    specificity: float | None,
+    times: list[float],
+    strata: str | None,
 ) -> None:
     from distsel.report import positive_class
 
-    given = [("--positive", positive, "classes"), ("--strata", strata, "survival")]
-    for option, value, suited in [*given, ("--survival-at", times or None, "survival")]:
+    for option, value, suited in (
+        ("--positive", positive, "classes"),
+        ("--specificity", specificity, "classes"),
+        ("--strata", strata, "survival"),
+        ("--survival-at", times or None, "survival"),
+    ):
         if value is not None and kind != suited:
             raise ValueError(f"{option} is for a model of {suited}, but this one predicts {kind}.")
     if kind == "classes":
-        positive_class(estimator.classes_, positive)
+        # A sensitivity is that of a positive class, and so needs two.
+        named = estimator.classes_[-1] if positive is None and specificity else positive
+        positive_class(estimator.classes_, named)
 
 
 def _ask(
@@ -113,7 +179,8 @@ def _ask(
     if kind == "numbers":
         return of_numbers(predictions)
     if kind == "survival":
-        curves = estimator.predict_survival(matrix, times, **dataset.groupings) if times else None
+        strata = dataset.groupings.get("strata")
+        curves = estimator.predict_survival(matrix, times, strata) if times else None
         return of_survival(predictions, times, curves)
     positive = getattr(estimator, "positive_class_", None) if positive is None else positive
     if (code := positive_class(estimator.classes_, positive)) is not None:
@@ -123,39 +190,37 @@ def _ask(
     return of_classes(estimator.classes_, code, predictions, scores, probabilities)
 
 
-def _count_right(predictions: Any, labels: Any) -> dict[str, float]:
-    from distsel.data import is_missing
+def _measure(
+    estimator: Any, dataset: Dataset, positive: Any, specificity: float | None, is_needed: bool
+) -> Performance | None:
+    """The external validation. Predictions do not fail for want of it, unless it `is_needed`."""
+    from distsel.report import measure_cohort
 
-    if not (n_known := (~is_missing(labels)).sum()):
-        return {}
-    pairs = zip(predictions.tolist(), labels.tolist(), strict=True)
-    right = sum(guess == label or str(guess) == str(label) for guess, label in pairs)
-    say(f"Right for {right:,} of the {n_known:,} samples with a label.")
-    return {"accuracy": right / n_known}
-
-
-def _report_alleles(estimator: Any, matrix: Any) -> dict[str, Any]:
-    """Say what was done to make the data count the same alleles as the model."""
-    import numpy as np
-
-    from distsel._messages import some
-    from distsel.model_files import used_columns
-
-    if not hasattr(estimator, "variants_in_"):
-        return {}
-    columns = used_columns(estimator)
-    columns = np.arange(estimator.n_features_in_) if columns is None else columns
-    match = estimator._match_columns(matrix, matrix, columns)
-    if match.unchecked:
-        return {}
-    flipped = estimator.feature_names_in_[columns[match.flipped]].tolist()
-    n_variants = sum(map(bool, estimator.variants_in_["effect_allele"][columns]))
-    say(
-        f"Matched the alleles of {counted(n_variants, 'variant')}: {len(flipped):,} flipped,"
-        f" {len(match.other_strand):,} on the other strand."
-    )
-    if match.ambiguous:
-        say(
-            f"The strand of these A/T and C/G variants cannot be told: {some(match.ambiguous, 50)}."
+    if dataset.matrix.labels is None and not is_needed:
+        return None
+    try:
+        return measure_cohort(
+            estimator,
+            dataset.matrix,
+            **dataset.groupings,
+            positive=positive,
+            specificity=specificity,
         )
-    return {"flipped": flipped, "other_strand": match.other_strand, "ambiguous": match.ambiguous}
+    except ValueError as error:
+        if is_needed:
+            raise ValueError(f"There is nothing to report. {error}") from None
+        say(f"The predictions are not validated. {error}")
+        return None
+
+
+def _count_right(predictions: Any, labels: Any, classes: Any) -> dict[str, float]:
+    from distsel.data import is_missing, is_survival
+    from distsel.report import find_class
+
+    if is_survival(labels) or not (known := ~is_missing(labels)).any():
+        return {}
+    code = cache(partial(find_class, classes))
+    pairs = zip(predictions[known].tolist(), labels[known].tolist(), strict=True)
+    right = sum(code(guess) == code(label) for guess, label in pairs)
+    say(f"Right for {right:,} of the {known.sum():,} samples with a label.")
+    return {"accuracy": right / known.sum()}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,16 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from distsel.cli._cluster import Checkpoints, Scheduler, Workers, cluster
-from distsel.cli._data import Covariates, Data, Positive, Reader, Strata, reads_data
-from distsel.cli._destination import MODEL_FILE, Overwrite, check_folder
-from distsel.cli._output import AsJson, print_json, print_table, say, write_csv
+from distsel.cli._data import Covariates, Data, Positive, Reader, Specificity, Strata, reads_data
+from distsel.cli._destination import Overwrite, check_folder
+from distsel.cli._output import AsJson, print_json, shown
+from distsel.cli._results import analysis_as_json, print_features, say_findings, write_results
 from distsel.cli._summary import in_words, summarize
 
 if TYPE_CHECKING:
     from distsel.data import LabelKind
-    from distsel.report import Analysis
-
-_STAND_INS_IN_A_TABLE = 3
 
 
 class Model(StrEnum):
@@ -56,11 +53,18 @@ def select(
         int | None,
         typer.Option("-k", min=1, help="How many features. By default, cross-validation decides."),
     ] = None,
+    fdr: Annotated[
+        float | None,
+        typer.Option(
+            metavar="Q",
+            help="In place of -k: keep what is real at this false discovery rate, say 0.1.",
+        ),
+    ] = None,
     model: Annotated[
         Model,
         typer.Option(
-            help="auto is svm for classes (logistic for genotypes), linear for numbers with"
-            " decimals, and cox for survival."
+            help="auto is svm for classes (logistic for genotypes or --fdr), linear for numbers"
+            " with decimals, and cox for survival."
         ),
     ] = Model.auto,
     max_features: Annotated[
@@ -74,8 +78,17 @@ def select(
         typer.Option(metavar="COLUMN", help="Keep samples together in folds, such as by patient."),
     ] = None,
     covariates: Covariates = None,
+    categorical: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A covariate whose numbers are names. Repeatable."),
+    ] = None,
+    numeric: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A covariate that is an amount, whatever its name."),
+    ] = None,
     strata: Strata = None,
     positive: Positive = None,
+    specificity: Specificity = None,
     kernel: Annotated[
         Kernel | None, typer.Option(help="For the SVM: rbf finds curved effects.")
     ] = None,
@@ -84,7 +97,7 @@ def select(
     ] = None,
     out: Annotated[
         str | None,
-        typer.Option(metavar="DIR", help="Write features.csv, the model and report.html here."),
+        typer.Option(metavar="DIR", help="Write the model, report.html and tables here."),
     ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
@@ -104,6 +117,10 @@ def select(
     """
     from distsel.report import analyze
 
+    if fdr is not None and (k is not None or not 0 < fdr < 1):
+        raise typer.BadParameter("--fdr takes a rate between 0 and 1, in place of -k")
+    if {*map(str.casefold, categorical or ())} & {*map(str.casefold, numeric or ())}:
+        raise typer.BadParameter("a covariate is either --categorical or --numeric")
     if out is not None:
         inputs = [*reader.inputs(data), *(covariates or ()), *filter(None, [checkpoint_dir])]
         check_folder(out, inputs, overwrite, reader.storage_options)
@@ -113,7 +130,9 @@ def select(
     of_svm = {"kernel": kernel, "strategy": strategy}
     options = {name: choice.value for name, choice in of_svm.items() if choice is not None}
     width = dataset.matrix.shape[1]
-    dataset = reader.add_covariates(dataset, covariates or [], **named)
+    taken_as = {"categorical": categorical or [], "numeric": numeric or []}
+    dataset, tables = reader.add_covariates(dataset, covariates or [], **named, **taken_as)
+    _check_covariate_names([*taken_as["categorical"], *taken_as["numeric"]], tables)
     matrix = dataset.matrix
     forced = matrix[:, width:].feature_names if covariates else None
     with cluster(workers, scheduler):
@@ -121,7 +140,9 @@ def select(
             matrix,
             k,
             model=model.value,
+            fdr=fdr,
             positive=positive,
+            specificity=specificity,
             thorough=out is not None,
             n_folds=folds,
             max_features=max_features,
@@ -132,85 +153,26 @@ def select(
             **options,
         )
 
-    say(analysis.describe_model())
-    if analysis.accuracy:
-        say(f"Cross-validated {analysis.accuracy.measure}: {analysis.accuracy}.")
-    if analysis.found_signal is False:
-        say("No signal was found: these features do no better than chance.")
+    say_findings(analysis)
     if out is not None:
+        levels = {name: v for table in tables for name, v in table.levels.items() if v is not None}
+        analysis.selector.covariate_levels_ = levels
         about = {
-            "Data": ", ".join(map(_shown, data)),
+            "Data": ", ".join(map(shown, data)),
             "Contents": in_words(summarize(matrix[:, :width] if covariates else matrix, kind)),
-            "Covariates": None if forced is None else ", ".join(forced),
+            "Covariates": ", ".join(table.describe() for table in tables),
             "Samples kept together by": groups,
             "Strata": strata,
             "Notes": " ".join(dataset.notes),
         }
-        _write_results(analysis, about, out, overwrite, reader.storage_options)
+        write_results(analysis, about, out, overwrite, reader.storage_options)
     if as_json:
-        print_json(_as_json(analysis))
+        print_json(analysis_as_json(analysis))
     else:
-        print_table(*_as_table(analysis, _STAND_INS_IN_A_TABLE))
+        print_features(analysis)
 
 
-def _write_results(
-    analysis: Analysis, about: dict[str, Any], out: str, overwrite: bool, storage: Any
-) -> None:
-    from distsel.io import Location, staged
-    from distsel.model_files import save_model
-    from distsel.report import render_report
-
-    known = {heading: value for heading, value in about.items() if value}
-    page = render_report(analysis, known, _command())
-    with staged(out, overwrite=overwrite, storage_options=storage) as draft:
-        save_model(analysis.selector, f"{draft}/{MODEL_FILE}", storage_options=storage)
-        write_csv(f"{draft}/features.csv", *_as_table(analysis), storage)
-        report = Location(f"{draft}/report.html", storage)
-        report.fs.pipe_file(report.path, page.encode(errors="replace"))
-    say(f"Wrote features.csv, {MODEL_FILE} and report.html to {_shown(out)}.")
-
-
-def _as_table(analysis: Analysis, most: int | None = None) -> tuple[list[str], list[list[Any]]]:
-    picks = analysis.picks()
-    for pick in picks:
-        if "stand_ins" in pick:
-            pick["stand_ins"] = "; ".join(f"{n} ({r:.2f})" for n, r in pick["stand_ins"][:most])
-    return list(picks[0] if picks else ["rank", "feature"]), [list(p.values()) for p in picks]
-
-
-def _as_json(analysis: Analysis) -> dict[str, Any]:
-    rows, selector = analysis.picks(), analysis.selector
-    picks = [row for row in rows if row["rank"] != "forced"]
-    names = {"feature": "features", "column": "indices", "weight": "weights"}
-    fields = [field for field in (picks[0] if picks else names) if field != "rank"]
-    result: dict[str, Any] = {names.get(f, f): [pick[f] for pick in picks] for f in fields}
-    result |= {"model": analysis.model, "passes": selector.n_passes_}
-    if hasattr(selector, "classes_"):
-        result["classes"] = selector.classes_
-    if analysis.positive is not None:
-        result["positive"] = selector.classes_.tolist()[analysis.positive]
-    if len(picks) < len(rows):
-        result["covariates"] = [row["feature"] for row in rows[: len(rows) - len(picks)]]
-    if accuracy := analysis.accuracy:
-        result |= {"accuracy": accuracy.value, "accuracy_interval": [accuracy.low, accuracy.high]}
-        result["measure"] = accuracy.measure
-        result["signal"] = analysis.found_signal
-    if analysis.stability:
-        result["p_value"] = analysis.stability.p_value_
-    return result
-
-
-def _command() -> str:
-    """The command line, without the storage options, which may be secret."""
-    words = ["distsel"]
-    for word in sys.argv[1:]:
-        words += word.split("=", 1) if word.startswith("--storage-option=") else [word]
-        if words[-2] == "--storage-option":
-            words[-1] = f"{words[-1].partition('=')[0]}=..."
-    return shlex.join(map(_shown, words))
-
-
-def _shown(word: str) -> str:
-    from distsel._credentials import without_credentials
-
-    return without_credentials(word) if "://" in word else word
+def _check_covariate_names(names: list[str], tables: list[Any]) -> None:
+    used = {name.casefold() for table in tables for name in table.levels}
+    if unknown := [name for name in names if name.casefold() not in used]:
+        raise ValueError(f"No covariate in use is named {unknown[0]!r}. See --covariates.")

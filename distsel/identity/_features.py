@@ -90,7 +90,8 @@ def align_features(
 ) -> FeatureMatch:
     """Find features among the given ones: variants by position and alleles, and others by name.
 
-    `usual` is where the features were in the training data, if that was as wide.
+    `usual` is where the features were in the training data, if that was as wide. The place of
+    an absent one is −1.
     """
     match = FeatureMatch(np.full(len(names), -1), np.zeros(len(names), dtype=bool))
     ours = no_variants(len(names)) if variants is None else variants
@@ -108,12 +109,6 @@ def align_features(
         _find_names(match, np.flatnonzero(~is_variant), names, ours, given_names, None)
     else:
         _find_names(match, np.arange(len(names)), names, ours, given_names, given_variants)
-    if (absent := match.columns < 0).any():
-        why = " A variant must have the same position, or ID, and the same alleles, only once."
-        raise ValueError(
-            f"X lacks {absent.sum():,} of the feature names that the model uses:"
-            f" {some(names[absent], 10)}.{why * bool((absent & is_variant).any())}"
-        )
     if not both_know and len(names) and _RAW_NAME.fullmatch(str(names[0])):
         known = set(given_names.tolist())
         match.by_order = [name for name in names if f"{name.split(' (')[0]} (2)" in known]

@@ -1,6 +1,7 @@
 from ._atomic import exists_error as exists_error
 from ._atomic import staged as staged
 from ._contents import Options as Options
+from ._covariates import Covariates as Covariates
 from ._covariates import read_covariates as read_covariates
 from ._location import Location as Location
 from ._location import expand as expand

@@ -21,6 +21,8 @@ class Options:
     groups, strata : columns that say which samples belong together, and which share a baseline
         hazard. They are then not features.
     numeric_labels : whether the labels must be numbers, even if the file holds them as text.
+    categorical, numeric : covariates that hold categories, or amounts, whatever they look like.
+    levels : the categories of each covariate that a model was trained on.
     features : the only features that are needed, so that a reader may ignore other columns.
     not_features : columns to leave out if they are there, since the labels file has them too.
     files, shared : all that are opened together, and what their readers have parsed already.
@@ -47,6 +49,9 @@ class Options:
     groups: str | int | None = None
     strata: str | int | None = None
     numeric_labels: bool = False
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    levels: dict[str, list[str]] = field(default_factory=dict)
     features: Sequence[str] | None = None
     not_features: Sequence[str] = ()
     files: Sequence[str] = ()

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
+from functools import lru_cache
 from os import PathLike
+from typing import Any
 
 import numpy as np
 
@@ -18,15 +22,46 @@ from distsel.io.tables._roles import ROW_NUMBERS, id_like
 
 # Fewer values may be in the same order by chance.
 _FEWEST_TO_COMPARE = 7
+# Under such a name, 1, 2 and 3 are no amounts.
+_BATCH = re.compile(
+    r"(.* )?(batch|site|cent(er|re)|plate|chip|slide|lane|run|flow ?cell|cohort|study|hospital"
+    r"|clinic|lab|scanner|platform) ?(id|no|nr|num|number|code|\d)?",
+    re.I,
+)
+
+
+class Covariates(FeatureMatrix):
+    """Covariates as features.
+
+    Attributes
+    ----------
+    levels : for each column of the file that was used, the categories that these samples have,
+        or None if it holds amounts.
+    """
+
+    levels: dict[str, list[str] | None]
+
+    def describe(self) -> str:
+        """How each covariate was taken."""
+        return ", ".join(
+            f"{name} (an amount)" if levels is None else f"{name} (categories {some(levels)})"
+            for name, levels in self.levels.items()
+        )
+
+    def unknown_levels(self, name: str, known: Sequence[str]) -> list[str]:
+        """The categories of a covariate that are none of those `known`, however spelt."""
+        kinds = set(map(_kind, known))
+        return [level for level in self.levels[name] or () if _kind(level) not in kinds]
 
 
 def read_covariates(
     url: str | PathLike[str], matrix: FeatureMatrix, options: Options
-) -> tuple[FeatureMatrix, np.ndarray]:
+) -> tuple[Covariates, np.ndarray]:
     """The table's columns, and which samples of `matrix` they are for.
 
     Text becomes columns such as "batch=B". IDs, labels and groups are left out. Given
-    `options.features`, only those are made, whichever values these samples have.
+    `options.features`, only those are made, whichever values these samples have, and they are
+    missing for a category that is not in `options.levels`.
     """
     with reading(url, options.storage_options) as location:
         table = read_sample_table(location, options.encoding, matrix)
@@ -42,11 +77,15 @@ def read_covariates(
             )
         options, people = table.with_marks(matrix, options), matrix[rows >= 0]
         columns: list[tuple[str, np.ndarray]] = []
+        levels = {}
         for j in _covariate_columns(table, options):
             words = clean_words(table.column(j)[rows[rows >= 0]], options)
             if options.features is None and people.labels is not None:
                 _refuse_labels(table.names[j], words, people.labels, options)
-            columns += _encode(table.names[j], words, options).items()
+            made, found = _encode(table.names[j], words, options)
+            columns += made.items()
+            if made:
+                levels[table.names[j]] = found
         if not columns:
             raise ValueError(f"None of the columns {some(table.names)} is a covariate to use.")
         names = [name for name, _ in columns]
@@ -54,7 +93,8 @@ def read_covariates(
         if both := [name for name in names if name in taken or names.count(name) > 1]:
             raise ValueError(f"Other features are named {some(both)} too. Rename them.")
     values = ArraySource(np.column_stack([values for _, values in columns]))
-    covariates = FeatureMatrix(values, feature_names=names)
+    covariates = Covariates(values, feature_names=names)
+    covariates.levels = levels
     covariates.sample_ids, covariates.family_ids = people.sample_ids, people.family_ids
     return covariates, np.flatnonzero(rows >= 0)
 
@@ -69,37 +109,80 @@ def _covariate_columns(table: SampleTable, options: Options) -> list[int]:
     usable = [
         j for j in table.others if j not in taken and not ROW_NUMBERS.fullmatch(table.names[j])
     ]
-    return [j for j in usable if options.features or not (id_like(table.names[j]) and holds_ids(j))]
+    named = [*options.categorical, *options.numeric]
+    is_wanted = {j for j in usable if options.features or _is_named(table.names[j], named)}
+    return [j for j in usable if j in is_wanted or not (id_like(table.names[j]) and holds_ids(j))]
 
 
-def _encode(name: str, cells: list[str], options: Options) -> dict[str, np.ndarray]:
+def _encode(
+    name: str, cells: list[str], options: Options
+) -> tuple[dict[str, np.ndarray], list[str] | None]:
+    """A covariate's columns, and its levels if it has any."""
     prefix, wanted = f"{name}=", options.features
-    levels = [each.removeprefix(prefix) for each in wanted or () if each.startswith(prefix)]
-    if wanted is not None and not levels and name not in wanted:
-        return {}
-    distinct = list(dict.fromkeys(cells))
-    if not levels:
-        placed = ((f"The column {name!r}", cell) for cell in distinct)
-        to_number = Notation(find_decimal_mark(placed, ",", options.decimal)[0]).to_number
-        value = {cell: to_number(cell) for cell in distinct}
-        numbers = [value[cell] for cell in cells]
-        if not (words := [cell for cell in cells if value[cell] is None]):
-            return {name: np.array(numbers, dtype=float)}
-        if wanted is not None or len(words) < sum(number == number for number in numbers) / 2:
-            raise ValueError(f"The column {name!r} has text among its numbers: {some(words)}.")
-    kind = {cell: _kind(cell) for cell in distinct}
-    kinds = np.array([kind[cell] for cell in cells])
-    if not levels:
-        # The first level is the reference: it is where all of the others are 0.
-        every, first = np.unique(kinds, return_index=True)
-        levels = [cells[row] for row in first[every != ""][1:]]
-        if len(levels) > len(cells) / 2:
+    if wanted is None:
+        numbers = _amounts(name, cells, options)
+        if numbers is not None:
+            return {name: numbers}, None
+        levels = _levels(cells)
+        if len(levels) - 1 > len(cells) / 2:
             raise ValueError(f"The column {name!r} has too many different values. Remove it.")
-    return {prefix + v: np.where(kinds == "", np.nan, kinds == _kind(v)) for v in levels}
+        # The first level is the reference: it is where all of the others are 0.
+        made = levels[1:]
+    elif name in wanted:
+        return {name: _numbers(name, cells, options, strict=True)}, None
+    else:
+        made = [each.removeprefix(prefix) for each in wanted if each.startswith(prefix)]
+        levels = _levels(cells) if made else []
+    kinds = np.array(list(map(_kind, cells)))
+    is_known = np.isin(kinds, list(map(_kind, options.levels.get(name, levels))))
+    return {prefix + v: np.where(is_known, kinds == _kind(v), np.nan) for v in made}, levels
 
 
+def _amounts(name: str, cells: list[str], options: Options) -> np.ndarray | None:
+    """The numbers in a column, or None if it holds categories."""
+    if _is_named(name, options.categorical):
+        return None
+    is_numeric = _is_named(name, options.numeric)
+    numbers = _numbers(name, cells, options, strict=is_numeric)
+    if numbers is None or is_numeric:
+        return numbers
+    codes = np.unique(numbers[numbers == numbers])
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip()
+    is_batch = _BATCH.fullmatch(words) and (codes % 1 == 0).all() and len(codes) <= len(cells) / 2
+    return None if is_batch else numbers
+
+
+def _is_named(name: str, names: Sequence[str]) -> bool:
+    return name.casefold() in map(str.casefold, names)
+
+
+def _numbers(name: str, cells: list[str], options: Options, strict: bool) -> Any:
+    """A column's numbers. If it is mostly text, None, unless it must be numbers."""
+    distinct = list(dict.fromkeys(cells))
+    placed = ((f"The column {name!r}", cell) for cell in distinct)
+    to_number = Notation(find_decimal_mark(placed, ",", options.decimal)[0]).to_number
+    value = {cell: to_number(cell) for cell in distinct}
+    numbers = [value[cell] for cell in cells]
+    if not (words := [cell for cell in cells if value[cell] is None]):
+        return np.array(numbers, dtype=float)
+    if strict or len(words) < sum(number == number for number in numbers) / 2:
+        offer = "" if strict else " If they are all names, say so with --categorical."
+        raise ValueError(f"The column {name!r} has text among its numbers: {some(words)}.{offer}")
+    return None
+
+
+def _levels(cells: list[str]) -> list[str]:
+    """A spelling of each value: numbers by size, and then text in alphabetical order."""
+    first = {_kind(cell): cell for cell in reversed(cells)}
+    kinds = sorted(filter(None, first), key=lambda k: (int(k) if k.isdecimal() else np.inf, k))
+    return [kind if kind.isdecimal() else str(first[kind]) for kind in kinds]
+
+
+@lru_cache(1024)
 def _kind(cell: str) -> str:
-    """Genotypes such as Aa and aa differ only in letter case."""
+    """What spellings of a value share. Genotypes such as Aa and aa differ only in letter case."""
+    if whole := re.fullmatch(r"(0|[1-9]\d*)[.,]0+", cell):
+        return whole[1]
     plain = "" if cell == "-" else plainly_spelt(cell)
     return cell if plain and plain == 2 * plain[:1] else plain
 

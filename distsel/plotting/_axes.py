@@ -4,16 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import Any
+from unicodedata import east_asian_width
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from distsel._messages import visible
+
 BLUE, ORANGE, GREY = "#2a6fbb", "#d9730d", "#a8adb4"
-_LONGEST_LABEL = 32
+_LONGEST_LABEL = 24
 
 
 def prepare(model: Any, ax: Any) -> Any:
     check_is_fitted(model)
+    return axes(ax)
+
+
+def axes(ax: Any) -> Any:
     if ax is None:
         try:
             from matplotlib import pyplot
@@ -26,8 +33,13 @@ def prepare(model: Any, ax: Any) -> Any:
 
 def literal(text: object, longest: int = _LONGEST_LABEL) -> str:
     """A user's text, shortened, and kept from being read as a formula."""
-    text = " ".join(str(text).split())
-    text = text if len(text) <= longest else text[: longest - 1] + "…"
+    text = visible(" ".join(str(text).split()))
+    widths = np.cumsum([0, *(1 + (east_asian_width(letter) in "WF") for letter in text)])
+    if widths[-1] > longest:
+        # Long names often differ only at their ends.
+        head = np.searchsorted(widths, 0.6 * longest, "right") - 1
+        tail = np.searchsorted(widths, widths[-1] - 0.4 * longest + 1)
+        text = f"{text[:head]}…{text[tail:]}"
     return text.replace("$", r"\$")
 
 

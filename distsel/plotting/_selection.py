@@ -9,22 +9,29 @@ import numpy as np
 from distsel.plotting._axes import BLUE, GREY, ORANGE, bars, feature_names, prepare, whole_numbers
 
 
-def plot_accuracy(selector: Any, ax: Any = None, *, chosen: int | None = None) -> Any:
+def plot_accuracy(
+    selector: Any, ax: Any = None, *, chosen: int | None = None, relative: bool = False
+) -> Any:
     """A cross-validated selector's score against the number of features, ± one standard error.
 
-    A line marks `chosen`, which is by default the selector's own choice.
+    A line marks `chosen`, which is by default the selector's own choice. With `relative`, scores
+    are given as changes from the one at that size.
     """
     ax, results = prepare(selector, ax), selector.cv_results_
     sizes, mean = results["n_features"], results["mean_test_score"]
     error = results["std_test_score"] / np.sqrt(max(len(selector.cv_scores_) - 1, 1))
+    chosen = chosen or selector.n_features_
+    mean = mean - relative * np.interp(chosen, sizes, mean)
     ax.fill_between(sizes, mean - error, mean + error, color=BLUE, alpha=0.2, linewidth=0)
     ax.plot(sizes, mean, color=BLUE, marker=".")
-    chosen = chosen or selector.n_features_
     ax.axvline(chosen, color=ORANGE, label=f"chosen: {chosen}")
     measure, chance = _measure(selector)
-    if chance is not None:
+    if chance is not None and not relative:
         ax.axhline(chance, color=GREY, linestyle=":", label="chance")
-    ax.set(xlabel="number of features", ylabel=f"cross-validated {measure}")
+    ax.set(
+        xlabel="number of features",
+        ylabel=f"{'change in' if relative else 'cross-validated'} {measure}",
+    )
     whole_numbers(ax.xaxis)
     ax.legend(frameon=False)
     return ax

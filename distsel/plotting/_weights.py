@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel.plotting._axes import BLUE, ORANGE, bars, feature_names, literal, prepare
+from distsel.plotting._axes import BLUE, ORANGE, axes, bars, feature_names, literal, prepare
 
 _LONGEST_SIDE = 14
 
@@ -23,29 +23,40 @@ def plot_feature_weights(model: Any, ax: Any = None, *, top: int = 20) -> Any:
         bars(ax, feature_names(model, shown), shares[shown], BLUE, "share of all votes")
         return ax
     shown, weights = model.selected_[:top], model.weights_[:top]
-    sides = list(getattr(model, "classes_", ["lower", "higher"]))
+    sides = weight_sides(model)
+    if sides and hasattr(model, "classes_") and sides[1] == model.classes_[0]:
+        weights = -weights
+    return signed_bars(feature_names(model, shown), weights, sides, ax)
+
+
+def weight_sides(model: Any) -> list[Any]:
+    """What a negative and a positive weight point to. Nothing, with many classes."""
     if hasattr(model, "predict_survival"):
-        sides = ["lower risk", "higher risk"]
-    if getattr(model, "positive_class_", None) == sides[0]:
-        sides, weights = sides[::-1], -weights
-    signed_bars(ax, feature_names(model, shown), weights, sides if len(sides) == 2 else None)
-    return ax
+        return ["less risk", "more risk"]
+    sides = list(getattr(model, "classes_", ["lower", "higher"]))
+    is_reversed = getattr(model, "positive_class_", None) == sides[0]
+    return [] if len(sides) > 2 else sides[:: -1 if is_reversed else 1]
 
 
-def signed_bars(ax: Any, names: list[str], weights: np.ndarray, sides: list[Any] | None) -> None:
+def signed_bars(names: list[str], weights: np.ndarray, sides: list[Any], ax: Any) -> Any:
     """Weights, under a key that says what each side of zero points to."""
+    ax = axes(ax)
     bars(ax, names, weights, np.where(weights > 0, BLUE, ORANGE), "weight per standard deviation")
     ax.axvline(0, color="black", linewidth=0.8)
-    if sides is None:
-        return
+    if not sides:
+        return ax
     # With zero in the middle, each half of the key has room.
     reach = max(map(abs, ax.get_xlim()))
     ax.set_xlim(-reach, reach)
     left, right = (literal(side, _LONGEST_SIDE) for side in sides)
-    for text, align, color in ((f"← {left} ", "right", ORANGE), (f" {right} →", "left", BLUE)):
+    for text, align, color in (
+        (f"← {left}\xa0", "right", ORANGE),
+        (f"\xa0{right} →", "left", BLUE),
+    ):
         ax.text(
             0, 1.01, text, ha=align, va="bottom", color=color, transform=ax.get_xaxis_transform()
         )
+    return ax
 
 
 def plot_kernel_weights(model: Any, ax: Any = None, *, top: int = 20, groups: bool = False) -> Any:

@@ -1,15 +1,32 @@
-"""A selection with its honest accuracy, stability and stand-ins, and a page that shows them."""
+"""A selection with the evidence for it, its test on another cohort, and pages that show them."""
 
-from distsel.report._analysis import Accuracy, Analysis, analyze
-from distsel.report._models import choose_model, find_class, positive_class
-from distsel.report._page import render_report
+from distsel.report._analysis import analyze
+from distsel.report._cohort import (
+    doubt_about_scale,
+    fill_absent,
+    model_columns,
+    record_scale,
+    standardize_cohort,
+)
+from distsel.report._findings import Analysis
+from distsel.report._models import find_class, outcome_kind, positive_class
+from distsel.report._page import render_report, render_validation
+from distsel.report._performance import Accuracy, Performance, measure_cohort
 
 __all__ = [
     "Accuracy",
     "Analysis",
+    "Performance",
     "analyze",
-    "choose_model",
+    "doubt_about_scale",
+    "fill_absent",
     "find_class",
+    "measure_cohort",
+    "model_columns",
+    "outcome_kind",
     "positive_class",
+    "record_scale",
     "render_report",
+    "render_validation",
+    "standardize_cohort",
 ]

@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 
 from distsel._messages import some
-from distsel.data import MOST_NUMBERED_CLASSES, FeatureMatrix, is_missing, label_kind
+from distsel.data import MOST_NUMBERED_CLASSES, FeatureMatrix, LabelKind, is_missing, label_kind
 from distsel.io import is_number
-from distsel.selectors import selector_classes, usual_model
+from distsel.selectors import FDRSelector, selector_classes, usual_model
 
 _OUTCOMES = {"svm": "classes", "logistic": "classes", "linear": "numbers", "cox": "survival"}
+# The options of `analyze` that are no parameters of a selector.
+_OF_ANALYSIS = {
+    "classes": ["fdr", "positive", "specificity"],
+    "numbers": ["fdr"],
+    "survival": ["fdr", "strata"],
+}
 _ASK = "Say which, with --model (model=): linear for a number, or svm or logistic for classes."
 
 
@@ -24,8 +30,9 @@ def choose_model(matrix: FeatureMatrix, model: str = "auto", options: Iterable[s
     if model == "auto":
         _refuse_doubtful(matrix.labels[~is_missing(matrix.labels)], kind)
         model = usual_model(matrix.labels)
-        # The hinge overlooks rare variants, however strong their effect.
-        if model == "svm" and matrix.variants is not None and not _foreign(options, "logistic"):
+        # The hinge overlooks rare variants, however strong their effect, and has no p-values.
+        prefers_logistic = matrix.variants is not None or "fdr" in options
+        if model == "svm" and prefers_logistic and not _foreign(options, "logistic"):
             model = "logistic"
     elif model not in _OUTCOMES:
         raise ValueError(f"model must be 'auto' or one of {some(_OUTCOMES)}, not {model!r}.")
@@ -39,11 +46,15 @@ def choose_model(matrix: FeatureMatrix, model: str = "auto", options: Iterable[s
         )
     if foreign := _foreign(options, model):
         raise ValueError(f"The option {foreign[0]!r} does not apply to the {model} model.")
+    if "fdr" in options and (
+        unused := options - {*_OF_ANALYSIS[_OUTCOMES[model]], *FDRSelector().get_params()}
+    ):
+        raise ValueError(f"The option {min(unused)!r} does not go with a false discovery rate.")
     return model
 
 
 def _foreign(options: set[str], model: str) -> list[str]:
-    own = {"classes": ["positive"], "survival": ["strata"]}.get(_OUTCOMES[model], [])
+    own = _OF_ANALYSIS[_OUTCOMES[model]]
     return sorted(options.difference(own, selector_classes(model)[0]().get_params()))
 
 
@@ -61,6 +72,18 @@ def _refuse_doubtful(labels: np.ndarray, kind: str) -> None:
     if is_measured and len(texts) - len(words) > max(MOST_NUMBERED_CLASSES, len(words)):
         but = f" but for {some(words)}, which --missing can name" if words else ", held as text"
         raise ValueError(f"The labels are numbers{but}. They may be amounts or classes. {_ASK}")
+
+
+def outcome_kind(model: Any) -> LabelKind:
+    """What a fitted model predicts."""
+    if hasattr(model, "predict_survival"):
+        return "survival"
+    return "classes" if hasattr(model, "classes_") else "numbers"
+
+
+def name_class(label: Any) -> str:
+    """A class in a sentence, where a bare number or True would not read as one."""
+    return label if isinstance(label, str) else f"class {label}"
 
 
 def find_class(classes: np.ndarray, name: Any) -> int | None:

@@ -1,17 +1,20 @@
-"""One HTML page that needs no other file, no network and no scripts."""
+"""HTML pages that need no other file, no network and no scripts."""
 
 from __future__ import annotations
 
-import base64
-import io
 import platform
-import warnings
-from collections.abc import Callable, Mapping
-from importlib import metadata, resources, util
+import re
+from collections.abc import Mapping
+from importlib import metadata, util
 from typing import Any
 
 import distsel
-from distsel.report._analysis import Analysis
+from distsel._messages import visible
+from distsel.report._effects import EFFECTS
+from distsel.report._figures import draw, performance_figures, selection_figures
+from distsel.report._findings import Analysis
+from distsel.report._models import name_class
+from distsel.report._performance import Performance
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "dask", "zarr")
 
@@ -26,52 +29,51 @@ def render_report(
     data : what was read, as headings and values.
     command : the command that repeats the analysis.
     """
-    import jinja2
-
-    source = resources.files("distsel.report").joinpath("report.html.jinja").read_text("utf-8")
-    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    versions = {"distsel": distsel.__version__, "Python": platform.python_version()}
-    return template.from_string(source).render(
+    return _render(
+        "report",
+        analysis.performance,
         analysis=analysis,
         picks=analysis.picks(),
+        effect=EFFECTS[analysis.model],
+        selection_figures=draw(selection_figures(analysis)),
         data=data,
         command=command,
-        versions=versions | {name: metadata.version(name) for name in _LIBRARIES},
-        figures=_figures(analysis) if util.find_spec("matplotlib") else None,
     )
 
 
-def _figures(analysis: Analysis) -> dict[str, str]:
-    from distsel import plotting
+def render_validation(
+    performance: Performance, data: Mapping[str, object], command: str | None = None
+) -> str:
+    """The page for a model's `performance` on another cohort. The rest is as in `render_report`."""
+    return _render("validation", performance, data=data, command=command)
 
-    selector: Any = analysis.selector
-    figures = {}
-    if analysis.validation:
 
-        def accuracy(ax: Any) -> None:
-            chosen = None if analysis.validation is selector else selector.n_features_to_select
-            plotting.plot_accuracy(analysis.validation, ax, chosen=chosen)
+def _render(name: str, performance: Performance | None, **values: Any) -> str:
+    import jinja2
 
-        figures["The score against the number of features"] = _picture(accuracy)
-    if analysis.stability:
-        figures["The most stable features"] = _picture(
-            lambda ax: plotting.plot_stability(analysis.stability, ax, top=15)
+    def shown(value: Any) -> Any:
+        return (
+            visible(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
         )
-    if hasattr(selector, "weights_"):
-        figures["Weights of the most important features"] = _picture(
-            lambda ax: plotting.plot_feature_weights(selector, ax, top=15)
-        )
-    return figures
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("distsel.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=shown,
+    )
+    templates.filters["left_to_right"] = _left_to_right
+    templates.filters["name_class"] = name_class
+    versions = {"distsel": distsel.__version__, "Python": platform.python_version()}
+    return templates.get_template(f"{name}.html.jinja").render(
+        performance=performance,
+        performance_figures=draw(performance_figures(performance)) if performance else {},
+        can_draw=util.find_spec("matplotlib") is not None,
+        versions=versions | {library: metadata.version(library) for library in _LIBRARIES},
+        **values,
+    )
 
 
-def _picture(draw: Callable[[Any], Any]) -> str:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    # The browser draws the text, with fonts for scripts that matplotlib's own lack.
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure, picture = Figure((4.8, 3.6), layout="constrained"), io.BytesIO()
-        draw(figure.add_subplot())
-        figure.savefig(picture, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"
+def _left_to_right(text: object) -> str:
+    """A count after a Hebrew or Arabic name would otherwise be shown before it."""
+    return re.sub(r"(?<=[\u0590-\u08ff])(?= \()", "\u200e", str(text))

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import Training
+from distsel._base import ScaleWarning, Training
 from distsel._base._sklearn import Interval
 from distsel.data import Columns
 from distsel.selection._calibration import Calibration, calibrate
@@ -90,7 +90,19 @@ class ForwardSelector(BaseSelector):
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self.model_.scores(self._read_columns(X, np.sort(self.selected_)))
+        block = self._read_columns(X, columns := np.sort(self.selected_))
+        scores = self.model_.scores(block)
+        if doubt := self._doubt_about_scale(block, columns):
+            warnings.warn(f"{doubt} Or see distsel.report.standardize_cohort.", ScaleWarning, 3)
+        return scores
+
+    def _training_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.model_.mean, self.model_.scale
+
+    def _share_of(self, some_columns: np.ndarray, columns: np.ndarray) -> float:
+        if not hasattr(self, "weights_") or not (sizes := abs(self.weights_)).any():
+            return super()._share_of(some_columns, columns)
+        return float(sizes[np.isin(self.selected_, some_columns)].sum() / sizes.sum())
 
     def _searches(
         self,

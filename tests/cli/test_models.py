@@ -1,6 +1,5 @@
 """`select` and `predict` for classes, numbers and survival."""
 
-import io
 import json
 import zipfile
 from pathlib import Path
@@ -13,35 +12,25 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 import distsel
 from distsel.report import analyze
+from tests.cli.studies import (
+    END,
+    GENES,
+    LINK,
+    NOISY,
+    OUTCOMES,
+    SITE,
+    SURVIVAL,
+    table,
+    write_studies,
+)
 from tests.identity.cohorts import write_bed
 from tests.model_files import examples
-
-RNG = np.random.default_rng(0)
-GENES = pd.DataFrame(RNG.normal(size=(300, 40)).round(3)).add_prefix("g").rename("s{}".format)
-LINK = (1.5 * GENES.g3 - GENES.g7).to_numpy()
-NOISY = LINK + RNG.normal(0, 0.5, 300)
-SITE = np.array(["Oslo", "Rome"])[np.arange(300) % 2]
-LIFE = RNG.exponential(np.exp(-LINK)) * np.where(SITE == "Oslo", 1, 20)
-END = RNG.exponential(30, 300)
-OUTCOMES = {
-    "classes": {"y": np.where(NOISY > 0, "case", "control")},
-    "numbers": {"y": NOISY},
-    "ages": {"y": (50 + 5 * NOISY).round().astype(int)},
-    "survival": {"months": np.minimum(LIFE, END), "status": np.where(LIFE < END, "dead", "alive")},
-}
-SURVIVAL = "--time months --event status"
 
 
 @pytest.fixture
 def run(command):
-    for name, columns in OUTCOMES.items():
-        GENES.assign(**columns).to_csv(f"{name}.csv")
-    GENES.to_csv("new.csv")
+    write_studies()
     return command
-
-
-def table(text):
-    return pd.read_csv(io.StringIO(text), index_col="sample")
 
 
 @pytest.mark.parametrize(

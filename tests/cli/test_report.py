@@ -31,7 +31,7 @@ def test_the_report_shows_picks_stand_ins_and_plots_in_a_browser(command, tmp_pa
         browser.get((tmp_path / "results/report.html").as_uri())
         text = browser.find_element(By.TAG_NAME, "body").text
         pictures = browser.find_elements(By.TAG_NAME, "img")
-        assert [picture.get_property("naturalWidth") > 0 for picture in pictures] == [True] * 3
+        assert [picture.get_property("naturalWidth") > 0 for picture in pictures] == [True] * 5
         assert not browser.find_elements(By.CSS_SELECTOR, "b, i, script, link")
     for expected in [*NAMES.values(), "150 samples", "distsel select data.csv", "scikit-learn"]:
         assert expected in text

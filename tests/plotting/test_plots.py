@@ -85,3 +85,29 @@ def test_new_axes_are_made_for_a_fitted_model_only():
     with pytest.raises(NotFittedError):
         plotting.plot_accuracy(distsel.ForwardSVMSelectorCV())
     assert len(plotting.plot_feature_weights(distsel.ForwardSVMSelector(2).fit(X, y)).patches) == 2
+
+
+def test_the_key_to_a_weights_sign_sits_at_zero(ax):
+    selector = distsel.ForwardSVMSelector(4).fit(X, np.where(y, "ill", "well"))
+    left, right = plotting.plot_feature_weights(selector, ax).texts
+    assert (left.get_text().strip(), right.get_text().strip()) == ("← ill", "well →")
+    zero = ax.transData.transform((0, 0))[0]
+    assert_allclose([left.get_window_extent().x1, right.get_window_extent().x0], zero, atol=1)
+
+
+def test_survival_curves_are_kaplan_and_meiers(ax):
+    rows = [(True, 1), (False, 2), (True, 3), (False, 4)] + [(True, 1)] * 8
+    labels = np.array(rows, dtype=[("event", bool), ("time", float)])
+    low = plotting.plot_survival(labels, np.arange(12), ax).lines[0]
+    assert_allclose(low.get_xydata(), [[0, 1], [1, 0.75], [2, 0.75], [3, 0.375], [4, 0.375]])
+
+
+def test_calibration_shows_the_share_observed_at_each_probability(ax):
+    happened = [True] * 5 + [False] * 45 + [True] * 30 + [False] * 20
+    curve = plotting.plot_calibration(happened, np.repeat([0.2, 0.9], 50), ax).lines[0]
+    assert_allclose(curve.get_xydata(), [[0.2, 0.1], [0.9, 0.6]])
+
+
+def test_the_area_under_a_roc_curve_is_the_share_of_pairs_in_order(ax):
+    curve = plotting.plot_roc(list("abab"), {"b": [1, 2, 3, 4]}, ax).lines[0]
+    assert np.trapezoid(curve.get_ydata(), curve.get_xdata()) == 0.75

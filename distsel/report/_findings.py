@@ -1,0 +1,149 @@
+"""What an analysis found, and how that is put in words."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from distsel import evidence
+from distsel.report._effects import EFFECTS
+from distsel.report._models import positive_class
+from distsel.report._performance import Accuracy, Performance
+
+_MODEL_NAMES = {
+    "svm": "a support vector machine",
+    "logistic": "logistic regression",
+    "linear": "linear regression",
+    "cox": "Cox regression",
+}
+_ANCESTRY = re.compile(
+    r"(.*[ _.])?(pc|ev|mds|covar|eigenvec)[ _.]?\d+(_avg)?|.*(ancestr|popul).*", re.I
+)
+
+
+@dataclass
+class Analysis:
+    """A fitted selector, and whichever of the checks on it were made.
+
+    Attributes
+    ----------
+    model : "svm", "logistic", "linear" or "cox".
+    selector : the model on the chosen features.
+    validation : the cross-validated selector, whose held-out predictions `performance` measures.
+    discoveries : the `FDRSelector` that chose the features, if a rate was asked for.
+    p_value : that of the test for any signal.
+    matrix : the samples that were analysed.
+    features : what is known of each chosen feature, whatever the verdict. See `picks`.
+    """
+
+    model: str
+    selector: Any
+    validation: Any = None
+    performance: Performance | None = None
+    discoveries: Any = None
+    stability: Any = None
+    stand_ins: Any = None
+    p_value: float | None = None
+    matrix: Any = None
+    features: list[dict[str, Any]] = field(default_factory=list, repr=False)
+
+    @property
+    def accuracy(self) -> Accuracy | None:
+        """The main measure of the held-out predictions."""
+        return self.performance.accuracy if self.performance else None
+
+    @property
+    def positive(self) -> int | None:
+        """The position of the class that the weights point to, if there are two."""
+        classes = getattr(self.selector, "classes_", np.empty(0))
+        return positive_class(classes, getattr(self.selector, "positive_class_", None))
+
+    @property
+    def verdict(self) -> str | None:
+        """ "signal", "no signal" or "inconclusive". None if nothing was tested."""
+        p_value, gain = self.p_value, self.performance.validation.gain if self.performance else None
+        # The test sees only linear links, so it cannot speak against a curved one.
+        if (
+            getattr(self.selector, "kernel", None) == "rbf"
+            and evidence.verdict(p_value, None) != "signal"
+        ):
+            p_value = None
+        return evidence.verdict(p_value, gain)
+
+    @property
+    def found_signal(self) -> bool | None:
+        return None if self.verdict is None else self.verdict == "signal"
+
+    @property
+    def covariates(self) -> list[str]:
+        """The names of the forced features."""
+        return [row["feature"] for row in self.features if row["rank"] == "forced"]
+
+    @property
+    def n_picks(self) -> int:
+        return len(self.features) - len(self.covariates)
+
+    def picks(self) -> list[dict[str, Any]]:
+        """A row for each chosen feature: the forced ones, and then the picks, best first.
+
+        With no signal, a pick is not stable, and has no direction and no effect.
+        """
+        rows = [dict(row) for row in self.features]
+        for row in rows[len(self.covariates) :] if self.verdict == "no signal" else ():
+            blank = dict.fromkeys(("direction", "marks", "per", "stable_with"), "")
+            unfounded = blank | {EFFECTS[self.model]: None, "stable": False}
+            row |= {name: value for name, value in unfounded.items() if name in row}
+        return rows
+
+    def describe_model(self) -> str:
+        """The model, and what the sign of a weight means."""
+        words = f"The model is {_MODEL_NAMES[self.model]}."
+        target = {"linear": "a higher number", "cox": "a higher risk"}.get(self.model)
+        if self.positive is not None:
+            target = repr(str(self.selector.classes_[self.positive]))
+        has_sign = target and hasattr(self.selector, "weights_")
+        return f"{words} A positive weight points to {target}." if has_sign else words
+
+    def headline(self) -> str:
+        """The verdict, in a sentence."""
+        beyond = " beyond the covariates" * bool(self.covariates)
+        width = self.selector.n_features_in_ - len(self.covariates)
+        chosen = f"{self.n_picks:,} of {width:,} features"
+        if self.discoveries is not None:
+            rate = f"a false discovery rate of {100 * self.discoveries.fdr:g}%"
+            chosen += f", at {rate}"
+            if self.verdict == "signal" and not self.n_picks:
+                return f"There is a signal{beyond}, but no feature passes {rate}"
+        return {
+            "signal": f"There is a signal{beyond}: {chosen}",
+            "inconclusive": f"Inconclusive: the evidence for a signal{beyond} is mixed",
+            "no signal": f"No signal was found{beyond}",
+            None: f"Not tested: {chosen}",
+        }[self.verdict]
+
+    def cautions(self) -> list[str]:
+        """What a reader should know before acting on the features."""
+        cautions = []
+        if self.verdict == "no signal" and self.n_picks:
+            cautions.append("A search always returns features. Do not take these for findings.")
+        if self.verdict == "inconclusive":
+            is_linked = evidence.verdict(self.p_value, None) == "signal"
+            baseline = "the covariates alone" if self.covariates else "chance"
+            cautions.append(
+                f"Some feature follows the outcome, but predictions do not clearly beat {baseline}."
+                if is_linked
+                else f"Predictions beat {baseline}, but no feature stands out from shuffled data."
+            )
+            cautions.append("Take the features for candidates, to be tested on new samples.")
+        if self.discoveries is not None and not self.n_picks and self.performance:
+            cautions.append("The measures are those of a selection without --fdr.")
+        has_genotypes = hasattr(self.selector, "variants_in_") and self.verdict != "no signal"
+        if has_genotypes and not any(map(_ANCESTRY.fullmatch, self.covariates)):
+            cautions.append(
+                "Ancestry may explain the picks, since no covariate is named like a principal"
+                " component. Add those with --covariates."
+            )
+        return cautions
