@@ -1,4 +1,5 @@
-from . import mkl, plotting, vision
+from . import evidence, mkl, plotting, vision
+from ._base import ScaleWarning
 from .boost import CascadeClassifier, StumpBoostClassifier
 from .data import FeatureMatrix
 from .identity import hstack
@@ -7,6 +8,7 @@ from .lda import FisherDiscriminant
 from .mkl import MultipleKernelSVC
 from .model_files import load_model, save_model
 from .selectors import (
+    FDRSelector,
     ForwardLogisticSelector,
     ForwardLogisticSelectorCV,
     ForwardRegressionSelector,
@@ -21,6 +23,7 @@ from .selectors import (
 __version__: str
 __all__ = [
     "CascadeClassifier",
+    "FDRSelector",
     "FeatureMatrix",
     "FisherDiscriminant",
     "ForwardLogisticSelector",
@@ -32,8 +35,10 @@ __all__ = [
     "ForwardSurvivalSelector",
     "ForwardSurvivalSelectorCV",
     "MultipleKernelSVC",
+    "ScaleWarning",
     "StabilitySelector",
     "StumpBoostClassifier",
+    "evidence",
     "hstack",
     "load_model",
     "mkl",

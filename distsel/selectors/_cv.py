@@ -15,6 +15,7 @@ from distsel._base import Training, draw_seed
 from distsel._base._sklearn import Interval
 from distsel.engine import Job, single_threaded_blas
 from distsel.selection._held_out import FoldPath, hold_out
+from distsel.selection._predictions import CrossValidation, Predictions
 from distsel.selection._problem import Problem
 from distsel.selection._search import run_searches
 from distsel.selection._settings import SETTINGS
@@ -58,12 +59,25 @@ class CrossValidatedSelector(ForwardSelector):
             )
             sizes = self._sizes(len(lengths) - 1)
             scanner.fetch(whole.with_forced(picks, *self.fold_selected_))
-            in_folds = zip(searches[1:], state.selections[1:], folds, strict=True)
-            paths = [
-                self._fold_path(search, selection, sizes, test, scanner, seed)
-                for search, selection, (_, test) in in_folds
-            ]
+
+            def fold_paths(sizes: np.ndarray) -> list[FoldPath]:
+                in_folds = zip(searches[1:], state.selections[1:], folds, strict=True)
+                return [
+                    self._fold_path(search, selection, sizes, test, scanner, seed)
+                    for search, selection, (_, test) in in_folds
+                ]
+
+            paths = fold_paths(sizes)
             step = self._choose_size(sizes, paths, partial(self._score_folds, whole, scorer))
+            forced_only = fold_paths(np.array([0])) if len(whole.forced) else None
+            own_sizes, every_row = sizes[[step, -1]], np.arange(len(training.rows))
+            own = self._fold_path(
+                searches[0], state.selections[0], own_sizes, every_row, scanner, seed
+            )
+            predict = partial(self._predict_fold, training, whole)
+            self._cross_validation = CrossValidation.of(
+                training, groups, predict, paths, self._fold_steps, forced_only, own, step
+            )
             held_out = hold_out(paths, step, len(whole.forced)) if self._calibrates else None
             self._keep(picks[: lengths[self.n_features_]], whole, scanner, seed, held_out)
         self._describe_search(state, training)
@@ -93,11 +107,12 @@ class CrossValidatedSelector(ForwardSelector):
             "std_test_score": scores.std(axis=0),
             **{f"split{fold}_test_score": row for fold, row in enumerate(scores)},
         }
-        self.cv_scores_ = np.empty(len(paths))
+        self.cv_scores_, self._fold_steps = np.empty(len(paths)), []
         for fold, path in enumerate(paths):
             others = [other for other in paths if other is not path]
             step = self._best_step(np.delete(scores, fold, axis=0))
             (self.cv_scores_[fold],) = score(step, [path], others or paths)
+            self._fold_steps.append(step)
         self.cv_score_, step = float(self.cv_scores_.mean()), self._best_step(scores)
         self.n_features_ = int(sizes[step])
         return step
@@ -135,6 +150,30 @@ class CrossValidatedSelector(ForwardSelector):
             options = {} if (whole.weights == 1).all() else {"sample_weight": weights}
             scores.append(scorer(stand_in, path.test_values(step), outcome.to_numpy(), **options))
         return scores
+
+    def _predict_fold(
+        self,
+        training: Training,
+        whole: Problem,
+        path: FoldPath,
+        step: int,
+        calibrating: list[FoldPath],
+        calibrating_step: int,
+    ) -> Predictions:
+        """A fold's predictions, with any calibration learnt from `calibrating`."""
+        stand_in, calibrated, n_forced = self._for_scorers(), None, len(whole.forced)
+        if self._calibrates:
+            calibration = self._calibrate(whole, hold_out(calibrating, calibrating_step, n_forced))
+            calibrated = path.scaled[step].calibrated(calibration, n_forced)
+        stand_in._use(path.models[step], calibrated)
+        # A matrix needs a column, though the model may use none.
+        values = np.pad(path.test_values(step), ((0, 0), (0, 1)))
+        stand_in.n_features_in_, stand_in.selected_ = (
+            values.shape[1],
+            np.arange(values.shape[1] - 1),
+        )
+        outcome, rows = whole.outcome.take(path.test), training.rows[path.test]
+        return Predictions.of(stand_in, values, outcome, rows)
 
     def _for_scorers(self) -> Self:
         """An estimator like this one, to be given a fold's model and columns without names."""
