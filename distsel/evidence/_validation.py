@@ -62,8 +62,9 @@ def validate(selector: Any, *, largest: bool = False) -> Validation:
 
     Examples
     --------
+    >>> from distsel import ForwardSVMSelectorCV
     >>> X = np.random.default_rng(0).normal(size=(300, 2000))
-    >>> selector = distsel.ForwardSVMSelectorCV(10).fit(X, 2 * X[:, 7] - X[:, 900] > 0)
+    >>> selector = ForwardSVMSelectorCV(10).fit(X, 2 * X[:, 7] - X[:, 900] > 0)
     >>> validate(selector).estimate.low > 0.9
     True
     """

@@ -197,6 +197,12 @@ class Settings:
     """A sample's noise is measured on z-scores within this, or one rare variant would decide it."""
     inference_ridge: float = 1.0
     """Just enough to keep the model finite where its picks separate the classes."""
+    replicas: int = 4
+    """A second shortlist wants a link in so many parts of the samples, so as many carriers."""
+    replicated_shortlist: int = 10
+    """Few columns pass that by chance, so it is short."""
+    bonferroni_share: float = 0.02
+    """The test for signal spends this share of its level on that shortlist's own p-values."""
     tail_bins: int = 16
     """So many bins of a column, and of the residuals, show how heavy their tails are."""
 
@@ -209,8 +215,6 @@ class Settings:
     """But each pick gets at least enough for a credible set, and no more than this."""
     discovery_passes: int = 8
     """Each pass adds up to a shortlist of picks, so more are seldom needed."""
-    most_tested: int = 40
-    """A step gives the full test to at most so many columns, in the order of their t-tests."""
     look_ahead: int = 5
     """The model grows so many picks past the last that passed, in case later ones pass."""
     look_ahead_share: float = 0.3
@@ -232,11 +236,13 @@ class Settings:
     """A credible set holds only columns whose |r| to its pick is beyond chance, since it names one
     signal. That limit is kept within these."""
     set_coverage: float = 0.95
-    """It has this share of their likelihood."""
-    set_temperature: float = 1.5
+    """Its candidates have this share of those columns' likelihood."""
+    set_temperature: float = 2.5
     """Log likelihoods are divided by this, since they take the other picks for certain."""
     largest_set: int = 25
-    """It is cut off at so many columns, not counting near-copies of the pick."""
+    """There are at most so many candidates, not counting near-copies of the pick."""
+    member_share: float = 0.01
+    """A candidate stays if it alone stands for the set in this share of the sampler's draws."""
     posterior_slots: tuple[int, float] = (10, 1.5)
     """The sampler's models have room for a + b·k columns."""
     posterior_burn_in: int = 30

@@ -115,7 +115,7 @@ class FDRSelector(AnyModelSelector):
         training, codes = self._start_any(X, y, None, groups, strata)
         problem, seed = self._problem_to_test(training), draw_seed(self.random_state)
         n_outputs, most = problem.loss.n_outputs, min(self.max_features, self.n_features_in_)
-        n_vectors = n_outputs * (2 + max(self.n_permutations, most))
+        n_vectors = n_outputs * (2 + SETTINGS.replicas + max(self.n_permutations, most))
         with Job("discover", verbose=bool(self.verbose)) as job, single_threaded_blas():
             width = min(SETTINGS.alike_sample, self.n_features_in_)
             needs = Needs(1, n_vectors, most, _driver_bytes(training, n_vectors, width))

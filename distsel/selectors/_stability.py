@@ -164,7 +164,10 @@ class StabilitySelector(AnyModelSelector):
         with Job("stability", verbose=bool(self.verbose)) as job, single_threaded_blas():
             most = max(self.n_features_to_select or SETTINGS.stability_picks, ranked)
             largest = Goal(most, None, passes)
-            search, n_queries = family.search(whole, largest, 0, seed), self.n_permutations + 2
+            search, n_queries = (
+                family.search(whole, largest, 0, seed),
+                self.n_permutations + 2 + SETTINGS.replicas,
+            )
             scanner = self._scanner(
                 job, training, search, [training.weights], len(halves), n_queries
             )

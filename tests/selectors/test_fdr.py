@@ -64,7 +64,7 @@ def test_picks_of_noise_do_not_vouch_for_each_other():
         X = np.random.default_rng(seed).normal(size=(73, 7000))
         found.append(FDRSelector().fit(X[1:], X[1:, 0] + X[0, :72]).selected_)
     assert all(0 in each for each in found)
-    assert sum(map(len, found)) <= 14
+    assert sum(map(len, found)) <= 13
 
 
 def test_a_column_that_only_follows_several_effects_is_no_discovery():
@@ -100,6 +100,14 @@ def test_with_rare_cases_and_a_rare_variant_the_p_value_is_near_fishers(carriers
     exact = stats.hypergeom.sf(cases - 1, 1000, 50, carriers)
     assert 0.25 < p_value / exact < 4
     assert stats.pearsonr(x, y).pvalue < exact / 1000
+
+
+def test_thousands_of_rare_variants_do_not_hide_a_common_one():
+    rng = np.random.default_rng(0)
+    common = rng.binomial(2, 0.3, (5000, 20))
+    rare = sparse.random_array((5000, 60_000), density=3 / 5000, rng=rng) > 0
+    y = rng.random(5000) < 0.01 * np.e ** common[:, 7]
+    assert FDRSelector(0.01).fit(sparse.hstack([rare, common], "csc"), y).selected_ == [60_007]
 
 
 def test_repeated_samples_give_the_p_values_of_the_patients():

@@ -11,7 +11,7 @@ from distsel.data import Columns
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit
 from distsel.selection.inference._null_model import NullModel, orthonormalizer
-from distsel.selection.inference._p_values import t_test, tail, test_column
+from distsel.selection.inference._p_values import t_test, test_column
 from distsel.selection.inference._regression import Regression
 
 
@@ -23,14 +23,24 @@ class Test(NamedTuple):
     statistic: float
     direction: np.ndarray
 
+    def beats(self, other: Test) -> bool:
+        # P-values have a floor, which very strong columns share.
+        return (self.p_value, -self.statistic) < (other.p_value, -other.statistic)
+
 
 class Candidates:
-    """Columns are known by their positions in the pool."""
+    """Columns are known by their positions in the pool.
+
+    Attributes
+    ----------
+    discounts : for each column, the share of its t-test's statistic that its last full test left.
+    """
 
     def __init__(self, null: NullModel, columns: Columns, noise: np.ndarray) -> None:
         self.null, self.noise, self.z = null, noise, null.z_scores(columns)
         self.adjusted = null.adjust(self.z)
         self.gram = self.adjusted @ self.adjusted.T
+        self.discounts = np.ones(len(self.z))
 
     def model(self, picks: list[int], near: Model | None = None) -> Model:
         """The model on these columns. A model on nearly the same ones gives its fit a start."""
@@ -81,12 +91,14 @@ class Model:
         r2 = ((self.residuals @ pool.adjusted.T)[:, usable] ** 2).sum(axis=0) / left[usable]
         # Rounded, so that copies of a column go by their index.
         plain, best = t_test(r2.astype(np.float32).astype(float), self.freedom, n_outputs), None
-        for i in np.argsort(-plain, kind="stable")[: SETTINGS.most_tested]:
-            # The corrections seldom make a column more significant than its t-test does.
-            if best is not None and tail(plain[i], n_outputs) >= best.p_value:
+        expected = plain * pool.discounts[usable]
+        for i in np.argsort(-expected, kind="stable"):
+            # The full test seldom makes a column more significant than that.
+            if best is not None and expected[i] <= best.statistic:
                 break
             test = self.test(int(usable[i]))
-            best = test if best is None or test.p_value < best.p_value else best
+            pool.discounts[test.column] = min(test.statistic / max(plain[i], 1e-300), 1)
+            best = test if best is None or test.beats(best) else best
         return best
 
     def test_picks(self) -> list[Test]:
@@ -103,7 +115,7 @@ class Model:
             yield model.test(pick)
 
     def regression(self, tests: list[Test]) -> Regression:
-        """A linear model in which each pick is as significant as in its test."""
+        """A linear model in which each column is as significant as in its test."""
         pool, residuals = self.pool, self._unexplained
         squares = max(float(np.vdot(residuals, residuals)), 1e-12)
         freedom = len(residuals) * (self.freedom + 1) - 1.5
@@ -111,5 +123,5 @@ class Model:
         directions = np.transpose([test.direction for test in tests])
         directions /= np.maximum(np.linalg.norm(directions, axis=0), 1e-300)
         effects = directions * np.sqrt(gains * self._inverse.diagonal())
-        products = residuals @ pool.adjusted.T
+        products = residuals @ pool.adjusted.T * np.sqrt(pool.discounts)
         return Regression(pool.gram, np.array(self.picks), effects, products, squares, self.freedom)

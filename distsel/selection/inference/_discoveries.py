@@ -2,8 +2,9 @@
 
 1. A model grows by its most significant column, while that passes Benjamini and Hochberg's
    threshold. Each round takes a pass, which also brings the columns that could replace each pick.
-2. Each pick gets a p-value given the others, and a credible set of the columns like it.
-3. `_posterior` gives each set's chance of holding no column with an effect.
+2. Each pick gets a p-value given the others.
+3. `_posterior` shows which columns like it belong to its credible set, and the chance that none
+   of them has an effect.
 
 A pick's q-value is the larger of the false discovery rates that follow from 2 and from 3.
 """
@@ -17,7 +18,7 @@ import numpy as np
 from scipy.special import chdtri, softmax
 
 from distsel.engine import Progress
-from distsel.selection._queries import NO_COLUMNS, linear_query
+from distsel.selection._queries import NO_COLUMNS, Query, linear_query
 from distsel.selection._scanner import Scanner
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit
@@ -25,6 +26,7 @@ from distsel.selection.inference._candidates import Candidates, Model, Test
 from distsel.selection.inference._null_model import NullModel
 from distsel.selection.inference._posterior import sample_models
 from distsel.selection.inference._regression import Regression
+from distsel.selection.inference._replicated import replicated_query
 from distsel.selection.inference._signal import SIGNIFICANT, survey
 
 
@@ -80,7 +82,7 @@ class DiscoverySearch:
         seen = survey(self.null, self.scanner, self.n_permutations, self.seed, count)
         n_varying = max(seen.n_varying - len(self.null.problem.forced), 1)
         weights = self._weights(self.null.fit)
-        state = DiscoveryState(seen.p_value, n_varying, seen.noise, seen.best.indices, weights)
+        state = DiscoveryState(seen.p_value, n_varying, seen.noise, seen.shortlist, weights)
         done = seen.p_value > SIGNIFICANT or not self.most_picks or not len(state.pool)
         return replace(state, done=done)
 
@@ -144,10 +146,14 @@ class DiscoverySearch:
         null, chosen = self.null, self.null.problem.with_forced(picks)
         fewest, most = SETTINGS.rivals_of_a_pick
         count = int(np.clip(SETTINGS.rivals // len(picks), fewest, most))
-        vectors = [(each, count) for each in model.without_each_pick(null.residuals)]
+        rivals = map(null.for_pass, model.without_each_pick(null.residuals))
+        queries: list[Query] = [linear_query(each, count, count, chosen) for each in rivals]
         if len(model.residuals):
-            vectors.append((model.residuals, SETTINGS.discovery_shortlist))
-        queries = [linear_query(null.for_pass(each), n, n, chosen) for each, n in vectors]
+            vectors, count = null.for_pass(model.residuals), SETTINGS.discovery_shortlist
+            queries += [
+                linear_query(vectors, count, count, chosen),
+                replicated_query(vectors, chosen),
+            ]
         return np.concatenate([ranking.indices for ranking in self.scanner.rank(queries)[0]])
 
     def _settle(self, model: Model, state: DiscoveryState) -> tuple[Model, list[Test]]:
@@ -181,7 +187,7 @@ class DiscoverySearch:
         fit, p_values = model.regression(tests), np.array([test.p_value for test in tests])
         correlations, likeness = np.abs(_correlations(fit)), self._likeness(state)
         rows = zip(fit.picks, fit.in_place_of_picks(), correlations, strict=True)
-        sets = [_credible_set(*row, likeness) for row in rows]
+        sets = [_candidates_for_set(*row, likeness) for row in rows]
 
         ranks, order = np.arange(1, len(sets) + 1), np.argsort(p_values, kind="stable")
         # A shorter list must not draw strength from the weaker picks that it leaves out.
@@ -196,6 +202,7 @@ class DiscoverySearch:
         misses = q_values.copy()
         if not alone.all():
             draws = sample_models(fit, state.n_varying, np.random.default_rng(self.seed))
+            sets = [_thinned(*each, draws) for each in zip(sets, correlations, strict=True)]
             hits = np.array([np.isin(draws, each).any(axis=1).mean() for each in sets])
             misses = SETTINGS.posterior_caution * (1 - hits)
             misses[alone] = np.minimum(misses, q_values)[alone]
@@ -224,7 +231,7 @@ def _correlations(fit: Regression) -> np.ndarray:
     return fit.gram[fit.picks] / np.outer(lengths[fit.picks], lengths)
 
 
-def _credible_set(
+def _candidates_for_set(
     pick: int, statistics: np.ndarray, correlations: np.ndarray, likeness: float
 ) -> np.ndarray:
     """The pick, and the fewest columns like it that together have most of the likelihood."""
@@ -237,3 +244,11 @@ def _credible_set(
     members = np.concatenate([[pick], members[members != pick]])
     distinct = np.cumsum(correlations[members] ** 2 <= SETTINGS.near_copy)
     return members[distinct < SETTINGS.largest_set]
+
+
+def _thinned(members: np.ndarray, correlations: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """The members that the sampler uses. Near-copies stay, since they split their draws."""
+    held = (draws[:, :, None] == members).any(axis=1)
+    shares = np.bincount(held.argmax(axis=1), held.any(axis=1), len(members)) / len(draws)
+    is_copy = correlations[members] ** 2 > SETTINGS.near_copy
+    return members[is_copy | (shares >= SETTINGS.member_share)]

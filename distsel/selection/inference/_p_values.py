@@ -26,10 +26,6 @@ def t_test(r2: np.ndarray, freedom: int, n_outputs: int) -> np.ndarray:
     return -max(freedom - 1 - n_outputs / 2, 0) * np.log1p(-np.clip(r2, 0, 1 - 1e-15))
 
 
-def tail(statistic: float, n_outputs: int) -> float:
-    return max(float(chdtrc(n_outputs, statistic)), _LEAST_P)
-
-
 def test_column(
     x: np.ndarray, residuals: np.ndarray, freedom: int, exchange: Exchange, noise: np.ndarray
 ) -> tuple[float, float]:
@@ -49,8 +45,8 @@ def test_column(
     shape = _tail_shape(x, r)
     statistic = shape * float(t_test((r @ x) ** 2 / variance / len(x), freedom, len(residuals)))
     # Where a few samples decide, the distribution has steps, and only Chernoff's bound is safe.
-    p_value = max(tail(statistic, len(residuals)), (1 - shape) * np.exp(-statistic / 2))
-    return p_value, statistic
+    bound = (1 - shape) * np.exp(-statistic / 2)
+    return float(max(chdtrc(len(residuals), statistic), bound, _LEAST_P)), statistic
 
 
 def _variance(r: np.ndarray, x: np.ndarray, exchange: Exchange, noise: np.ndarray) -> float:

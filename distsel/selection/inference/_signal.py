@@ -2,6 +2,9 @@
 
 Each score is divided by its variance, which follows from how noisy each sample is across columns.
 So the test also holds where samples differ in variance for a reason that it is not told.
+
+Rare cases and rare variants give large scores under any shuffle, which could mask any other column.
+So a column whose own p-value passes a strict Bonferroni bound is signal too.
 """
 
 from __future__ import annotations
@@ -10,11 +13,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distsel.engine import Ranking
-from distsel.selection._queries import linear_query, quality_unit
+from distsel.selection._queries import NO_COLUMNS, Query, linear_query, quality_unit
 from distsel.selection._scanner import Scanner
 from distsel.selection._settings import SETTINGS
+from distsel.selection.inference._candidates import Candidates
 from distsel.selection.inference._null_model import NullModel
+from distsel.selection.inference._replicated import replicated_query
 
 SIGNIFICANT = 0.05
 
@@ -30,14 +34,14 @@ class Survey:
 
     Attributes
     ----------
-    best : the columns with the highest scores.
+    shortlist : the most promising columns, in ascending order.
     n_varying : how many columns are not constant.
     sample : some random columns, which the scanner has at hand.
     noise : the variance of a typical column in each cell of the null model's exchange.
     """
 
     p_value: float
-    best: Ranking
+    shortlist: np.ndarray
     n_varying: int
     sample: np.ndarray
     noise: np.ndarray
@@ -56,25 +60,34 @@ def survey(
     (rng,), n_columns = np.random.default_rng(seed).spawn(1), null.problem.n_columns
     # Only a constant column has a product of zero with a random vector.
     probe = null.for_pass(rng.standard_normal((1, residuals.shape[1])))
-    queries, energies = [linear_query(probe, 0, 1, forced)], []
+    queries: list[Query] = [linear_query(probe, 0, 1, forced)]
+    energies = []
     for number in range(1 + n_permutations if len(residuals) else 0):
         values = null.project(exchange.shuffle(residuals, rng)) if number else residuals
         vectors, wanted = null.for_pass(values), 0 if number else count
         queries.append(linear_query(vectors, wanted, max(wanted, 1), forced))
         energy = exchange.energy(values).sum(axis=0) / quality_unit(vectors)
         energies.append(energy.astype(np.float32))
+    if len(residuals):
+        queries.append(replicated_query(null.for_pass(residuals), forced))
     sample = np.sort(rng.choice(n_columns, min(SETTINGS.alike_sample, n_columns), replace=False))
-    (first, *rankings), quality = scanner.rank(queries, also=sample)
+    (_, *rankings), quality = scanner.rank(queries, also=sample)
     noise = _noise(null, scanner, np.setdiff1d(sample, forced))
 
-    p_value = 1.0
-    if rankings:
-        variances = np.array([energy @ noise for energy in energies])
-        best = np.array([ranking.scores.max(initial=0) for ranking in rankings])
-        best = best / np.maximum(variances, 1e-300)
-        p_value = float(np.mean(best >= best[0] * (1 - _TIE)))
     n_varying = int(np.count_nonzero(quality.values))
-    return Survey(p_value, rankings[0] if rankings else first, n_varying, sample, noise)
+    if not rankings:
+        return Survey(1.0, NO_COLUMNS, n_varying, sample, noise)
+
+    replicated = rankings.pop().indices
+    best = np.array([ranking.scores.max(initial=0) for ranking in rankings])
+    best = best / np.maximum([energy @ noise for energy in energies], 1e-300)
+    p_value = float(np.mean(best >= best[0] * (1 - _TIE)))
+    if len(replicated) and (
+        test := Candidates(null, scanner.fetch(replicated), noise).model([]).best()
+    ):
+        bound = test.p_value * n_varying / SETTINGS.bonferroni_share
+        p_value = min(p_value, max(float(bound), 1 / len(best)))
+    return Survey(p_value, np.union1d(rankings[0].indices, replicated), n_varying, sample, noise)
 
 
 def _noise(null: NullModel, scanner: Scanner, sample: np.ndarray) -> np.ndarray:
