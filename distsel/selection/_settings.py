@@ -77,7 +77,7 @@ class Settings:
     search_ridge: tuple[float, float] = (20, 10)
     """How many clear picks a doubtful one counts as, and the largest share. A large ridge spends
     doubtful picks on averaging out the noise in clear ones, and not on fitting it."""
-    model_ridge: tuple[float, float] = (6, 2)
+    model_ridge: tuple[float, float] = (4, 1)
     """The same for the final model, which predicts better with less."""
     least_ridge: float = 1e-4
     """So much keeps a perfect fit finite."""
@@ -143,8 +143,8 @@ class Settings:
     """The selection grows by this factor between passes, as each pick changes what others add."""
     rbf_swap_tries: int = 2
     """Swapping ends when so many of the weakest picks all stay. Trying more found no more."""
-    rbf_swap_margin: float = 1e-3
-    """A swap must gain this share of J, or noise is traded for noise."""
+    rbf_swap_margin: float = 3.0
+    """A swap must gain so many samples' share of J, or a weak true pick is traded for noise."""
     rbf_tie: float = 1e-7
     """Scores come from float32 cells. Within this they tie, and the lowest index wins."""
     rbf_weight_limit: float = 10.0
@@ -154,6 +154,12 @@ class Settings:
     """So many rows are enough to give a column's deviation."""
 
     # Cross-validation.
+    max_features: int = 50
+    """So many picks are considered by default."""
+    max_regression_features: int = 100
+    """A number can tell more columns apart than a class can, so regression considers up to this."""
+    samples_for_a_feature: int = 5
+    """But only where it has so many samples for each."""
     every_size_up_to: int = 50
     """Every number of picks up to this is scored."""
     size_growth: float = 1.1
