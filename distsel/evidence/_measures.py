@@ -11,10 +11,14 @@ import numpy as np
 from distsel._base import Classes, Survival
 from distsel.selection._predictions import Predictions
 
+# A sample's rank among the others has a third of the variance that a coin's toss has.
+_PAIRS = 3
+
 
 @dataclass(frozen=True)
 class Measure:
-    """
+    """One measure of some predictions.
+
     Attributes
     ----------
     compute : the measure under these weights of the predictions, or NaN where it is undefined.
@@ -58,10 +62,6 @@ def measures_of(predictions: Predictions) -> dict[str, Measure]:
             partial(_trials, members, _PAIRS / 2 if len(curves) == 1 else _PAIRS),
         ),
     }
-
-
-# A sample's rank among the others has a third of the variance that a coin's toss has.
-_PAIRS = 3
 
 
 def _trials(members: list[np.ndarray], worth: float, units: np.ndarray) -> float:

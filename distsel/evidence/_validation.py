@@ -28,7 +28,8 @@ _LEARNING = 0.35
 
 @dataclass(frozen=True)
 class Validation:
-    """
+    """The measures of some predictions, each with its 95% interval.
+
     Attributes
     ----------
     measures : "balanced_accuracy" and "auc" for classes, "r2" for numbers, or "concordance".

@@ -4,6 +4,8 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -208,6 +210,30 @@ def test_a_model_file_and_a_checkpoint_keep_the_results(tmp_path):
     assert_same(FDRSelector(checkpoint_dir=tmp_path / "state").fit(X, y), model)
     with pytest.raises(ValueError, match="splits of the rows"):
         model.fit(X, y, groups=np.arange(150) // 2)
+
+
+@settings(max_examples=150)
+@given(
+    kind=st.sampled_from([*KINDS, "exact"]),
+    n=st.sampled_from([4, 9, 30, 80]),
+    d=st.sampled_from([2, 5, 40]),
+    n_groups=st.sampled_from([None, 1, 3, 25]),
+    n_forced=st.integers(0, 2),
+    levels=st.sampled_from([0, 0.6, 100]),
+    seed=st.integers(0, 99),
+)
+def test_tiny_and_degenerate_data_give_sound_results(kind, n, d, n_groups, n_forced, levels, seed):
+    rng = np.random.default_rng(seed)
+    X = (levels * (rng.normal(size=(n, d)) + rng.normal(size=(n, 1)))).round()
+    X[:, 1] = X[:, seed % d]
+    signal = 3 * X[:, -1] / (levels or 1) + 1e-9 * np.arange(n)
+    y = signal if kind == "exact" else outcome(kind, signal, rng)
+    groups = n_groups and rng.integers(n_groups, size=n)
+    model = FDRSelector(0.3, forced=list(range(n_forced))).fit(X, y, groups)
+    assert len(set(model.selected_)) == len(model.credible_sets_) == len(model.weights_)
+    assert (model.q_values_[n_forced:] <= 0.3).all()
+    assert 0 < model.p_value_ <= 1
+    assert np.isfinite(model.weights_).all()
 
 
 def test_without_signal_nothing_is_kept_after_one_pass():

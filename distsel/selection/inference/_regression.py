@@ -12,7 +12,8 @@ from distsel.selection.inference._p_values import t_test
 
 @dataclass(frozen=True)
 class Regression:
-    """
+    """A fit on some of the pool's columns.
+
     Attributes
     ----------
     picks : positions in the pool.
@@ -27,6 +28,11 @@ class Regression:
     products: np.ndarray
     squares: float
     freedom: int
+
+    def correlations(self) -> np.ndarray:
+        """For each pick a row: its |r| with every column."""
+        lengths = np.sqrt(np.maximum(self.gram.diagonal(), 1e-9))
+        return np.abs(self.gram[self.picks]) / np.outer(lengths[self.picks], lengths)
 
     def in_place_of_picks(self) -> np.ndarray:
         """For each pick a row: every column's χ² statistic, given the other picks."""

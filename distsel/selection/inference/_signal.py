@@ -48,11 +48,7 @@ class Survey:
 
 
 def survey(
-    null: NullModel,
-    scanner: Scanner,
-    n_permutations: int,
-    seed: int,
-    count: int = 0,
+    null: NullModel, scanner: Scanner, n_permutations: int, seed: int, count: int = 0
 ) -> Survey:
     """Test for signal, and shortlist `count` columns."""
     exchange, residuals, forced = null.exchange, null.residuals, null.problem.forced
@@ -82,11 +78,9 @@ def survey(
     best = np.array([ranking.scores.max(initial=0) for ranking in rankings])
     best = best / np.maximum([energy @ noise for energy in energies], 1e-300)
     p_value = float(np.mean(best >= best[0] * (1 - _TIE)))
-    if len(replicated) and (
-        test := Candidates(null, scanner.fetch(replicated), noise).model([]).best()
-    ):
+    if test := Candidates(null, scanner.fetch(replicated), noise).model([]).best():
         bound = test.p_value * n_varying / SETTINGS.bonferroni_share
-        p_value = min(p_value, max(float(bound), 1 / len(best)))
+        p_value = min(p_value, max(bound, 1 / len(best)))
     return Survey(p_value, np.union1d(rankings[0].indices, replicated), n_varying, sample, noise)
 
 
