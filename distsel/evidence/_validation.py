@@ -28,7 +28,8 @@ _LEARNING = 0.35
 
 @dataclass(frozen=True)
 class Validation:
-    """
+    """The measures of some predictions, each with its 95% interval.
+
     Attributes
     ----------
     measures : "balanced_accuracy" and "auc" for classes, "r2" for numbers, or "concordance".
@@ -62,8 +63,9 @@ def validate(selector: Any, *, largest: bool = False) -> Validation:
 
     Examples
     --------
+    >>> from distsel import ForwardSVMSelectorCV
     >>> X = np.random.default_rng(0).normal(size=(300, 2000))
-    >>> selector = distsel.ForwardSVMSelectorCV(10).fit(X, 2 * X[:, 7] - X[:, 900] > 0)
+    >>> selector = ForwardSVMSelectorCV(10).fit(X, 2 * X[:, 7] - X[:, 900] > 0)
     >>> validate(selector).estimate.low > 0.9
     True
     """

@@ -4,6 +4,8 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -64,7 +66,7 @@ def test_picks_of_noise_do_not_vouch_for_each_other():
         X = np.random.default_rng(seed).normal(size=(73, 7000))
         found.append(FDRSelector().fit(X[1:], X[1:, 0] + X[0, :72]).selected_)
     assert all(0 in each for each in found)
-    assert sum(map(len, found)) <= 14
+    assert sum(map(len, found)) <= 13
 
 
 def test_a_column_that_only_follows_several_effects_is_no_discovery():
@@ -100,6 +102,14 @@ def test_with_rare_cases_and_a_rare_variant_the_p_value_is_near_fishers(carriers
     exact = stats.hypergeom.sf(cases - 1, 1000, 50, carriers)
     assert 0.25 < p_value / exact < 4
     assert stats.pearsonr(x, y).pvalue < exact / 1000
+
+
+def test_thousands_of_rare_variants_do_not_hide_a_common_one():
+    rng = np.random.default_rng(0)
+    common = rng.binomial(2, 0.3, (5000, 20))
+    rare = sparse.random_array((5000, 60_000), density=3 / 5000, rng=rng) > 0
+    y = rng.random(5000) < 0.01 * np.e ** common[:, 7]
+    assert FDRSelector(0.01).fit(sparse.hstack([rare, common], "csc"), y).selected_ == [60_007]
 
 
 def test_repeated_samples_give_the_p_values_of_the_patients():
@@ -200,6 +210,30 @@ def test_a_model_file_and_a_checkpoint_keep_the_results(tmp_path):
     assert_same(FDRSelector(checkpoint_dir=tmp_path / "state").fit(X, y), model)
     with pytest.raises(ValueError, match="splits of the rows"):
         model.fit(X, y, groups=np.arange(150) // 2)
+
+
+@settings(max_examples=150)
+@given(
+    kind=st.sampled_from([*KINDS, "exact"]),
+    n=st.sampled_from([4, 9, 30, 80]),
+    d=st.sampled_from([2, 5, 40]),
+    n_groups=st.sampled_from([None, 1, 3, 25]),
+    n_forced=st.integers(0, 2),
+    levels=st.sampled_from([0, 0.6, 100]),
+    seed=st.integers(0, 99),
+)
+def test_tiny_and_degenerate_data_give_sound_results(kind, n, d, n_groups, n_forced, levels, seed):
+    rng = np.random.default_rng(seed)
+    X = (levels * (rng.normal(size=(n, d)) + rng.normal(size=(n, 1)))).round()
+    X[:, 1] = X[:, seed % d]
+    signal = 3 * X[:, -1] / (levels or 1) + 1e-9 * np.arange(n)
+    y = signal if kind == "exact" else outcome(kind, signal, rng)
+    groups = n_groups and rng.integers(n_groups, size=n)
+    model = FDRSelector(0.3, forced=list(range(n_forced))).fit(X, y, groups)
+    assert len(set(model.selected_)) == len(model.credible_sets_) == len(model.weights_)
+    assert (model.q_values_[n_forced:] <= 0.3).all()
+    assert 0 < model.p_value_ <= 1
+    assert np.isfinite(model.weights_).all()
 
 
 def test_without_signal_nothing_is_kept_after_one_pass():
