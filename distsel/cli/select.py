@@ -68,8 +68,11 @@ def select(
         ),
     ] = Model.auto,
     max_features: Annotated[
-        int, typer.Option(min=1, help="The most to consider, without -k.")
-    ] = 50,
+        int | None,
+        typer.Option(
+            min=1, help="The most to consider, without -k: 50, or up to 100 for a number."
+        ),
+    ] = None,
     folds: Annotated[
         int | None, typer.Option(min=2, help="How many folds, if not five.", metavar="N")
     ] = None,

@@ -179,12 +179,13 @@ def _open_with_labels_file(source: Any, options: Options) -> Dataset:
     matrix = dataset.matrix
     with reading(options.labels, options.storage_options) as location:
         table = read_sample_table(location, options.encoding, matrix)
-        if options.time is None:
-            labels, matrix.labels_are_classes = table.labels(matrix, options)
-        else:
+        if options.time is not None:
             labels, note = table.survival(matrix, options)
             dataset.notes.append(note)
-        matrix.labels = align_labels(labels, matrix)
+            matrix.labels = align_labels(labels, matrix)
+        elif not table.only_groups(options):
+            labels, matrix.labels_are_classes = table.labels(matrix, options)
+            matrix.labels = align_labels(labels, matrix)
         for role, j in table.groupings(options).items():
             dataset.groupings[role] = table.column(j)[table.rows_of(matrix)]
     return dataset

@@ -97,13 +97,20 @@ class SampleTable:
         has_cases = 2 in map(with_point, set(cells))
         return plink_labels(own, options, has_cases or "PAT" in self.names), are_classes
 
+    def only_groups(self, options: Options) -> bool:
+        """Whether the file is there for its groups or strata: no column is plainly the label."""
+        is_plain = options.label is not None or len(self._label_candidates(options)) == 1
+        return bool(self.groupings(options)) and not is_plain
+
+    def _label_candidates(self, options: Options) -> list[int]:
+        others = [j for j in self.others if j not in self.groupings(options).values()]
+        others = [j for j in others if self.names[j] and not id_like(self.names[j])] or others
+        return [j for j in label_like(self.names) if j in others] or others
+
     def _label_column(self, options: Options) -> int:
         if options.label is not None:
             return require_column(self.names, len(self.names), options.label)
-        others = [j for j in self.others if j not in self.groupings(options).values()]
-        others = [j for j in others if self.names[j] and not id_like(self.names[j])] or others
-        others = [j for j in label_like(self.names) if j in others] or others
-        if not others:
+        if not (others := self._label_candidates(options)):
             raise ValueError("The labels file has the sample IDs, but no column of labels.")
         if len(others) > 1:
             listed = some((self.names[j] or j + 1 for j in others), 40)

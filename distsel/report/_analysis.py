@@ -30,7 +30,7 @@ def analyze(
     specificity: float | None = None,
     thorough: bool = True,
     n_folds: int | None = None,
-    max_features: int = 50,
+    max_features: int | None = None,
     **options: Any,
 ) -> Analysis:
     """Select features from a labelled matrix, and check the selection.

@@ -79,9 +79,8 @@ class Study:
         return selector.set_params(**options).fit(*self.data, **self.groupings)
 
     def select(self, count: int, matrix: FeatureMatrix) -> Any:
-        strata = {role: v for role, v in self.groupings.items() if role == "strata"}
         selector = selector_classes(self.model)[0](count, **self.options)
-        return selector.fit(matrix, self.labels, **strata)
+        return selector.fit(matrix, self.labels, **self.groupings)
 
     def refit(self, discoveries: Any) -> Any:
         """A model on exactly the discoveries, in their order."""

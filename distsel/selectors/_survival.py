@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import Outcome, Survival, Training, check_sample_orders, recorded
 from distsel._base._training import read_training
@@ -65,6 +66,7 @@ class BaseSurvivalSelector(OneOutput, RidgedSelector):
         times : one time or several. The curves are flat after the last event in training.
         strata : array-like of shape (n_samples,), if the model was fitted with strata.
         """
+        check_is_fitted(self, "baselines_", msg="%(name)s has curves only once its fit has ended.")
         risks, times = self.predict(X), np.atleast_1d(np.asarray(times, dtype=np.float64))
         if times.ndim != 1 or not (times >= 0).all():
             raise ValueError("times must be one number or a list of them, and none negative.")

@@ -315,7 +315,7 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
 
     def __init__(
         self,
-        max_features: int = 50,
+        max_features: int | None = 50,
         *,
         cv: Any = 5,
         scoring: str | Callable[..., float] | None = None,

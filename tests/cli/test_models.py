@@ -180,3 +180,22 @@ def test_every_model_of_an_earlier_release_gives_scores(command):
 def test_a_classifier_names_the_classes_that_are_too_small():
     with pytest.warns(UserWarning, match="under 3 samples: '7', '9'. If y is an amount"):
         distsel.ForwardSVMSelector(2).fit(GENES[:9], [1, 1, 1, 2, 2, 2, 7, 7, 9])
+
+
+def test_strata_may_come_from_a_file_that_has_no_outcome(run):
+    GENES.assign(**OUTCOMES["survival"]).to_csv("followed.csv")
+    pd.DataFrame({"site": SITE}, GENES.index).to_csv("sites.csv")
+    run(f"convert followed.csv followed.zarr {SURVIVAL}")
+    run("select followed.zarr --labels sites.csv --strata site -k 2 --out results")
+    assert sorted(distsel.load_model("results/model.distsel").strata_) == sorted(set(SITE))
+    GENES.to_csv("new.csv")
+    curves = table(run("predict results new.csv --labels sites.csv --strata site --survival-at 4"))
+    assert curves["survival_4"].between(0, 1).all()
+
+
+def test_the_saved_model_is_calibrated_on_other_patients():
+    rng, patients = np.random.default_rng(0), np.arange(900) // 5
+    X = rng.normal(size=(180, 500))[patients] + rng.normal(0, 0.2, (900, 500))
+    matrix = distsel.open_matrix(X[:300], labels=patients[:300] % 2)
+    model = analyze(matrix, 10, model="logistic", groups=patients[:300], thorough=False).selector
+    assert np.abs(model.predict_proba(X[300:]) - 0.5).mean() < 0.15
