@@ -21,13 +21,17 @@ def standardize(
 
     Each row of `moments` gets a mean and a deviation.
     """
+    heaviest = 0
+    for i in range(weights.size):
+        heaviest = i if weights[i] > weights[heaviest] else heaviest
     for j in range(len(columns)):
         x, z = columns[j], out[j]
-        first = 0
-        while first < x.size - 1 and x[first] != x[first]:
-            first += 1
-        # Shifting by one of its own values makes a constant column exactly zero.
-        shift = np.float64(x[first]) if x[first] == x[first] else 0.0
+        # Shifting by one of its own values makes a constant column exactly zero. That of a row
+        # with hardly any weight could be far from all that count.
+        shift, row = np.float64(x[heaviest]), 0
+        while shift != shift and row < x.size:
+            shift, row = np.float64(x[row]), row + 1
+        shift = shift if shift == shift else np.float64(0)
         total = present = mass = squares = 0.0
         for i in range(x.size):
             known, weight = x[i] == x[i], weights[i]

@@ -1,3 +1,4 @@
+from ._columns import Occupied, column_results_bytes, place_columns
 from ._fetch import fetch_columns, hold_columns, hold_if_small
 from ._fit_record import current_fit, record_fit
 from ._job import Job, Placement, read_as_given
@@ -17,6 +18,7 @@ __all__ = [
     "Band",
     "Job",
     "MemoryPlanError",
+    "Occupied",
     "Placement",
     "Progress",
     "ProgressBar",
@@ -24,6 +26,7 @@ __all__ = [
     "Region",
     "Slot",
     "Spool",
+    "column_results_bytes",
     "connect",
     "count_missing",
     "current_fit",
@@ -35,6 +38,7 @@ __all__ = [
     "local_threads",
     "missing_in",
     "panels",
+    "place_columns",
     "read_as_given",
     "record_fit",
     "require_memory",

@@ -32,7 +32,7 @@ _SMALLEST_BLOCK_BYTES = 2 * 2**20
 # Enough for a worker that joins late to get a fair share.
 _BLOCKS_PER_CLUSTER_THREAD = 4
 # A thread that streams holds the block in use, the next one, and the reader's buffers.
-_BLOCKS_IN_FLIGHT = 3
+BLOCKS_IN_FLIGHT = 3
 _ROUND_TRIP_BYTES = 2 * 2**20
 
 
@@ -143,7 +143,7 @@ class Job:
         length = source.shape[axis]
         line_bytes = max(source.shape[1 - axis] * (cell_bytes or source.cell_bytes), 1)
         free = cell_bytes is None and self.reads_views(source)
-        largest = _VIEW_BYTES if free else self.thread_budget / (2 * _BLOCKS_IN_FLIGHT)
+        largest = _VIEW_BYTES if free else self.thread_budget / (2 * BLOCKS_IN_FLIGHT)
         per_thread = -(-length // self.n_threads) * line_bytes
         share = per_thread / (_BLOCKS_PER_CLUSTER_THREAD if self._workers.remote else 1)
         natural = source.block_bytes if axis == 1 and cell_bytes is None else None
@@ -196,7 +196,7 @@ class Job:
         costs = np.maximum(stored if kept_bytes is None else np.asarray(kept_bytes, float), 1.0)
         free = kept_bytes is None and self.reads_views(source, regions)
         if scratch_bytes is None:
-            scratch_bytes = 0 if free else _BLOCKS_IN_FLIGHT * costs.max()
+            scratch_bytes = 0 if free else BLOCKS_IN_FLIGHT * costs.max()
         scratch = int(scratch_bytes * min(self._workers.threads_per_worker, len(regions)))
         where = "on each worker" if self._workers.remote else "in this process"
         what = f"Working on {source.shape[0]:,} rows"

@@ -175,6 +175,8 @@ def _open_with_labels_file(source: Any, options: Options) -> Dataset:
     elsewhere: dict[str, Any] = dict.fromkeys(
         ["label", "time", "event", *header.groupings(options)]
     )
+    if only_groups := options.time is None and header.only_groups(options):
+        elsewhere["labels"] = None
     dataset = _read(source, replace(options, **elsewhere, not_features=header.label_names(options)))
     matrix = dataset.matrix
     with reading(options.labels, options.storage_options) as location:
@@ -183,7 +185,7 @@ def _open_with_labels_file(source: Any, options: Options) -> Dataset:
             labels, note = table.survival(matrix, options)
             dataset.notes.append(note)
             matrix.labels = align_labels(labels, matrix)
-        elif not table.only_groups(options):
+        elif not only_groups:
             labels, matrix.labels_are_classes = table.labels(matrix, options)
             matrix.labels = align_labels(labels, matrix)
         for role, j in table.groupings(options).items():

@@ -99,8 +99,9 @@ class SampleTable:
 
     def only_groups(self, options: Options) -> bool:
         """Whether the file is there for its groups or strata: no column is plainly the label."""
-        is_plain = options.label is not None or len(self._label_candidates(options)) == 1
-        return bool(self.groupings(options)) and not is_plain
+        names = [self.names[j] for j in self._label_candidates(options)]
+        is_plain = len(names) == 1 and names[0] != "" and not id_like(names[0])
+        return bool(self.groupings(options)) and options.label is None and not is_plain
 
     def _label_candidates(self, options: Options) -> list[int]:
         others = [j for j in self.others if j not in self.groupings(options).values()]

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from distsel.data import Columns
-from distsel.engine import Ranking
-from distsel.selection._placement import Occupied
+from distsel.engine import Occupied, Ranking
 from distsel.selection._queries import LinearQuery, Query
 from distsel.selection._shortlist import shortlist
 

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from distsel.data import Columns, ColumnSource, fetched_bytes
-from distsel.engine import Job, Ranking
+from distsel.engine import Job, Ranking, column_results_bytes, place_columns
 from distsel.selection._blocks import Prefetch, merge_shortlists, rank_columns, take_columns
-from distsel.selection._placement import most_occupied, place_columns
 from distsel.selection._queries import NO_COLUMNS, Query
 
 # Each query has a fixed cost per block, so many queries want large blocks.
@@ -145,8 +144,7 @@ class Scanner:
 def _reserve(job: Job, source: ColumnSource, needs: Needs, column_bytes: int) -> int:
     """Plan the driver's memory, and return how many columns may be fetched together."""
     n_rows, n_columns = source.shape
-    # The qualities of a sparse matrix come with their columns' positions.
-    needed = needs.driver_bytes + (_QUALITY_BYTES + 8 * source.sparse) * most_occupied(source)
+    needed = needs.driver_bytes + column_results_bytes(source, _QUALITY_BYTES)
     what = f"Selecting {needs.n_picks:,} of {n_columns:,} features from {n_rows:,} rows"
     advice = "select fewer features"
     if needs.n_searches > 1:

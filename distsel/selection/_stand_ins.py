@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from distsel.data import ColumnSource, as_block
-from distsel.engine import Job, Ranking, Slot, fetch_columns
-from distsel.selection._placement import Occupied, place_columns
+from distsel.engine import Job, Occupied, Ranking, Slot, fetch_columns, place_columns
 from distsel.selection._queries import NO_COLUMNS
 from distsel.selection._settings import SETTINGS
 

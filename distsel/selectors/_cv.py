@@ -60,7 +60,7 @@ class CrossValidatedSelector(ForwardSelector):
                 return self._fold_path(searches[i], selection, sizes, tests[i], scanner, seed)
 
             lengths, in_folds = self._prefix_lengths(picks), range(1, len(searches))
-            sizes = self._sizes(len(lengths) - 1)
+            sizes = self._sizes(len(lengths) - 1, len(whole.forced))
             paths, judge = (
                 [path(i, sizes) for i in in_folds],
                 FoldJudge(self, whole, training.rows, scorer),
@@ -80,8 +80,9 @@ class CrossValidatedSelector(ForwardSelector):
     def _usual_max_features(self, training: Training) -> int:
         return SETTINGS.max_features
 
-    def _sizes(self, most: int) -> np.ndarray:
-        sizes = [min(most, 1)]
+    def _sizes(self, most: int, n_forced: int) -> np.ndarray:
+        """Forced columns alone are a model too, and may be the best."""
+        sizes = [0 if n_forced else min(most, 1)]
         while sizes[-1] < most:
             sizes.append(min(self._family().next_size(sizes[-1]), most))
         return np.array(sizes)

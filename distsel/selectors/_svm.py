@@ -282,7 +282,7 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
     n_features_ : int
         The fewest features whose mean score is within one standard error of the best, or a
         quarter of one for the other models. It counts as `max_features` does: forced features are
-        extra, and a group is one.
+        extra, and a group is one. It is 0 if the forced features do as well alone.
     cv_score_ : float
         The score to report: the mean of `cv_scores_`.
     cv_scores_ : ndarray of shape (n_splits,)

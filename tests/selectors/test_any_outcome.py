@@ -267,3 +267,17 @@ def test_a_bad_number_is_refused(y, message):
 def test_a_setting_of_another_model_is_refused():
     with pytest.raises(ValueError, match="kernel='rbf' does not apply to the linear model"):
         StabilitySelector(kernel="rbf").fit(*planted("linear"))
+
+
+@kinds
+def test_covariates_alone_can_be_the_answer(kind):
+    X, y = planted(kind)
+    model = cross_validated(kind)(10, forced=list(EFFECTS)).fit(X, y)
+    assert model.n_features_ == 0
+    assert model.selected_.tolist() == list(EFFECTS)
+
+
+def test_huge_rows_of_hardly_any_weight_do_no_harm_where_they_come_first():
+    X, y = planted("linear")
+    X[:3], weights = 1e9 * X[:3], np.where(np.arange(len(y)) < 3, 1e-24, 1)
+    assert set(ForwardRegressionSelector(4).fit(X, y, weights).selected_) == set(EFFECTS)

@@ -5,19 +5,17 @@ Hashed features leave most columns empty. Blocks drop those, so they cost no mem
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from distsel.data import ALL, Block, ColumnSource, halve, read_block
-
-if TYPE_CHECKING:
-    from distsel.engine import Job, Placement, Region, Slot
+from distsel.engine._job import BLOCKS_IN_FLIGHT, Job, Placement
+from distsel.engine._plan import Region
+from distsel.engine._shelf import Slot
 
 # A thread's arrays for one block. Larger ones would be no faster.
 _WORKING_BYTES = 64 * 2**20
-# A thread that streams holds the block in use, the next one, and the reader's buffers.
-_BLOCKS_IN_FLIGHT = 3
 # An occupied column's position, and where its cells begin.
 _INDEX_BYTES = 8
 
@@ -62,10 +60,15 @@ class Occupied(NamedTuple):
         return self.block.shape[1] if self.offsets is None else len(self.offsets)
 
 
-def most_occupied(source: ColumnSource, columns: slice = ALL) -> int:
+def _most_occupied(source: ColumnSource, columns: slice = ALL) -> int:
     """About how many of these columns can store a cell."""
     width = len(range(source.shape[1])[columns])
     return int(min(width, source.n_stored(columns))) if source.sparse else width
+
+
+def column_results_bytes(source: ColumnSource, each: int) -> int:
+    """The size of a result of so many bytes for each occupied column, with any positions."""
+    return (each + _INDEX_BYTES * source.sparse) * _most_occupied(source)
 
 
 def place_columns(
@@ -85,32 +88,31 @@ def place_columns(
     working_bytes : what a scan needs for each column of the block in hand.
     note_bytes : what a scan would like to keep for each column, rather than work it out again.
     """
-    from distsel.engine import Region
 
     def size(span: slice) -> float:
         part = source.narrowed(ALL, span)
         return 0 if views else part.shape[0] * part.shape[1] * part.cell_bytes
 
     def too_large(span: slice) -> bool:
-        working = working_bytes * most_occupied(source, span)
+        working = working_bytes * _most_occupied(source, span)
         # Cutting a dense block again would read its chunks twice, and it needs less of a buffer.
         largest = share if source.sparse else 1.5 * share
         return working > min(share, _WORKING_BYTES) or size(span) > largest
 
     views = job.reads_views(source) and not source.sparse
     # Half of a thread's budget is for the blocks in flight, and a sixth for working on one.
-    share = max(job.free_thread_budget, job.thread_budget / 8) / (2 * _BLOCKS_IN_FLIGHT)
+    share = max(job.free_thread_budget, job.thread_budget / 8) / (2 * BLOCKS_IN_FLIGHT)
     spans: list[Any] = [region.columns for region in job.split(source, block_bytes=block_bytes)]
     spans = halve(spans, too_large)
     sizes = np.array([size(span) for span in spans])
-    widths = np.array([most_occupied(source, span) for span in spans])
+    widths = np.array([_most_occupied(source, span) for span in spans])
 
     notes = note_bytes * widths.sum() / min(job.n_threads, len(spans))
     with_notes = notes <= 2 * share
     if source.sparse:
         # Where the notes would outweigh the stored cells, those give them again as quickly.
         with_notes &= note_bytes * widths.sum() <= max(8 * source.n_stored(), _WORKING_BYTES)
-    scratch = _BLOCKS_IN_FLIGHT * sizes.max() + working_bytes * widths.max() + notes * with_notes
+    scratch = BLOCKS_IN_FLIGHT * sizes.max() + working_bytes * widths.max() + notes * with_notes
     options: dict[str, Any] = {"scratch_bytes": scratch, "keep": keep, "constants": constants}
     if source.sparse:
         stored = np.array([source.n_stored(span) for span in spans]) * (source.dtype.itemsize + 4)
