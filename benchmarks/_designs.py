@@ -73,9 +73,11 @@ class Design:
     repeats : the samples of a patient among the three in ten with the worst outcome, and of any
         other. A patient's samples share a part of each column, which differs between columns.
     varying : whether the outcome also varies between one patient's samples.
+    drift : whether a patient's outcome and columns each drift, at their own rates.
     covariate : "batch" or "age". It shifts the outcome and every column, and is forced.
     noisier : how many times as noisy the columns are in one batch. Without a covariate, that is
         the batch of the worst outcomes, and no method is told.
+    noisy_share : the share of the columns that are noisier.
     """
 
     n: int = 150
@@ -84,8 +86,10 @@ class Design:
     rare: bool = False
     repeats: tuple[int, int] | None = None
     varying: bool = False
+    drift: bool = False
     covariate: str | None = None
     noisier: float = 1.0
+    noisy_share: float = 1.0
 
     def draw(self, kind, seed, effect=1.0, data=None, n=None, needed=None):
         """A study. At an `effect` of 1, the five columns explain 60% of the variance.
@@ -106,7 +110,7 @@ class Design:
             covariate = rng.normal(size=n) if self.covariate == "age" else rng.random(n) < 0.3
             signal = signal + covariate * (1.0 if self.covariate == "age" else 2.0)
         y, groups = outcome(kind, signal, rng, self.rare), None
-        worst = _worst(y, rng)
+        worst = _worst(y, rng, 0.1 if self.rare else 0.3)
         if self.repeats:
             groups = np.repeat(np.arange(n), np.where(worst, *self.repeats))
             own = rng.standard_normal((len(groups), len(used)))
@@ -115,10 +119,17 @@ class Design:
             latent, y = np.sqrt(shared) * latent[groups] + np.sqrt(1 - shared) * own, y[groups]
             if self.varying:
                 signal = latent[:, effective] @ effects + rng.normal(size=n)[groups]
+                if self.drift:
+                    visit = np.arange(len(groups)) - groups.searchsorted(groups)
+                    time = 2 * visit / visit.max() - 1
+                    signal += time * rng.normal(size=n)[groups]
+                    rates = rng.normal(size=(n, len(used))) * ~np.isin(used, truth)
+                    latent += time[:, None] * rates[groups]
                 y = outcome(kind, 1.5 * signal, rng)
         elif self.noisier > 1:
             noisy = worst if covariate is None else covariate
-            latent[noisy] += np.sqrt(self.noisier**2 - 1) * rng.normal(size=latent[noisy].shape)
+            scales = np.sqrt(self.noisier**2 - 1) * (shared < self.noisy_share)
+            latent[noisy] += scales * rng.normal(size=latent[noisy].shape)
 
         X = np.zeros((len(y), self.d + bool(self.covariate)), order="F")
         X[:, used] = latent
@@ -146,10 +157,10 @@ class Design:
         return real[rng.integers(len(real), size=n)], real.mean(axis=0), real.std(axis=0)
 
 
-def _worst(y, rng):
-    """The three in ten with the highest class or number, or the earliest event."""
+def _worst(y, rng, share):
+    """That share of the samples with the highest class or number, or the earliest event."""
     order = np.where(y["event"], -y["time"], -np.inf) if y.dtype.names else y
-    return np.lexsort((rng.random(len(y)), order)).argsort() >= 0.7 * len(y)
+    return np.lexsort((rng.random(len(y)), order)).argsort() >= (1 - share) * len(y)
 
 
 def judge(sets, truth):
@@ -167,9 +178,11 @@ DESIGNS = {
     "more repeats of cases": Design(100, repeats=(6, 1)),
     "fewer repeats of cases": Design(100, repeats=(1, 4)),
     "outcome varies in a patient": Design(60, repeats=(6, 3), varying=True),
+    "drift in a patient": Design(80, repeats=(5, 5), varying=True, drift=True),
     "confounded batch": Design(covariate="batch"),
     "noisier batch": Design(covariate="batch", noisier=2),
     "noisier cases, no batch given": Design(noisier=1.5),
+    "5% of columns noisier in rare cases": Design(200, rare=True, noisier=2, noisy_share=0.05),
     "confounded age": Design(covariate="age"),
     "real genes": Design(values="nki_vandevijver"),
     "real genotypes": Design(300, values="mice"),

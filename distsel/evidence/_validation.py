@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -18,12 +18,24 @@ from distsel.selection._splits import group_codes
 from distsel.selectors._logistic import BaseLogisticSelector
 from distsel.selectors._survival import with_strata
 
-# Two folds' errors are correlated, since each trains the other's model, which can double the
-# variance. The delivered model also differs from the tested ones by chance. Simulation set this.
-_INFLATION = 1.55
-# It has learnt from more samples too. That helps most where a model overfits, so the interval
-# reaches higher by this share of the gap between the model's own rows and the held-out ones.
-_LEARNING = 0.35
+
+class _Widening(NamedTuple):
+    """What cross-validation adds to an interval. Simulation set the numbers.
+
+    Attributes
+    ----------
+    inflation : a factor on the error. Two folds' errors are correlated, since each trains the
+        other's model, and the delivered model differs from the tested ones by chance.
+    learning : the delivered model has learnt from more samples, which helps most where it overfits.
+        The interval reaches higher by this share of the gap between its own rows and held-out ones.
+    """
+
+    inflation: float
+    learning: float
+
+
+# More of an accuracy's error is that of counting, which the jackknife sees.
+_FOR_ACCURACY, _FOR_OTHERS = _Widening(1.4, 0.3), _Widening(1.55, 0.35)
 
 
 @dataclass(frozen=True)
@@ -76,7 +88,7 @@ def validate(selector: Any, *, largest: bool = False) -> Validation:
             " has, and not after it is saved."
         )
     predictions = folds.largest if largest else folds.chosen
-    sample = Sample(folds.weights, predictions.rows, folds.units, _INFLATION)
+    sample = Sample(folds.weights, predictions.rows, folds.units)
     own = measures_of(folds.own_largest if largest else folds.own_chosen)
     apparent = {name: measure.compute(folds.own_weights) for name, measure in own.items()}
     return _validation(selector, predictions, sample, folds.baseline, apparent)
@@ -120,16 +132,18 @@ def _validation(
     """`apparent` has the measures on the rows that trained the model."""
     measures = measures_of(predictions)
     name = "auc" if isinstance(model, BaseLogisticSelector) else next(iter(measures))
-    headroom = dict.fromkeys(measures, 0.0)
+    samples, headroom = dict.fromkeys(measures, sample), dict.fromkeys(measures, 0.0)
     for each, value in (apparent or {}).items():
-        headroom[each] = _LEARNING * max(value - measures[each].compute(sample.weights), 0)
-    estimates = {each: sample.estimate(measures[each], headroom[each]) for each in measures}
+        inflation, learning = _FOR_ACCURACY if each == "balanced_accuracy" else _FOR_OTHERS
+        samples[each] = replace(sample, inflation=inflation)
+        headroom[each] = learning * max(value - measures[each].compute(sample.weights), 0)
+    estimates = {each: samples[each].estimate(measures[each], headroom[each]) for each in measures}
     own, chance = estimates[name], measures[name].chance
     baseline, gain = None, Estimate(own.value - chance, own.low - chance, own.high - chance)
     if without_picks is not None:
         alone = measures_of(without_picks)[name]
-        baseline = sample.estimate(alone)
-        gain = sample.difference(measures[name], alone, headroom[name])
+        baseline = samples[name].estimate(alone)
+        gain = samples[name].difference(measures[name], alone, headroom[name])
     return Validation(predictions, estimates, name, chance, baseline, gain)
 
 

@@ -208,6 +208,13 @@ class Settings:
     """More bands would match the covariates hardly any better."""
     noise_z_limit: float = 4.0
     """A sample's noise is measured on z-scores within this, or one rare variant would decide it."""
+    noisier_errors: float = 1.5
+    """A column gets a variance of its own if that is so many standard errors above the usual."""
+    contrary_share: float = 0.5
+    """And if the samples that go against its score have this share of the variance that they would
+    have with no effect. Then the noise is on both sides."""
+    checked_columns: int = 20
+    """The test for signal checks so many of the best columns for a variance of their own."""
     inference_ridge: float = 1.0
     """Just enough to keep the model finite where its picks separate the classes."""
     replicas: int = 4

@@ -16,6 +16,7 @@ from distsel.selection._scanner import Needs, Scanner
 from distsel.selection._settings import SETTINGS
 from distsel.selection.inference._discoveries import DiscoverySearch, DiscoveryState
 from distsel.selection.inference._null_model import NullModel
+from distsel.selection.inference._signal import count_vectors
 from distsel.selectors._any_model import AnyModelSelector
 
 
@@ -115,7 +116,9 @@ class FDRSelector(AnyModelSelector):
         training, codes = self._start_any(X, y, None, groups, strata)
         problem, seed = self._problem_to_test(training), draw_seed(self.random_state)
         n_outputs, most = problem.loss.n_outputs, min(self.max_features, self.n_features_in_)
-        n_vectors = n_outputs * (2 + SETTINGS.replicas + max(self.n_permutations, most))
+        n_vectors = n_outputs * max(
+            count_vectors(self.n_permutations, codes), count_vectors(most, None)
+        )
         with Job("discover", verbose=bool(self.verbose)) as job, single_threaded_blas():
             width = min(SETTINGS.alike_sample, self.n_features_in_)
             needs = Needs(1, n_vectors, most, _driver_bytes(training, n_vectors, width))

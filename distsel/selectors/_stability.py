@@ -21,7 +21,7 @@ from distsel.selection._settings import SETTINGS
 from distsel.selection._splits import half_samples
 from distsel.selection._stand_ins import find_neighbours
 from distsel.selection.inference._null_model import NullModel
-from distsel.selection.inference._signal import Survey, survey
+from distsel.selection.inference._signal import Survey, count_vectors, survey
 from distsel.selectors._any_model import AnyModelSelector
 from distsel.selectors._models import MODELS
 from distsel.selectors._ridged import RIDGE_CONSTRAINTS
@@ -166,7 +166,7 @@ class StabilitySelector(AnyModelSelector):
             largest = Goal(most, None, passes)
             search, n_queries = (
                 family.search(whole, largest, 0, seed),
-                self.n_permutations + 2 + SETTINGS.replicas,
+                count_vectors(self.n_permutations, codes),
             )
             scanner = self._scanner(
                 job, training, search, [training.weights], len(halves), n_queries

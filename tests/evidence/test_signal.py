@@ -12,6 +12,7 @@ HARD = [
     "fewer repeats of cases",
     "more repeats of cases",
     "outcome varies in a patient",
+    "drift in a patient",
     "noisier batch",
     "noisier cases, no batch given",
     "confounded age",
@@ -63,11 +64,31 @@ def test_covariates_that_leave_nothing_to_explain_give_no_signal():
     assert signal_test(X, X[:, 0] > 0, forced=0) == signal_test(X, 2 * X[:, 0], forced=0) == 1
 
 
-def test_a_single_group_and_groups_of_one_sample():
-    study = Design(60, 100).draw("numbers", 0, effect=0.4)
-    alone = signal_test(study.X, study.y)
-    assert signal_test(study.X, study.y, groups=np.arange(60)) == alone
-    assert signal_test(study.X, study.y, groups=np.zeros(60)) == pytest.approx(alone, abs=0.2)
+def test_groups_of_one_sample_change_nothing_and_one_group_shows_nothing():
+    study = Design(60, 100).draw("numbers", 0, effect=2)
+    assert (
+        signal_test(study.X, study.y, groups=np.arange(60)) == signal_test(study.X, study.y) == 0.01
+    )
+    assert signal_test(study.X, study.y, groups=np.zeros(60)) == 1
+
+
+def test_cells_of_one_sample_are_no_replicates_of_a_paired_study():
+    sample, results = np.arange(200) // 10, []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = 0.5 * rng.normal(size=(20, 200))[sample] + rng.normal(size=(200, 200))
+        results.append(FDRSelector().fit(X, sample % 2, groups=sample // 2))
+    assert np.mean([each.p_value_ for each in results]) > 0.25
+    assert sum(len(each.selected_) for each in results) <= 1
+
+
+def test_a_few_columns_that_are_noisier_in_the_cases_are_no_signal():
+    y, p_values = np.arange(200) < 30, []
+    for seed in range(40):
+        X = np.random.default_rng(seed).normal(size=(200, 200))
+        X[y, :20] *= 2
+        p_values.append(signal_test(X, y, n_permutations=19))
+    assert np.count_nonzero(np.less_equal(p_values, 0.05)) <= 5
 
 
 def test_both_selectors_report_this_test():

@@ -8,6 +8,8 @@ variance of x.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from distsel.selection._settings import SETTINGS
@@ -37,9 +39,35 @@ class Exchange:
     def shuffle(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return values[:, self.strata.permutation(rng)]
 
+    def shuffles(self) -> list[Callable[[np.ndarray, np.random.Generator], np.ndarray]]:
+        """The ways to draw residuals with no signal. Signal must stand out against each."""
+        return [self.shuffle]
+
+    def excess_variance(self, r: np.ndarray, x: np.ndarray, variance: float) -> float:
+        """How many times `variance` a score has, if this column is noisier where r is large.
+
+        That is Welch's correction. It applies only to noise in both directions: a rare variant or
+        a skewed column with a real effect is more variable in the cases too, but on one side.
+        """
+        terms, shares = r * x, r**2 / (r @ r)
+        errors = x - r * terms.sum() / (r @ r)
+        ratio = (r**2 @ errors**2) / max(variance * (errors @ errors) / (x @ x), 1e-300)
+        by_chance = np.sqrt(2 * ((shares - 1 / len(r)) ** 2).sum())
+        against = 2 * (terms[terms * terms.sum() < 0] ** 2).sum() / variance
+        is_noisier = ratio > 1 + SETTINGS.noisier_errors * by_chance
+        return float(ratio) if is_noisier and against > SETTINGS.contrary_share else 1.0
+
+    def most_significant(self, r: np.ndarray, x: np.ndarray) -> float:
+        """The largest χ² statistic that the independent samples or groups can bear out."""
+        return np.inf
+
 
 class GroupExchange(Exchange):
-    """Groups trade their means within their strata, and each shuffles its own deviations."""
+    """Groups trade their means within their strata, and each shuffles its own deviations.
+
+    That is wrong where a group's samples drift, or come in replicates. Flipping the sign of all
+    its deviations at once is right there, but wrong for rare cases. So both are done.
+    """
 
     def __init__(self, strata: Partition, groups: Partition, residuals: np.ndarray) -> None:
         self.strata, self._groups, sizes = strata, groups, groups.sizes
@@ -59,9 +87,29 @@ class GroupExchange(Exchange):
         return np.concatenate([between, np.maximum(groups.sums(values**2) - between, 0)], axis=-1)
 
     def shuffle(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        groups = self._groups
+        return self._traded(values, rng) + groups.centre(values)[:, groups.permutation(rng)]
+
+    def flip(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        signs = rng.choice([-1, 1], len(self._groups))[self._groups.codes]
+        return self._traded(values, rng) + signs * self._groups.centre(values)
+
+    def shuffles(self) -> list[Callable[[np.ndarray, np.random.Generator], np.ndarray]]:
+        return [self.shuffle, self.flip]
+
+    def excess_variance(self, r: np.ndarray, x: np.ndarray, variance: float) -> float:
+        """`flip` and `most_significant` allow for it."""
+        return 1.0
+
+    def most_significant(self, r: np.ndarray, x: np.ndarray) -> float:
+        """That of the t-test on each group's own score, whatever goes on within the groups."""
+        scores = self._groups.sums(r * x)
+        r2 = scores.sum() ** 2 / max(len(scores) * (scores @ scores), 1e-300)
+        return float(-max(len(scores) - 1.5, 0) * np.log1p(-min(r2, 1 - 1e-15)))
+
+    def _traded(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         groups, roots = self._groups, np.sqrt(self._groups.sizes)
-        means = super().shuffle(groups.means(values) * roots, rng) / roots
-        return means[:, groups.codes] + groups.centre(values)[:, groups.permutation(rng)]
+        return (super().shuffle(groups.means(values) * roots, rng) / roots)[:, groups.codes]
 
 
 def stratify(given: np.ndarray, covariates: np.ndarray, scores: np.ndarray) -> Partition:

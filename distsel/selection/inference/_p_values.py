@@ -2,9 +2,10 @@
 
 It is that of the column's correlation with the residuals, if the column's values were dealt out at
 random. That asks nothing of the outcome's model, so it serves every loss, and holds for a model
-that overfits. For a normal column it is the t-test. Two corrections make it hold for others:
+that overfits. For a normal column it is the t-test. Corrections make it hold for others:
 
 - The variance is summed over pools of cells, so that groups and noisy batches count in full.
+- A column that is noisier among the cases, or groups whose own scores disagree, count for less.
 - Rare or skewed values on both sides make large correlations far likelier than the t-test says.
   The statistic is scaled down to the likelihood ratio of the two sides' own distributions.
 """
@@ -37,16 +38,29 @@ def test_column(
     freedom : the degrees of freedom that the model leaves.
     noise : the variance of a typical column in each cell.
     """
-    # Of several outputs, take the combination that the column follows best.
-    r = (residuals @ x) @ residuals
-    variance = _variance(exchange.energy(r), exchange.energy(x), exchange, noise)
+    r, variance, excess = score_variance(x, residuals, exchange, noise)
     if variance <= 0:
         return 1.0, 0.0
-    shape = _tail_shape(x, r)
-    statistic = shape * float(t_test((r @ x) ** 2 / variance / len(x), freedom, len(residuals)))
+    shape, r2 = _tail_shape(x, r), (r @ x) ** 2 / variance / len(x)
+    plain, own = t_test(np.array([r2, r2 / excess]), freedom, len(residuals))
+    statistic = float(min(shape * plain, own, exchange.most_significant(r, x)))
     # Where a few samples decide, the distribution has steps, and only Chernoff's bound is safe.
     bound = (1 - shape) * np.exp(-statistic / 2)
     return float(max(chdtrc(len(residuals), statistic), bound, _LEAST_P)), statistic
+
+
+def score_variance(
+    x: np.ndarray, residuals: np.ndarray, exchange: Exchange, noise: np.ndarray
+) -> tuple[np.ndarray, float, float]:
+    """The combination of the outputs that a column follows best, and their score's variance.
+
+    The third result is how many times larger the column's own noise makes that variance.
+    """
+    r = (residuals @ x) @ residuals
+    if r @ r <= 1e-200:
+        return r, 0.0, 1.0
+    variance = _variance(exchange.energy(r), exchange.energy(x), exchange, noise)
+    return r, variance, exchange.excess_variance(r, x, variance)
 
 
 def _variance(r: np.ndarray, x: np.ndarray, exchange: Exchange, noise: np.ndarray) -> float:

@@ -13,11 +13,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from distsel.engine import Ranking
 from distsel.selection._queries import NO_COLUMNS, Query, linear_query, quality_unit
 from distsel.selection._scanner import Scanner
 from distsel.selection._settings import SETTINGS
 from distsel.selection.inference._candidates import Candidates
 from distsel.selection.inference._null_model import NullModel
+from distsel.selection.inference._p_values import score_variance
 from distsel.selection.inference._replicated import replicated_query
 
 SIGNIFICANT = 0.05
@@ -47,6 +49,11 @@ class Survey:
     noise: np.ndarray
 
 
+def count_vectors(n_permutations: int, groups: np.ndarray | None) -> int:
+    """The most vectors that `survey` sends for each output."""
+    return 2 + SETTINGS.replicas + n_permutations * (1 if groups is None else 2)
+
+
 def survey(
     null: NullModel, scanner: Scanner, n_permutations: int, seed: int, count: int = 0
 ) -> Survey:
@@ -58,9 +65,13 @@ def survey(
     probe = null.for_pass(rng.standard_normal((1, residuals.shape[1])))
     queries: list[Query] = [linear_query(probe, 0, 1, forced)]
     energies = []
-    for number in range(1 + n_permutations if len(residuals) else 0):
-        values = null.project(exchange.shuffle(residuals, rng)) if number else residuals
-        vectors, wanted = null.for_pass(values), 0 if number else count
+    shuffles = [each for each in exchange.shuffles() for _ in range(n_permutations)]
+    for shuffle in [None, *shuffles] if len(residuals) else []:
+        values = residuals if shuffle is None else null.project(shuffle(residuals, rng))
+        vectors, wanted = (
+            null.for_pass(values),
+            0 if shuffle else max(count, SETTINGS.checked_columns),
+        )
         queries.append(linear_query(vectors, wanted, max(wanted, 1), forced))
         energy = exchange.energy(values).sum(axis=0) / quality_unit(vectors)
         energies.append(energy.astype(np.float32))
@@ -75,13 +86,27 @@ def survey(
         return Survey(1.0, NO_COLUMNS, n_varying, sample, noise)
 
     replicated = rankings.pop().indices
-    best = np.array([ranking.scores.max(initial=0) for ranking in rankings])
+    best = np.array(
+        [
+            _best_score(rankings[0], null, scanner, noise),
+            *(each.scores.max(initial=0) for each in rankings[1:]),
+        ]
+    )
     best = best / np.maximum([energy @ noise for energy in energies], 1e-300)
-    p_value = float(np.mean(best >= best[0] * (1 - _TIE)))
+    beaten = (best[1:] >= best[0] * (1 - _TIE)).reshape(len(exchange.shuffles()), n_permutations)
+    p_value = float(1 + beaten.sum(axis=1).max()) / (1 + n_permutations)
     if test := Candidates(null, scanner.fetch(replicated), noise).model([]).best():
         bound = test.p_value * n_varying / SETTINGS.bonferroni_share
-        p_value = min(p_value, max(bound, 1 / len(best)))
+        p_value = min(p_value, max(bound, 1 / (1 + n_permutations)))
     return Survey(p_value, np.union1d(rankings[0].indices, replicated), n_varying, sample, noise)
+
+
+def _best_score(ranking: Ranking, null: NullModel, scanner: Scanner, noise: np.ndarray) -> float:
+    """The data's own, less what a column owes to its own noise, which no shuffle would show."""
+    best = ranking.take(ranking.best_positions(SETTINGS.checked_columns))
+    columns = null.adjust(null.z_scores(scanner.fetch(best.indices)))
+    excess = [score_variance(x, null.residuals, null.exchange, noise)[2] for x in columns]
+    return float((best.scores / excess).max(initial=0))
 
 
 def _noise(null: NullModel, scanner: Scanner, sample: np.ndarray) -> np.ndarray:
