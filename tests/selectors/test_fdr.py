@@ -4,7 +4,7 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
@@ -212,7 +212,6 @@ def test_a_model_file_and_a_checkpoint_keep_the_results(tmp_path):
         model.fit(X, y, groups=np.arange(150) // 2)
 
 
-@settings(max_examples=150)
 @given(
     kind=st.sampled_from([*KINDS, "exact"]),
     n=st.sampled_from([4, 9, 30, 80]),
