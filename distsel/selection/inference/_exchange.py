@@ -103,9 +103,13 @@ class GroupExchange(Exchange):
 
     def most_significant(self, r: np.ndarray, x: np.ndarray) -> float:
         """That of the t-test on each group's own score, whatever goes on within the groups."""
-        scores = self._groups.sums(r * x)
-        r2 = scores.sum() ** 2 / max(len(scores) * (scores @ scores), 1e-300)
-        return float(-max(len(scores) - 1.5, 0) * np.log1p(-min(r2, 1 - 1e-15)))
+        scores, shares = self._groups.sums(np.array([r * x, x**2 / (x @ x)]))
+        # Under a real effect, each group scores by its share of the column's sum of squares.
+        errors, count = scores - shares * scores.sum(), len(scores)
+        variance = max((errors**2 / np.maximum(1 - shares, 1e-9)).sum(), 1e-100)
+        return float(
+            max(count - 1.5, 0) * np.log1p(scores.sum() ** 2 / variance / max(count - 1, 1))
+        )
 
     def _traded(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         groups, roots = self._groups, np.sqrt(self._groups.sizes)
