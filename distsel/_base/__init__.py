@@ -8,7 +8,7 @@ from distsel._base._estimator import (
 )
 from distsel._base._recording import record_data, recorded
 from distsel._base._rounds import RoundState, draw_seed, run_rounds
-from distsel._base._scale import ScaleWarning, off_scale
+from distsel._base._scale import ScaleWarning, find_quartiles, find_score_range
 from distsel._base._selector import ColumnSelectorMixin
 from distsel._base._training import Training
 from distsel._base.outcomes import Classes, Numbers, Outcome, Survival
@@ -27,7 +27,8 @@ __all__ = [
     "Training",
     "check_sample_orders",
     "draw_seed",
-    "off_scale",
+    "find_quartiles",
+    "find_score_range",
     "record_data",
     "recorded",
     "run_rounds",

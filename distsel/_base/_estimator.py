@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base._recording import record_data
-from distsel._base._scale import doubt_about_scale
+from distsel._base._scale import TrainingScale
 from distsel._base._sklearn import check_parameters
 from distsel._base._training import Training, read_training
 from distsel._base.outcomes import Classes, Outcome
@@ -130,12 +130,18 @@ class MatrixEstimator(BaseEstimator):
         """The training means and deviations of the columns that the model reads, if it has them."""
         return getattr(self, "training_moments_", None)
 
-    def _doubt_about_scale(self, block: Block, columns: np.ndarray) -> str | None:
-        """Why a block of all the `columns` that the model reads seems to be on another scale."""
+    def _training_scale(self) -> TrainingScale | None:
         if (moments := self._training_moments()) is None:
             return None
+        extents = (getattr(self, name, None) for name in ("training_quartiles_", "score_range_"))
+        return TrainingScale(*moments, *extents)
+
+    def _doubt_about_scale(self, block: Block, columns: np.ndarray, scores: Any) -> str | None:
+        """Why a block of all the `columns` that the model reads seems to be on another scale."""
+        if (scale := self._training_scale()) is None:
+            return None
         names = getattr(self, "feature_names_in_", None)
-        return doubt_about_scale(block, *moments, columns if names is None else names[columns])
+        return scale.doubt(block, scores, columns if names is None else names[columns])
 
     def _read_columns(self, X: Any, columns: np.ndarray) -> Block:
         """A few columns of the training data, read from `X`."""

@@ -2,60 +2,133 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from distsel._messages import some
 from distsel.data import Block
 
-# All limits are in standard deviations of the training data. They are wide, since a cohort may
+# These limits are in standard deviations of the training data. They are wide, since a cohort may
 # rightly hold one class only. At most a sixteenth of the training rows lie beyond _FAR.
 _FAR, _ABSURD = 4.0, 100.0
 _NARROWEST, _WIDEST = 1 / 10, 8.0
+# How far a score may lie beyond those of training, as a share of their range.
+_OVERSHOOT = 0.25
 _FEWEST_FOR_SPREAD = 10
 _MOST_TO_CHECK = 200
+_TILE_CELLS = 2**20
 
 
 class ScaleWarning(UserWarning):
     """New data seems to be on another scale than the model's training data."""
 
 
-def off_scale(values: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """Which columns are on another scale. A few may stray by chance, so one counts only if most do.
+@dataclass(frozen=True)
+class TrainingScale:
+    """What a model's columns and scores were like in training.
 
-    `mean` and `scale` are those of the training data. Missing cells are NaN.
+    Attributes
+    ----------
+    quartiles : five rows, from each column's minimum to its maximum. Older models have none.
+    score_range : two rows, with each output's lowest and highest score, if they are known.
     """
-    with np.errstate(over="ignore"):
-        z = (values - mean) / np.where(scale > 0, scale, np.nan)
-    known = z == z
-    counts = known.sum(axis=0)
-    n = np.maximum(counts, 1)
-    # A lone sample strays further than a cohort.
-    far = 2 * (abs(z) > _FAR + 3 / np.sqrt(n)).sum(axis=0) > n
-    absurd = (2 * (abs(z) > _ABSURD).sum(axis=0) > n) & (counts >= _FEWEST_FOR_SPREAD)
-    z = np.where(known, z.clip(-1e100, 1e100), 0)
-    spread = np.sqrt((known * (z - z.sum(axis=0) / n) ** 2).sum(axis=0) / n)
-    # A rare feature is often constant in a new cohort.
-    stretched = (spread > _WIDEST) | ((spread < _NARROWEST) & (spread > 1e-12))
-    off = far | (stretched & (counts >= _FEWEST_FOR_SPREAD))
-    return off if 2 * off.sum() > np.count_nonzero(counts) else absurd
+
+    mean: np.ndarray
+    scale: np.ndarray
+    quartiles: np.ndarray | None = None
+    score_range: np.ndarray | None = None
+
+    def strays(self, values: np.ndarray) -> np.ndarray:
+        """Which columns are far away, or much wider or narrower. Missing cells are NaN."""
+        z, is_new = self._z_scores(values), self._is_new(values)
+        known = z == z
+        n = np.maximum(known.sum(axis=0), 1)
+        # A lone sample strays further than a cohort.
+        far = 2 * (is_new & (abs(z) > _FAR + 3 / np.sqrt(n))).sum(axis=0) > n
+        z = np.where(known, z.clip(-1e100, 1e100), 0)
+        spread = np.sqrt((known * (z - z.sum(axis=0) / n) ** 2).sum(axis=0) / n)
+        wide = (spread > _WIDEST) & (5 * is_new.sum(axis=0) > n)
+        # A rare feature is often constant in a new cohort.
+        narrow = (spread < _NARROWEST) & (spread > 1e-12)
+        if self.quartiles is not None:
+            # One class alone may be narrow too, but it lies where many training values did.
+            inner = self.quartiles[1:-1]
+            lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+            narrow &= ~((lowest <= inner) & (inner <= highest)).any(axis=0)
+        return far | ((wide | narrow) & (n >= _FEWEST_FOR_SPREAD))
+
+    def doubt(self, block: Block, scores: np.ndarray | None, names: np.ndarray) -> str | None:
+        """Why a block of the columns, with the model's `scores`, seems to be on another scale."""
+        if 0 in block.shape:
+            return None
+        # An even sample of the cells tells as much as all of them.
+        rows, columns = (slice(None, None, -(-length // _MOST_TO_CHECK)) for length in block.shape)
+        values, part = block.part(rows, columns).to_float(), self._of_columns(columns)
+        is_new, z = part._is_new(values), np.nan_to_num(abs(part._z_scores(values)), posinf=1e100)
+        counts = (values == values).sum(axis=0) * (part.scale > 0)
+        # A few columns may stray by chance, so they count only if most do, or the score does.
+        if 2 * (off := part.strays(values)).sum() <= np.count_nonzero(counts):
+            off = 2 * (is_new & (z > _ABSURD)).sum(axis=0) > counts
+            off &= counts >= _FEWEST_FOR_SPREAD
+        if off.any():
+            j = int(off.argmax())
+        elif scores is not None and self._overshoot(scores[rows], is_new.any(axis=1)):
+            j = int((z * is_new).sum(axis=0).argmax())
+        else:
+            return None
+        with np.errstate(over="ignore"):
+            here = f"{np.nanmean(values[:, j]):.3g} ± {np.nanstd(values[:, j]):.3g}"
+        return (
+            "The data seems to be on another scale than the model's training data. The feature"
+            f" {some([names[columns][j]])}, for one, is {here} here, and was {part.mean[j]:.3g} ±"
+            f" {part.scale[j]:.3g}. Prepare the data as in training, with the same units and"
+            " logarithms."
+        )
+
+    def _overshoot(self, scores: np.ndarray, has_new_value: np.ndarray) -> bool:
+        """Whether new values take most samples' scores far beyond all those of training."""
+        if self.score_range is None:
+            return False
+        (lowest, highest), n = self.score_range, len(scores)
+        margin, scores = (_OVERSHOOT + 3 / n) * (highest - lowest), scores.reshape(n, -1)
+        beyond = (margin > 0) & ((scores < lowest - margin) | (scores > highest + margin))
+        return bool(2 * (beyond.any(axis=1) & has_new_value).sum() > n)
+
+    def _z_scores(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return (values - self.mean) / np.where(self.scale > 0, self.scale, np.nan)
+
+    def _is_new(self, values: np.ndarray) -> np.ndarray:
+        """Which cells lie outside what training saw."""
+        lowest, highest = (self.mean,) * 2 if self.quartiles is None else self.quartiles[[0, -1]]
+        # Training may have had nobody with two copies of a rare allele.
+        is_call = np.isin(values, (0, 1, 2)) & (self.mean >= 0) & (self.mean <= 2)
+        # Training may have rounded its values to float32.
+        slack = 1e-3 * self.scale
+        is_outside = (values < lowest - slack) | (values > highest + slack)
+        return is_outside & ~is_call & (self.scale > 0)
+
+    def _of_columns(self, columns: slice) -> TrainingScale:
+        quartiles = None if self.quartiles is None else self.quartiles[:, columns]
+        return replace(
+            self, mean=self.mean[columns], scale=self.scale[columns], quartiles=quartiles
+        )
 
 
-def doubt_about_scale(
-    block: Block, mean: np.ndarray, scale: np.ndarray, names: np.ndarray
-) -> str | None:
-    """If an even sample of a block's cells is `off_scale`, that in words."""
-    if 0 in block.shape:
-        return None
-    rows, columns = (slice(None, None, -(-length // _MOST_TO_CHECK)) for length in block.shape)
-    values = block.part(rows, columns).to_float()
-    if not (off := off_scale(values, mean[columns], scale[columns])).any():
-        return None
-    j = int(off.argmax())
-    with np.errstate(over="ignore"):
-        here = f"{np.nanmean(values[:, j]):.3g} ± {np.nanstd(values[:, j]):.3g}"
-    return (
-        "The data seems to be on another scale than the model's training data. The feature"
-        f" {some([names[columns][j]])}, for one, is {here} here, and was {mean[columns][j]:.3g} ±"
-        f" {scale[columns][j]:.3g}. Prepare the data as in training, with the same units and"
-        " logarithms."
-    )
+def find_quartiles(read: Callable[[slice], np.ndarray], n_rows: int, width: int) -> np.ndarray:
+    """The `TrainingScale.quartiles` of the columns that `read` gives, a few at a time."""
+    quartiles, step = np.empty((5, width)), _TILE_CELLS // n_rows + 1
+    for start in range(0, width, step):
+        # NaN is sorted last.
+        values = np.sort(read(tile := slice(start, start + step)), axis=0)
+        last = np.maximum((values == values).sum(axis=0) - 1, 0)
+        quartiles[:, tile] = np.take_along_axis(values, np.arange(5)[:, None] * last // 4, axis=0)
+    return quartiles
+
+
+def find_score_range(scores: np.ndarray) -> np.ndarray:
+    """The `TrainingScale.score_range` of scores with a row for each sample."""
+    scores = scores.reshape(len(scores), -1)
+    return np.array([scores.min(axis=0), scores.max(axis=0)])

@@ -44,7 +44,9 @@ Strata = Annotated[
 
 Positive = Annotated[
     str | None,
-    typer.Option(metavar="CLASS", help="Which of two classes the weights and scores point to."),
+    typer.Option(
+        metavar="CLASS", help="Which of two classes the odds, scores and weights point to."
+    ),
 ]
 
 Specificity = Annotated[

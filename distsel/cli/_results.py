@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from distsel.cli._destination import MODEL_FILE
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 _NAMES_IN_A_CELL = 3
 # A terminal is too narrow for these.
-_ONLY_IN_FILES = ("marks", "odds_ratio", "hazard_ratio", "effect", "per", "pooled_stability")
+_ONLY_IN_FILES = ("weight_for", "marks", "odds_ratio", "odds_of", "hazard_ratio", "effect", "per")
 _JSON_NAMES = {"feature": "features", "column": "indices", "weight": "weights"}
 _JSON_NAMES |= {name: f"{name}s" for name in ("direction", "odds_ratio", "hazard_ratio", "effect")}
 _JSON_NAMES |= {name: f"{name}s" for name in ("p_value", "q_value", "credible_set")}
@@ -32,14 +33,15 @@ def say_findings(analysis: Analysis) -> None:
     if analysis.performance:
         say_performance(analysis.performance, "Cross-validated")
     if analysis.verdict:
-        test = f" (test for any signal: p = {analysis.p_value:.2g})" if analysis.p_value else ""
+        test = f" (test for any signal: {analysis.describe_p_value()})" if analysis.p_value else ""
         say(f"{analysis.headline()}{test}.")
     for caution in analysis.cautions():
         say(caution)
 
 
 def print_features(analysis: Analysis) -> None:
-    left_out = (*_ONLY_IN_FILES, "stable_with", *["stand_ins"] * bool(analysis.discoveries))
+    left_out = [*_ONLY_IN_FILES, "pooled_stability", "stable_with"]
+    left_out += ["stand_ins"] * bool(analysis.discoveries)
     print_table(*_features_table(analysis.picks(), left_out, _NAMES_IN_A_CELL))
 
 
@@ -65,7 +67,7 @@ def write_results(
 
 
 def _features_table(
-    picks: list[dict[str, Any]], left_out: tuple[str, ...] = (), most: int | None = None
+    picks: list[dict[str, Any]], left_out: Collection[str] = (), most: int | None = None
 ) -> tuple[list[str], Any]:
     def cell(name: str, value: Any) -> Any:
         if name == "stand_ins":
@@ -101,7 +103,9 @@ def analysis_as_json(analysis: Analysis) -> dict[str, Any]:
     selector, picks = analysis.selector, analysis.picks()[len(analysis.covariates) :]
     empty = ["feature", "column", "weight"]
     empty += ["p_value", "q_value", "credible_set"] * (analysis.discoveries is not None)
-    fields = [field for field in (picks[0] if picks else empty) if field != "rank"]
+    # Without picks, the covariates' rows tell which lists a script may look for.
+    fields = dict.fromkeys([*next(iter(analysis.features), ()), *([] if picks else empty)])
+    fields.pop("rank", None)
     result = {_JSON_NAMES.get(field, field): [pick[field] for pick in picks] for field in fields}
     accuracy, classes = analysis.accuracy, getattr(selector, "classes_", None)
     optional = {

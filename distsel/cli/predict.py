@@ -101,6 +101,9 @@ def predict(
     estimator = _load(model, storage)
     kind = outcome_kind(estimator)
     _check_options(estimator, kind, positive, specificity, times, strata)
+    cautions = _cautions(estimator)
+    for caution in cautions:
+        say(caution)
     more = {"features": used_feature_names(estimator), "groups": groups, "strata": strata}
     dataset, levels = reader.read(data, kind, **more), getattr(estimator, "covariate_levels_", {})
     dataset, tables = reader.add_covariates(dataset, covariates or [], levels=levels, **more)
@@ -112,6 +115,8 @@ def predict(
 
     ids, labels = sample_names(dataset.matrix), dataset.matrix.labels
     result = {"samples": ids, **answers.fields, **cohort.changes}
+    if verdict := getattr(estimator, "verdict_", None):
+        result["verdict"] = verdict
     if kind == "classes" and labels is not None:
         result |= _count_right(result["predictions"], labels, estimator.classes_)
     if performance is not None:
@@ -124,7 +129,7 @@ def predict(
         if report is not None and performance is not None:
             about = {"Model": shown(model), "Data": ", ".join(map(shown, data))}
             about["Notes"] = " ".join([*dataset.notes, *cohort.notes])
-            page = render_validation(performance, about, command_line())
+            page = render_validation(performance, about, command_line(), cautions)
             write_text(drafts.enter_context(stage(report)), page, storage)
     if as_json:
         print_json(result)
@@ -143,6 +148,18 @@ def _load(path: str, storage_options: Any) -> Any:
             f"The model, of type {type(estimator).__name__}, lists features and cannot predict."
         )
     return estimator
+
+
+def _cautions(estimator: Any) -> list[str]:
+    """What `select` said against the model. Whoever gets the file may not have seen its report."""
+    if (verdict := getattr(estimator, "verdict_", "signal")) == "signal":
+        return []
+    if getattr(estimator, "n_features_", None) == 0:
+        return ["The model has only covariates, since no feature clearly added to them."]
+    beside = " beside the covariates" * hasattr(estimator, "baseline_model_")
+    return [
+        f"The model was saved under the verdict {verdict!r}. Its features{beside} may be noise."
+    ]
 
 
 def _check_options(

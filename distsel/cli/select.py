@@ -70,7 +70,8 @@ def select(
     max_features: Annotated[
         int | None,
         typer.Option(
-            min=1, help="The most to consider, without -k: 50, or up to 100 for a number."
+            min=1,
+            help="The most to consider, without -k: 50, up to 100 for a number, or 200 with --fdr.",
         ),
     ] = None,
     folds: Annotated[

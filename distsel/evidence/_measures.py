@@ -46,9 +46,7 @@ def measures_of(predictions: Predictions) -> dict[str, Measure]:
     if scores.shape[1] == 1:
         curves = [(members[-1], scores[:, 0])]
     else:
-        # One class's raw scores need not be comparable between samples, but its probabilities are.
-        ranked = scores if predictions.probabilities is None else predictions.probabilities
-        curves = list(zip(members, ranked.T[present], strict=True))
+        curves = list(zip(members, predictions.class_scores.T[present], strict=True))
     areas = [partial(_auc, own, np.unique(each, return_inverse=True)[1]) for own, each in curves]
     return {
         "balanced_accuracy": Measure(

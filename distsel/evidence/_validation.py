@@ -15,6 +15,7 @@ from distsel.evidence._intervals import Estimate, Sample
 from distsel.evidence._measures import measures_of
 from distsel.selection._predictions import Predictions
 from distsel.selection._splits import group_codes
+from distsel.selectors._forward import ForwardSelector
 from distsel.selectors._logistic import BaseLogisticSelector
 from distsel.selectors._survival import with_strata
 
@@ -107,7 +108,10 @@ def validate_cohort(
     predictions = Predictions.of(model, X, outcome, rows)
     codes = group_codes(groups, cohort)
     sample = Sample(np.ones(len(rows)), rows, rows if codes is None else codes)
-    return _validation(model, predictions, sample)
+    alone = model._without_picks() if isinstance(model, ForwardSelector) else None
+    return _validation(
+        model, predictions, sample, alone and Predictions.of(alone, X, outcome, rows)
+    )
 
 
 def _validation(

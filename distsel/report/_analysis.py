@@ -42,9 +42,11 @@ def analyze(
         That is the SVM for classes, but logistic for genotypes or with `fdr`; linear for numbers
         with decimals; and Cox for survival. Over 20 distinct whole numbers are an error.
     fdr : in place of `n_features`, choose those that are real at this false discovery rate.
+        Its search stops at `max_features`.
     groups : samples with the same value are kept together in folds and resamples.
     strata : for Cox, samples with the same value share a baseline hazard.
-    positive : which of two classes the weights point to. By default the second.
+    positive : which of two classes odds, sensitivity and weights are for. By default the second,
+        but for odds and sensitivity the first if only the second is named like a control.
     specificity : that at which the positive class's sensitivity is given. By default 0.9.
     thorough : also find the accuracy of a given number of features, the effects, the stability
         and the stand-ins, and give an SVM probabilities.
@@ -59,7 +61,7 @@ def analyze(
     if positive is not None or specificity is not None:
         classes = np.unique(study.labels)
         code = positive_class(classes, classes[-1] if positive is None else positive)
-        positive = classes.tolist()[code]
+        positive = None if positive is None else classes.tolist()[code]
     n_units = study.count_scarcest()
     is_resampled = thorough and n_units > 1
     if model == "svm" and is_resampled:
@@ -67,7 +69,8 @@ def analyze(
 
     selector = discoveries = validation = None
     if fdr is not None:
-        discoveries = study.fit(FDRSelector(fdr, model=model), "discoveries")
+        most = {"max_features": max_features} if max_features else {}
+        discoveries = study.fit(FDRSelector(fdr, model=model, **most), "discoveries")
         n_features = len(discoveries.selected_) - len(study.forced)
         selector = study.refit(discoveries) if n_features else discoveries
     elif n_features is not None:
@@ -84,6 +87,8 @@ def analyze(
         held_out = evidence.validate(validation, largest=bool(n_features))
         analysis.performance = Performance(held_out, analysis.positive, specificity or SPECIFICITY)
     _check_features(analysis, study, thorough, is_resampled)
+    if analysis.verdict:
+        analysis.selector.verdict_ = analysis.verdict
     return analysis
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from distsel._base import off_scale
+from distsel._base import ScaleWarning, find_quartiles, find_score_range
 from distsel.data import ArraySource, Block, FeatureMatrix, InMemory, Joined, as_block, as_matrix
 from distsel.engine import fetch_columns
 from distsel.model_files import used_columns
@@ -52,34 +53,41 @@ def standardize_cohort(model: Any, X: Any, keep: Collection[str] = ()) -> Featur
     This is right only if the cohort has about the same mix of outcomes as the training data.
     The features named in `keep`, such as covariates, change only if they are on another scale.
     """
-    if (moments := model._training_moments()) is None:
+    if (training := model._training_scale()) is None:
         raise ValueError("The model does not record the scale of its training data.")
     matrix, found = model._find_columns(X, columns := model_columns(model))
     if len(matrix) < _FEWEST_TO_STANDARDIZE:
         raise ValueError(f"A cohort needs {_FEWEST_TO_STANDARDIZE} samples to be standardised.")
     block = fetch_block(matrix, found)
-    values, own, (mean, scale) = block.to_float(), block.summarize()[0], moments
-    moved = mean + scale * (values - own.mean) / np.where(own.std > 0, own.std, np.inf)
+    values, own = block.to_float(), block.summarize()[0]
+    z = (values - own.mean) / np.where(own.std > 0, own.std, np.inf)
+    moved = training.mean + training.scale * z
     if not hasattr(model, "feature_names_in_"):
         return only_columns(matrix, found, moved)
-    is_kept = np.isin(model.feature_names_in_[columns], list(keep)) & ~off_scale(values, *moments)
+    is_kept = np.isin(model.feature_names_in_[columns], list(keep)) & ~training.strays(values)
     return _named(model, columns, ArraySource(np.where(is_kept, values, moved)), matrix)
 
 
 def doubt_about_scale(model: Any, X: Any) -> str | None:
     """Why `X` seems to be on another scale than the training data, if it does."""
-    if model._training_moments() is None:
+    if (training := model._training_scale()) is None:
         return None
-    columns = model_columns(model)
-    return model._doubt_about_scale(model._read_columns(X, columns), columns)
+    columns, scores = model_columns(model), None
+    if training.score_range is not None:
+        with warnings.catch_warnings(action="ignore", category=ScaleWarning):
+            scores = getattr(model, "decision_function", model.predict)(X)
+    return model._doubt_about_scale(model._read_columns(X, columns), columns, scores)
 
 
 def record_scale(model: Any, matrix: FeatureMatrix) -> None:
     """Give a fitted model the scale of its training data, unless that takes a long pass."""
     columns = model_columns(model)
     if 0 < len(matrix) * len(columns) <= _MOST_CELLS_TO_HOLD:
-        statistics, _ = fetch_block(matrix, columns).summarize()
+        block = fetch_block(matrix, columns)
+        statistics, _ = block.summarize()
         model.training_moments_ = statistics.mean, statistics.std
+        model.training_quartiles_ = find_quartiles(block.to_float, *block.shape)
+        model.score_range_ = find_score_range(model.decision_function(matrix))
 
 
 def fetch_block(matrix: FeatureMatrix, columns: np.ndarray) -> Block:

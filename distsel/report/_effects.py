@@ -13,9 +13,10 @@ import numpy as np
 from distsel._base._training import read_training
 from distsel.data import Block, FeatureMatrix
 from distsel.report._cohort import fetch_block
-from distsel.report._models import name_class
+from distsel.report._models import name_class, weighted_class
 from distsel.report._study import Study
 from distsel.selection._linear_model import fit_path
+from distsel.selection._problem import Problem
 from distsel.selection._solver import EXACT
 from distsel.selectors import selector_classes
 from distsel.selectors._survival import with_strata
@@ -42,21 +43,25 @@ def describe_effects(
     if hasattr(selector, "weights_"):
         weights = selector.model_.weights[:, order]
 
-    rows = []
+    rows, weighted = [], weighted_class(selector)
     for place, column in enumerate(columns):
         # With many classes, a feature is described for the one that it marks.
         output = int(abs(links[:, place]).argmax())
         weight = None if weights is None else float(weights[output, place])
         row: dict[str, Any] = {}
         if weight is not None:
-            row["weight"] = -weight if positive == 0 else weight
+            row["weight"] = -weight if weighted == 0 else weight
+            if classes is not None:
+                row["weight_for"] = classes.tolist()[output if positive is None else weighted]
         row |= _direction(selector, model, output, links[output, place] / errors[output], weight)
         if with_sizes and weight is not None:
-            target = None if classes is None else classes[output if positive is None else positive]
+            code = output if positive is None else positive
+            target = None if classes is None else classes.tolist()[code]
             step, per = _step(block.to_float(np.array([place])), study.matrix, column)
             change = step * _plain_slope(block, place, study, target)
             ratio = np.exp(min(change, 100)).clip(*_RATIOS)
-            row |= {EFFECTS[model]: float(change if model == "linear" else ratio), "per": per}
+            row |= {EFFECTS[model]: float(change if model == "linear" else ratio)}
+            row |= ({} if classes is None else {"odds_of": target}) | {"per": per}
         rows.append(row)
     return rows
 
@@ -70,12 +75,8 @@ def _links(block: Block, study: Study, classes: Any) -> tuple[np.ndarray, np.nda
         # Each class against the average class, so that a large one does not hide the others.
         contrasts = (shares - shares.mean(axis=0))[1 if len(classes) == 2 else 0 :]
     elif study.model == "cox":
-        strata, contrasts = (
-            study.groupings.get("strata", np.zeros(len(labels))),
-            np.empty((1, len(labels))),
-        )
-        for rows in (strata == stratum for stratum in set(strata.tolist())):
-            contrasts[0, rows] = _martingale_residuals(labels[rows])
+        # The residuals with no feature: each sample's events, less those expected in its time.
+        contrasts = _problem(study, None).loss.at_zero.residuals
     else:
         contrasts = (labels - labels.mean()).astype(float)[None]
     statistics, _ = block.summarize()
@@ -89,13 +90,6 @@ def _links(block: Block, study: Study, classes: Any) -> tuple[np.ndarray, np.nda
     # One at a time, since sparse picks may be too many to hold as floats.
     picks = (rest @ z_scores(slice(j, j + 1)) for j in range(n_forced, block.shape[1]))
     return np.hstack([contrasts @ covariates, *picks]), np.linalg.norm(contrasts, axis=1)
-
-
-def _martingale_residuals(labels: np.ndarray) -> np.ndarray:
-    """Each sample's events, less those expected in its time without any feature."""
-    _, places, counts = np.unique(labels["time"], return_inverse=True, return_counts=True)
-    hazards = np.bincount(places, labels["event"]) / np.cumsum(counts[::-1])[::-1]
-    return labels["event"] - np.cumsum(hazards)[places]
 
 
 def _direction(
@@ -124,16 +118,19 @@ def _plain_slope(block: Block, place: int, study: Study, target: Any) -> float:
 
     For classes, it is the change in the log odds of the class `target`.
     """
+    problem = _problem(study, target)
+    used = np.union1d(problem.forced, [place])
+    (fitted,) = fit_path(problem, block.columns(used, used), [len(used)], EXACT)
+    return float(fitted.slopes[0, used.searchsorted(place)])
+
+
+def _problem(study: Study, target: Any) -> Problem:
+    """The plain model's, for a block that begins with the covariates."""
     selector = selector_classes("logistic" if study.model == "svm" else study.model)[0](ridge=0)
     y = study.labels if target is None else study.labels == target
     training: Any = read_training(study.matrix, y, None, selector._outcome_type(y))
     training, _ = with_strata(training, study.groupings.get("strata"))
-    forced = np.arange(len(study.forced))
-    used = np.union1d(forced, [place])
-    (fitted,) = fit_path(
-        selector._family().problem(training, forced), block.columns(used, used), [len(used)], EXACT
-    )
-    return float(fitted.slopes[0, used.searchsorted(place)])
+    return selector._family().problem(training, np.arange(len(study.forced)))
 
 
 def _step(values: np.ndarray, matrix: FeatureMatrix, column: int) -> tuple[float, str]:

@@ -29,7 +29,9 @@ def feature_rows(analysis: Analysis, study: Study, thorough: bool) -> list[dict[
     if analysis.discoveries is not None:
         parts.append([_significance(analysis.discoveries, matrix, column) for column in columns])
     if analysis.stability is not None:
-        parts.append(_stabilities(analysis.stability, matrix, columns))
+        votes = _stabilities(analysis.stability, matrix, columns)
+        # A covariate is in every half's model because it is forced, which is no evidence.
+        parts.append([dict.fromkeys(row) for row in votes[:n_forced]] + votes[n_forced:])
     if (table := analysis.stand_ins) is not None:
         own = (table[table.feature_index == column] for column in columns)
         parts.append(

@@ -30,7 +30,7 @@ def performance_figures(performance: Performance) -> Figures:
         return {"Predicted against observed": plot}
     if not performance.classes:
         labels = survival_labels(outcome.event, outcome.time)
-        ranks = _ranks_within(predictions.folds, predictions.scores)
+        ranks = _ranks_within(predictions.scores, predictions.folds, outcome.strata)
         return {"Survival by predicted risk": partial(plotting.plot_survival, labels, ranks)}
     roc = partial(plotting.plot_roc, outcome.classes[outcome.codes], performance.class_scores())
     figures: Figures = {
@@ -41,14 +41,12 @@ def performance_figures(performance: Performance) -> Figures:
     return figures
 
 
-def _ranks_within(folds: np.ndarray, risks: np.ndarray) -> np.ndarray:
-    """Each fold has a model of its own, whose risks cannot be compared with another's."""
-    from scipy.stats import rankdata
+def _ranks_within(risks: np.ndarray, folds: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Risks compare only within a fold, which has one model, and a stratum, with one baseline."""
+    import pandas as pd
 
-    ranks = np.empty(len(risks))
-    for rows in (folds == fold for fold in np.unique(folds)):
-        ranks[rows] = (rankdata(risks[rows]) - 0.5) / rows.sum()
-    return ranks
+    peers = pd.Series(risks).groupby([folds, strata])
+    return ((peers.rank() - 0.5) / peers.transform("size")).to_numpy()
 
 
 def selection_figures(analysis: Analysis) -> Figures:

@@ -10,8 +10,9 @@ import numpy as np
 
 from distsel import evidence
 from distsel.report._effects import EFFECTS
-from distsel.report._models import positive_class
+from distsel.report._models import positive_class, weighted_class
 from distsel.report._performance import Accuracy, Performance
+from distsel.selectors import FDRSelector
 
 _MODEL_NAMES = {
     "svm": "a support vector machine",
@@ -57,7 +58,7 @@ class Analysis:
 
     @property
     def positive(self) -> int | None:
-        """The position of the class that the weights point to, if there are two."""
+        """The position of the class that odds and sensitivity are for, if there are two."""
         classes = getattr(self.selector, "classes_", np.empty(0))
         return positive_class(classes, getattr(self.selector, "positive_class_", None))
 
@@ -65,12 +66,13 @@ class Analysis:
     def verdict(self) -> str | None:
         """ "signal", "no signal" or "inconclusive". None if nothing was tested."""
         p_value, gain = self.p_value, self.performance.validation.gain if self.performance else None
+        is_linked = evidence.verdict(p_value, None) == "signal"
         # The test sees only linear links, so it cannot speak against a curved one.
-        if (
-            getattr(self.selector, "kernel", None) == "rbf"
-            and evidence.verdict(p_value, None) != "signal"
-        ):
+        if getattr(self.selector, "kernel", None) == "rbf" and not is_linked:
             p_value = None
+        # A rate asks what is real. A rare variant may be so, and yet hardly help to predict.
+        if self.discoveries is not None and is_linked:
+            gain = None
         return evidence.verdict(p_value, gain)
 
     @property
@@ -93,7 +95,7 @@ class Analysis:
         """
         rows = [dict(row) for row in self.features]
         for row in rows[len(self.covariates) :] if self.verdict == "no signal" else ():
-            blank = dict.fromkeys(("direction", "marks", "per", "stable_with"), "")
+            blank = dict.fromkeys(("direction", "marks", "odds_of", "per", "stable_with"), "")
             unfounded = blank | {EFFECTS[self.model]: None, "stable": False}
             row |= {name: value for name, value in unfounded.items() if name in row}
         return rows
@@ -102,46 +104,61 @@ class Analysis:
         """The model, and what the sign of a weight means."""
         words = f"The model is {_MODEL_NAMES[self.model]}."
         target = {"linear": "a higher number", "cox": "a higher risk"}.get(self.model)
-        if self.positive is not None:
-            target = repr(str(self.selector.classes_[self.positive]))
+        if (code := weighted_class(self.selector)) is not None:
+            target = repr(str(self.selector.classes_[code]))
         has_sign = target and hasattr(self.selector, "weights_")
         return f"{words} A positive weight points to {target}." if has_sign else words
+
+    def describe_p_value(self) -> str:
+        """Shuffles cannot show a p-value below that of the data alone among them."""
+        assert self.p_value is not None
+        is_floor = self.p_value <= 1 / (1 + FDRSelector().n_permutations) + 1e-12
+        return f"p {'≤' if is_floor else '='} {self.p_value:.2g}"
 
     def headline(self) -> str:
         """The verdict, in a sentence."""
         beyond = " beyond the covariates" * bool(self.covariates)
         width = self.selector.n_features_in_ - len(self.covariates)
         chosen = f"{self.n_picks:,} of {width:,} features"
+        unmet = "they do as well alone" if self.covariates else "no feature was chosen"
         if self.discoveries is not None:
             rate = f"a false discovery rate of {100 * self.discoveries.fdr:g}%"
-            chosen += f", at {rate}"
-            if self.verdict == "signal" and not self.n_picks:
-                return f"There is a signal{beyond}, but no feature passes {rate}"
+            chosen, unmet = f"{chosen}, at {rate}", f"no feature passes {rate}"
+        if self.verdict == "signal" and not self.n_picks:
+            return f"There is a signal{beyond}, but {unmet}"
+        at_rate = f", and {unmet}" * (self.discoveries is not None and not self.n_picks)
         return {
             "signal": f"There is a signal{beyond}: {chosen}",
-            "inconclusive": f"Inconclusive: the evidence for a signal{beyond} is mixed",
+            "inconclusive": f"Inconclusive: the evidence for a signal{beyond} is mixed{at_rate}",
             "no signal": f"No signal was found{beyond}",
             None: f"Not tested: {chosen}",
         }[self.verdict]
 
     def cautions(self) -> list[str]:
         """What a reader should know before acting on the features."""
-        cautions = []
+        cautions, baseline = [], "the covariates alone" if self.covariates else "chance"
         if self.verdict == "no signal" and self.n_picks:
             cautions.append("A search always returns features. Do not take these for findings.")
         if self.verdict == "inconclusive":
             is_linked = evidence.verdict(self.p_value, None) == "signal"
-            baseline = "the covariates alone" if self.covariates else "chance"
             cautions.append(
                 f"Some feature follows the outcome, but predictions do not clearly beat {baseline}."
                 if is_linked
                 else f"Predictions beat {baseline}, but no feature stands out from shuffled data."
             )
-            cautions.append("Take the features for candidates, to be tested on new samples.")
+            if self.n_picks:
+                cautions.append("Take the features for candidates, to be tested on new samples.")
+        if self.verdict == "signal" and self.performance:
+            if evidence.verdict(None, self.performance.validation.gain) != "signal":
+                cautions.append(f"Predictions from the features do not clearly beat {baseline}.")
+        elif self.verdict and not self.performance:
+            cautions.append("The verdict is the test's alone: nothing was cross-validated.")
+        if self.discoveries is None and self.covariates and not self.n_picks:
+            cautions.append("No feature was chosen, so the model has only the covariates.")
         if self.discoveries is not None and not self.n_picks and self.performance:
             cautions.append("The measures are those of a selection without --fdr.")
         has_genotypes = hasattr(self.selector, "variants_in_") and self.verdict != "no signal"
-        if has_genotypes and not any(map(_ANCESTRY.fullmatch, self.covariates)):
+        if has_genotypes and self.n_picks and not any(map(_ANCESTRY.fullmatch, self.covariates)):
             cautions.append(
                 "Ancestry may explain the picks, since no covariate is named like a principal"
                 " component. Add those with --covariates."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,6 +20,11 @@ _OF_ANALYSIS = {
     "numbers": ["fdr"],
     "survival": ["fdr", "strata"],
 }
+_CONTROL = re.compile(
+    r"\b(controls?|ctrl|ctl|hc|healthy|well|normal|benign|neg|negative|no|not|non\w*|false|absent"
+    r"|wild ?type|wt|un(affected|exposed|infected|stimulated|treated)|placebo|sham|mock|vehicle"
+    r"|baseline|reference)\b"
+)
 _ASK = "Say which, with --model (model=): linear for a number, or svm or logistic for classes."
 
 
@@ -98,10 +104,27 @@ def _spelling(label: Any) -> str:
     return str(label).removesuffix(".0")
 
 
+def _is_control(label: Any) -> bool:
+    return bool(_CONTROL.search(re.sub("[^a-z]+", " ", str(label).casefold())))
+
+
+def weighted_class(model: Any) -> int | None:
+    """The position of the class that weights point to: the second, unless another was named."""
+    if len(classes := getattr(model, "classes_", np.empty(0))) != 2:
+        return None
+    return positive_class(classes, getattr(model, "positive_class_", classes[1]))
+
+
 def positive_class(classes: np.ndarray, name: Any = None) -> int | None:
-    """The position of the class that scores point to: by default the second. None if many."""
+    """The position of the class that scores point to, or None if there are many.
+
+    By default it is the second, unless only that one is named like a control.
+    """
     if name is None:
-        return 1 if len(classes) == 2 else None
+        if len(classes) != 2:
+            return None
+        first, second = map(_is_control, classes.tolist())
+        return 0 if second and not first else 1
     if len(classes) != 2:
         raise ValueError(f"A positive class is one of two, but there are {len(classes)} classes.")
     if (code := find_class(classes, name)) is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import metadata, util
 from typing import Any
 
@@ -42,10 +42,16 @@ def render_report(
 
 
 def render_validation(
-    performance: Performance, data: Mapping[str, object], command: str | None = None
+    performance: Performance,
+    data: Mapping[str, object],
+    command: str | None = None,
+    cautions: Sequence[str] = (),
 ) -> str:
-    """The page for a model's `performance` on another cohort. The rest is as in `render_report`."""
-    return _render("validation", performance, data=data, command=command)
+    """The page for a model's `performance` on another cohort, with any `cautions` at its top.
+
+    The rest is as in `render_report`.
+    """
+    return _render("validation", performance, data=data, command=command, cautions=cautions)
 
 
 def _render(name: str, performance: Performance | None, **values: Any) -> str:

@@ -24,12 +24,9 @@ MEASURES = {
 
 
 @dataclass(frozen=True)
-class Accuracy:
-    """A `measure`, such as "auc", with its 95% interval."""
+class Accuracy(Estimate):
+    """The estimate of a `measure`, such as "auc"."""
 
-    value: float
-    low: float
-    high: float
     measure: str
 
     @property
@@ -95,6 +92,7 @@ class Performance:
         scores = self.predictions.scores
         if self.positive is not None:
             return {self.classes[self.positive]: scores if self.positive else -scores}
+        scores = self.predictions.class_scores
         return {name: scores[:, k] for k, name in enumerate(self.classes) if name in self.recall}
 
     def forecasts(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -146,8 +144,9 @@ class Performance:
         if "auc" in validation.measures and validation.measure != "auc":
             facts["AUC"] = str(self._as_accuracy(validation.measures["auc"], "auc"))
         if self.positive is not None:
-            heading = f"Sensitivity at {100 * self.specificity:g}% specificity"
-            facts[heading] = f"{self.sensitivity:.0%} of {name_class(self.classes[self.positive])}"
+            name = name_class(self.classes[self.positive])
+            heading = f"Sensitivity for {name} at {100 * self.specificity:g}% specificity"
+            facts[heading] = f"{self.sensitivity:.0%}"
         if calibration := self.calibration:
             of = (
                 "the likeliest class"

@@ -35,6 +35,12 @@ class Predictions:
     codes: np.ndarray | None = None
     probabilities: np.ndarray | None = None
 
+    @property
+    def class_scores(self) -> np.ndarray:
+        """For many classes, what ranks the samples for each."""
+        # One class's raw scores need not be comparable between samples, but its probabilities are.
+        return self.scores if self.probabilities is None else self.probabilities
+
     @classmethod
     def of(cls, model: Any, X: Any, outcome: Outcome, rows: np.ndarray) -> Predictions:
         """A fitted estimator's, for all of `X`."""

@@ -5,14 +5,15 @@ from __future__ import annotations
 import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import ScaleWarning, Training
+from distsel._base import ScaleWarning, Training, find_quartiles, find_score_range
 from distsel._base._sklearn import Interval
 from distsel.data import Columns
 from distsel.selection._calibration import Calibration, calibrate
@@ -92,7 +93,7 @@ class ForwardSelector(BaseSelector):
         check_is_fitted(self)
         block = self._read_columns(X, columns := np.sort(self.selected_))
         scores = self.model_.scores(block)
-        if doubt := self._doubt_about_scale(block, columns):
+        if doubt := self._doubt_about_scale(block, columns, scores):
             warnings.warn(f"{doubt} Or see distsel.report.standardize_cohort.", ScaleWarning, 3)
         return scores
 
@@ -170,6 +171,32 @@ class ForwardSelector(BaseSelector):
             held_out = held_out._replace(parts=calibration.apply(held_out.parts)[None])
         self._describe_model(problem, columns, calibrated or model, held_out)
         self._use(model.reordered(order), calibrated and calibrated.reordered(order))
+        self._prepare_for_cohorts(problem, columns, order, seed)
+
+    def _prepare_for_cohorts(
+        self, problem: Problem, columns: Columns, order: np.ndarray, seed: int
+    ) -> None:
+        """Keep what new data is compared with: the training values, and the forced ones' model."""
+        rows, used = np.arange(problem.n_rows), self.selected_[order]
+        self.training_quartiles_ = find_quartiles(
+            lambda tile: columns.only(used[tile]).to_numpy(rows), len(rows), len(used)
+        )
+        if hasattr(self, "weights_"):
+            coef = self.model_.reordered(np.argsort(order)).coef
+            self.score_range_ = find_score_range(problem.design(columns)[0].matvec(coef).T)
+        if 0 < len(forced := problem.forced) < len(used):
+            (model,) = self._family().fit_path(problem, columns.only(forced), [len(forced)], seed)
+            self.baseline_model_ = model.reordered(np.argsort(forced))
+
+    def _without_picks(self) -> Self | None:
+        """The estimator with a model of the forced columns alone, if it has both kinds."""
+        if (model := getattr(self, "baseline_model_", None)) is None:
+            return None
+        alone: Any = copy(self)
+        alone.selected_ = self.selected_[: len(model.mean)]
+        alone._training_moments, alone.probability = lambda: None, False
+        alone._use(model, None)
+        return alone
 
     def _without_folds(self, problem: Problem, columns: Columns, model: LinearModel) -> HeldOut:
         """The best that can be said of held-out scores from the model's own rows."""
