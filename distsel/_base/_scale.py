@@ -50,11 +50,12 @@ class TrainingScale:
         z = np.where(known, z.clip(-1e100, 1e100), 0)
         spread = np.sqrt((known * (z - z.sum(axis=0) / n) ** 2).sum(axis=0) / n)
         wide = (spread > _WIDEST) & (5 * is_new.sum(axis=0) > n)
-        # A rare feature is often constant in a new cohort.
-        narrow = (spread < _NARROWEST) & (spread > 1e-12)
+        # A rare feature is often constant in a new cohort, or has only a few small counts.
+        narrow = (spread < _NARROWEST) & (spread > 1e-12) & (values % 1 > 0).any(axis=0)
         if self.quartiles is not None:
             # One class alone may be narrow too, but it lies where many training values did.
-            inner = self.quartiles[1:-1]
+            # Zeros are no sign of that, since they stay zeros on most scales.
+            inner = np.where(self.quartiles == 0, np.nan, self.quartiles)[1:]
             lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
             narrow &= ~((lowest <= inner) & (inner <= highest)).any(axis=0)
         return far | ((wide | narrow) & (n >= _FEWEST_FOR_SPREAD))

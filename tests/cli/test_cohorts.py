@@ -135,6 +135,43 @@ def test_a_rare_class_or_one_sample_is_on_no_other_scale():
             model.predict(X[rows])
 
 
+@pytest.mark.parametrize("n_samples", [1, 300])
+def test_one_feature_in_another_unit_is_noticed_if_it_moves_the_score(n_samples):
+    X = GENES + 6
+    model = distsel.ForwardLogisticSelector(5).fit(X, y)
+    with pytest.warns(distsel.ScaleWarning, match="'g3'"):
+        model.predict(X.assign(g3=12 * X.g3)[:n_samples])
+
+
+@pytest.mark.parametrize("copies", [[1], [2], [1] * 12, [0, 2] * 6])
+def test_carriers_of_a_rare_variant_are_on_no_other_scale(copies):
+    X = (np.arange(1000)[:, None] < 5) * 1.0
+    model = distsel.ForwardLogisticSelector(1).fit(X, (X[:, 0] > 0) | (np.arange(1000) % 9 == 0))
+    with warnings.catch_warnings(action="error"):
+        model.predict(np.array(copies)[:, None])
+
+
+def test_a_few_extreme_samples_of_training_or_all_others_are_on_no_other_scale(tmp_path):
+    is_rare = np.arange(300) < 3
+    X = GENES[["g0"]].to_numpy() + 500 * is_rare[:, None]
+    distsel.save_model(distsel.ForwardSVMSelector(1).fit(X, is_rare), tmp_path / "model")
+    with warnings.catch_warnings(action="error"):
+        for rows in (is_rare, ~is_rare):
+            distsel.load_model(tmp_path / "model").predict(X[rows])
+
+
+def test_a_cohort_is_measured_against_the_covariates_alone(run, tmp_path):
+    age = (LINK + GENES.g0).rename("age")
+    age.to_csv("clinic.csv")
+    run("select numbers.csv -k 1 --covariates clinic.csv --out model")
+    answer = json.loads(run("predict model numbers.csv --covariates clinic.csv --report r --json"))
+    value = {name: each["value"] for name, each in answer["measures"].items()}
+    alone = np.corrcoef(age, OUTCOMES["numbers"]["y"])[0, 1] ** 2
+    assert value["baseline"] == pytest.approx(alone, abs=1e-3)
+    assert value["gain"] == pytest.approx(value["r2"] - alone, abs=1e-3)
+    assert "<h1>The model beats its covariates alone" in (tmp_path / "r").read_text()
+
+
 def test_numbered_batches_are_categories_and_a_new_one_stops_it(run):
     batch = np.arange(300) % 3 + 1
     clinic = pd.DataFrame(

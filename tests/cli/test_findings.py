@@ -14,7 +14,9 @@ from selenium.webdriver.common.by import By
 from sklearn import metrics
 
 import distsel
-from distsel.report import analyze, render_report
+import distsel.plotting
+from distsel.data import survival_labels
+from distsel.report import analyze, positive_class, render_report
 from tests.browser import chromium
 from tests.cli.studies import GENES, LINK, NOISY, OUTCOMES, SURVIVAL, table, write_studies
 from tests.identity.cohorts import write_bed
@@ -55,7 +57,10 @@ def test_an_effect_is_that_of_a_plain_fit_beside_the_covariates(select, line, di
     assert features.direction[["g3", "g7"]].tolist() == directions
     X = np.column_stack([GENES.g3 / GENES.g3.std(ddof=0), age])
     if effect == "odds_ratio":
-        is_positive = (NOISY > 0) == ("--positive" in line)
+        assert (features.odds_of == "case").all()
+        assert (features.weight_for == ("case" if "--positive" in line else "control")).all()
+        assert (features.weight["g3"] > 0) == ("--positive" in line)
+        is_positive = NOISY > 0
         expected = np.exp(sm.Logit(is_positive, sm.add_constant(X)).fit(disp=0).params[1])
     elif effect == "effect":
         expected = sm.OLS(NOISY, sm.add_constant(X)).fit().params[1]
@@ -134,6 +139,79 @@ def test_noise_beside_a_real_covariate_is_no_finding(select, tmp_path):
     page = (tmp_path / "results/report.html").read_text()
     assert "<h1>No signal was found beyond the covariates</h1>" in page
     assert "✓" not in page
+    assert np.isnan(features.stability["age"])
+
+
+def test_covariates_alone_can_be_the_model(select, command, tmp_path):
+    pd.DataFrame({"age": LINK}, GENES.index).to_csv("clinic.csv")
+    GENES.drop(columns=["g3", "g7"]).assign(y=NOISY).to_csv("noise.csv")
+    answer, features = select("noise.csv --max-features 3 --covariates clinic.csv")
+    assert (answer["features"], answer["effects"], answer["signal"]) == ([], [], False)
+    assert features.index.tolist() == ["age"]
+    assert "only the covariates" in (tmp_path / "results/report.html").read_text()
+    predicted = table(command("predict results new.csv --covariates clinic.csv")).prediction
+    assert_allclose(predicted, sm.OLS(NOISY, sm.add_constant(LINK)).fit().fittedvalues, atol=0.03)
+    assert "only covariates" in command.said
+
+
+def test_a_model_of_noise_remembers_its_verdict(select, command):
+    GENES.drop(columns=["g3", "g7"]).assign(y=NOISY).to_csv("noise.csv")
+    select("noise.csv -k 1")
+    assert json.loads(command("predict results new.csv --json"))["verdict"] == "no signal"
+    assert "may be noise" in command.said
+
+
+@pytest.mark.parametrize(
+    ("classes", "expected"),
+    [
+        (["cancer", "Healthy_donor"], "cancer"),
+        (["KO", "wild-type"], "KO"),
+        (["abnormal", "normal"], "abnormal"),
+        (["healthy", "not healthy"], "not healthy"),
+        (["benign", "malignant"], "malignant"),
+        (["metastasis", "node"], "node"),
+        ([0, 1], 1),
+    ],
+)
+def test_the_positive_class_is_not_the_control(classes, expected):
+    assert classes[positive_class(np.array(classes))] == expected
+
+
+def test_a_real_rare_variant_is_a_signal_with_or_without_cross_validation():
+    is_carrier = np.arange(300) < 12
+    y = is_carrier | (np.arange(300) % 4 == 0)
+    matrix = distsel.open_matrix(GENES.assign(g0=is_carrier * 1.0), labels=y)
+    quick, checked = (analyze(matrix, fdr=0.1, thorough=False, n_folds=n) for n in (None, 3))
+    assert quick.headline() == checked.headline()
+    assert checked.verdict == "signal"
+    assert "nothing was cross-validated" in quick.cautions()[0]
+    assert "do not clearly beat chance" in checked.cautions()[0]
+
+
+def test_max_features_limits_the_discoveries(command):
+    write_studies()
+    answer = json.loads(command("select numbers.csv --fdr 0.1 --max-features 1 --json"))
+    assert answer["features"] == ["g3"]
+    assert "p ≤ 0.01" in command.said
+
+
+def test_risk_groups_are_formed_within_strata(monkeypatch):
+    is_safe = np.arange(300) % 2
+    y = survival_labels(np.ones(300, bool), np.exp(6 * is_safe - GENES.g3 + GENES.g1 / 3))
+    matrix = distsel.open_matrix(GENES.assign(g3=GENES.g3 + 5 * is_safe), labels=y)
+    drawn = []
+    monkeypatch.setattr(distsel.plotting, "plot_survival", lambda *data, ax: drawn.extend(data))
+    render_report(analyze(matrix, 1, strata=is_safe, thorough=False, n_folds=3), {})
+    labels, risks = drawn
+    assert np.median(labels["time"][risks > 2 / 3]) < np.median(labels["time"][risks < 1 / 3])
+
+
+def test_the_roc_curves_of_many_classes_have_the_stated_area():
+    matrix = distsel.open_matrix(GENES, labels=GENES[["g0", "g1", "g2"]].to_numpy().argmax(axis=1))
+    performance = analyze(matrix, 2, model="logistic", thorough=False, n_folds=3).performance
+    curves, codes = performance.class_scores().items(), performance.outcome.codes
+    areas = [metrics.roc_auc_score(codes == name, scores) for name, scores in curves]
+    assert np.mean(areas) == pytest.approx(performance.accuracy.value)
 
 
 @pytest.mark.parametrize("line", ["classes.csv", "numbers.csv", f"survival.csv {SURVIVAL}"])

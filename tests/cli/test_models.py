@@ -55,7 +55,7 @@ def test_each_outcome_gets_its_model_and_the_planted_features(run, line, model, 
     assert ("classes" in answer) == (model in ("svm", "logistic"))
     predicted = table(run("predict results new.csv"))
     column = {"linear": "prediction", "cox": "risk"}.get(model, "score")
-    assert sign * np.corrcoef(predicted[column], LINK)[0, 1] > 0.95
+    assert np.corrcoef(predicted[column], LINK)[0, 1] > 0.95
 
 
 def test_numbers_are_predicted_in_their_own_unit(run):
