@@ -62,6 +62,14 @@ class Pool:
         self.table = _swept_table(problem, self.gram, self.inside)
         self._adopt(self.fit)
 
+    def mean_squared_correlation(self) -> float:
+        """Among the pairs of columns that are not fixed."""
+        free = slice(self.problem.n_fixed, None)
+        means = self.gram[0, free] / np.sqrt(self.gram[0, 0] + 1e-300)
+        covariances = self.gram[free, free] - np.outer(means, means)
+        precisions, size = 1 / np.maximum(covariances.diagonal(), 1e-150), len(means)
+        return float(precisions @ covariances**2 @ precisions - size) / max(size * (size - 1), 1)
+
     def n_chosen(self) -> int:
         return int(self.inside.sum()) - self.problem.n_fixed
 

@@ -53,7 +53,10 @@ class Problem:
 
     def search_ridge(self, n_picks: int) -> float:
         """The ridge under which to choose so many columns."""
-        return self._raised(n_picks, *SETTINGS.search_ridge)
+        doubtful_cost, largest = SETTINGS.search_ridge
+        if self.signal is not None and self.signal.overlap < SETTINGS.least_overlap:
+            doubtful_cost = SETTINGS.independent_cost
+        return self._raised(n_picks, doubtful_cost, largest)
 
     def for_model(self, n_picks: int) -> Problem:
         """The problem, with the ridge under which to predict from so many columns."""

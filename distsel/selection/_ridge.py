@@ -28,11 +28,13 @@ class Signal:
     n_clear : how many columns explain more than the best of so many columns of noise would.
     noise : (1 − R²) / (n R²), where R² is theirs, less what noise would have reached.
     curvature : the loss's, along a standardised column. A ridge as large halves a weight.
+    overlap : the mean r² among the pool's columns, beyond chance.
     """
 
     n_clear: int
     noise: float
     curvature: float
+    overlap: float
 
     def ridge(self, n_picks: int, doubtful_cost: float, largest: float) -> float:
         n_doubtful = max(n_picks - self.n_clear, 0)
@@ -58,4 +60,5 @@ def measure_signal(pool: Pool) -> Signal:
         if (factor := (1 - gain / left) * (1 + by_chance / n_free)) >= 1:
             break
         left, n_clear, unexplained = left - gain, n_clear + 1, unexplained * max(factor, 0)
-    return Signal(n_clear, float(unexplained / max(1 - unexplained, 1e-9) / n_samples), curvature)
+    noise = float(unexplained / max(1 - unexplained, 1e-9) / n_samples)
+    return Signal(n_clear, noise, curvature, pool.mean_squared_correlation() - 1 / float(n_samples))

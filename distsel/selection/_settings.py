@@ -77,6 +77,10 @@ class Settings:
     search_ridge: tuple[float, float] = (20, 10)
     """How many clear picks a doubtful one counts as, and the largest share. A large ridge spends
     doubtful picks on averaging out the noise in clear ones, and not on fitting it."""
+    least_overlap: float = 0.005
+    """A pool whose mean r² is under this, beyond chance, has nothing to average."""
+    independent_cost: float = 2
+    """There a doubtful pick counts as only so many, which finds more of the weak true columns."""
     model_ridge: tuple[float, float] = (4, 1)
     """The same for the final model, which predicts better with less."""
     forced_ridge: float = 1.0
@@ -95,11 +99,11 @@ class Settings:
     whole_over_fold: float = 1.08
     """The whole finds more than a fold does, and in simulations needs a slope so much steeper.
     Where the folds also choose the size, their luck makes up for that."""
-    most_doubtful_share: float = 0.5
+    most_doubtful_share: float = 0.4
     """Folds are needed once picks that noise could match hold this share of the picks' χ²."""
     most_leverage: float = 0.1
     """They are also needed once the fit uses up more degrees of freedom than this for each row."""
-    noise_in_doubtful: float = 0.75
+    noise_in_doubtful: float = 0.9
     """Below that share, about so much of the doubtful picks' χ² is noise."""
     slope_prior: float = 5.0
     """A prior deviation of the slope, which keeps it finite when the classes are separated."""
