@@ -29,20 +29,17 @@ class Cohort:
 def prepare_cohort(
     estimator: Any, matrix: Any, tables: list[Covariates], fill: bool, standardize: bool | None
 ) -> Cohort:
-    from distsel import ScaleWarning
-    from distsel.report import doubt_about_scale, fill_absent, model_columns, standardize_cohort
+    from distsel import ScaleWarning, report
 
-    columns = model_columns(estimator)
-    match = estimator._match_columns(matrix, matrix, columns)
+    columns = report.model_columns(estimator)
+    match = report.match_cohort(estimator, matrix, partly=fill)
     absent = columns[match.columns < 0]
     if len(columns) == 0:
         return Cohort(matrix)
-    if len(absent) and not fill:
-        raise estimator._absent_error(absent, columns)
-    cohort = Cohort(fill_absent(estimator, matrix))
+    cohort = Cohort(report.fill_absent(estimator, matrix))
     if len(absent):
         cohort.changes["absent"] = names = estimator.feature_names_in_[absent].tolist()
-        share = estimator._share_of(absent, columns)
+        share = report.share_of_model(estimator, absent)
         cohort.note(f"Filled in for {some(names, 50)}, which are about {share:.0%} of the model.")
     if hasattr(estimator, "variants_in_") and not match.unchecked:
         _note_alleles(cohort, estimator, columns, match)
@@ -52,9 +49,9 @@ def prepare_cohort(
 
     if standardize:
         covariates = [name for table in tables for name in table.feature_names]  # type: ignore[union-attr]
-        cohort.matrix = standardize_cohort(estimator, cohort.matrix, covariates)
+        cohort.matrix = report.standardize_cohort(estimator, cohort.matrix, covariates)
         cohort.note("Each feature was given the mean and the deviation of the training data.")
-    elif doubt := doubt_about_scale(estimator, cohort.matrix):
+    elif doubt := report.doubt_about_scale(estimator, cohort.matrix):
         if standardize is None:
             raise ValueError(
                 f"{doubt} Or, if the cohort has about the same mix of outcomes, --standardize"
@@ -71,6 +68,8 @@ def _check_levels(
     cohort: Cohort, estimator: Any, columns: Any, table: Covariates, name: str, fill: bool
 ) -> None:
     """A category that training never saw must not pass for the first, which has no column."""
+    from distsel.report import share_of_model
+
     names = estimator.feature_names_in_[columns].tolist()
     own = [place for place, each in enumerate(names) if each.startswith(f"{name}=")]
     recorded = getattr(estimator, "covariate_levels_", {}).get(name)
@@ -84,7 +83,7 @@ def _check_levels(
         cohort.note(f"{unrecorded}, and {new[0]!r} is taken for it.")
         return
     problem = f"The covariate {name!r} has {some(new)}, but training saw only {some(known)}."
-    share = f"about {estimator._share_of(columns[own], columns):.0%} of the model"
+    share = f"about {share_of_model(estimator, columns[own]):.0%} of the model"
     if not fill:
         raise ValueError(
             f"{problem} --fill-absent takes the training mean for those samples, and loses {share}."

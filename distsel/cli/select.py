@@ -57,7 +57,8 @@ def select(
         float | None,
         typer.Option(
             metavar="Q",
-            help="In place of -k: keep what is real at this false discovery rate, say 0.1.",
+            help="In place of -k: keep the features that each add to the others, at this false"
+            " discovery rate, say 0.1. One that is left out may still follow the outcome.",
         ),
     ] = None,
     model: Annotated[

@@ -4,8 +4,10 @@ from distsel.report._analysis import analyze
 from distsel.report._cohort import (
     doubt_about_scale,
     fill_absent,
+    match_cohort,
     model_columns,
     record_scale,
+    share_of_model,
     standardize_cohort,
 )
 from distsel.report._findings import Analysis
@@ -21,6 +23,7 @@ __all__ = [
     "doubt_about_scale",
     "fill_absent",
     "find_class",
+    "match_cohort",
     "measure_cohort",
     "model_columns",
     "outcome_kind",
@@ -28,5 +31,6 @@ __all__ = [
     "record_scale",
     "render_report",
     "render_validation",
+    "share_of_model",
     "standardize_cohort",
 ]

@@ -12,6 +12,7 @@ from scipy import sparse
 from distsel._base import ScaleWarning, find_quartiles, find_score_range
 from distsel.data import ArraySource, Block, FeatureMatrix, InMemory, Joined, as_block, as_matrix
 from distsel.engine import fetch_columns
+from distsel.identity import FeatureMatch
 from distsel.model_files import used_columns
 
 # Columns up to this size are read once and kept, where they are needed several times.
@@ -23,6 +24,19 @@ def model_columns(model: Any) -> np.ndarray:
     """The columns of the training data that a model reads."""
     columns = used_columns(model)
     return np.arange(model.n_features_in_) if columns is None else columns
+
+
+def match_cohort(model: Any, matrix: FeatureMatrix, *, partly: bool = False) -> FeatureMatch:
+    """Where each of the `model_columns` is in a cohort, which may lack some only if `partly`."""
+    match = model._match_columns(matrix, matrix, columns := model_columns(model))
+    if not partly and (is_absent := match.columns < 0).any():
+        raise model._absent_error(columns[is_absent], columns)
+    return match
+
+
+def share_of_model(model: Any, columns: np.ndarray) -> float:
+    """How much of a model rests on these columns of its training data."""
+    return float(model._share_of(columns, model_columns(model)))
 
 
 def fill_absent(model: Any, X: Any) -> FeatureMatrix:

@@ -140,7 +140,10 @@ class Performance:
         validation, facts = self.validation, {}
         if validation.baseline is not None:
             facts["Covariates alone"] = str(self._as_accuracy(validation.baseline))
-            facts["Gain over the covariates"] = str(self._as_accuracy(validation.gain))
+            # Where no fold chose a feature, both predict the same, and there is no interval.
+            gain = validation.gain
+            is_same = max(abs(gain.low), abs(gain.high)) < 1e-9
+            facts["Gain over the covariates"] = "none" if is_same else str(self._as_accuracy(gain))
         if "auc" in validation.measures and validation.measure != "auc":
             facts["AUC"] = str(self._as_accuracy(validation.measures["auc"], "auc"))
         if self.positive is not None:
