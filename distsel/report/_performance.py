@@ -142,7 +142,7 @@ class Performance:
             facts["Covariates alone"] = str(self._as_accuracy(validation.baseline))
             # Where no fold chose a feature, both predict the same, and there is no interval.
             gain = validation.gain
-            is_same = max(abs(gain.low), abs(gain.high)) < 1e-9
+            is_same = max(abs(gain.value), abs(gain.low)) < 1e-9
             facts["Gain over the covariates"] = "none" if is_same else str(self._as_accuracy(gain))
         if "auc" in validation.measures and validation.measure != "auc":
             facts["AUC"] = str(self._as_accuracy(validation.measures["auc"], "auc"))
