@@ -75,7 +75,7 @@ class TrainingScale:
             off &= counts >= _FEWEST_FOR_SPREAD
         if off.any():
             j = int(off.argmax())
-        elif scores is not None and self._overshoot(scores[rows], is_new.any(axis=1)):
+        elif scores is not None and self._overshoot(scores[rows], is_new):
             j = int((z * is_new).sum(axis=0).argmax())
         else:
             return None
@@ -88,14 +88,14 @@ class TrainingScale:
             " logarithms."
         )
 
-    def _overshoot(self, scores: np.ndarray, has_new_value: np.ndarray) -> bool:
+    def _overshoot(self, scores: np.ndarray, is_new: np.ndarray) -> bool:
         """Whether new values take most samples' scores far beyond all those of training."""
         if self.score_range is None:
             return False
         (lowest, highest), n = self.score_range, len(scores)
         margin, scores = (_OVERSHOOT + 3 / n) * (highest - lowest), scores.reshape(n, -1)
         beyond = (margin > 0) & ((scores < lowest - margin) | (scores > highest + margin))
-        return bool(2 * (beyond.any(axis=1) & has_new_value).sum() > n)
+        return bool(2 * (beyond.any(axis=1) & is_new.any(axis=1)).sum() > n)
 
     def _z_scores(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
