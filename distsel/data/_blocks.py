@@ -18,6 +18,8 @@ TILE_CELLS = 2**17
 """So many float64 cells stay in the cache."""
 # Below this share of the mean square, a variance from raw sums has lost too many digits.
 _WELL_CONDITIONED = 1e-5
+# Below this, float64 has lost a sum of squares, and the column would pass for constant.
+_LEAST_SQUARE = 1e-300
 
 
 @dataclass(frozen=True)
@@ -194,7 +196,8 @@ class Block(ABC):
         with np.errstate(invalid="ignore", over="ignore"):
             mean = total / present
             spread = squares - total * mean
-            doubtful = np.flatnonzero(~(spread >= _WELL_CONDITIONED * squares))
+            vanishes = (squares < _LEAST_SQUARE) & (total != 0)
+            doubtful = np.flatnonzero(~(spread >= _WELL_CONDITIONED * squares) | vanishes)
         for tile in spans(len(doubtful), TILE_CELLS // self.shape[0]):
             columns = doubtful[tile]
             mean[columns], spread[columns] = self._two_pass_moments(columns, weights)
@@ -211,9 +214,11 @@ class Block(ABC):
             values = np.where(shares > 0, values - shift, 0.0)
             mean = (shares * values).sum(axis=0) / shares.sum(axis=0)
             spread = (shares * (values - mean) ** 2).sum(axis=0)
-        if not np.isfinite(spread).all():
-            column = self._origin(1, columns[np.argmin(np.isfinite(spread))])
-            raise ValueError(f"Column {column} has values too large to square: rescale it.")
+        too_small = (spread < _LEAST_SQUARE) & values.any(axis=0)
+        for size, faulty in ("large", ~np.isfinite(spread)), ("small", too_small):
+            if faulty.any():
+                column = self._origin(1, columns[faulty.argmax()])
+                raise ValueError(f"Column {column} has values too {size} to square: rescale it.")
         return mean + shift, spread
 
 

@@ -281,3 +281,11 @@ def test_huge_rows_of_hardly_any_weight_do_no_harm_where_they_come_first():
     X, y = planted("linear")
     X[:3], weights = 1e9 * X[:3], np.where(np.arange(len(y)) < 3, 1e-24, 1)
     assert set(ForwardRegressionSelector(4).fit(X, y, weights).selected_) == set(EFFECTS)
+
+
+@pytest.mark.parametrize(("unit", "size"), [(1e-200, "small"), (1e200, "large")])
+def test_a_column_beyond_floating_point_is_not_taken_for_constant(unit, size):
+    X, y = planted("linear")
+    X[:, 170] *= unit
+    with pytest.raises(ValueError, match=f"Column 170 has values too {size}"):
+        ForwardRegressionSelector(4).fit(X, y)
