@@ -77,7 +77,8 @@ def analyze(
         selector = study.select(n_features, study.matrix)
     if selector is None or n_folds or is_resampled:
         n_folds = n_folds or (_DEFAULT_FOLDS if selector is None else min(n_units, _DEFAULT_FOLDS))
-        validation = selector_classes(model)[1](n_features or max_features, cv=n_folds)
+        validation = selector_classes(model)[1](cv=n_folds)
+        validation.set_params(max_features=n_features or max_features or validation.max_features)
         validation = study.fit(validation, "folds")
     analysis = Analysis(model, validation if selector is None else selector, validation)
     analysis.discoveries = discoveries
@@ -98,7 +99,7 @@ def _check_features(analysis: Analysis, study: Study, thorough: bool, is_resampl
     if is_resampled:
         n_picks = max(len(selector.selected_) - n_forced, 1)
         stability = StabilitySelector(model=study.model, n_features_to_rank=n_picks)
-        analysis.stability = study.fit(stability, "stability")
+        analysis.stability = study.fit(stability, "halves")
     if (tested := analysis.discoveries or analysis.stability) is not None:
         analysis.p_value = tested.p_value_
     elif analysis.performance:

@@ -199,3 +199,10 @@ def test_the_saved_model_is_calibrated_on_other_patients():
     matrix = distsel.open_matrix(X[:300], labels=patients[:300] % 2)
     model = analyze(matrix, 10, model="logistic", groups=patients[:300], thorough=False).selector
     assert np.abs(model.predict_proba(X[300:]) - 0.5).mean() < 0.15
+
+
+def test_an_analysis_resumes_the_folds_of_a_selector_with_default_settings(tmp_path):
+    matrix = distsel.open_matrix(GENES, labels=LINK > 0)
+    earlier = distsel.ForwardSVMSelectorCV(checkpoint_dir=tmp_path / "folds").fit(matrix)
+    resumed = analyze(matrix, thorough=False, checkpoint_dir=tmp_path).selector
+    assert resumed.selected_.tolist() == earlier.selected_.tolist()
