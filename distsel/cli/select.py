@@ -57,7 +57,8 @@ def select(
         float | None,
         typer.Option(
             metavar="Q",
-            help="In place of -k: keep what is real at this false discovery rate, say 0.1.",
+            help="In place of -k: keep the features that each add to the others, at this false"
+            " discovery rate, say 0.1. One that is left out may still follow the outcome.",
         ),
     ] = None,
     model: Annotated[
@@ -70,7 +71,8 @@ def select(
     max_features: Annotated[
         int | None,
         typer.Option(
-            min=1, help="The most to consider, without -k: 50, or up to 100 for a number."
+            min=1,
+            help="The most to consider, without -k: 50, up to 100 for a number, or 200 with --fdr.",
         ),
     ] = None,
     folds: Annotated[

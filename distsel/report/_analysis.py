@@ -42,9 +42,11 @@ def analyze(
         That is the SVM for classes, but logistic for genotypes or with `fdr`; linear for numbers
         with decimals; and Cox for survival. Over 20 distinct whole numbers are an error.
     fdr : in place of `n_features`, choose those that are real at this false discovery rate.
+        Its search stops at `max_features`.
     groups : samples with the same value are kept together in folds and resamples.
     strata : for Cox, samples with the same value share a baseline hazard.
-    positive : which of two classes the weights point to. By default the second.
+    positive : which of two classes odds, sensitivity and weights are for. By default the second,
+        but for odds and sensitivity the first if only the second is named like a control.
     specificity : that at which the positive class's sensitivity is given. By default 0.9.
     thorough : also find the accuracy of a given number of features, the effects, the stability
         and the stand-ins, and give an SVM probabilities.
@@ -59,7 +61,7 @@ def analyze(
     if positive is not None or specificity is not None:
         classes = np.unique(study.labels)
         code = positive_class(classes, classes[-1] if positive is None else positive)
-        positive = classes.tolist()[code]
+        positive = None if positive is None else classes.tolist()[code]
     n_units = study.count_scarcest()
     is_resampled = thorough and n_units > 1
     if model == "svm" and is_resampled:
@@ -67,14 +69,16 @@ def analyze(
 
     selector = discoveries = validation = None
     if fdr is not None:
-        discoveries = study.fit(FDRSelector(fdr, model=model), "discoveries")
+        most = {"max_features": max_features} if max_features else {}
+        discoveries = study.fit(FDRSelector(fdr, model=model, **most), "discoveries")
         n_features = len(discoveries.selected_) - len(study.forced)
         selector = study.refit(discoveries) if n_features else discoveries
     elif n_features is not None:
         selector = study.select(n_features, study.matrix)
     if selector is None or n_folds or is_resampled:
         n_folds = n_folds or (_DEFAULT_FOLDS if selector is None else min(n_units, _DEFAULT_FOLDS))
-        validation = selector_classes(model)[1](n_features or max_features, cv=n_folds)
+        validation = selector_classes(model)[1](cv=n_folds)
+        validation.set_params(max_features=n_features or max_features or validation.max_features)
         validation = study.fit(validation, "folds")
     analysis = Analysis(model, validation if selector is None else selector, validation)
     analysis.discoveries = discoveries
@@ -84,6 +88,8 @@ def analyze(
         held_out = evidence.validate(validation, largest=bool(n_features))
         analysis.performance = Performance(held_out, analysis.positive, specificity or SPECIFICITY)
     _check_features(analysis, study, thorough, is_resampled)
+    if analysis.verdict:
+        analysis.selector.verdict_ = analysis.verdict
     return analysis
 
 
@@ -93,7 +99,7 @@ def _check_features(analysis: Analysis, study: Study, thorough: bool, is_resampl
     if is_resampled:
         n_picks = max(len(selector.selected_) - n_forced, 1)
         stability = StabilitySelector(model=study.model, n_features_to_rank=n_picks)
-        analysis.stability = study.fit(stability, "stability")
+        analysis.stability = study.fit(stability, "halves")
     if (tested := analysis.discoveries or analysis.stability) is not None:
         analysis.p_value = tested.p_value_
     elif analysis.performance:
