@@ -77,7 +77,7 @@ def power(arguments):
     print_row("design", "p ≤ 0.05, %", "with plain shuffling, %", header=True)
     for name, design in DESIGNS.items():
         unequal = design.repeats and len(set(design.repeats)) > 1
-        if not (unequal or design.covariate or design.noisier > 1):
+        if not (unequal or design.varying or design.covariate or design.noisier > 1):
             print_row(name, *map(percent, runs(arguments, f"power {name}", partial(run, design)).T))
 
 

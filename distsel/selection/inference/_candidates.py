@@ -118,6 +118,7 @@ class Model:
         """A linear model in which each column is as significant as in its test."""
         pool, residuals = self.pool, self._unexplained
         squares = max(float(np.vdot(residuals, residuals)), 1e-12)
+        # This inverts `t_test`, from each pick's statistic to the squares that it would explain.
         freedom = len(residuals) * (self.freedom + 1) - 1.5
         gains = squares * np.expm1(np.array([test.statistic for test in tests]) / freedom)
         directions = np.transpose([test.direction for test in tests])

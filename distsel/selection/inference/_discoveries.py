@@ -166,6 +166,7 @@ class DiscoverySearch:
         entries = [test.p_value for test in model.test_in_order([model.picks[i] for i in order])]
         q_values[order] = thresholds.q_values(np.maximum(p_values[order], entries))
 
+        # A list of the surest sets has a false share too: the mean of their chances to miss.
         sets, misses = credible_sets(model.regression(tests), thresholds, q_values, self.seed)
         surest = np.lexsort((p_values, misses))
         rates = np.cumsum(misses[surest]) / np.arange(1, len(tests) + 1)
