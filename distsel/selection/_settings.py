@@ -217,6 +217,10 @@ class Settings:
     contrary_share: float = 0.5
     """And if the samples that go against its score have this share of the variance that they would
     have with no effect. Then the noise is on both sides."""
+    symmetric_skew: float = 1.0
+    """Or if the column's skewness is under this, as a rare variant's or a long tail's is not."""
+    residual_z_limit: float = 2.5
+    """The test for signal holds a number's residuals within so many deviations."""
     checked_columns: int = 20
     """The test for signal checks so many of the best columns for a variance of their own."""
     inference_ridge: float = 1.0

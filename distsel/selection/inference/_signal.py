@@ -26,6 +26,8 @@ SIGNIFICANT = 0.05
 
 # Random columns are made dense so many at a time.
 _TILE = 50
+# Each clipping narrows the deviation, and so the next one's limit.
+_CLIPPINGS = 3
 # Scores are rounded, so a shuffle that comes this close to the data's own ties with it.
 _TIE = 1e-4
 
@@ -58,7 +60,7 @@ def survey(
     null: NullModel, scanner: Scanner, n_permutations: int, seed: int, count: int = 0
 ) -> Survey:
     """Test for signal, and shortlist `count` columns."""
-    exchange, residuals, forced = null.exchange, null.residuals, null.problem.forced
+    exchange, residuals, forced = null.exchange, _without_long_tails(null), null.problem.forced
     # A stream of its own, which has nothing in common with halves that are drawn from the seed.
     (rng,), n_columns = np.random.default_rng(seed).spawn(1), null.problem.n_columns
     # Only a constant column has a product of zero with a random vector.
@@ -88,7 +90,7 @@ def survey(
     replicated = rankings.pop().indices
     best = np.array(
         [
-            _best_score(rankings[0], null, scanner, noise),
+            _best_score(rankings[0], residuals, null, scanner, noise),
             *(each.scores.max(initial=0) for each in rankings[1:]),
         ]
     )
@@ -101,11 +103,24 @@ def survey(
     return Survey(p_value, np.union1d(rankings[0].indices, replicated), n_varying, sample, noise)
 
 
-def _best_score(ranking: Ranking, null: NullModel, scanner: Scanner, noise: np.ndarray) -> float:
+def _without_long_tails(null: NullModel) -> np.ndarray:
+    """The residuals. A number's are held within limits, or a few samples would decide the test."""
+    if null.problem.loss.is_likelihood or not len(null.residuals):
+        return null.residuals
+    held = null.residuals
+    for _ in range(_CLIPPINGS):
+        limit = SETTINGS.residual_z_limit * np.sqrt(np.mean(held**2))
+        held = null.project(held.clip(-limit, limit))
+    return held / np.linalg.norm(held)
+
+
+def _best_score(
+    ranking: Ranking, residuals: np.ndarray, null: NullModel, scanner: Scanner, noise: np.ndarray
+) -> float:
     """The data's own, less what a column owes to its own noise, which no shuffle would show."""
     best = ranking.take(ranking.best_positions(SETTINGS.checked_columns))
     columns = null.adjust(null.z_scores(scanner.fetch(best.indices)))
-    excess = [score_variance(x, null.residuals, null.exchange, noise)[2] for x in columns]
+    excess = [score_variance(x, residuals, null.exchange, noise)[2] for x in columns]
     return float((best.scores / excess).max(initial=0))
 
 
