@@ -1,6 +1,5 @@
 """IPSS and SuSiE. Each returns its discoveries, as sets of columns, and its CPU seconds."""
 
-import json
 import subprocess
 import tempfile
 import time
@@ -38,14 +37,3 @@ def susie(study, rscript):
         lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     seconds, *sets = lines.splitlines()
     return [list(map(int, each.split())) for each in sets], float(seconds)
-
-
-def cached(folder, name, compute):
-    """The peers are slow, so their results can be kept in a folder between runs."""
-    if folder is None:
-        return compute()
-    path = Path(folder, f"{name}.json")
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(compute()))
-    return json.loads(path.read_text())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import _evidence_peers as peers
 import numpy as np
-from _common import load, print_row, run_parts, threads
+from _common import load, print_row, remembered, run_parts, threads
 from _designs import DESIGNS, KINDS, judge, planted
 from scipy.special import stdtrit
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
@@ -25,7 +25,7 @@ PEERS += [("classes", "l1", 8), ("classes", "gb", 5)]
 def runs(arguments, name, run):
     """A row for each seed. They are cached in tens, so that a study can be resumed."""
     tens = (
-        peers.cached(arguments.cache, f"{name} {i}", lambda i=i: list(map(run, range(i, i + 10))))
+        remembered(arguments.cache, f"{name} {i}", lambda i=i: list(map(run, range(i, i + 10))))
         for i in range(0, arguments.runs, 10)
     )
     return np.concatenate(list(tens))
@@ -171,7 +171,7 @@ def rivals(arguments):
         run = partial(peers.ipss, study, seed, method)
         run = partial(peers.susie, study, arguments.rscript) if method == "susie" else run
         return summarize(
-            study, peers.cached(arguments.cache, f"{columns}-{kind}-{method}-{seed}", run)
+            study, remembered(arguments.cache, f"{columns}-{kind}-{method}-{seed}", run)
         )
 
     for columns in ("independent", "genes", "genotypes"):

@@ -15,6 +15,7 @@ HARD = [
     "drift in a patient",
     "noisier batch",
     "noisier cases, no batch given",
+    "5% of columns noisier in rare cases",
     "confounded age",
     "rare cases, rare variants",
     "rare cases, skewed values",
