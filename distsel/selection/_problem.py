@@ -26,6 +26,7 @@ class Problem:
     Attributes
     ----------
     raises_ridge : whether the ridge may be more, by the `signal` that the first round measures.
+    averages : whether the search may spend doubtful picks on columns that resemble clear ones.
     rows : which of the matrix's `n_rows` rows it learns from, or None for all.
     weights : their sample weights `as_counts`, which the columns' means and deviations follow.
     """
@@ -41,6 +42,7 @@ class Problem:
     forced: np.ndarray
     signal: Signal | None = None
     forced_ridge: float = 0.0
+    averages: bool = True
 
     @property
     def n_fixed(self) -> int:
@@ -56,7 +58,7 @@ class Problem:
         doubtful_cost, largest = SETTINGS.search_ridge
         if self.signal is not None and self.signal.overlap < SETTINGS.least_overlap:
             doubtful_cost = SETTINGS.independent_cost
-        return self._raised(n_picks, doubtful_cost, largest)
+        return self._raised(n_picks, doubtful_cost * self.averages, largest)
 
     def for_model(self, n_picks: int) -> Problem:
         """The problem, with the ridge under which to predict from so many columns."""

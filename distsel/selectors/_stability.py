@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -178,7 +179,8 @@ class StabilitySelector(AnyModelSelector):
             (base, slope), ranked = SETTINGS.stability_shortlist, max(ranked, self.n_picks_)
             goal = Goal(ranked, None, passes, base + slope * ranked)
             problems = (family.problem(training, whole.forced, rows) for rows in halves)
-            searches = [family.search(problem, goal, 0, seed) for problem in problems]
+            # Every half would pick the same neighbours of a true feature, and they would be stable.
+            searches = [family.search(replace(p, averages=False), goal, 0, seed) for p in problems]
             state = self._run(
                 job, training, searches, partial(run_searches, scanner, searches), halves
             )
