@@ -187,8 +187,8 @@ class Pool:
         below[:, self.inside] = fit.coef
 
 
-def _hessian(problem: Problem, gram: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    hessian = np.positive(gram, out=out)
+def _hessian(problem: Problem, gram: np.ndarray) -> np.ndarray:
+    hessian = gram.copy()
     jitter = SETTINGS.pool_jitter * gram.diagonal() + 1e-12
     hessian.flat[:: len(gram) + 1] += problem.penalties(len(gram)) + jitter
     return hessian
@@ -197,7 +197,8 @@ def _hessian(problem: Problem, gram: np.ndarray, out: np.ndarray | None = None) 
 def _swept_table(problem: Problem, gram: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """The table with these columns inside. The rows below it are left for the caller to fill."""
     table = np.empty((len(gram) + problem.loss.n_outputs, len(gram)))
-    hessian = _hessian(problem, gram, out=table[: len(gram)])
+    hessian = table[: len(gram)]
+    hessian[:] = _hessian(problem, gram)
     chosen, others = np.flatnonzero(inside), np.flatnonzero(~inside)
     rows = hessian[chosen]
     inverse, across = np.linalg.inv(rows[:, chosen]), rows[:, others]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from distsel._base import Outcome, Training
+from distsel.data import is_survival
 
 Fold = tuple[np.ndarray, np.ndarray]
 
@@ -39,7 +40,7 @@ def make_folds(cv: Any, training: Training, groups: Any, seed: int) -> list[Fold
         # The user's folds number all of the rows, those of weight zero too.
         place = np.full(training.n_given, -1)
         place[training.rows] = np.arange(n_rows)
-        y = training.y["event"] if training.y.dtype.names else training.y
+        y = training.y["event"] if is_survival(training.y) else training.y
         given = splitter.split(np.zeros((len(y), 1)), y, groups)
         folds = [(a[a >= 0], b[b >= 0]) for a, b in ((place[i], place[j]) for i, j in given)]
     if not folds:

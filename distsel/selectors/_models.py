@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distsel._base import Classes, Numbers, Outcome, Survival
-from distsel.data import as_vector, is_instance
+from distsel.data import as_vector, is_instance, is_survival
 from distsel.selectors._logistic import ForwardLogisticSelector, ForwardLogisticSelectorCV
 from distsel.selectors._regression import ForwardRegressionSelector, ForwardRegressionSelectorCV
 from distsel.selectors._survival import ForwardSurvivalSelector, ForwardSurvivalSelectorCV
@@ -40,7 +40,7 @@ def usual_model(y: Any) -> str:
     if is_instance(y, "pandas", "DataFrame") and y.shape[1] > 1:
         return "cox"
     values = as_vector(y)
-    if values.dtype.names:
+    if is_survival(values):
         return "cox"
     has_decimals = values.dtype.kind == "f" and (np.floor(values) < values).any()
     return "linear" if has_decimals else "svm"

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from distsel.data import as_vector
+from distsel.data import as_vector, is_survival
 
 _MOST_BINS = 10
 
@@ -21,7 +21,7 @@ class Outcome(ABC):
     def as_array(cls, y: Any) -> np.ndarray:
         """The user's `y`, with an entry for each row and no check of the entries."""
         values = as_vector(y)
-        if values.dtype.names:
+        if is_survival(values):
             raise ValueError("y has fields. For survival, use ForwardSurvivalSelector.")
         return values if values.ndim == 1 else column_or_1d(values, warn=True)
 

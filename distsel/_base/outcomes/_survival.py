@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from distsel._base.outcomes._base import Outcome, count_members, quantile_bins, read_numbers
-from distsel.data import as_vector, event_and_time, is_instance
+from distsel.data import as_vector, event_and_time, is_instance, survival_labels
 
 _SMALL_STRATUM = 10
 _FORMS = (
@@ -47,7 +47,11 @@ class Survival(Outcome):
             columns = {name: y[name] for name in y.dtype.names or ()}
         if not columns or y.ndim != (1 if isinstance(y, np.ndarray) else 2):
             raise ValueError(f"{_FORMS}, but it is an array of {y.dtype} with shape {y.shape}.")
-        return _structured(*event_and_time(columns))
+        # Each keeps its type until `read`, which names a bad entry's row.
+        event, time = event_and_time(columns)
+        fields = np.empty(len(event), [("event", event.dtype), ("time", time.dtype)])
+        fields["event"], fields["time"] = event, time
+        return fields
 
     @classmethod
     def read(cls, y: np.ndarray, rows: np.ndarray) -> Self:
@@ -68,7 +72,7 @@ class Survival(Outcome):
         return replace(self, event=self.event[rows], time=self.time[rows], strata=self.strata[rows])
 
     def to_numpy(self) -> np.ndarray:
-        return _structured(self.event, self.time)
+        return survival_labels(self.event, self.time)
 
     def bins(self, n_sets: int = 2) -> np.ndarray:
         """The events by their time, and then the censored samples if there are enough."""
@@ -114,9 +118,3 @@ class Survival(Outcome):
         ranks = np.unique(risks[order], return_inverse=True)[1] + 1
         tree = np.zeros(ranks.max(initial=0) + 1)
         return count_pairs(ranks, self.event[order], weights[order], starts, strata, tree)
-
-
-def _structured(event: np.ndarray, time: np.ndarray) -> np.ndarray:
-    y = np.empty(len(event), [("event", event.dtype), ("time", time.dtype)])
-    y["event"], y["time"] = event, time
-    return y
