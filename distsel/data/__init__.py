@@ -14,6 +14,7 @@ from distsel.data._coerce import (
 )
 from distsel.data._columns import Columns, Moments
 from distsel.data._dask_source import set_watcher
+from distsel.data._fetched import fetched_bytes, fetched_column_bytes
 from distsel.data._genotypes import BedSource, CallsSource
 from distsel.data._in_memory import InMemory, Stacked, concatenate, from_arrays, to_arrays
 from distsel.data._joined import Joined
@@ -44,9 +45,10 @@ from distsel.data._sources import (
     halve,
     is_instance,
     positions,
+    sections,
     sparse_cell_bytes,
 )
-from distsel.data._sparse_block import SparseBlock, fetched_bytes
+from distsel.data._sparse_block import SparseBlock
 from distsel.data._sparse_source import SparseSource
 from distsel.data._stamps import PinnedFile, StoreError
 from distsel.data._standardized import Scaling, Standardized
@@ -97,6 +99,7 @@ __all__ = [
     "event_and_time",
     "extent",
     "fetched_bytes",
+    "fetched_column_bytes",
     "from_arrays",
     "halve",
     "holds_numbers",
@@ -114,6 +117,7 @@ __all__ = [
     "read_pinned",
     "read_tiles",
     "round_to_int16",
+    "sections",
     "set_watcher",
     "sparse_cell_bytes",
     "survival_labels",

@@ -1,9 +1,9 @@
-"""The few operations that dense and sparse blocks share, so that no method has a sparse twin."""
+"""The few operations that dense, sparse and packed blocks share, so that no method has twins."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,12 +26,14 @@ _LEAST_SQUARE = 1e-300
 class ColumnStatistics:
     """Weighted means and standard deviations, with a missing cell counted as its column's mean.
 
-    A constant or wholly missing column has a `std` of exactly zero.
+    A constant or wholly missing column has a `std` of exactly zero. `present` is the weight of each
+    column's cells that are not missing, if it is known.
     """
 
     mean: np.ndarray
     std: np.ndarray
     has_missing: bool
+    present: np.ndarray | float = np.nan
 
 
 def round_to_int16(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -100,11 +102,11 @@ class Block(ABC):
         """
         return self, None
 
-    @abstractmethod
     def _sum(
         self, r: np.ndarray, weights: np.ndarray | None, missing: Any, moments: bool | None
     ) -> np.ndarray:
-        """The five sums that `_sums` defines, for each column."""
+        """The five sums that `_sums` defines, for each column. `summarize` and `product` use it."""
+        raise NotImplementedError
 
     def to_float(self, columns: Index = ALL, dtype: Any = np.float64) -> np.ndarray:
         """A dense copy of these columns, with NaN where missing. Infinity is refused."""
@@ -180,6 +182,12 @@ class Block(ABC):
             product[:] = _centred(self._sum(r, None, missing, None), r, statistics)
         return products
 
+    def products(
+        self, vectors: Sequence[np.ndarray], statistics: Sequence[ColumnStatistics]
+    ) -> list[np.ndarray]:
+        """The `product` for each set of vectors, with its own statistics. Some share their sweeps."""
+        return [self.product(*pair) for pair in zip(vectors, statistics, strict=True)]
+
     def times(self, matrix: np.ndarray) -> np.ndarray:
         """The stored values times a matrix, in float64, with no regard to missing cells."""
         return self._values @ matrix
@@ -201,7 +209,7 @@ class Block(ABC):
         for tile in spans(len(doubtful), TILE_CELLS // self.shape[0]):
             columns = doubtful[tile]
             mean[columns], spread[columns] = self._two_pass_moments(columns, weights)
-        return ColumnStatistics(mean, np.sqrt(spread / mass), has_missing)
+        return ColumnStatistics(mean, np.sqrt(spread / mass), has_missing, present)
 
     def _two_pass_moments(
         self, columns: np.ndarray, weights: np.ndarray | None

@@ -11,9 +11,11 @@ import numpy as np
 import scipy
 
 from distsel.data._blocks import Block, spans
+from distsel.data._calls import Calls
 from distsel.data._dask_source import DaskSource, compute_vector, watched
 from distsel.data._dense_block import DenseBlock
 from distsel.data._matrix import FeatureMatrix, is_text, text_ids
+from distsel.data._packed_block import PackedBlock
 from distsel.data._sources import (
     ArraySource,
     ColumnSource,
@@ -141,7 +143,7 @@ def holds_numbers(column: Any) -> bool:
 
 def read_block(source: ColumnSource) -> Block:
     """Read all of a source, which is usually a subset of a larger one."""
-    return as_block(source.read(), source)
+    return as_block(source.read_calls() if source.packed else source.read(), source)
 
 
 def read_tiles(
@@ -161,4 +163,6 @@ def read_tiles(
 
 def as_block(values: Any, source: ColumnSource) -> Block:
     """The block of values that were read from `source`."""
+    if isinstance(values, Calls):
+        return PackedBlock(values, source)
     return (SparseBlock if source.sparse else DenseBlock)(values, source)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from distsel.data._calls import NO_CALL, unpack
 from distsel.data._standardized import SPARSE_SHARE, SparseStandardized, Standardized
 
 # Columns are standardised so many cells at a time, which stay in the cache.
@@ -15,10 +16,14 @@ _TILE_CELLS = 2**16
 
 
 class Cells(NamedTuple):
-    """A column's values as floats, with NaN where missing. With `rows`, all others are zero."""
+    """A column's values as floats, with NaN where missing. With `rows`, all others are zero.
+
+    If `packed`, they are hard calls instead, in the bytes that `_calls` describes.
+    """
 
     values: np.ndarray
     rows: np.ndarray | None = None
+    packed: bool = False
 
 
 class Moments(NamedTuple):
@@ -54,8 +59,8 @@ class Columns:
     def copy(self) -> Columns:
         """Columns that no longer keep alive all that was read with them."""
         copies = {
-            index: Cells(values.copy(), None if rows is None else rows.copy())
-            for index, (values, rows) in self._cells.items()
+            index: Cells(values.copy(), None if rows is None else rows.copy(), packed)
+            for index, (values, rows, packed) in self._cells.items()
         }
         return Columns(self.n_rows, copies)
 
@@ -74,7 +79,8 @@ class Columns:
         from distsel.data._z_scores import standardize
 
         columns, moments = list(self._cells.values()), np.empty((len(self), 2))
-        if sum([len(values) for values, _ in columns]) < SPARSE_SHARE * len(self) * self.n_rows:
+        n_stored = sum([self.n_rows if cells.packed else len(cells.values) for cells in columns])
+        if n_stored < SPARSE_SHARE * len(self) * self.n_rows:
             return self._standardize_sparse(rows, weights, limits, moments), Moments(*moments.T)
         z: np.ndarray = np.empty((1 + len(self), len(weights)), dtype)
         z[0], step = 1, _TILE_CELLS // max(self.n_rows, 1) + 1
@@ -86,6 +92,9 @@ class Columns:
         return Standardized(z.T), Moments(*moments.T)
 
     def _dense(self, cells: Cells) -> np.ndarray:
+        if cells.packed:
+            counts = unpack(cells.values, self.n_rows)
+            return np.where(counts == NO_CALL, np.float32(np.nan), counts)
         if cells.rows is None:
             return cells.values
         values = np.zeros(self.n_rows, cells.values.dtype)
@@ -114,9 +123,9 @@ class Columns:
         return SparseStandardized(scipy.sparse.csc_array(arrays, (len(weights), len(zeros))), zeros)
 
     def _to_csc(self) -> Any:
-        columns = self._cells.values()
+        columns = [Cells(self._dense(c)) if c.packed else c for c in self._cells.values()]
         values = np.concatenate([cells.values for cells in columns])
-        rows = np.concatenate([np.arange(self.n_rows) if r is None else r for _, r in columns])
+        rows = np.concatenate([np.arange(self.n_rows) if r is None else r for _, r, _ in columns])
         starts = np.cumsum([0, *(len(cells.values) for cells in columns)])
         index_type = scipy.sparse.get_index_dtype(maxval=max(self.n_rows, len(rows)))
         arrays = values, rows.astype(index_type, copy=False), starts.astype(index_type)

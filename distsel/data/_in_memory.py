@@ -10,6 +10,8 @@ import numpy as np
 import scipy
 
 from distsel.data._blocks import Block
+from distsel.data._calls import Calls
+from distsel.data._genotypes import HeldCalls
 from distsel.data._sources import ALL, ArraySource, ColumnSource, Index, compose
 from distsel.data._sparse_source import SparseSource
 
@@ -26,7 +28,7 @@ class InMemory(ColumnSource):
         self._held = _source_of(source.read() if values is None else values, source.missing)
         self._origins = source.origins(0, ALL), source.origins(1, ALL)
         self.shape, self.dtype, self.resident = source.shape, self._held.dtype, self._held.resident
-        self.sparse, self.missing = source.sparse, source.missing
+        self.sparse, self.missing, self.packed = source.sparse, source.missing, self._held.packed
 
     @classmethod
     def of(cls, block: Block) -> InMemory:
@@ -35,6 +37,9 @@ class InMemory(ColumnSource):
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         return self._held.read(rows, columns)
+
+    def read_calls(self, rows: Index = ALL, columns: Index = ALL) -> Calls:
+        return self._held.read_calls(rows, columns)
 
     @property
     def cell_bytes(self) -> float:
@@ -90,6 +95,8 @@ def from_arrays(arrays: Any, shape: tuple[int, int], missing: float | None) -> C
 
 
 def _source_of(values: Any, missing: float | None) -> ColumnSource:
+    if isinstance(values, Calls):
+        return HeldCalls(values)
     source = ArraySource(values) if isinstance(values, np.ndarray) else SparseSource(values)
     source.missing = missing
     return source

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from distsel.data._sources import ALL, ColumnSource, Index, Subset, extent, positions
+from distsel.data._calls import Calls
+from distsel.data._sources import ALL, ColumnSource, Index, Subset, compact, extent, positions
 
 
 class _Part(Subset):
-    """Columns of one of the joined sources, which messages number as the whole does."""
+    """Some of the joined cells as their own sources hold them, numbered as `in_whole` is."""
 
-    def __init__(self, part: ColumnSource, rows: Index, columns: Index, left: int) -> None:
-        super().__init__(part, rows, columns)
-        self._left = left
+    def __init__(self, cells: ColumnSource, in_whole: ColumnSource) -> None:
+        super().__init__(cells, ALL, ALL)
+        self._in_whole = in_whole
 
-    def origins(self, axis: int, index: np.ndarray) -> np.ndarray:
-        taken = positions((self.rows, self.columns)[axis], self.parent.shape[axis])
-        return taken[index] + axis * self._left
+    def origins(self, axis: int, index: Any) -> Any:
+        return self._in_whole.origins(axis, index)
 
 
 class Joined(ColumnSource):
@@ -32,6 +32,7 @@ class Joined(ColumnSource):
         widest = max(parts, key=lambda part: part.shape[1])
         self.asks_cluster = any(part.asks_cluster for part in parts)
         self.sparse, self.block_bytes = widest.sparse, widest.block_bytes
+        self.packed = all(part.packed for part in parts)
         self.dtype = np.result_type(*(part.dtype for part in parts))
         if len({part.missing for part in parts}) == 1:
             self.missing = widest.missing
@@ -42,18 +43,29 @@ class Joined(ColumnSource):
         self.portable = widest.portable and all(
             part.portable or part.nbytes < 2**26 for part in parts
         )
+        self.reads_single_columns = self.portable and all(
+            part.reads_single_columns or not part.portable for part in parts
+        )
+
+    def _shares(self, columns: Index) -> tuple[dict[int, Index], Index]:
+        """Each part's own columns among these, and where each of these is when those are joined."""
+        wanted = positions(columns, self.shape[1])
+        owners = np.searchsorted(self._lefts, wanted, "right") - 1
+        shares: dict[int, Index] = {}
+        for owner in np.unique(owners).tolist():
+            inner = wanted[owners == owner] - self._lefts[owner]
+            shares[owner] = compact(inner) if isinstance(columns, slice) else inner
+        in_order = (np.diff(owners) >= 0).all()
+        return shares, ALL if in_order else np.argsort(np.argsort(owners, kind="stable"))
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         from scipy import sparse
 
-        wanted = positions(columns, self.shape[1])
-        owners = np.searchsorted(self._lefts, wanted, "right") - 1
-        pieces = []
-        for owner in np.unique(owners):
-            inner: Any = wanted[owners == owner] - self._lefts[owner]
-            if isinstance(columns, slice):
-                inner = slice(int(inner[0]), int(inner[-1]) + 1)
-            pieces.append(self._converted(self.parts[owner], self.parts[owner].read(rows, inner)))
+        shares, order = self._shares(columns)
+        pieces = [
+            self._converted(self.parts[owner], self.parts[owner].read(rows, inner))
+            for owner, inner in shares.items()
+        ]
         if not pieces:
             empty = np.empty((extent(rows, self.shape[0]), 0), self.dtype)
             return sparse.csc_array(empty) if self.sparse else empty
@@ -62,18 +74,30 @@ class Joined(ColumnSource):
         if len(pieces) == 1:
             return pieces[0]
         values = sparse.hstack(pieces, format="csc") if self.sparse else np.hstack(pieces)
-        if (np.diff(owners) >= 0).all():
-            return values
-        return values[:, np.argsort(np.argsort(owners, kind="stable"))]
+        return values if order is ALL else values[:, order]
+
+    def read_calls(self, rows: Index = ALL, columns: Index = ALL) -> Calls:
+        shares, order = self._shares(columns)
+        pieces = [self.parts[owner].read_calls(rows, inner) for owner, inner in shares.items()]
+        if not pieces:
+            return self.parts[0].read_calls(rows, slice(0, 0))
+        return Calls.side_by_side(pieces)[ALL, order]
 
     def narrowed(self, rows: Index = ALL, columns: Index = ALL) -> ColumnSource:
-        wanted = positions(columns, self.shape[1])
-        owners = np.searchsorted(self._lefts, wanted[[0, -1]], "right") - 1
-        if not isinstance(columns, slice) or owners[0] != owners[1]:
+        shares, order = self._shares(columns)
+        parts = [self.parts[owner].narrowed(rows, inner) for owner, inner in shares.items()]
+        all_packed = parts and all(part.packed for part in parts)
+        if not all_packed and not (len(parts) == 1 and isinstance(columns, slice)):
             return self.subset(rows, columns)
-        left = int(self._lefts[owners[0]])
-        inner = slice(int(wanted[0]) - left, int(wanted[-1]) + 1 - left)
-        return _Part(self.parts[owners[0]], rows, inner, left)
+        cells = parts[0] if len(parts) == 1 else Joined(parts).subset(ALL, order)
+        return _Part(cells, self.subset(rows, columns))
+
+    def seams(self) -> np.ndarray:
+        seams = [np.empty(0, np.intp)]
+        for part, left, right in zip(self.parts, self._lefts, self._lefts[1:], strict=False):
+            if len(inner := part.seams()) or part.packed:
+                seams += [left + inner, np.array([left, right])]
+        return np.setdiff1d(np.concatenate(seams), self._lefts[[0, -1]])
 
     def _converted(self, part: ColumnSource, values: Any) -> Any:
         if part.sparse and not self.sparse:
@@ -102,6 +126,10 @@ class Joined(ColumnSource):
         widths = np.diff(self._lefts)
         sizes = [part.cell_bytes * self.dtype.itemsize / part.dtype.itemsize for part in self.parts]
         return float(np.average(sizes, weights=widths))
+
+    @property
+    def block_cell_bytes(self) -> float:
+        return max(p.block_cell_bytes for p in self.parts) if self.packed else self.cell_bytes
 
     def n_stored(self, columns: slice = ALL) -> float:
         bounds = np.array(columns.indices(self.shape[1])[:2])

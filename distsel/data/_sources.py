@@ -5,9 +5,13 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from distsel.data._calls import Calls
 
 Index: TypeAlias = slice | np.ndarray
 """A slice of step one, or an array of non-negative positions."""
@@ -50,6 +54,11 @@ def compose(outer: Index, inner: Index, length: int) -> Index:
     return slice(span.start, span.stop)
 
 
+def holds_all_rows(n_taken: int, n_rows: int) -> bool:
+    """Whether so many rows of packed calls are better left among the others than moved together."""
+    return 3 * n_taken >= n_rows
+
+
 def halve(spans: Iterable[slice], too_large: Callable[[slice], bool]) -> list[slice]:
     """Cut spans in two until none is too large, or cannot be cut."""
     parts = []
@@ -68,25 +77,37 @@ class ColumnSource(ABC):
     Attributes
     ----------
     sparse : whether `read` returns a CSC array.
+    packed : whether the cells are hard calls, which `read_calls` gives at two bits each.
     portable : whether a worker can read it after unpickling. Otherwise its values are sent.
     resident : whether reading slices gives views, which cost no memory.
     missing : the value that stands for a missing cell, besides NaN.
     block_bytes : the size of block that reads fastest, if it has one.
+    reads_single_columns : whether a worker can read a few scattered columns for just their bytes.
     asks_cluster : whether reading waits for other tasks of a cluster.
     """
 
     shape: tuple[int, int]
     dtype: np.dtype
     sparse: bool = False
+    packed: bool = False
     portable: bool = True
     resident: bool = False
     missing: float | None = None
     block_bytes: int | None = None
+    reads_single_columns: bool = False
     asks_cluster: bool = False
 
     @abstractmethod
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         """The values, as a NumPy or CSC array that the caller must not change."""
+
+    def read_calls(self, rows: Index = ALL, columns: Index = ALL) -> Calls:
+        """The values of a `packed` source, which the caller must not change."""
+        raise NotImplementedError
+
+    def seams(self) -> np.ndarray:
+        """The columns, in order, where a block should begin so that packed calls stay packed."""
+        return np.empty(0, np.intp)
 
     def edges(self, axis: int) -> np.ndarray | None:
         """Where the natural chunks begin along an axis. None if any cut reads as fast."""
@@ -96,6 +117,16 @@ class ColumnSource(ABC):
     def cell_bytes(self) -> float:
         """The memory that a cell takes once read, on average."""
         return self.dtype.itemsize
+
+    @property
+    def block_cell_bytes(self) -> float:
+        """The memory that a cell takes in a `Block`, on average."""
+        return 0.25 if self.packed else self.cell_bytes
+
+    @property
+    def block_nbytes(self) -> float:
+        """About how much memory all of the cells take in a `Block`."""
+        return self.shape[0] * self.shape[1] * self.block_cell_bytes
 
     @property
     def nbytes(self) -> float:
@@ -133,6 +164,11 @@ class ColumnSource(ABC):
         return index
 
 
+def sections(source: ColumnSource) -> list[slice]:
+    """The columns from each of a source's seams to the next."""
+    return [slice(*pair) for pair in pairwise([0, *source.seams().tolist(), source.shape[1]])]
+
+
 class Subset(ColumnSource):
     """Some rows and columns of another source, read on demand."""
 
@@ -141,7 +177,8 @@ class Subset(ColumnSource):
         self.shape = (extent(rows, parent.shape[0]), extent(columns, parent.shape[1]))
         self.dtype, self.sparse = parent.dtype, parent.sparse
         self.portable, self.missing = parent.portable, parent.missing
-        self.asks_cluster = parent.asks_cluster
+        self.packed, self.asks_cluster = parent.packed, parent.asks_cluster
+        self.reads_single_columns = parent.reads_single_columns
         if parent.block_bytes:
             self.block_bytes = parent.block_bytes * self.shape[0] // parent.shape[0]
         self.resident = parent.resident and isinstance(rows, slice) and isinstance(columns, slice)
@@ -152,6 +189,19 @@ class Subset(ColumnSource):
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         return self.parent.read(*self._in_parent(rows, columns))
+
+    def read_calls(self, rows: Index = ALL, columns: Index = ALL) -> Calls:
+        return self.parent.read_calls(*self._in_parent(rows, columns))
+
+    def seams(self) -> np.ndarray:
+        if len(seams := self.parent.seams()) == 0:
+            return seams
+        sections = seams.searchsorted(positions(self.columns, self.parent.shape[1]), "right")
+        if (np.diff(sections) < 0).any():
+            # Columns that hop from file to file would make tiny blocks.
+            firsts = [slice(first, first + 1) for first in (0, *seams.tolist())]
+            sections = np.array([self.parent.narrowed(ALL, j).packed for j in firsts])[sections]
+        return np.flatnonzero(np.diff(sections)) + 1
 
     def subset(self, rows: Index = ALL, columns: Index = ALL) -> ColumnSource:
         part = Subset(self.parent, *self._in_parent(rows, columns))
@@ -178,6 +228,14 @@ class Subset(ColumnSource):
         if not self.sparse:
             return self.parent.cell_bytes
         return sparse_cell_bytes(self.shape, self.n_stored(), self.dtype)
+
+    @property
+    def block_cell_bytes(self) -> float:
+        if not self.packed:
+            return self.cell_bytes
+        n_taken, n_rows = max(self.shape[0], 1), self.parent.shape[0]
+        among_others = not isinstance(self.rows, slice) and holds_all_rows(n_taken, n_rows)
+        return self.parent.block_cell_bytes * (max(n_rows / n_taken, 1) if among_others else 1)
 
     def n_stored(self, columns: slice = ALL) -> float:
         n_rows, n_columns = self.parent.shape

@@ -10,13 +10,14 @@ import scipy
 
 from distsel.data._blocks import Block, cell_bits, spans
 from distsel.data._buffer import Buffer
+from distsel.data._calls import read_only
 from distsel.data._columns import Cells
 from distsel.data._sources import ALL, ColumnSource, Index, Subset, stored_cells
 from distsel.data._sparse_source import with_lines
 from distsel.data._standardized import SPARSE_SHARE, Scaling, SparseStandardized, Standardized
 
 # On shorter columns, sparse arithmetic saves less than it costs to set up.
-_LONG_COLUMN = 5000
+LONG_COLUMN = 5000
 
 
 class SparseBlock(Block):
@@ -37,7 +38,7 @@ class SparseBlock(Block):
         return dense.T
 
     def _column_cells(self, columns: np.ndarray) -> list[Cells]:
-        if self.shape[0] < _LONG_COLUMN:
+        if self.shape[0] < LONG_COLUMN:
             return super()._column_cells(columns)
         taken = []
         for column in columns:
@@ -112,23 +113,7 @@ class SparseBlock(Block):
 
         r = np.array(r, dtype=np.float64)
         w = np.ones(len(r)) if weights is None else np.array(weights, dtype=np.float64)
-        stored = map(_read_only, (self._values.data, self._values.indices, self._values.indptr))
+        stored = map(read_only, (self._values.data, self._values.indices, self._values.indptr))
         out = np.zeros((5, self.shape[1]))
         _sums.sum_sparse(*stored, r, w, missing, moments, out)
         return out
-
-
-def fetched_bytes(source: ColumnSource, count: int) -> int:
-    """The most memory that `Block.columns` takes for so many of a source's columns."""
-    size = np.result_type(source.dtype, np.float32).itemsize
-    dense = count * source.shape[0] * size
-    if source.sparse and source.shape[0] >= _LONG_COLUMN:
-        return int(min(dense, source.n_stored() * (size + 4)))
-    return dense
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """A view that numba types alike, and so compiles once, whether or not `array` is writable."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view

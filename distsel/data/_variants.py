@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from distsel.data._calls import Calls
 from distsel.data._sources import ALL, ColumnSource, Index, positions
 
 # A column counts its effect allele. An unknown position is 0, and an unknown or shared ID is "".
@@ -43,8 +44,9 @@ class Flipped(ColumnSource):
     def __init__(self, parent: ColumnSource, flipped: np.ndarray) -> None:
         self.parent, self.flipped = parent, flipped
         self.shape, self.dtype, self.missing = parent.shape, parent.dtype, parent.missing
-        self.sparse, self.portable = parent.sparse, parent.portable
+        self.sparse, self.packed, self.portable = parent.sparse, parent.packed, parent.portable
         self.asks_cluster, self.block_bytes = parent.asks_cluster, parent.block_bytes
+        self.reads_single_columns = parent.reads_single_columns
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         values = self.parent.read(rows, columns)
@@ -54,6 +56,26 @@ class Flipped(ColumnSource):
         cells = values.toarray() if self.sparse else values
         cells = np.where(flip & (cells != self.missing), 2 - cells, cells)
         return scipy.sparse.csc_array(cells) if self.sparse else cells
+
+    def read_calls(self, rows: Index = ALL, columns: Index = ALL) -> Calls:
+        calls = self.parent.read_calls(rows, columns)
+        flip = np.isin(positions(columns, self.shape[1]), self.flipped)
+        return calls.flipped(flip) if flip.any() else calls
+
+    def narrowed(self, rows: Index = ALL, columns: Index = ALL) -> ColumnSource:
+        flip = np.isin(positions(columns, self.shape[1]), self.flipped)
+        part = self.parent.narrowed(rows, columns)
+        return Flipped(part, np.flatnonzero(flip)) if flip.any() else part
+
+    def seams(self) -> np.ndarray:
+        return self.parent.seams()
+
+    def origins(self, axis: int, index: Any) -> Any:
+        return self.parent.origins(axis, index)
+
+    @property
+    def block_cell_bytes(self) -> float:
+        return self.parent.block_cell_bytes
 
     def edges(self, axis: int) -> np.ndarray | None:
         return self.parent.edges(axis)

@@ -91,7 +91,7 @@ def place_columns(
 
     def size(span: slice) -> float:
         part = source.narrowed(ALL, span)
-        return 0 if views else part.shape[0] * part.shape[1] * part.cell_bytes
+        return 0 if views else part.block_nbytes
 
     def too_large(span: slice) -> bool:
         working = working_bytes * _most_occupied(source, span)

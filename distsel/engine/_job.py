@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from distsel.data import ALL, ArraySource, Block, ColumnSource, halve, read_block
+from distsel.data import ALL, ArraySource, Block, ColumnSource, compose, halve, read_block, sections
 from distsel.engine import _settings
 from distsel.engine._fit_record import FitRecord, current_fit
 from distsel.engine._plan import Region, cut, require_memory
@@ -140,8 +140,15 @@ class Job:
         block_bytes : the size to aim for, if not the usual one.
         column_bytes : what a scan needs for each column, even for one that stores no cell.
         """
+        if axis == 1 and cell_bytes is None and len(source.seams()):
+            options: dict[str, Any] = {"block_bytes": block_bytes, "column_bytes": column_bytes}
+            return [
+                Region(columns=compose(span, region.columns, source.shape[1]))
+                for span in sections(source)
+                for region in self.split(source.narrowed(ALL, span), **options)
+            ]
         length = source.shape[axis]
-        line_bytes = max(source.shape[1 - axis] * (cell_bytes or source.cell_bytes), 1)
+        line_bytes = max(source.shape[1 - axis] * (cell_bytes or source.block_cell_bytes), 1)
         free = cell_bytes is None and self.reads_views(source)
         largest = _VIEW_BYTES if free else self.thread_budget / (2 * BLOCKS_IN_FLIGHT)
         per_thread = -(-length // self.n_threads) * line_bytes
@@ -192,7 +199,7 @@ class Job:
         """
         # A matrix in memory is sent to workers in its common dtype.
         cut_out = source.narrowed if prepare is _read_narrow and source.portable else source.subset
-        stored = np.array([cut_out(*region).nbytes for region in regions])
+        stored = np.array([cut_out(*region).block_nbytes for region in regions])
         costs = np.maximum(stored if kept_bytes is None else np.asarray(kept_bytes, float), 1.0)
         free = kept_bytes is None and self.reads_views(source, regions)
         if scratch_bytes is None:

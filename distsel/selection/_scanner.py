@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distsel.data import Columns, ColumnSource, fetched_bytes
+from distsel.data import Columns, ColumnSource, fetched_bytes, fetched_column_bytes
 from distsel.engine import Job, Ranking, column_results_bytes, place_columns
 from distsel.selection._blocks import Prefetch, merge_shortlists, rank_columns, take_columns
 from distsel.selection._queries import NO_COLUMNS, Query
@@ -59,7 +59,7 @@ class Scanner:
         self, job: Job, source: ColumnSource, scalings: Sequence[np.ndarray | None], needs: Needs
     ) -> None:
         self._n_features = source.shape[1]
-        column_bytes = source.shape[0] * np.result_type(source.dtype, np.float32).itemsize
+        column_bytes = fetched_column_bytes(source)
         self._room = _reserve(job, source, needs, column_bytes)
         many = needs.n_searches > 10 and not source.resident
         self._placement, self._keep_statistics = place_columns(

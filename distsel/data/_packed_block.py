@@ -1,0 +1,165 @@
+"""A block of hard calls, which stay at two bits. Its sums are exact, as an int8 block's are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from distsel.data._blocks import Block, ColumnStatistics, cell_bits, spans
+from distsel.data._calls import Calls, pack_codes, read_only
+from distsel.data._columns import Cells
+from distsel.data._sources import ALL, Index
+
+# So many vectors share the decoding of a sweep. With more, their sums outgrow the registers.
+_SHARED_SWEEP = 3
+_DIGIT, _MOST_DIGITS = 2.0**14, 5
+
+
+class PackedBlock(Block):
+    """A block of `Calls`."""
+
+    _values: Calls
+
+    def take(self, columns: Index = ALL) -> np.ndarray:
+        return self._values[ALL, columns].to_numpy()
+
+    def _cut(self, axis: int, step: int) -> Iterator[tuple[Index, Block]]:
+        # Rows are put in order for many pieces at a time, and pieces of rows begin with a byte.
+        step = step if axis else max(step - step % 4, 4)
+        for outer in spans(self.shape[axis], 8 * step if axis else self.shape[0]):
+            part = self.part(ALL, outer) if axis else self
+            ordered = PackedBlock(part._values.compacted(), part.source)
+            for span, piece in Block._cut(ordered, axis, step):
+                yield slice(outer.start + span.start, outer.start + span.stop), piece  # type: ignore[union-attr]
+
+    def _column_cells(self, columns: np.ndarray) -> list[Cells]:
+        return [Cells(codes, packed=True) for codes in self._values[ALL, columns].to_bed()]
+
+    def _bit_sums(self, factors: np.ndarray, columns: slice) -> np.ndarray:
+        pieces = self.part(ALL, columns).pieces(1)
+        return np.hstack([np.einsum("i,ij->j", factors, cell_bits(p.take())) for _, p in pieces])
+
+    def summarize(
+        self, weights: np.ndarray | None = None, vectors: np.ndarray | None = None
+    ) -> tuple[ColumnStatistics, np.ndarray]:
+        absent, one, none, two = self._masses(weights)
+        present = np.maximum(none + one + two, np.finfo(float).tiny)
+        # No term is negative, so nothing cancels, and a constant column's is exactly zero.
+        spread = (one * (none + two) + 4 * none * two) / present
+        std = np.sqrt(spread / (present + absent))
+        statistics = ColumnStatistics((one + 2 * two) / present, std, bool(absent.any()), present)
+        if vectors is None:
+            vectors = np.zeros((0, self.shape[0]), np.int16)
+        return statistics, self.product(vectors, statistics)
+
+    def product(self, vectors: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
+        return self.products([vectors], [statistics])[0]
+
+    def products(
+        self, vectors: Sequence[np.ndarray], statistics: Sequence[ColumnStatistics]
+    ) -> list[np.ndarray]:
+        written = [[_in_digits(r) for r in group] for group in vectors]
+        digits = [digit for group in written for terms in group for digit, _ in terms]
+        sums = zip(*self._sums(digits), strict=True)
+        products = [np.zeros((len(group), self.shape[1])) for group in vectors]
+        for group, its, rows in zip(written, statistics, products, strict=True):
+            for terms, product in zip(group, rows, strict=True):
+                for (_, unit), (total, counted, absent) in zip(terms, sums, strict=False):
+                    product += unit * (counted - its.mean * (total - absent))
+        return products
+
+    def _masses(self, weights: np.ndarray | None) -> np.ndarray:
+        """The weight of each column's missing calls, and of those with one copy, none and two."""
+        if weights is None:
+            return self._counts(np.ones(self.shape[0], bool))
+        counted, heaviest = weights != 0, weights.max()
+        if np.array_equal(counted, weights == heaviest):
+            return heaviest * self._counts(counted)
+        digits, units = zip(*_in_digits(weights), strict=True)
+        totals, copies, absent = self._sums(digits)
+        # With all bits inverted, a call of one copy reads as missing.
+        inverse = PackedBlock(replace(self._values, codes=~self._values.codes), self.source)
+        one = inverse._sums(digits)[2]
+        two = (copies - one) / 2
+        return np.array(units) @ np.array([absent, one, totals[:, None] - absent - one - two, two])
+
+    def _counts(self, counted: np.ndarray) -> np.ndarray:
+        """`_masses` for weights of zero and one."""
+        from distsel.data._packed_loops import add_counts
+
+        mask = pack_codes(self._for_held_rows(counted.view(np.uint8)))
+        counts = np.zeros((4, self.shape[1]))
+        self._sweep(lambda codes, a, b: add_counts(codes, mask[a:b], counts))
+        counts[3] = np.count_nonzero(counted) - counts.sum(axis=0)
+        return counts
+
+    def _sums(self, vectors: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each int16 vector r: Σ r, and each column's Σ r x and Σ r [x is missing]."""
+        from distsel.data._packed_loops import add_products, arrange
+
+        totals, sums = np.empty(len(vectors)), np.zeros((2 * len(vectors), self.shape[1]))
+        for group in spans(len(vectors), _SHARED_SWEEP):
+            arranged, out = [], sums[2 * group.start : 2 * group.stop]
+            for i in range(group.start, group.stop):
+                r = self._for_held_rows(vectors[i])
+                arranged.append(_aligned_like(r))
+                totals[i] = arrange(r, arranged[-1])
+
+            def add(codes: np.ndarray, a: int, b: int, rs: Any = arranged, out: Any = out) -> None:
+                add_products(codes, tuple(r[4 * a : 4 * b] for r in rs), out)
+
+            self._sweep(add)
+        return totals, sums[0::2], sums[1::2]
+
+    def _for_held_rows(self, values: np.ndarray) -> np.ndarray:
+        """A value for each call in a whole number of steps, with zero for those of no row."""
+        from distsel.data._packed_loops import STEP_ROWS, scatter
+
+        calls = self._values
+        held = np.zeros(calls.n_held + -calls.n_held % STEP_ROWS, values.dtype)
+        if calls.rows is None:
+            held[: len(values)] = values
+        else:
+            scatter(read_only(values), read_only(calls.rows), held)
+        return held
+
+    def _sweep(self, add: Callable[[np.ndarray, int, int], None]) -> None:
+        """Call `add(codes, first_byte, stop)` for whole steps. The last is filled up in a copy."""
+        from distsel.data._packed_loops import STEP_BYTES
+
+        codes = self._values.codes
+        whole = codes.shape[1] - codes.shape[1] % STEP_BYTES
+        add(read_only(codes), 0, whole)
+        if whole < codes.shape[1]:
+            rest = np.zeros((len(codes), STEP_BYTES), np.uint8)
+            rest[:, : codes.shape[1] - whole] = codes[:, whole:]
+            add(read_only(rest), whole, whole + STEP_BYTES)
+
+    def times(self, matrix: np.ndarray) -> np.ndarray:
+        product = np.zeros((self.shape[0], matrix.shape[1]))
+        for columns, piece in self.pieces(1):
+            product += piece.take() @ matrix[columns]
+        return product
+
+
+def _in_digits(vector: np.ndarray) -> list[tuple[np.ndarray, float]]:
+    """Write a vector as a sum of int16 vectors times units, as exactly as float64 would add it up."""
+    if vector.dtype == np.int16:
+        return [(vector, 1.0)]
+    unit = np.ldexp(1 / _DIGIT, np.frexp(np.abs(vector).max())[1])
+    rest, terms = vector / unit, list[tuple[np.ndarray, float]]()
+    while not terms or (len(terms) < _MOST_DIGITS and rest.any()):
+        # Rounding towards zero keeps every digit of a weight positive.
+        digit = rest.astype(np.int16)
+        terms.append((digit, unit))
+        rest, unit = (rest - digit) * _DIGIT, unit / _DIGIT
+    return terms
+
+
+def _aligned_like(vector: np.ndarray) -> np.ndarray:
+    """Room for an int16 vector, in which no load straddles two cache lines."""
+    room = np.empty(len(vector) + 32, np.int16)
+    return room[-room.ctypes.data // 2 % 32 :][: len(vector)]
