@@ -21,8 +21,8 @@ FORMAT_VERSION = 2
 _FILE_NAME = "checkpoint.npz"
 _ADVICE = "Delete it or choose another checkpoint_dir."
 # What `cv` does to the rounds is in the splits, and `scoring` only acts after them.
-# `probability` adds searches, which can join a fit at any round.
-_IRRELEVANT_SETTINGS = {"verbose", "checkpoint_dir", "cv", "scoring", "probability"}
+# `probability` adds searches, which can join a fit at any round. What `counts` does is in the data.
+_IRRELEVANT_SETTINGS = {"verbose", "checkpoint_dir", "cv", "scoring", "probability", "counts"}
 
 _State = TypeVar("_State")
 

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import ColumnSelectorMixin, Training, run_rounds
+from distsel._base._sklearn import StrOptions
 from distsel.engine import Job
 from distsel.selection._migration import from_format_1
 from distsel.selection._queries import NO_COLUMNS
@@ -25,12 +26,16 @@ class BaseSelector(ColumnSelectorMixin):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "forced": ["array-like", str, Integral, None],
+        "counts": ["boolean", StrOptions({"auto"})],
+        "solver": [StrOptions({"auto", "swap", "descent"})],
         "random_state": ["random_state"],
         "checkpoint_dir": [str, PathLike, None],
         "verbose": ["verbose"],
     }
 
     forced: Any
+    counts: bool | str
+    solver: str
     random_state: Any
     verbose: bool | int
     selected_: np.ndarray

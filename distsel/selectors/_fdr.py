@@ -88,6 +88,8 @@ class FDRSelector(AnyModelSelector):
         max_features: int = 200,
         n_permutations: int = 99,
         forced: Any = None,
+        counts: bool | str = "auto",
+        solver: str = "auto",
         random_state: Any = 0,
         checkpoint_dir: Any = None,
         verbose: bool | int = False,
@@ -97,6 +99,8 @@ class FDRSelector(AnyModelSelector):
         self.max_features = max_features
         self.n_permutations = n_permutations
         self.forced = forced
+        self.counts = counts
+        self.solver = solver
         self.random_state = random_state
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose

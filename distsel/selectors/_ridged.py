@@ -69,6 +69,8 @@ class FixedSizeRidged(RidgedSelector, FixedSizeSelector):
         max_iter: int = 20,
         forced: Any = None,
         feature_groups: Any = None,
+        counts: bool | str = "auto",
+        solver: str = "auto",
         random_state: Any = 0,
         checkpoint_dir: Any = None,
         verbose: bool | int = False,
@@ -79,6 +81,8 @@ class FixedSizeRidged(RidgedSelector, FixedSizeSelector):
         self.max_iter = max_iter
         self.forced = forced
         self.feature_groups = feature_groups
+        self.counts = counts
+        self.solver = solver
         self.random_state = random_state
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
@@ -105,6 +109,8 @@ class CrossValidatedRidged(RidgedSelector, CrossValidatedSelector):
         max_iter: int = 20,
         forced: Any = None,
         feature_groups: Any = None,
+        counts: bool | str = "auto",
+        solver: str = "auto",
         random_state: Any = 0,
         checkpoint_dir: Any = None,
         verbose: bool | int = False,
@@ -117,6 +123,8 @@ class CrossValidatedRidged(RidgedSelector, CrossValidatedSelector):
         self.max_iter = max_iter
         self.forced = forced
         self.feature_groups = feature_groups
+        self.counts = counts
+        self.solver = solver
         self.random_state = random_state
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose

@@ -113,6 +113,8 @@ class StabilitySelector(AnyModelSelector):
         class_weight: Any = "balanced",
         ridge: float | str = "auto",
         forced: Any = None,
+        counts: bool | str = "auto",
+        solver: str = "auto",
         random_state: Any = 0,
         checkpoint_dir: Any = None,
         verbose: bool | int = False,
@@ -128,6 +130,8 @@ class StabilitySelector(AnyModelSelector):
         self.class_weight = class_weight
         self.ridge = ridge
         self.forced = forced
+        self.counts = counts
+        self.solver = solver
         self.random_state = random_state
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
@@ -229,7 +233,8 @@ class StabilitySelector(AnyModelSelector):
         for name in sorted(options - own):
             if settings[name] not in (defaults[name], None):
                 raise ValueError(f"{name}={settings[name]!r} does not apply to the {model} model.")
-        return MODELS[model].plain(**{name: settings[name] for name in own})._family()
+        chosen = {name: settings[name] for name in (*own, "counts", "solver")}
+        return MODELS[model].plain(**chosen)._family()
 
     def _picks_and_cutoff(self, n_distinct: float) -> tuple[int, float]:
         budget = n_distinct * self.max_false_discoveries

@@ -223,6 +223,8 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         probability: bool = False,
         forced: Any = None,
         feature_groups: Any = None,
+        counts: bool | str = "auto",
+        solver: str = "auto",
         random_state: Any = 0,
         checkpoint_dir: Any = None,
         verbose: bool | int = False,
@@ -237,6 +239,8 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         self.probability = probability
         self.forced = forced
         self.feature_groups = feature_groups
+        self.counts = counts
+        self.solver = solver
         self.random_state = random_state
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
@@ -328,6 +332,8 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         probability: bool = False,
         forced: Any = None,
         feature_groups: Any = None,
+        counts: bool | str = "auto",
+        solver: str = "auto",
         random_state: Any = 0,
         checkpoint_dir: Any = None,
         verbose: bool | int = False,
@@ -344,6 +350,8 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         self.probability = probability
         self.forced = forced
         self.feature_groups = feature_groups
+        self.counts = counts
+        self.solver = solver
         self.random_state = random_state
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
