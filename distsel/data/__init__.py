@@ -51,7 +51,7 @@ from distsel.data._sources import (
 from distsel.data._sparse_block import SparseBlock
 from distsel.data._sparse_source import SparseSource
 from distsel.data._stamps import PinnedFile, StoreError
-from distsel.data._standardized import Scaling, Standardized
+from distsel.data._standardized import Lines, Scaling, Standardized
 from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_pinned
 from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
 
@@ -75,6 +75,7 @@ __all__ = [
     "Index",
     "Joined",
     "LabelKind",
+    "Lines",
     "Moments",
     "NpySource",
     "PinnedFile",

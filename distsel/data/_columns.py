@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
-from distsel.data._calls import NO_CALL, unpack
-from distsel.data._standardized import SPARSE_SHARE, SparseStandardized, Standardized
+from distsel.data._calls import NO_CALL, packed_length, unpack
+from distsel.data._packed_view import PackedStandardized, packed_line_rows, standardize_calls
+from distsel.data._standardized import (DENSE, PACKED, SPARSE_SHARE, Lines, SparseStandardized, Standardized)
 
 # Columns are standardised so many cells at a time, which stay in the cache.
 _TILE_CELLS = 2**16
+_COPIES = np.array([2, np.nan, 1, 0])
 
 
 class Cells(NamedTuple):
@@ -66,22 +67,45 @@ class Columns:
 
     def to_numpy(self, rows: np.ndarray) -> np.ndarray:
         """These rows in float64, with NaN where missing."""
-        values = [self._dense(cells).take(rows) for cells in self._cells.values()]
-        return np.array(values, np.float64).reshape(len(self), len(rows)).T
+        values, places, shifts = np.empty((len(self), len(rows))), rows >> 2, 2 * (rows & 3)
+        for out, cells in zip(values, self._cells.values(), strict=True):
+            if cells.packed:
+                out[:] = _COPIES.take(cells.values.take(places) >> shifts & 3)
+            else:
+                out[:] = self._dense(cells).take(rows)
+        return values.T
 
     def standardize(
         self, rows: np.ndarray | None, weights: np.ndarray, limits: np.ndarray, dtype: type
     ) -> tuple[Standardized, Moments]:
         """A column of ones and then the z-scores on these rows, each held within its limit.
 
-        Mostly empty columns stay sparse, and are then float64 whatever the `dtype`.
+        Genotypes stay packed, and mostly empty columns sparse. However they are held, the z-scores
+        are those of `dtype`.
         """
+        columns, moments = self._cells.values(), np.empty((len(self), 2))
+        is_packed = np.array([cells.packed for cells in columns], bool)
+        n_stored = sum([self.n_rows if cells.packed else len(cells.values) for cells in columns])
+        if 2 * is_packed.sum() > len(self):
+            view = self._standardize_packed(is_packed, rows, weights, limits, dtype, moments)
+        elif n_stored < SPARSE_SHARE * len(self) * self.n_rows:
+            view = self._standardize_sparse(rows, weights, limits, dtype, moments)
+        else:
+            view = Standardized(self._z_scores(rows, weights, limits, dtype, moments).T)
+        return view, Moments(*moments.T)
+
+    def _z_scores(
+        self,
+        rows: np.ndarray | None,
+        weights: np.ndarray,
+        limits: np.ndarray,
+        dtype: type,
+        moments: np.ndarray,
+    ) -> np.ndarray:
+        """A row of ones, and then a row for each column."""
         from distsel.data._z_scores import standardize
 
-        columns, moments = list(self._cells.values()), np.empty((len(self), 2))
-        n_stored = sum([self.n_rows if cells.packed else len(cells.values) for cells in columns])
-        if n_stored < SPARSE_SHARE * len(self) * self.n_rows:
-            return self._standardize_sparse(rows, weights, limits, moments), Moments(*moments.T)
+        columns = list(self._cells.values())
         z: np.ndarray = np.empty((1 + len(self), len(weights)), dtype)
         z[0], step = 1, _TILE_CELLS // max(self.n_rows, 1) + 1
         for start in range(0, len(self), step):
@@ -89,7 +113,7 @@ class Columns:
             values = np.array([self._dense(cells) for cells in columns[tile]])
             values = values if rows is None else values.take(rows, axis=1)
             standardize(values, weights, limits[tile], z[1:][tile], moments[tile])
-        return Standardized(z.T), Moments(*moments.T)
+        return z
 
     def _dense(self, cells: Cells) -> np.ndarray:
         if cells.packed:
@@ -101,26 +125,62 @@ class Columns:
         values[cells.rows] = cells.values
         return values
 
-    def _standardize_sparse(
-        self, rows: np.ndarray | None, weights: np.ndarray, limits: np.ndarray, moments: np.ndarray
+    def _standardize_packed(
+        self,
+        is_packed: np.ndarray,
+        rows: np.ndarray | None,
+        weights: np.ndarray,
+        limits: np.ndarray,
+        dtype: type,
+        moments: np.ndarray,
     ) -> Standardized:
-        from distsel.data._z_scores import standardize
+        """Every line keeps all rows of the matrix, and those that are left out weigh nothing."""
+        n_bytes, all_rows = packed_length(self.n_rows), np.arange(self.n_rows)
+        line_rows = packed_line_rows(all_rows, n_bytes)
+        weights = weights if rows is None else np.bincount(rows, weights, self.n_rows)
+        codes = np.array([cells.values for cells in self._cells.values() if cells.packed])
+        along = np.bincount(line_rows, weights, 4 * n_bytes)
+        values, moments[is_packed] = standardize_calls(codes, along, limits[is_packed])
+
+        others = self.only(np.fromiter(self._cells, np.int64)[~is_packed])
+        dense: np.ndarray = np.zeros((1 + len(others), 4 * n_bytes), dtype)
+        their_moments = np.empty((len(others), 2))
+        dense[:, line_rows] = others._z_scores(
+            None, weights, limits[~is_packed], dtype, their_moments
+        )
+        moments[~is_packed] = their_moments
+
+        is_packed = np.insert(is_packed, 0, False)
+        kinds = np.where(is_packed, PACKED, DENSE).astype(np.int8)
+        places = np.where(is_packed, is_packed.cumsum(), (~is_packed).cumsum()) - 1
+        cells = dense, codes, values.astype(dtype).astype(np.float64)
+        lines = Lines(4 * n_bytes, kinds, places, np.zeros(len(kinds)), *cells)
+        return PackedStandardized(lines, line_rows if rows is None else line_rows[rows], dtype)
+
+    def _standardize_sparse(
+        self,
+        rows: np.ndarray | None,
+        weights: np.ndarray,
+        limits: np.ndarray,
+        dtype: type,
+        moments: np.ndarray,
+    ) -> Standardized:
+        from distsel.data._z_scores import standardize_sparse
 
         stored = self._to_csc() if rows is None else self._to_csc()[rows]
-        data, zeros = np.empty(stored.nnz), np.ones(1 + len(self))
-        mass, cell_weights = weights.sum(), weights.take(stored.indices)
-        for j, (start, stop) in enumerate(pairwise(stored.indptr.tolist())):
-            values, shares = stored.data[start:stop], cell_weights[start:stop]
-            if has_zeros := stop - start < len(weights):
-                # One cell stands for all of the zeros.
-                values = np.concatenate([values, np.zeros(1, values.dtype)])
-                shares = np.concatenate([shares, [mass - shares.sum()]])
-            z = np.empty((1, len(values)))
-            standardize(values[None], shares, limits[j:], z, moments[j:])
-            zeros[1 + j] = z[0, -1] if has_zeros else 0
-            np.subtract(z[0, : stop - start], zeros[1 + j], out=data[start:stop])
-        arrays = data, stored.indices, np.insert(stored.indptr, 0, 0)
-        return SparseStandardized(scipy.sparse.csc_array(arrays, (len(weights), len(zeros))), zeros)
+        counts, cell_weights = np.diff(stored.indptr), weights.take(stored.indices)
+        totals = np.bincount(np.repeat(np.arange(len(self)), counts), cell_weights, len(self))
+        has_zeros = counts < len(weights)
+        of_zeros = np.maximum(weights.sum() - totals, 0) * has_zeros
+        z, zeros = np.empty(stored.nnz, dtype), np.empty(len(self), dtype)
+        standardize_sparse(
+            stored.data, stored.indptr, cell_weights, of_zeros, limits, z, zeros, moments
+        )
+        # A column with no zeros may have a mean that would drown its spread.
+        zeros = np.where(has_zeros, zeros.astype(np.float64), 0)
+        arrays = z - np.repeat(zeros, counts), stored.indices, np.insert(stored.indptr, 0, 0)
+        cells = scipy.sparse.csc_array(arrays, (len(weights), 1 + len(self)))
+        return SparseStandardized(cells, np.insert(zeros, 0, 1))
 
     def _to_csc(self) -> Any:
         columns = [Cells(self._dense(c)) if c.packed else c for c in self._cells.values()]

@@ -1,4 +1,4 @@
-"""The one view of standardised columns, whether they are stored dense or sparse."""
+"""The one view of standardised columns, whether they are stored dense, sparse or packed."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,65 @@ class Scaling:
     @property
     def shift(self) -> np.ndarray:
         return self.mean if self.centred else np.zeros_like(self.mean)
+
+
+DENSE, SPARSE, PACKED = range(3)
+
+
+class Lines(NamedTuple):
+    """A view's columns, as the compiled loops of `line_loops` take them.
+
+    Attributes
+    ----------
+    length : how many cells a line has. The view's `line_rows` say which of them are its rows.
+    kinds, places : how each line is stored, and where it is among those stored so.
+    zeros : for each line, what must be added to all its cells to give z-scores.
+    dense : a row for each dense line.
+    codes, call_values : for each packed line, its bytes, and the values of two copies, one and none.
+    data, rows, starts : the sparse lines, in CSC form.
+    """
+
+    length: int
+    kinds: np.ndarray
+    places: np.ndarray
+    zeros: np.ndarray
+    dense: np.ndarray = np.empty((0, 0), np.float32)
+    codes: np.ndarray = np.empty((0, 0), np.uint8)
+    call_values: np.ndarray = np.empty((0, 3))
+    data: np.ndarray = np.empty(0)
+    rows: np.ndarray = np.empty(0, np.int32)
+    starts: np.ndarray = np.empty(0, np.int64)
+
+    @classmethod
+    def of_one_kind(cls, kind: int, shape: tuple[int, int], **cells: np.ndarray) -> Lines:
+        length, count = shape
+        lines = cls(length, np.full(count, kind, np.int8), np.arange(count), np.zeros(count))
+        return lines._replace(**cells)  # type: ignore[arg-type]
+
+    def take(self, columns: Index) -> Lines:
+        kinds, places, zeros = self.kinds[columns], self.places[columns], self.zeros[columns]
+        return self._replace(kinds=kinds, places=places, zeros=zeros)
+
+    def combine(self, factors: np.ndarray) -> np.ndarray:
+        """The sum of the lines' z-scores under each row of factors, in float64."""
+        from distsel.data.line_loops import combine
+
+        out = np.repeat((factors @ self.zeros)[:, None], self.length, axis=1)
+        combine(self, np.ascontiguousarray(factors, np.float64), np.ones(self.length), out)
+        return out
+
+    def products(self, vectors: np.ndarray) -> np.ndarray:
+        """Of each vector with each line's z-scores, in float64."""
+        from distsel.data.line_loops import products
+
+        out = np.empty((len(vectors), len(self.kinds)))
+        products(self, vectors, out)
+        return out + np.outer(vectors.sum(axis=1), self.zeros)
+
+    def spread(self, values: np.ndarray, line_rows: np.ndarray) -> np.ndarray:
+        """Values for some rows, along the last axis, in the lines' order. Repeats add up."""
+        spread = [np.bincount(line_rows, row, self.length) for row in np.atleast_2d(values)]
+        return np.reshape(spread, (*values.shape[:-1], self.length))
 
 
 class Standardized:
@@ -91,6 +150,16 @@ class Standardized:
 
     def to_numpy(self) -> np.ndarray:
         return self._cells
+
+    @cached_property
+    def lines(self) -> Lines:
+        """Z, for a loop that visits one column at a time."""
+        return Lines.of_one_kind(DENSE, self.shape, dense=np.ascontiguousarray(self._cells.T))
+
+    @cached_property
+    def line_rows(self) -> np.ndarray:
+        """Where each row is in the `lines`."""
+        return np.arange(self.shape[0])
 
     def _weighted_rows(self, weights: np.ndarray) -> Iterator[np.ndarray]:
         roots = np.sqrt(weights).astype(self._cells.dtype)
@@ -159,6 +228,13 @@ class SparseStandardized(Standardized):
 
     def to_numpy(self) -> np.ndarray:
         return self._cells.toarray() + self._zeros
+
+    @cached_property
+    def lines(self) -> Lines:
+        cells = self._cells
+        rows, starts = cells.indices.astype(np.int32, copy=False), cells.indptr.astype(np.int64)
+        stored = {"data": cells.data, "rows": rows, "starts": starts}
+        return Lines.of_one_kind(SPARSE, self.shape, zeros=self._zeros, **stored)
 
     @cached_property
     def _transposed(self) -> Any:

@@ -2,11 +2,57 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from distsel._jit import kernel
+from distsel._jit import helper, kernel
 
-_kernel = kernel("reassoc", "contract")
+_kernel, _helper = kernel("reassoc", "contract"), helper("reassoc", "contract")
+
+
+@_helper
+def _heaviest(weights: np.ndarray) -> int:
+    heaviest = 0
+    for i in range(weights.size):
+        heaviest = i if weights[i] > weights[heaviest] else heaviest
+    return heaviest
+
+
+@_helper
+def _shift(x: np.ndarray, heaviest: int) -> float:
+    """Shifting by one of its own values makes a constant column exactly zero.
+
+    That of a row with hardly any weight could be far from all that count.
+    """
+    shift, row = np.float64(x[heaviest]), 0
+    while shift != shift and row < x.size:
+        shift, row = np.float64(x[row]), row + 1
+    return shift if shift == shift else np.float64(0)
+
+
+@_helper
+def _moments(x: np.ndarray, weights: np.ndarray, shift: float, weight_of_zeros: float) -> Any:
+    """The mean and deviation of these cells, and of any zeros that are not among them."""
+    total = -weight_of_zeros * shift
+    squares, present, mass = -total * shift, weight_of_zeros, weight_of_zeros
+    for i in range(x.size):
+        known, weight = x[i] == x[i], weights[i]
+        shifted = x[i] - shift if known else 0.0
+        total += weight * shifted
+        squares += weight * shifted * shifted
+        present += weight if known else 0.0
+        mass += weight
+    drift = total / present if present > 0 else 0.0
+    spread = squares - total * drift
+    return shift + drift, np.sqrt(spread / mass) if spread > 0 else 0.0
+
+
+@_helper
+def _z_score(value: float, mean: float, scale: float, limit: float) -> float:
+    score = (value - mean if value == value else 0.0) * scale
+    score = limit if score > limit else score
+    return -limit if score < -limit else score
 
 
 @_kernel
@@ -21,33 +67,38 @@ def standardize(
 
     Each row of `moments` gets a mean and a deviation.
     """
-    heaviest = 0
-    for i in range(weights.size):
-        heaviest = i if weights[i] > weights[heaviest] else heaviest
+    heaviest = _heaviest(weights)
     for j in range(len(columns)):
         x, z = columns[j], out[j]
-        # Shifting by one of its own values makes a constant column exactly zero. That of a row
-        # with hardly any weight could be far from all that count.
-        shift, row = np.float64(x[heaviest]), 0
-        while shift != shift and row < x.size:
-            shift, row = np.float64(x[row]), row + 1
-        shift = shift if shift == shift else np.float64(0)
-        total = present = mass = squares = 0.0
-        for i in range(x.size):
-            known, weight = x[i] == x[i], weights[i]
-            shifted = x[i] - shift if known else 0.0
-            total += weight * shifted
-            squares += weight * shifted * shifted
-            present += weight if known else 0.0
-            mass += weight
-        drift = total / present if present > 0 else 0.0
-        mean, spread = shift + drift, squares - total * drift
-        std = np.sqrt(spread / mass) if spread > 0 else 0.0
+        mean, std = _moments(x, weights, _shift(x, heaviest), 0.0)
         scale, limit = 1 / std if std > 0 else 0.0, limits[j]
         for i in range(x.size):
-            score = (x[i] - mean if x[i] == x[i] else 0.0) * scale
-            score = limit if score > limit else score
-            z[i] = -limit if score < -limit else score
+            z[i] = _z_score(x[i], mean, scale, limit)
+        moments[j, 0], moments[j, 1] = mean, std
+
+
+@_kernel
+def standardize_sparse(
+    data: np.ndarray,
+    starts: np.ndarray,
+    weights: np.ndarray,
+    weights_of_zeros: np.ndarray,
+    limits: np.ndarray,
+    out: np.ndarray,
+    zeros: np.ndarray,
+    moments: np.ndarray,
+) -> None:
+    """The same for CSC columns, with a weight for each stored cell. `zeros` get the z-score of 0."""
+    for j in range(len(zeros)):
+        cells = slice(starts[j], starts[j + 1])
+        x, shares, z, shift = data[cells], weights[cells], out[cells], np.float64(0)
+        if x.size and shares[heaviest := _heaviest(shares)] >= weights_of_zeros[j]:
+            shift = _shift(x, heaviest)
+        mean, std = _moments(x, shares, shift, weights_of_zeros[j])
+        scale, limit = 1 / std if std > 0 else 0.0, limits[j]
+        for i in range(x.size):
+            z[i] = _z_score(x[i], mean, scale, limit)
+        zeros[j] = _z_score(0.0, mean, scale, limit)
         moments[j, 0], moments[j, 1] = mean, std
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from distsel.data import Columns
 from distsel.engine import Progress, Ranking
+from distsel.selection._path import Path
 from distsel.selection._problem import Problem
 from distsel.selection._queries import NO_COLUMNS, Query
 from distsel.selection._ridge import Signal
@@ -43,6 +44,7 @@ class Selection:
     copies, originals : known near-copies, and the chosen column that each resembles.
     sizes : the number of chosen columns at the start and after each round.
     signal : what the first round measured, if the ridge is chosen from the data.
+    path : the models on the way, if the search is by descent.
     """
 
     chosen: np.ndarray
@@ -53,6 +55,7 @@ class Selection:
     copies: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
     originals: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
     signal: Signal | None = None
+    path: Path | None = None
 
     @property
     def n_iter(self) -> int:

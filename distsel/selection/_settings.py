@@ -93,6 +93,32 @@ class Settings:
     clear_level: float = 0.5
     """A pick is clear if noise would be expected to match it in fewer columns than this."""
 
+    # Descent.
+    gamma: float = 3.0
+    pw: float = 2
+    descent_ridge: tuple[float, float] = (1, 1)
+    first_round: int = 64
+    round_growth: float = 2.0
+    round_fill: float = 0.9
+    candidates_of_a_pick: float = 2.5
+    least_wanted_share: float = 0.25
+    settled_share: float = 0.05
+    passes_when_full: int = 2
+    first_step: int = 8
+    step_growth: float = 1.4
+    scored_step_growth: float = 1.25
+    rivals_of_an_entry: int = 2
+    steepest_price_fall: float = 0.5
+    price_range: float = 0.55
+    unsettled_share: float = 0.04
+    po: float = 0.5
+    path_tolerance: float = 0.1
+    final_tolerance: float = 0.05
+    most_sweeps: int = 30
+    restless_share: float = 0.05
+    least_curvature: float = 1e-3
+    least_curvature_share: float = 0.01
+
     # Calibration.
     calibration_folds: int = 5
     """The folds repeat the selection. With fewer, they would be too unlike the whole."""

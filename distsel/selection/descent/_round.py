@@ -1,0 +1,161 @@
+"""What a round does with its pool. It runs on a worker, and needs nothing but its request."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from distsel.data import Columns
+from distsel.selection._path import Path, Step
+from distsel.selection._problem import Problem
+from distsel.selection._settings import SETTINGS
+from distsel.selection._solver import Fit
+from distsel.selection.descent._descent import Descent
+
+_MOST_STALLS, _MOST_FILLS = 4, 20
+
+
+@dataclass(frozen=True)
+class Task:
+    """What stays the same in all of a search's rounds.
+
+    Attributes
+    ----------
+    forced : the values of the problem's forced columns.
+    test : the rows of the matrix whose scores each step records.
+    every_size : whether to record a step for each size on the way, or only the last.
+    """
+
+    problem: Problem
+    forced: Columns
+    test: np.ndarray
+    every_size: bool
+
+
+@dataclass(frozen=True)
+class Request:
+    """Grow the model on the `chosen` columns, whose weights are `coef`, with others of the `pool`.
+
+    Attributes
+    ----------
+    pool : in ascending order.
+    size : how many picks to aim for.
+    is_exact : whether to end with exactly so many, if the pool has them.
+    least_price : no column enters with a smaller gradient.
+    price_range : the round ends at this share of the largest gradient that it finds. Beyond that,
+        the pool would lack too many of the columns that should enter.
+    """
+
+    pool: np.ndarray
+    chosen: np.ndarray
+    coef: np.ndarray
+    price: float
+    ridge: float
+    size: int
+    is_exact: bool
+    least_price: float
+    price_range: float
+
+
+@dataclass(frozen=True)
+class Result:
+    """The picks, most important first, the round's part of the path, and the pool's exact copies."""
+
+    chosen: np.ndarray
+    fit: Fit
+    path: Path
+    copies: np.ndarray
+
+
+def run_round(task: Task, request: Request, columns: Columns) -> Result:
+    return _Round(task, request, columns).run()
+
+
+class _Round:
+    def __init__(self, task: Task, request: Request, columns: Columns) -> None:
+        self.task, self.request = task, request
+        self.descent = Descent(task.problem, task.forced, columns, request.price, request.ridge)
+        n_fixed, coef = task.problem.n_fixed, np.zeros((len(request.coef), len(request.pool)))
+        coef[:, request.pool.searchsorted(request.chosen)] = request.coef[:, n_fixed:]
+        self.descent.start(request.coef[:, :n_fixed], coef)
+        self.is_copy = self.descent.find_copies()
+        largest = float(self.descent.gradients(self._candidates()).max(initial=0))
+        self.lowest_price = max(request.price_range * largest, request.least_price)
+        self.steps: list[Step] = []
+
+    def run(self) -> Result:
+        descent, request = self.descent, self.request
+        if len(request.chosen) == request.size:
+            self._admit_rivals()
+        self._grow()
+        picks, is_close = descent.picks, self._size >= request.size * SETTINGS.round_fill
+        if is_end := request.is_exact and (is_close or not request.price_range):
+            picks = self._settle()
+        picks = self._by_importance(picks)
+        if self.task.every_size or is_end:
+            self._record(picks)
+        path = Path(descent.price, descent.ridge, tuple(self.steps))
+        return Result(request.pool[picks], descent.fit_on(picks), path, request.pool[self.is_copy])
+
+    @property
+    def _size(self) -> int:
+        return len(self.descent.picks)
+
+    def _candidates(self) -> np.ndarray:
+        return np.flatnonzero(~self.is_copy & (self.descent.lengths == 0))
+
+    def _admit_rivals(self) -> None:
+        """A full model's pass may have found better columns than its weakest picks."""
+        descent, room = self.descent, int(self._size * SETTINGS.least_wanted_share) + 1
+        descent.admit(self._candidates(), room, np.inf)
+        descent.converge(SETTINGS.path_tolerance)
+        descent.price_out(self.request.size)
+
+    def _grow(self) -> None:
+        """Lower the price in steps, until the model is about full or the pool is spent."""
+        descent, request, every_size = self.descent, self.request, self.task.every_size
+        growth = SETTINGS.scored_step_growth if every_size else SETTINGS.step_growth
+        stalls, enough, is_spent = 0, request.size * SETTINGS.round_fill, False
+        while (size := self._size) < enough and stalls < _MOST_STALLS and not is_spent:
+            aim = max(int(size * growth), size + 1 if every_size else SETTINGS.first_step)
+            room = min(aim, request.size) - size
+            is_spent = descent.admit(self._candidates(), room, self.lowest_price)
+            descent.converge(SETTINGS.path_tolerance)
+            descent.choose_ridge()
+            stalls = stalls + 1 if self._size <= size else 0
+            if every_size and self._size:
+                self._record(self._by_importance(descent.picks))
+
+    def _settle(self) -> np.ndarray:
+        """End with exactly so many picks. The last few enter, and none may leave after them."""
+        descent, size, least_price = self.descent, self.request.size, self.request.least_price
+        if self._size > size:
+            descent.keep(self._by_importance(descent.picks)[:size])
+        descent.converge(SETTINGS.final_tolerance)
+        for _ in range(_MOST_FILLS):
+            if not (room := size - self._size):
+                break
+            if descent.admit(self._candidates(), room, least_price):
+                break
+            if room > size * SETTINGS.unsettled_share:
+                descent.converge(SETTINGS.final_tolerance)
+        if least_price or self._size == size:
+            return descent.picks
+        # Nothing is left to explain, so any columns will do, and they get no weight.
+        others = np.flatnonzero(descent.lengths == 0)
+        best = np.lexsort([-descent.gradients(others), self.is_copy[others]])
+        return np.union1d(descent.picks, others[best[: size - self._size]])
+
+    def _by_importance(self, positions: np.ndarray) -> np.ndarray:
+        lengths = self.descent.lengths[positions].astype(np.float32)
+        return positions[np.argsort(-lengths, kind="stable")]
+
+    def _record(self, picks: np.ndarray) -> None:
+        descent, problem = self.descent, self.task.problem
+        scores = descent.pool_scores()
+        own = scores if problem.rows is None else scores[:, problem.rows]
+        spread = float(np.sqrt(np.average(own**2, axis=1, weights=problem.weights).mean()))
+        model = self.request.pool[picks], descent.fit_on(picks).coef, descent.ridge
+        tested = scores[:, self.task.test].astype(np.float32)
+        self.steps.append(Step(*model, descent.leverage(), spread, tested))
