@@ -3,7 +3,7 @@ from ._base import ScaleWarning
 from .boost import CascadeClassifier, StumpBoostClassifier
 from .data import FeatureMatrix
 from .identity import hstack
-from .io import open_matrix, write_matrix
+from .io import filter_genotypes, open_matrix, write_matrix
 from .lda import FisherDiscriminant
 from .mkl import MultipleKernelSVC
 from .model_files import load_model, save_model
@@ -39,6 +39,7 @@ __all__ = [
     "StabilitySelector",
     "StumpBoostClassifier",
     "evidence",
+    "filter_genotypes",
     "hstack",
     "load_model",
     "mkl",

@@ -5,12 +5,15 @@ from __future__ import annotations
 import functools
 import inspect
 import json
+import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from distsel.cli._filters import PANEL, describe_filters
 from distsel.cli._output import counted, say, working
 from distsel.cli._summary import in_words, summarize
 
@@ -57,8 +60,9 @@ Specificity = Annotated[
 ]
 
 
-def _option(kind: Any, flags: str, metavar: str | None, text: str) -> Any:
-    panel = "How to read the data"
+def _option(
+    kind: Any, flags: str, metavar: str | None, text: str, panel: str = "How to read the data"
+) -> Any:
     return Annotated[kind, typer.Option(flags, metavar=metavar, help=text, rich_help_panel=panel)]
 
 
@@ -98,7 +102,6 @@ _OPTIONS = {
         "PATTERN",
         "Leave out these columns (wildcards: * ?). Repeatable.",
     ),
-    "keep": _option(list[str] | None, "--keep", "PATTERN", "Use only these columns. Repeatable."),
     "array": _option(str | None, "--array", "NAME", "Which sheet, variable, layer or array."),
     "missing": _option(
         list[str] | None,
@@ -116,13 +119,32 @@ _OPTIONS = {
         list[str] | None, "--storage-option", "KEY=VALUE", "For fsspec, with URLs. Repeatable."
     ),
 }
+_LISTS = {
+    "keep": "Use only the samples in this file, by FID and IID or by ID alone. What is no file is"
+    " a pattern for the only columns to use.",
+    "remove": "Leave out the samples in this file.",
+    "extract": "Use only the variants whose IDs are in this file.",
+    "exclude": "Leave out the variants in this file.",
+}
+_OPTIONS |= {
+    name: _option(list[str] | None, f"--{name}", "FILE", f"{text} Repeatable.", PANEL)
+    for name, text in _LISTS.items()
+}
 
 
 @dataclass(frozen=True)
 class Reader:
-    """The data options that a command was given, as fields of `distsel.io.Options`."""
+    """The data options that a command was given, as fields of `distsel.io.Options`.
+
+    Attributes
+    ----------
+    lists : the files of samples and variants, by the name of their filter.
+    left_out : how many each filter has left out so far.
+    """
 
     options: dict[str, Any]
+    lists: dict[str, list[str]] = field(default_factory=dict)
+    left_out: dict[str, int] = field(default_factory=dict)
 
     @property
     def storage_options(self) -> dict[str, Any] | None:
@@ -131,17 +153,40 @@ class Reader:
     def inputs(self, data: list[str]) -> list[str]:
         from distsel.io import expand
 
-        return [*expand(data, self.storage_options), *filter(None, [self.options.get("labels")])]
+        beside = [self.options.get("labels"), *chain(*self.lists.values())]
+        return [*expand(data, self.storage_options), *filter(None, beside)]
 
     def open(self, data: list[str], **more: Any) -> Dataset:
         """Read `data`, and say what was decided. `more` are further fields of the options."""
-        from distsel.io import Options, open_dataset
+        from distsel.io import Filters, Options, open_dataset
 
         with working("Reading"):
             dataset = open_dataset(data, Options(**self.options | more))
         for note in dataset.notes:
             say(note)
-        return dataset
+        filters = Filters(dataset.matrix)
+        filters.apply_lists(self.lists, Options(**self.options))
+        return self._filtered(dataset, filters)
+
+    def filter_variants(self, dataset: Dataset, limits: dict[str, Any], **how: bool) -> Dataset:
+        """Apply --geno, --maf and --mac. `how` is as in `Filters.apply_limits`."""
+        from distsel.io import Filters
+
+        filters = Filters(dataset.matrix)
+        with working("Counting alleles"):
+            filters.apply_limits(limits, **how)
+        return self._filtered(dataset, filters)
+
+    def _filtered(self, dataset: Dataset, filters: io.Filters) -> Dataset:
+        self.left_out.update(filters.left_out)
+        for note in (notes := describe_filters(filters)):
+            say(note)
+        groupings = {role: values[filters.rows] for role, values in dataset.groupings.items()}
+        notes = [*dataset.notes, *notes]
+        return replace(dataset, matrix=filters.result(), groupings=groupings, notes=notes)
+
+    def filters_as_json(self) -> dict[str, Any]:
+        return {"left_out": self.left_out} if self.left_out else {}
 
     def read(self, data: list[str], kind: LabelKind | None = None, **more: Any) -> Dataset:
         """`open`, and say what was read. `kind` is as in `summarize`."""
@@ -214,7 +259,8 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
             raise typer.BadParameter("give either --id or --no-id, not both")
         given["storage_options"] = _storage_options(given.pop("storage_option", []))
         with hiding_credentials(arguments, given):
-            command(reader=Reader(given), **arguments)
+            lists = _take_lists(given)
+            command(reader=Reader(given, lists), **arguments)
 
     own = inspect.signature(command, eval_str=True).parameters.values()
     parameters = [parameter for parameter in own if parameter.name != "reader"] + [
@@ -224,6 +270,22 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _take_lists(options: dict[str, Any]) -> dict[str, list[str]]:
+    """Take the files of samples and variants out of the options. Patterns for --keep stay."""
+    from distsel.io import Location
+
+    def is_file(word: str) -> bool:
+        if "://" not in word:
+            return os.path.exists(path := os.path.expanduser(word)) and not os.path.isdir(path)
+        location = Location(word, options["storage_options"])
+        return location.fs.isfile(location.path)
+
+    lists = {name: options.pop(name, []) for name in _LISTS}
+    options["keep"] = [word for word in lists["keep"] if not is_file(word)]
+    lists["keep"] = [word for word in lists["keep"] if word not in options["keep"]]
+    return {name: files for name, files in lists.items() if files}
 
 
 def _storage_options(pairs: list[str]) -> dict[str, Any] | None:

@@ -10,6 +10,7 @@ import typer
 
 from distsel.cli._data import Data, Reader, reads_data
 from distsel.cli._destination import Overwrite, spare_inputs
+from distsel.cli._filters import Geno, Mac, Maf
 from distsel.cli._output import AsJson, print_json, printable
 from distsel.cli._summary import summarize
 
@@ -28,6 +29,9 @@ def convert(
     dtype: Annotated[
         Dtype, typer.Option(help="'smallest' loses nothing. 'float32' rounds to seven digits.")
     ] = Dtype.smallest,
+    geno: Geno = None,
+    maf: Maf = None,
+    mac: Mac = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -41,9 +45,10 @@ def convert(
 
     spare_inputs(store, reader.inputs(data), reader.storage_options)
     check_store_path(store, overwrite, reader.storage_options)
+    limits = {"geno": geno, "maf": maf, "mac": mac}
     written = write_matrix(
         store,
-        reader.read(data).matrix,
+        reader.filter_variants(reader.read(data), limits, unlabelled=True).matrix,
         dtype=dtype.value,
         overwrite=overwrite,
         storage_options=reader.storage_options,
@@ -51,6 +56,6 @@ def convert(
     )
     name = str(Location(store, reader.storage_options))
     if as_json:
-        print_json({"store": name, **summarize(written)})
+        print_json({"store": name, **summarize(written), **reader.filters_as_json()})
     else:
         print(printable(f"Wrote {name} ({'sparse ' * written.source.sparse}{written.dtype})."))

@@ -11,6 +11,7 @@ import typer
 from distsel.cli._cluster import Scheduler, Workers, cluster
 from distsel.cli._data import Data, Reader, reads_data
 from distsel.cli._destination import Overwrite, check_file
+from distsel.cli._filters import Geno, Mac, Maf
 from distsel.cli._output import AsJson, print_json, printable
 
 
@@ -48,6 +49,9 @@ def fit(
     data: Data,
     out: Annotated[str, typer.Option(metavar="MODEL", help="The model file to write.")],
     settings: Settings = None,
+    geno: Geno = None,
+    maf: Maf = None,
+    mac: Mac = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     workers: Workers = None,
@@ -66,8 +70,9 @@ def fit(
 
     check_file(out, reader.inputs(data), overwrite, reader.storage_options)
     model = configured(getattr(distsel, _ESTIMATORS[method])(), settings or [])
-    matrix = reader.read_labelled(data, "classes").matrix
+    dataset, limits = reader.read_labelled(data, "classes"), {"geno": geno, "maf": maf, "mac": mac}
     with cluster(workers, scheduler):
+        matrix = reader.filter_variants(dataset, limits, usual_count=True).matrix
         model.fit(matrix, matrix.labels)
         record_scale(model, matrix)
     distsel.save_model(model, out, overwrite=overwrite, storage_options=reader.storage_options)
@@ -81,7 +86,7 @@ def fit(
         **{name[:-1]: getattr(model, name) for name in _REPORTED if hasattr(model, name)},
     }
     if as_json:
-        print_json(result)
+        print_json(result | reader.filters_as_json())
         return
     for name, value in result.items():
         text = f"{value:.3g}" if isinstance(value, float) else value

@@ -22,7 +22,8 @@ def info(reader: Reader, data: Data, as_json: AsJson = False) -> None:
         summary = summarize(matrix, thorough=True)
     samples, features = _first(matrix.sample_ids), _first(matrix.feature_names)
     if as_json:
-        print_json(summary | {"first_sample_ids": samples, "first_feature_names": features})
+        firsts = {"first_sample_ids": samples, "first_feature_names": features}
+        print_json(summary | firsts | reader.filters_as_json())
         return
 
     def with_names(count: int, names: list[str]) -> str:

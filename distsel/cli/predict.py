@@ -114,7 +114,7 @@ def predict(
         performance = _measure(estimator, dataset, positive, specificity, report is not None)
 
     ids, labels = sample_names(dataset.matrix), dataset.matrix.labels
-    result = {"samples": ids, **answers.fields, **cohort.changes}
+    result = {"samples": ids, **answers.fields, **cohort.changes, **reader.filters_as_json()}
     if verdict := getattr(estimator, "verdict_", None):
         result["verdict"] = verdict
     if kind == "classes" and labels is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,12 +12,14 @@ import typer
 from distsel.cli._cluster import Checkpoints, Scheduler, Workers, cluster
 from distsel.cli._data import Covariates, Data, Positive, Reader, Specificity, Strata, reads_data
 from distsel.cli._destination import Overwrite, check_folder
+from distsel.cli._filters import Geno, Mac, Maf
 from distsel.cli._output import AsJson, print_json, shown
 from distsel.cli._results import analysis_as_json, print_features, say_findings, write_results
 from distsel.cli._summary import in_words, summarize
 
 if TYPE_CHECKING:
     from distsel.data import LabelKind
+    from distsel.io import Dataset
 
 
 class Model(StrEnum):
@@ -100,6 +103,9 @@ def select(
     strategy: Annotated[
         Strategy | None, typer.Option(help="For the SVM: how to search, if not by swap.")
     ] = None,
+    geno: Geno = None,
+    maf: Maf = None,
+    mac: Mac = None,
     out: Annotated[
         str | None,
         typer.Option(metavar="DIR", help="Write the model, report.html and tables here."),
@@ -134,13 +140,14 @@ def select(
     dataset = reader.read_labelled(data, kind, numeric_labels=kind == "numbers", **named)
     of_svm = {"kernel": kernel, "strategy": strategy}
     options = {name: choice.value for name, choice in of_svm.items() if choice is not None}
-    width = dataset.matrix.shape[1]
     taken_as = {"categorical": categorical or [], "numeric": numeric or []}
     dataset, tables = reader.add_covariates(dataset, covariates or [], **named, **taken_as)
     _check_covariate_names([*taken_as["categorical"], *taken_as["numeric"]], tables)
-    matrix = dataset.matrix
-    forced = matrix[:, width:].feature_names if covariates else None
     with cluster(workers, scheduler):
+        dataset = _filter(reader, dataset, {"geno": geno, "maf": maf, "mac": mac})
+        matrix = dataset.matrix
+        width = matrix.shape[1] - sum(table.shape[1] for table in tables)
+        forced = matrix[:, width:].feature_names if covariates else None
         analysis = analyze(
             matrix,
             k,
@@ -172,9 +179,17 @@ def select(
         }
         write_results(analysis, about, out, overwrite, reader.storage_options)
     if as_json:
-        print_json(analysis_as_json(analysis))
+        print_json(analysis_as_json(analysis) | reader.filters_as_json())
     else:
         print_features(analysis)
+
+
+def _filter(reader: Reader, dataset: Dataset, limits: dict[str, Any]) -> Dataset:
+    filtered = reader.filter_variants(dataset, limits, usual_count=True)
+    if any(limit is not None for limit in limits.values()):
+        return filtered
+    # The selectors skip rare variants by themselves, so the columns keep their positions.
+    return replace(filtered, matrix=dataset.matrix)
 
 
 def _check_covariate_names(names: list[str], tables: list[Any]) -> None:

@@ -1,5 +1,6 @@
 """Matrices, the sources that they read from, and the blocks that methods scan."""
 
+from distsel.data._alleles import minor_allele_counts, usual_allele_count
 from distsel.data._blocks import TILE_CELLS, Block, ColumnStatistics, round_to_int16
 from distsel.data._buffer import Buffer
 from distsel.data._coerce import (
@@ -107,6 +108,7 @@ __all__ = [
     "label_kind",
     "make_variants",
     "may_be_row_numbers",
+    "minor_allele_counts",
     "no_variants",
     "pinned",
     "positions",
@@ -120,5 +122,6 @@ __all__ = [
     "take_labels",
     "text_ids",
     "to_arrays",
+    "usual_allele_count",
     "whole_if_possible",
 ]

@@ -26,12 +26,14 @@ _LEAST_SQUARE = 1e-300
 class ColumnStatistics:
     """Weighted means and standard deviations, with a missing cell counted as its column's mean.
 
-    A constant or wholly missing column has a `std` of exactly zero.
+    A constant or wholly missing column has a `std` of exactly zero. `present` is the weight of each
+    column's cells that are not missing, if it is known.
     """
 
     mean: np.ndarray
     std: np.ndarray
     has_missing: bool
+    present: np.ndarray | float = np.nan
 
 
 def round_to_int16(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -201,7 +203,7 @@ class Block(ABC):
         for tile in spans(len(doubtful), TILE_CELLS // self.shape[0]):
             columns = doubtful[tile]
             mean[columns], spread[columns] = self._two_pass_moments(columns, weights)
-        return ColumnStatistics(mean, np.sqrt(spread / mass), has_missing)
+        return ColumnStatistics(mean, np.sqrt(spread / mass), has_missing, present)
 
     def _two_pass_moments(
         self, columns: np.ndarray, weights: np.ndarray | None

@@ -39,9 +39,13 @@ class FeatureMatrix:
     variants : structured array of length n_features, or None.
         For genotypes: "chromosome", "position", "id", the "effect_allele" that is counted, and
         the "other_allele".
+    keeps_rare_variants : bool
+        Whether selectors may pick variants below the usual minor allele count. It is set by
+        `filter_genotypes` with a `mac` of your own.
     """
 
     ndim = 2
+    keeps_rare_variants = False
 
     def __init__(
         self,

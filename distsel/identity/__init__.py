@@ -3,6 +3,7 @@
 from distsel.identity._features import FeatureMatch, align_features
 from distsel.identity._join import hstack, join_files
 from distsel.identity._samples import (
+    NoCommonSamplesError,
     Samples,
     align_labels,
     align_samples,
@@ -12,6 +13,7 @@ from distsel.identity._samples import (
 
 __all__ = [
     "FeatureMatch",
+    "NoCommonSamplesError",
     "Samples",
     "align_features",
     "align_labels",

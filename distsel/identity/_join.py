@@ -86,7 +86,7 @@ def _join_features(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> Fea
             [no_variants(p.shape[1]) if p.variants is None else p.variants for p in filled]
         )
     labelled = [part for part in parts if part.labels is not None]
-    return FeatureMatrix(
+    joined = FeatureMatrix(
         Joined([part.source for part in filled]),
         feature_names=names,
         sample_ids=lead.sample_ids,
@@ -95,6 +95,8 @@ def _join_features(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> Fea
         family_ids=lead.family_ids,
         variants=variants,
     )
+    joined.keeps_rare_variants = any(part.keeps_rare_variants for part in parts)
+    return joined
 
 
 def _join_samples(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> FeatureMatrix:

@@ -31,6 +31,10 @@ class Samples(NamedTuple):
     family_ids: Any = None
 
 
+class NoCommonSamplesError(ValueError):
+    """Two sources have no sample ID in common."""
+
+
 def align_samples(
     wanted: Samples | FeatureMatrix,
     given: Samples | FeatureMatrix,
@@ -60,7 +64,7 @@ def align_samples(
             raise ValueError(f"Sample IDs are repeated in {where}: {some(repeated)}.")
     rows = np.array([place.get(key, -1) for key in keys], dtype=np.intp)
     if (rows < 0).all() or ((rows < 0).any() and not may_lack):
-        raise ValueError(
+        raise (NoCommonSamplesError if (rows < 0).all() else ValueError)(
             f"{(rows < 0).sum():,} of the {len(rows):,} samples are not in {holder}:"
             f" {some(ours[0][row] for row in np.flatnonzero(rows < 0))}."
             f" Its IDs are {some(theirs[0], 4)}."

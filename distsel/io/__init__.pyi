@@ -3,6 +3,9 @@ from ._atomic import staged as staged
 from ._contents import Options as Options
 from ._covariates import Covariates as Covariates
 from ._covariates import read_covariates as read_covariates
+from ._filters import SAMPLE_FILTERS as SAMPLE_FILTERS
+from ._filters import Filters as Filters
+from ._filters import filter_genotypes as filter_genotypes
 from ._location import Location as Location
 from ._location import expand as expand
 from ._open import Dataset as Dataset

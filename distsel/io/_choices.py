@@ -79,7 +79,10 @@ def check_options_were_used(parts: list[Contents], options: Options) -> None:
     applied = set().union(*(part.applied for part in parts))
     for verb, patterns in (("drop", options.drop), ("keep", options.keep)):
         if unused := [pattern for pattern in patterns if pattern not in applied]:
-            raise ValueError(f"Nothing to {verb} is named {unused[0]!r}. Wildcards are * and ?.")
+            hint = " For a list of samples, --keep needs a file that exists." * (verb == "keep")
+            raise ValueError(
+                f"Nothing to {verb} is named {unused[0]!r}. Wildcards are * and ?.{hint}"
+            )
     if (named := options.outcome_columns) and all(part.matrix.labels is None for part in parts):
         columns = "a column" if len(named) == 1 else "both of the columns"
         raise ValueError(f"None of the files has {columns} {some(named)}.")

@@ -11,6 +11,7 @@ import numpy as np
 from distsel.data import Columns
 from distsel.engine import Occupied, Ranking
 from distsel.selection._queries import LinearQuery, Query
+from distsel.selection._rare_variants import AlleleFloor
 from distsel.selection._shortlist import shortlist
 
 if TYPE_CHECKING:
@@ -64,12 +65,13 @@ def rank_columns(
     queries: Sequence[Query],
     prefetch: Prefetch,
     keep_statistics: bool,
+    floor: AlleleFloor | None,
 ) -> Answer:
     answer, kept, n_pending = Answer([], Columns()), [], 0
     pending: list[list[Ranking]] = [[] for _ in queries]
     for slot in slots:
         part = Occupied.of(slot)
-        for position, quality in _qualities(slot, queries, keep_statistics):
+        for position, quality in _qualities(slot, queries, keep_statistics, floor):
             query = queries[position]
             if position == 0:
                 answer.quality.append(
@@ -115,9 +117,9 @@ def take_columns(slots: Iterable[Slot], columns: np.ndarray) -> Columns:
 
 
 def _qualities(
-    slot: Slot, queries: Sequence[Query], keep_statistics: bool
+    slot: Slot, queries: Sequence[Query], keep_statistics: bool, floor: AlleleFloor | None
 ) -> Iterable[tuple[int, np.ndarray]]:
-    """Each query's qualities, with −1 for a column that is constant."""
+    """Each query's qualities, with −1 for a column that is constant, or too rare a variant."""
     block, scalings = Occupied.of(slot).block, slot.constants
     for scaling in sorted({query.scaling for query in queries}):
         members = {i: query for i, query in enumerate(queries) if query.scaling == scaling}
@@ -125,8 +127,10 @@ def _qualities(
         vectors = np.concatenate([np.empty((0, slot.source.shape[0]), np.int16), *linear])
         if (statistics := slot.notes.get(f"statistics {scaling}")) is None:
             statistics, products = block.summarize(scalings[scaling], vectors)
+            if floor is not None:
+                statistics = floor.apply(statistics, Occupied.of(slot), scalings[scaling])
             if keep_statistics:
-                slot.notes[f"statistics {scaling}"] = statistics
+                slot.notes[f"statistics {scaling}"] = replace(statistics, present=np.nan)
         else:
             products = block.product(vectors, statistics)
         constant = statistics.std == 0

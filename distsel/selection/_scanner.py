@@ -12,6 +12,7 @@ from distsel.data import Columns, ColumnSource, fetched_bytes
 from distsel.engine import Job, Ranking, column_results_bytes, place_columns
 from distsel.selection._blocks import Prefetch, merge_shortlists, rank_columns, take_columns
 from distsel.selection._queries import NO_COLUMNS, Query
+from distsel.selection._rare_variants import AlleleFloor
 
 # Each query has a fixed cost per block, so many queries want large blocks.
 _BLOCK_BYTES_FOR_MANY = 64 * 2**20
@@ -53,12 +54,18 @@ class Scanner:
     Parameters
     ----------
     scalings : the sample weights, over all rows, for each set of means and deviations in use.
+    floor : keeps rare variants out of every ranking.
     """
 
     def __init__(
-        self, job: Job, source: ColumnSource, scalings: Sequence[np.ndarray | None], needs: Needs
+        self,
+        job: Job,
+        source: ColumnSource,
+        scalings: Sequence[np.ndarray | None],
+        needs: Needs,
+        floor: AlleleFloor | None = None,
     ) -> None:
-        self._n_features = source.shape[1]
+        self._n_features, self._floor = source.shape[1], floor
         column_bytes = source.shape[0] * np.result_type(source.dtype, np.float32).itemsize
         self._room = _reserve(job, source, needs, column_bytes)
         many = needs.n_searches > 10 and not source.resident
@@ -90,7 +97,7 @@ class Scanner:
         cheap = sum(query.count for query in queries) <= self._columns_in_a_round_trip
         prefetch = Prefetch(self._prefetch_share, also, self._most_prefetched, cheap)
         answers = self._placement.scan(
-            "rank features", rank_columns, queries, prefetch, self._keep_statistics
+            "rank features", rank_columns, queries, prefetch, self._keep_statistics, self._floor
         )
         self._older, self._recent = self._recent, Columns()
         for answer in answers:

@@ -12,6 +12,7 @@ import numpy as np
 from distsel._base import Training, draw_seed, recorded, run_rounds
 from distsel._base._sklearn import Interval
 from distsel.engine import Job, single_threaded_blas
+from distsel.selection._rare_variants import AlleleFloor
 from distsel.selection._scanner import Needs, Scanner
 from distsel.selection._settings import SETTINGS
 from distsel.selection.inference._discoveries import DiscoverySearch, DiscoveryState
@@ -122,7 +123,7 @@ class FDRSelector(AnyModelSelector):
         with Job("discover", verbose=bool(self.verbose)) as job, single_threaded_blas():
             width = min(SETTINGS.alike_sample, self.n_features_in_)
             needs = Needs(1, n_vectors, most, _driver_bytes(training, n_vectors, width))
-            scanner = Scanner(job, training.source, [None], needs)
+            scanner = Scanner(job, training.source, [None], needs, AlleleFloor.of(training.matrix))
             null = NullModel(problem, codes, scanner.fetch(problem.forced))
             reserve = partial(_reserve, job, training, n_vectors)
             search = DiscoverySearch(

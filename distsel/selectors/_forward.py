@@ -236,8 +236,8 @@ class ForwardSelector(BaseSelector):
         elif self.threshold is None and found < asked:
             what = f"of the {self.n_features_in_} features" if self._groups is None else "groups"
             message = (
-                f"Only {found} {what} are usable (not constant, wholly missing or forced), which"
-                f" is fewer than the {asked} asked for."
+                f"Only {found} {what} are usable (not constant, wholly missing, forced or too rare"
+                f" a variant), which is fewer than the {asked} asked for."
             )
         else:
             return
