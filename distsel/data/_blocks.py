@@ -1,9 +1,9 @@
-"""The few operations that dense and sparse blocks share, so that no method has a sparse twin."""
+"""The few operations that dense, sparse and packed blocks share, so that no method has twins."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,11 +102,11 @@ class Block(ABC):
         """
         return self, None
 
-    @abstractmethod
     def _sum(
         self, r: np.ndarray, weights: np.ndarray | None, missing: Any, moments: bool | None
     ) -> np.ndarray:
-        """The five sums that `_sums` defines, for each column."""
+        """The five sums that `_sums` defines, for each column. `summarize` and `product` use it."""
+        raise NotImplementedError
 
     def to_float(self, columns: Index = ALL, dtype: Any = np.float64) -> np.ndarray:
         """A dense copy of these columns, with NaN where missing. Infinity is refused."""
@@ -181,6 +181,12 @@ class Block(ABC):
         for r, product in zip(vectors, products, strict=True):
             product[:] = _centred(self._sum(r, None, missing, None), r, statistics)
         return products
+
+    def products(
+        self, vectors: Sequence[np.ndarray], statistics: Sequence[ColumnStatistics]
+    ) -> list[np.ndarray]:
+        """The `product` for each set of vectors, with its own statistics. Some share their sweeps."""
+        return [self.product(*pair) for pair in zip(vectors, statistics, strict=True)]
 
     def times(self, matrix: np.ndarray) -> np.ndarray:
         """The stored values times a matrix, in float64, with no regard to missing cells."""
