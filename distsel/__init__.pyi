@@ -7,6 +7,7 @@ from .io import filter_genotypes, open_matrix, write_matrix
 from .lda import FisherDiscriminant
 from .mkl import MultipleKernelSVC
 from .model_files import load_model, save_model
+from .report import write_score
 from .selectors import (
     FDRSelector,
     ForwardLogisticSelector,
@@ -48,4 +49,5 @@ __all__ = [
     "save_model",
     "vision",
     "write_matrix",
+    "write_score",
 ]

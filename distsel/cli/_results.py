@@ -37,11 +37,13 @@ def say_findings(analysis: Analysis) -> None:
         say(f"{analysis.headline()}{test}.")
     for caution in analysis.cautions():
         say(caution)
+    if shortcuts := analysis.shortcuts():
+        say(" ".join(["The study is large, so some checks were scaled down.", *shortcuts]))
 
 
 def print_features(analysis: Analysis) -> None:
     left_out = [*_ONLY_IN_FILES, "pooled_stability", "stable_with"]
-    left_out += ["stand_ins"] * bool(analysis.discoveries)
+    left_out += ["stand_ins"] * bool(analysis.discoveries) + ["stable"] * analysis.is_scaled_down
     print_table(*_features_table(analysis.picks(), left_out, _NAMES_IN_A_CELL))
 
 
@@ -50,7 +52,7 @@ def write_results(
 ) -> None:
     from distsel.io import staged
     from distsel.model_files import save_model
-    from distsel.report import render_report
+    from distsel.report import has_score, render_report, score_files
 
     known = {heading: value for heading, value in about.items() if value}
     page = render_report(analysis, known, command_line())
@@ -58,12 +60,18 @@ def write_results(
     tables = {"features.csv": _features_table([pick | verdict for pick in analysis.picks()])}
     if analysis.performance:
         tables["held_out.csv"] = _held_out_table(analysis.performance, analysis.matrix)
+    scores = score_files(analysis.selector) if has_score(analysis.selector) else {}
     with staged(out, overwrite=overwrite, storage_options=storage) as draft:
         save_model(analysis.selector, f"{draft}/{MODEL_FILE}", storage_options=storage)
         for name, table in tables.items():
             write_csv(f"{draft}/{name}", *table, storage)
-        write_text(f"{draft}/report.html", page, storage)
-    say(f"Wrote {', '.join(tables)}, {MODEL_FILE} and report.html to {shown(out)}.")
+        for name, text in (scores | {"report.html": page}).items():
+            write_text(f"{draft}/{name}", text, storage)
+    say(f"Wrote {', '.join([*tables, *scores])}, {MODEL_FILE} and report.html to {shown(out)}.")
+    if scores and not analysis.n_picks:
+        say("The score has no variant.")
+    elif not scores and analysis.matrix.variants is not None:
+        say("There is no score.tsv, since there is no linear model.")
 
 
 def _features_table(
@@ -121,6 +129,7 @@ def analysis_as_json(analysis: Analysis) -> dict[str, Any]:
         "accuracy": accuracy and accuracy.value,
         "accuracy_interval": accuracy and [accuracy.low, accuracy.high],
         "cautions": analysis.cautions(),
+        "shortcuts": analysis.shortcuts() or None,
     }
     measures = analysis.performance.as_json() if analysis.performance else {}
     return (

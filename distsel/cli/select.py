@@ -36,6 +36,12 @@ class Strategy(StrEnum):
     shrink = "shrink"
 
 
+class Solver(StrEnum):
+    auto = "auto"
+    swap = "swap"
+    descent = "descent"
+
+
 class Kernel(StrEnum):
     linear = "linear"
     rbf = "rbf"
@@ -75,7 +81,7 @@ def select(
         int | None,
         typer.Option(
             min=1,
-            help="The most to consider, without -k: 50, up to 100 for a number, or 200 with --fdr.",
+            help="The most to consider, without -k. The data decides, or 200 with --fdr.",
         ),
     ] = None,
     folds: Annotated[
@@ -102,6 +108,10 @@ def select(
     ] = None,
     strategy: Annotated[
         Strategy | None, typer.Option(help="For the SVM: how to search, if not by swap.")
+    ] = None,
+    solver: Annotated[
+        Solver | None,
+        typer.Option(help="auto is swap for up to about a hundred features, and descent for more."),
     ] = None,
     geno: Geno = None,
     maf: Maf = None,
@@ -138,8 +148,8 @@ def select(
     named = {"groups": groups, "strata": strata}
     kind = _KINDS.get(model)
     dataset = reader.read_labelled(data, kind, numeric_labels=kind == "numbers", **named)
-    of_svm = {"kernel": kernel, "strategy": strategy}
-    options = {name: choice.value for name, choice in of_svm.items() if choice is not None}
+    choices = {"kernel": kernel, "strategy": strategy, "solver": solver}
+    options = {name: choice.value for name, choice in choices.items() if choice is not None}
     taken_as = {"categorical": categorical or [], "numeric": numeric or []}
     dataset, tables = reader.add_covariates(dataset, covariates or [], **named, **taken_as)
     _check_covariate_names([*taken_as["categorical"], *taken_as["numeric"]], tables)

@@ -38,6 +38,23 @@ def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
     return values if np.array_equal(wanted, columns) else values[:, order]
 
 
+def map_columns(
+    name: str,
+    source: ColumnSource,
+    function: Callable[[Slot], np.ndarray],
+    constants: Any = None,
+    column_bytes: int = 0,
+) -> np.ndarray:
+    """One pass, in which `function(slot)` gives a result for each column along its last axis.
+
+    `column_bytes` is the memory that it needs for each column.
+    """
+    with Job(name, local=source.asks_cluster or not source.portable) as job:
+        regions = job.split(source, column_bytes=column_bytes)
+        placement = job.place(source, regions, constants=constants, keep=False)
+        return np.concatenate(placement.map(name, function), axis=-1)
+
+
 def hold_if_small(source: ColumnSource, columns: Index = ALL) -> ColumnSource:
     """These columns, to be read many times: in memory, if the whole source is small."""
     part = source.subset(columns=columns)

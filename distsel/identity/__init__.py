@@ -1,6 +1,6 @@
 """Who is who: the only place where samples, or features, of two sources are matched."""
 
-from distsel.identity._features import FeatureMatch, align_features
+from distsel.identity._features import FeatureMatch, align_features, plain_chromosome
 from distsel.identity._join import hstack, join_files
 from distsel.identity._samples import (
     NoCommonSamplesError,
@@ -22,4 +22,5 @@ __all__ = [
     "hstack",
     "join_files",
     "pedigree_ids",
+    "plain_chromosome",
 ]

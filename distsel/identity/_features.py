@@ -193,7 +193,7 @@ def _best_fits(ours: np.ndarray, given: np.ndarray, key: str) -> list[_Fit | Non
         ranked = sorted(
             (rank, other["id"] != variant["id"], column)
             for column, other in sites.get(variant[key], ())
-            if len({_chromosome(variant), _chromosome(other)} - {"0"}) < 2
+            if len({plain_chromosome(each["chromosome"]) for each in (variant, other)} - {"0"}) < 2
             and (rank := _compare_alleles(variant, other)) is not None
         )
         if not ranked or (len(ranked) > 1 and ranked[0][:2] == ranked[1][:2]):
@@ -204,8 +204,9 @@ def _best_fits(ours: np.ndarray, given: np.ndarray, key: str) -> list[_Fit | Non
     return fits
 
 
-def _chromosome(variant: Any) -> str:
-    name = variant["chromosome"].upper().removeprefix("CHR")
+def plain_chromosome(name: str) -> str:
+    """One spelling for each chromosome: "1" for "chr1", and "X" for "23"."""
+    name = name.upper().removeprefix("CHR")
     return _CHROMOSOMES.get(name, name)
 
 

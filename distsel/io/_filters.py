@@ -20,7 +20,7 @@ from distsel.data import (
     usual_allele_count,
     whole_if_possible,
 )
-from distsel.engine import Job, Slot
+from distsel.engine import Slot, map_columns
 from distsel.io._contents import Options
 from distsel.io._id_lists import listed_samples, listed_variants
 
@@ -145,9 +145,8 @@ class Filters:
         self.limits = limits
         if limits in ({}, {"mac": 0}):
             return
-        called, copies = _count_calls(
-            self.matrix.source.subset(*map(compact, (rows, self.columns)))
-        )
+        source = self.matrix.source.subset(compact(rows), compact(self.columns))
+        called, copies = map_columns("count alleles", source, _count_calls)
         measures = {"geno": called / len(rows) - 1, "mac": copies}
         measures["maf"] = copies / np.maximum(2 * called, 1)
         counted = self.columns
@@ -182,14 +181,8 @@ def _checked(limits: dict[str, Any]) -> dict[str, float]:
     return given
 
 
-def _count_calls(source: Any) -> np.ndarray:
+def _count_calls(slot: Slot) -> np.ndarray:
     """For each column, the samples with a call, and the copies of the minor allele."""
-    with Job("count alleles") as job:
-        placement = job.place(source, job.split(source), keep=False)
-        return np.hstack(placement.map("count alleles", _count_in_block))
-
-
-def _count_in_block(slot: Slot) -> np.ndarray:
     statistics, _ = slot.data.summarize()
     copies = minor_allele_counts(statistics, slot.data.shape[0])
     return np.array(np.broadcast_arrays(statistics.present, copies)).round(6)

@@ -14,6 +14,7 @@ from distsel.report._findings import Analysis
 from distsel.report._models import find_class, outcome_kind, positive_class
 from distsel.report._page import render_report, render_validation
 from distsel.report._performance import Accuracy, Performance, measure_cohort
+from distsel.report._score_file import has_score, score_files, write_score
 
 __all__ = [
     "Accuracy",
@@ -23,6 +24,7 @@ __all__ = [
     "doubt_about_scale",
     "fill_absent",
     "find_class",
+    "has_score",
     "match_cohort",
     "measure_cohort",
     "model_columns",
@@ -31,6 +33,8 @@ __all__ = [
     "record_scale",
     "render_report",
     "render_validation",
+    "score_files",
     "share_of_model",
     "standardize_cohort",
+    "write_score",
 ]

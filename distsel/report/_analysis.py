@@ -8,10 +8,12 @@ import numpy as np
 
 from distsel import evidence
 from distsel.data import FeatureMatrix
+from distsel.report._associations import significance
 from distsel.report._features import feature_rows
 from distsel.report._findings import Analysis
 from distsel.report._models import choose_model, positive_class
 from distsel.report._performance import SPECIFICITY, Performance
+from distsel.report._stand_ins import find_stand_ins
 from distsel.report._study import Study
 from distsel.selectors import FDRSelector, StabilitySelector, selector_classes
 
@@ -49,7 +51,8 @@ def analyze(
         but for odds and sensitivity the first if only the second is named like a control.
     specificity : that at which the positive class's sensitivity is given. By default 0.9.
     thorough : also find the accuracy of a given number of features, the effects, the stability
-        and the stand-ins, and give an SVM probabilities.
+        and the stand-ins, and each variant's own significance, and give an SVM probabilities.
+        In a large study some of those are scaled down, as `Analysis.shortcuts` says.
     n_folds : by default five. With `n_features`, fewer if a class is too small for five.
     options : parameters of the model's selector. Give `forced` as positions or names.
     """
@@ -77,8 +80,7 @@ def analyze(
         selector = study.select(n_features, study.matrix)
     if selector is None or n_folds or is_resampled:
         n_folds = n_folds or (_DEFAULT_FOLDS if selector is None else min(n_units, _DEFAULT_FOLDS))
-        validation = selector_classes(model)[1](cv=n_folds)
-        validation.set_params(max_features=n_features or max_features or validation.max_features)
+        validation = selector_classes(model)[1](n_features or max_features, cv=n_folds)
         validation = study.fit(validation, "folds")
     analysis = Analysis(model, validation if selector is None else selector, validation)
     analysis.discoveries = discoveries
@@ -94,18 +96,24 @@ def analyze(
 
 
 def _check_features(analysis: Analysis, study: Study, thorough: bool, is_resampled: bool) -> None:
-    """Add the stability, the test for signal, the stand-ins, and each feature's row."""
+    """Add the stability, the test for signal, the stand-ins, and what is known of each feature."""
     selector, n_forced = analysis.selector, len(study.forced)
-    if is_resampled:
-        n_picks = max(len(selector.selected_) - n_forced, 1)
-        stability = StabilitySelector(model=study.model, n_features_to_rank=n_picks)
+    n_picks = len(selector.selected_) - n_forced
+    if thorough and study.is_large(n_picks):
+        analysis.is_scaled_down, analysis.n_detailed = True, study.n_detailed
+    elif is_resampled:
+        stability = StabilitySelector(model=study.model, n_features_to_rank=max(n_picks, 1))
         analysis.stability = study.fit(stability, "halves")
     if (tested := analysis.discoveries or analysis.stability) is not None:
         analysis.p_value = tested.p_value_
     elif analysis.performance:
         forced = study.options.get("forced")
         analysis.p_value = evidence.signal_test(*study.data, study.model, forced, **study.groupings)
-    if thorough and len(selector.selected_):
+    if analysis.is_scaled_down:
+        analysis.stand_ins = find_stand_ins(selector, study)
+    elif thorough and len(selector.selected_):
         analysis.stand_ins = selector.find_stand_ins(study.matrix)
+    if thorough and study.matrix.variants is not None:
+        analysis.significance = significance(study)
     analysis.features = feature_rows(analysis, study, thorough)
     analysis.matrix = study.matrix

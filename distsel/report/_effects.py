@@ -6,20 +6,18 @@ effect comes from a plain fit of that one feature and the covariates, as papers 
 
 from __future__ import annotations
 
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from distsel._base._training import read_training
-from distsel.data import Block, FeatureMatrix
-from distsel.report._cohort import fetch_block
+from distsel.engine import Slot
+from distsel.report._associations import one_step_slopes
 from distsel.report._models import name_class, weighted_class
 from distsel.report._study import Study
 from distsel.selection._linear_model import fit_path
 from distsel.selection._problem import Problem
 from distsel.selection._solver import EXACT
-from distsel.selectors import selector_classes
-from distsel.selectors._survival import with_strata
 
 EFFECTS = {"svm": "odds_ratio", "logistic": "odds_ratio", "linear": "effect", "cox": "hazard_ratio"}
 _WORDS = {
@@ -37,38 +35,45 @@ def describe_effects(
 ) -> list[dict[str, Any]]:
     """For each of `selected_`, its direction, and any weight, marked class and effect."""
     columns, model = selector.selected_, study.model
-    block, classes = fetch_block(study.matrix, columns), getattr(selector, "classes_", None)
-    links, errors = _links(block, study, classes)
-    order, weights = np.argsort(np.argsort(columns)), None
+    classes, weighted = getattr(selector, "classes_", None), weighted_class(selector)
+    links = _links(study, columns, classes)
+    # With many classes, a feature is described for the one that it marks.
+    outputs, weights = abs(links.products).argmax(axis=0).tolist(), None
     if hasattr(selector, "weights_"):
-        weights = selector.model_.weights[:, order]
+        weights = selector.model_.weights[:, np.argsort(np.argsort(columns))]
 
-    rows, weighted = [], weighted_class(selector)
-    for place, column in enumerate(columns):
-        # With many classes, a feature is described for the one that it marks.
-        output = int(abs(links[:, place]).argmax())
+    rows = []
+    for place, output in enumerate(outputs):
         weight = None if weights is None else float(weights[output, place])
         row: dict[str, Any] = {}
         if weight is not None:
             row["weight"] = -weight if weighted == 0 else weight
             if classes is not None:
                 row["weight_for"] = classes.tolist()[output if positive is None else weighted]
-        row |= _direction(selector, model, output, links[output, place] / errors[output], weight)
-        if with_sizes and weight is not None:
-            code = output if positive is None else positive
-            target = None if classes is None else classes.tolist()[code]
-            step, per = _step(block.to_float(np.array([place])), study.matrix, column)
-            change = step * _plain_slope(block, place, study, target)
-            ratio = np.exp(min(change, 100)).clip(*_RATIOS)
-            row |= {EFFECTS[model]: float(change if model == "linear" else ratio)}
-            row |= ({} if classes is None else {"odds_of": target}) | {"per": per}
-        rows.append(row)
+        link = links.products[output, place] / links.errors[output]
+        rows.append(row | _direction(selector, model, output, link, weight))
+    if not with_sizes or weights is None:
+        return rows
+
+    codes = outputs if positive is None else [positive] * len(outputs)
+    targets = [None if classes is None else classes.tolist()[code] for code in codes]
+    slopes, steps = _slopes(study, columns, targets), _steps(study, columns)
+    for row, target, slope, (step, per) in zip(rows, targets, slopes, steps, strict=True):
+        ratio = np.exp(min(step * slope, 100)).clip(*_RATIOS)
+        row[EFFECTS[model]] = float(step * slope if model == "linear" else ratio)
+        row |= ({} if classes is None else {"odds_of": target}) | {"per": per}
     return rows
 
 
-def _links(block: Block, study: Study, classes: Any) -> tuple[np.ndarray, np.ndarray]:
-    """How each column follows each output beside the covariates, and the standard errors."""
-    labels, n_forced = study.labels, len(study.forced)
+class _Links(NamedTuple):
+    """How each column follows each output beside the covariates, and the outputs' errors."""
+
+    products: np.ndarray
+    errors: np.ndarray
+
+
+def _links(study: Study, columns: np.ndarray, classes: Any) -> _Links:
+    labels, forced = study.labels, columns[: len(study.forced)]
     if classes is not None:
         members = labels == classes[:, None]
         shares = members / members.sum(axis=1, keepdims=True)
@@ -76,20 +81,22 @@ def _links(block: Block, study: Study, classes: Any) -> tuple[np.ndarray, np.nda
         contrasts = (shares - shares.mean(axis=0))[1 if len(classes) == 2 else 0 :]
     elif study.model == "cox":
         # The residuals with no feature: each sample's events, less those expected in its time.
-        contrasts = _problem(study, None).loss.at_zero.residuals
+        contrasts = study.plain_problem(None).loss.at_zero.residuals
     else:
         contrasts = (labels - labels.mean()).astype(float)[None]
-    statistics, _ = block.summarize()
-
-    def z_scores(columns: slice) -> np.ndarray:
-        spread = np.where(statistics.std[columns] > 0, statistics.std[columns], np.inf)
-        return np.nan_to_num((block.to_float(columns) - statistics.mean[columns]) / spread)
-
-    covariates = z_scores(slice(n_forced))
+    weights, limits = np.ones(len(labels)), np.full(len(forced), np.inf)
+    design, _ = study.covariate_columns.only(forced).standardize(None, weights, limits, np.float64)
+    covariates = design.to_numpy()[:, 1:]
     rest = contrasts - (covariates @ np.linalg.lstsq(covariates, contrasts.T)[0]).T
-    # One at a time, since sparse picks may be too many to hold as floats.
-    picks = (rest @ z_scores(slice(j, j + 1)) for j in range(n_forced, block.shape[1]))
-    return np.hstack([contrasts @ covariates, *picks]), np.linalg.norm(contrasts, axis=1)
+    products = [contrasts @ covariates]
+    if len(picks := columns[len(forced) :]):
+        products.append(study.map_columns("find directions", picks, _products, rest))
+    return _Links(np.hstack(products), np.linalg.norm(contrasts, axis=1))
+
+
+def _products(slot: Slot) -> np.ndarray:
+    statistics, products = slot.data.summarize(None, slot.constants)
+    return products / np.where(statistics.std > 0, statistics.std, np.inf)
 
 
 def _direction(
@@ -113,31 +120,48 @@ def _direction(
     return {"direction": f"{side} in {name_class(marked)}{caveat}", "marks": marked}
 
 
-def _plain_slope(block: Block, place: int, study: Study, target: Any) -> float:
-    """The coefficient of one column beside the covariates, with no ridge, in its own unit.
+def _slopes(study: Study, columns: np.ndarray, targets: list[Any]) -> np.ndarray:
+    """The coefficient of each column beside the covariates, with no ridge, in its own unit.
 
-    For classes, it is the change in the log odds of the class `target`.
+    For classes, it is the change in the log odds of its class among the `targets`.
     """
-    problem = _problem(study, target)
-    used = np.union1d(problem.forced, [place])
-    (fitted,) = fit_path(problem, block.columns(used, used), [len(used)], EXACT)
-    return float(fitted.slopes[0, used.searchsorted(place)])
+    n_forced = len(study.forced)
+    is_large = study.is_large(len(columns) - n_forced)
+    is_fitted = np.arange(len(columns)) < (n_forced + study.n_detailed if is_large else np.inf)
+    at_hand, slopes = study.fetch(columns[is_fitted][n_forced:]), np.empty(len(columns))
+    at_hand.update(study.covariate_columns)
+    for target in dict.fromkeys(targets):
+        problem, is_own = study.plain_problem(target), np.array([t == target for t in targets])
+
+        @cache
+        def fit(*pick: int, problem: Problem = problem) -> np.ndarray:
+            used = at_hand.only(np.array([*columns[:n_forced], *pick], np.int64))
+            return next(fit_path(problem, used, [len(used)], EXACT)).slopes[0]
+
+        for place in np.flatnonzero(is_own & is_fitted):
+            slopes[place] = fit()[place] if place < n_forced else fit(columns[place])[-1]
+        if (rest := is_own & ~is_fitted).any():
+            slopes[rest] = one_step_slopes(study, columns[rest], target)
+    return slopes
 
 
-def _problem(study: Study, target: Any) -> Problem:
-    """The plain model's, for a block that begins with the covariates."""
-    selector = selector_classes("logistic" if study.model == "svm" else study.model)[0](ridge=0)
-    y = study.labels if target is None else study.labels == target
-    training: Any = read_training(study.matrix, y, None, selector._outcome_type(y))
-    training, _ = with_strata(training, study.groupings.get("strata"))
-    return selector._family().problem(training, np.arange(len(study.forced)))
+def _steps(study: Study, columns: np.ndarray) -> list[tuple[float, str]]:
+    """The step that the field gives each column's effect for, and that in words."""
+    variants = study.matrix.variants
+    alleles = np.full(len(columns), "") if variants is None else variants["effect_allele"][columns]
+    steps = [(1.0, f"copy of {allele}") for allele in alleles]
+    if len(others := np.flatnonzero(alleles == "")):
+        deviations = study.map_columns("measure spread", columns[others], _deviations)
+        for place, std in zip(others, deviations.tolist(), strict=True):
+            steps[place] = (std, "standard deviation") if std == std else (1.0, "1 against 0")
+    return steps
 
 
-def _step(values: np.ndarray, matrix: FeatureMatrix, column: int) -> tuple[float, str]:
-    """The step that the field gives an effect for, and that in words."""
-    values = values[values == values]
-    if matrix.variants is not None and (allele := matrix.variants[column]["effect_allele"]):
-        return 1.0, f"copy of {allele}"
-    if np.isin(values, (0, 1)).all():
-        return 1.0, "1 against 0"
-    return float(values.std()), "standard deviation"
+def _deviations(slot: Slot) -> np.ndarray:
+    """Those of the cells that are not missing, or NaN for a column of only 0 and 1."""
+    deviations = np.full(slot.data.shape[1], np.nan)
+    for place in range(len(deviations)):
+        values = slot.data.to_float(np.array([place]))
+        if not np.isin(known := values[values == values], (0, 1)).all():
+            deviations[place] = known.std()
+    return deviations

@@ -21,6 +21,8 @@ from distsel.report._performance import Performance
 Figures = dict[str, Callable[..., Any]]
 
 _MOST_BARS = 15
+# For the parts of a picture that have too many points to be drawn one by one.
+_DOTS_PER_INCH = 150
 
 
 def performance_figures(performance: Performance) -> Figures:
@@ -73,21 +75,30 @@ def selection_figures(analysis: Analysis) -> Figures:
     return figures
 
 
-def draw(figures: Figures) -> dict[str, str]:
+def genome_figures(analysis: Analysis) -> Figures:
+    """With no signal, the picks are not marked."""
+    if analysis.significance is None:
+        return {}
+    picks = () if analysis.verdict == "no signal" else analysis.selector.selected_
+    plot = partial(plotting.plot_manhattan, analysis.matrix.variants, analysis.significance, picks)
+    return {f"Each variant by itself{', given the covariates' * bool(analysis.covariates)}": plot}
+
+
+def draw(figures: Figures, inches: tuple[float, float] = (4.8, 3.6)) -> dict[str, str]:
     """Each as a URL that holds the picture. Nothing without matplotlib."""
     if not util.find_spec("matplotlib"):
         return {}
-    return {caption: _picture(plot) for caption, plot in figures.items()}
+    return {caption: _picture(plot, inches) for caption, plot in figures.items()}
 
 
-def _picture(plot: Callable[..., Any]) -> str:
+def _picture(plot: Callable[..., Any], inches: tuple[float, float]) -> str:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     # The browser draws the text, with fonts for scripts that matplotlib's own lack.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure, picture = Figure((4.8, 3.6), layout="constrained"), io.BytesIO()
+        figure, picture = Figure(inches, layout="constrained"), io.BytesIO()
         plot(ax=figure.add_subplot())
-        figure.savefig(picture, format="svg", metadata={"Date": None})
+        figure.savefig(picture, format="svg", dpi=_DOTS_PER_INCH, metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"

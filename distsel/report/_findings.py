@@ -12,6 +12,7 @@ from distsel import evidence
 from distsel.report._effects import EFFECTS
 from distsel.report._models import positive_class, weighted_class
 from distsel.report._performance import Accuracy, Performance
+from distsel.report._stand_ins import REACH
 from distsel.selectors import FDRSelector
 
 _MODEL_NAMES = {
@@ -38,6 +39,9 @@ class Analysis:
     p_value : that of the test for any signal.
     matrix : the samples that were analysed.
     features : what is known of each chosen feature, whatever the verdict. See `picks`.
+    significance : for genotypes, each column's own −log₁₀ p beside the covariates, or NaN.
+    is_scaled_down, n_detailed : whether the study is too large for the usual checks, and how many
+        picks then get the costly ones. See `shortcuts`.
     """
 
     model: str
@@ -50,6 +54,9 @@ class Analysis:
     p_value: float | None = None
     matrix: Any = None
     features: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    significance: np.ndarray | None = field(default=None, repr=False)
+    is_scaled_down: bool = False
+    n_detailed: int = 0
 
     @property
     def accuracy(self) -> Accuracy | None:
@@ -134,6 +141,28 @@ class Analysis:
             None: f"Not tested: {chosen}",
         }[self.verdict]
 
+    def shortcuts(self) -> list[str]:
+        """How the checks of a large study differ from the usual ones."""
+        if not self.is_scaled_down or not self.n_picks:
+            return []
+        shortcuts, first = [], f"the first {self.n_detailed} picks"
+        if self.validation is not None:
+            shortcuts.append(
+                f"Stability is the share of the {len(self.validation.fold_selected_)} folds that"
+                " picked a feature, and no feature is marked as stable. Folds agree more often"
+                " than the usual random halves."
+            )
+        if self.matrix.variants is not None:
+            shortcuts.append(f"Stand-ins were sought among the {REACH} variants on each side.")
+        elif self.n_picks > self.n_detailed:
+            shortcuts.append(f"Stand-ins were sought for {first}.")
+        if self.n_picks > self.n_detailed and self.model != "linear":
+            name = EFFECTS[self.model].replace("_", " ")
+            shortcuts.append(
+                f"After {first}, each {name} is a one-step estimate, which is rough far from 1."
+            )
+        return shortcuts
+
     def cautions(self) -> list[str]:
         """What a reader should know before acting on the features."""
         cautions, baseline = [], "the covariates alone" if self.covariates else "chance"
@@ -158,7 +187,8 @@ class Analysis:
         if self.discoveries is not None and not self.n_picks and self.performance:
             cautions.append("The measures are those of a selection without --fdr.")
         has_genotypes = hasattr(self.selector, "variants_in_") and self.verdict != "no signal"
-        if has_genotypes and self.n_picks and not any(map(_ANCESTRY.fullmatch, self.covariates)):
+        has_findings = self.n_picks or self.significance is not None
+        if has_genotypes and has_findings and not any(map(_ANCESTRY.fullmatch, self.covariates)):
             cautions.append(
                 "Ancestry may explain the picks, since no covariate is named like a principal"
                 " component. Add those with --covariates."

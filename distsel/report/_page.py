@@ -11,12 +11,13 @@ from typing import Any
 import distsel
 from distsel._messages import visible
 from distsel.report._effects import EFFECTS
-from distsel.report._figures import draw, performance_figures, selection_figures
+from distsel.report._figures import draw, genome_figures, performance_figures, selection_figures
 from distsel.report._findings import Analysis
 from distsel.report._models import name_class
 from distsel.report._performance import Performance
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "dask", "zarr")
+_MOST_ROWS = 100
 
 
 def render_report(
@@ -33,9 +34,11 @@ def render_report(
         "report",
         analysis.performance,
         analysis=analysis,
-        picks=analysis.picks(),
+        picks=analysis.picks()[: len(analysis.covariates) + _MOST_ROWS],
+        most_rows=_MOST_ROWS,
         effect=EFFECTS[analysis.model],
         selection_figures=draw(selection_figures(analysis)),
+        genome_figures=draw(genome_figures(analysis), inches=(11, 3.6)),
         data=data,
         command=command,
     )

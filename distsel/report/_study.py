@@ -4,15 +4,25 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from distsel.data import FeatureMatrix, as_vector, is_missing, whole_if_possible
+from distsel._base._training import read_training
+from distsel.data import Columns, FeatureMatrix, as_vector, is_missing, whole_if_possible
+from distsel.engine import map_columns
 from distsel.identity import check_sample_order
 from distsel.report._cohort import fetch_block, only_columns
+from distsel.selection._problem import Problem
 from distsel.selectors import selector_classes
+from distsel.selectors._survival import with_strata
+
+# A study is large beyond both of the first two, or both of the second two.
+_MANY_PICKS, _MANY_PICKED_CELLS = 100, 200_000
+_MANY_SAMPLES, _MANY_CELLS = 20_000, 500_000_000
+_DETAILED_CELLS, _DETAILED_PICKS = 10_000_000, (20, 100)
 
 
 @dataclass
@@ -52,10 +62,48 @@ class Study:
     def data(self) -> tuple[FeatureMatrix, Any]:
         return self.matrix, self.labels
 
-    @property
+    @cached_property
     def forced(self) -> np.ndarray:
         forced = self.options.get("forced")
         return np.unique(self.matrix.column_positions([] if forced is None else forced))
+
+    @cached_property
+    def covariate_columns(self) -> Columns:
+        return self.fetch(self.forced)
+
+    @property
+    def n_detailed(self) -> int:
+        """How many picks of a large study get the checks that cost a fit, or a pass, each."""
+        return int(np.clip(_DETAILED_CELLS // len(self.matrix), *_DETAILED_PICKS))
+
+    def is_large(self, n_picks: int) -> bool:
+        """Whether the usual checks on so many picks would cost many times their selection."""
+        n_samples = len(self.matrix)
+        has_many_picks = n_picks > _MANY_PICKS and n_samples * n_picks > _MANY_PICKED_CELLS
+        is_tall = n_samples > _MANY_SAMPLES and self.matrix.source.n_stored() > _MANY_CELLS
+        return bool(has_many_picks or is_tall)
+
+    def name(self, column: int) -> str:
+        names = self.matrix.feature_names
+        return f"x{column}" if names is None else names[column]
+
+    def fetch(self, columns: np.ndarray) -> Columns:
+        if len(columns) == 0:
+            return Columns(len(self.matrix))
+        return fetch_block(self.matrix, columns).columns(np.arange(len(columns)), columns)
+
+    def map_columns(self, name: str, columns: np.ndarray, *arguments: Any) -> np.ndarray:
+        """`engine.map_columns` on some columns, which are read in the order of the matrix."""
+        wanted, order = np.unique(columns, return_inverse=True)
+        return map_columns(name, self.matrix.source.subset(columns=wanted), *arguments)[..., order]
+
+    def plain_problem(self, target: Any) -> Problem:
+        """That of a fit with no ridge: of the class `target` against the rest, if there is one."""
+        selector = selector_classes("logistic" if self.model == "svm" else self.model)[0](ridge=0)
+        y = self.labels if target is None else self.labels == target
+        training: Any = read_training(self.matrix, y, None, selector._outcome_type(y))
+        training, _ = with_strata(training, self.groupings.get("strata"))
+        return selector._family().problem(training, self.forced)
 
     def count_scarcest(self) -> int:
         """The independent samples in the smallest class, or with an event, or pairs of them."""

@@ -33,15 +33,16 @@ def find_neighbours(source: ColumnSource, picks: np.ndarray, count: int) -> list
             job, source, _SUMS_BYTES + _PICK_BYTES * len(picks), keep=False
         )
         parts = placement.scan("correlate features", _correlate, vectors, picks, most)
-    found = []
-    for candidates in zip(*parts, strict=True):
-        columns, correlations = _strongest(candidates, most)
-        order = np.argsort(-np.abs(correlations), kind="stable")
-        columns, correlations = columns[order], correlations[order]
-        wanted = (np.arange(len(columns)) < count) | (correlations**2 > SETTINGS.near_copy)
-        wanted &= correlations != 0
-        found.append((columns[wanted], correlations[wanted]))
-    return found
+    return [best_neighbours(*_strongest(each, most), count) for each in zip(*parts, strict=True)]
+
+
+def best_neighbours(columns: np.ndarray, correlations: np.ndarray, count: int) -> Neighbours:
+    """The `count` most correlated of these columns and all near-copies, best first."""
+    order = np.argsort(-np.abs(correlations), kind="stable")[: max(count, _MOST_NEAR_COPIES)]
+    columns, correlations = columns[order], correlations[order]
+    wanted = (np.arange(len(columns)) < count) | (correlations**2 > SETTINGS.near_copy)
+    wanted &= correlations != 0
+    return columns[wanted], correlations[wanted]
 
 
 def _correlate(
