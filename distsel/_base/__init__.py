@@ -1,5 +1,6 @@
 """What the estimators share: their inputs, the columns that they use, and the round loop."""
 
+from distsel._base._checkpoint import peek_at_checkpoint
 from distsel._base._estimator import (
     MatrixClassifierMixin,
     MatrixEstimator,
@@ -29,6 +30,7 @@ __all__ = [
     "draw_seed",
     "find_quartiles",
     "find_score_range",
+    "peek_at_checkpoint",
     "record_data",
     "recorded",
     "run_rounds",

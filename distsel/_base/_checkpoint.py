@@ -31,7 +31,7 @@ class Checkpoint:
     """One file in the estimator's `checkpoint_dir`. docs/formats.md describes it."""
 
     def __init__(self, estimator: Any, job: Job, training: Training, splits: Any) -> None:
-        self._path = Path(estimator.checkpoint_dir).expanduser() / _FILE_NAME
+        self._path = _path_for(estimator)
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._defaults = _settings(type(estimator)())
         self._identity = {
@@ -49,7 +49,7 @@ class Checkpoint:
         """The saved state. `from_format_1` makes one from the plain dicts of that format."""
         if not self._path.exists():
             return None
-        header = self._read(None)
+        header = _read(self._path, None)
         if header["format"] > FORMAT_VERSION:
             raise ValueError(f"The checkpoint {self._path} is from a newer distsel. {_ADVICE}")
         # A setting that is newer than the checkpoint had its default then.
@@ -64,14 +64,7 @@ class Checkpoint:
             )
         if header["format"] == 1 and from_format_1:
             return from_format_1(header["state"])
-        return self._read([state_type])["state"]
-
-    def _read(self, records: list[type] | None) -> dict[str, Any]:
-        try:
-            with self._path.open("rb") as file:
-                return read_archive(file, records)
-        except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"The checkpoint {self._path} is damaged. {_ADVICE}") from error
+        return _read(self._path, [state_type])["state"]
 
     def save(self, state: Any) -> None:
         contents = {"format": FORMAT_VERSION, "settings": self._settings, "state": state}
@@ -85,6 +78,25 @@ class Checkpoint:
             draft.unlink(missing_ok=True)
             raise OSError(error.errno, error.strerror, str(self._path)) from None
         draft.replace(self._path)
+
+
+def peek_at_checkpoint(estimator: Any) -> dict[str, Any] | None:
+    """The state in an estimator's checkpoint as plain dicts, whatever fit it is from."""
+    if estimator.checkpoint_dir is None or not (path := _path_for(estimator)).exists():
+        return None
+    return _read(path, None).get("state")
+
+
+def _path_for(estimator: Any) -> Path:
+    return Path(estimator.checkpoint_dir).expanduser() / _FILE_NAME
+
+
+def _read(path: Path, records: list[type] | None) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            return read_archive(file, records)
+    except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"The checkpoint {path} is damaged. {_ADVICE}") from error
 
 
 def _settings(estimator: Any) -> dict[str, str]:

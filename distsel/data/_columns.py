@@ -9,7 +9,14 @@ import scipy
 
 from distsel.data._calls import NO_CALL, packed_length, unpack
 from distsel.data._packed_view import PackedStandardized, packed_line_rows, standardize_calls
-from distsel.data._standardized import (DENSE, PACKED, SPARSE_SHARE, Lines, SparseStandardized, Standardized)
+from distsel.data._standardized import (
+    DENSE,
+    PACKED,
+    SPARSE_SHARE,
+    Lines,
+    SparseStandardized,
+    Standardized,
+)
 
 # Columns are standardised so many cells at a time, which stay in the cache.
 _TILE_CELLS = 2**16

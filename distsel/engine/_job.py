@@ -78,7 +78,7 @@ class Job:
         self.name, self._verbose, self._local = name, verbose, local
         self._record = current_fit() or FitRecord(name)
         self._in_fit = self._record is current_fit()
-        self._reserved = 0
+        self._reserved_for_driver = self._reserved_for_tasks = 0
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -116,12 +116,23 @@ class Job:
         """
         require_memory(needed, self.driver_budget, what, "on the driver", advice)
         if not self._workers.remote:
-            self._reserved = max(self._reserved, int(needed))
+            self._reserved_for_driver = max(self._reserved_for_driver, int(needed))
+
+    def require_worker_memory(self, needed: float, n_tasks: int, what: str, advice: str) -> None:
+        """The same for tasks that run between the scans, each of which needs so many bytes."""
+        needed *= min(self._workers.threads_per_worker, n_tasks)
+        where = "on each worker" if self._workers.remote else "in this process"
+        require_memory(needed, self._workers.budget, what, where, f"{advice} or use fewer threads")
+        self._reserved_for_tasks = max(self._reserved_for_tasks, int(needed))
+
+    def task_budget(self, n_tasks: int) -> int:
+        """The most that `require_worker_memory` allows each of so many tasks."""
+        return self._workers.budget // min(self._workers.threads_per_worker, n_tasks)
 
     @property
     def free_thread_budget(self) -> int:
         """`thread_budget`, less a thread's part of what the driver needs in the same process."""
-        return self.thread_budget - self._reserved // self.n_threads
+        return self.thread_budget - self._reserved_for_driver // self.n_threads
 
     def split(
         self,
@@ -215,7 +226,9 @@ class Job:
         layout = Layout(
             regions, prepares, constants, claims, spill, _shared_chunks(source, regions)
         )
-        shelves = self._workers.place(source, layout, costs, scratch + self._reserved)
+        # Those tasks never run during a scan, so they share its working memory.
+        scratch = max(scratch, self._reserved_for_tasks) + self._reserved_for_driver
+        shelves = self._workers.place(source, layout, costs, scratch)
         placement = Placement(self._record, regions, shelves, costs)
         self._stack.callback(placement.release)
         return placement

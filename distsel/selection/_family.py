@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from distsel.data import Columns
+from distsel.data import Columns, Standardized
 from distsel.selection._linear_model import LinearModel, fit_path
 from distsel.selection._problem import Problem, as_counts
 from distsel.selection._search import Goal, Search
@@ -27,6 +27,8 @@ class Family:
 
     standard_errors: ClassVar[float] = SETTINGS.standard_errors
     """How far the score of the size that cross-validation chooses may be from the best."""
+
+    model_type: ClassVar[type[LinearModel]] = LinearModel
 
     loss: type[Loss]
     ridge: float
@@ -63,20 +65,18 @@ class Family:
         return fit_path(problem, columns, sizes, tolerance)
 
     def on_one_scale(
-        self, problem: Problem, columns: Columns, models: list[LinearModel]
+        self, problem: Problem, design: Standardized, models: list[LinearModel]
     ) -> list[LinearModel]:
         """Each model, with the picks' part of its scores scaled to a deviation of one.
 
         Each fold shrinks its weights in its own measure. Scaled alike, the folds and the whole can
         share a calibration.
         """
-        shares, scaled = problem.weights / problem.weights.sum(), []
-        correlations = problem.design(columns)[0].gram(shares)[1:, 1:]
+        n_forced, scaled = len(problem.forced), []
         for model in models:
-            picked = model.split(len(problem.forced))[-1].weights
-            part = slice(picked.shape[1])
-            spread = np.sqrt(np.vecdot(picked @ correlations[part, part], picked).mean())
-            scaled.append(replace(model, weights=model.weights - picked + picked / (spread or 1)))
+            picked = model.split(n_forced)[-1].coef
+            scores = design.take(slice(picked.shape[1])).matvec(picked)
+            scaled.append(model.with_picks_divided(n_forced, problem.deviation(scores)))
         return scaled
 
     def calibration_loss(self, outcome: Any, weights: np.ndarray) -> Loss:

@@ -42,6 +42,16 @@ class FoldPath:
         return read_block(ArraySource(self.test_values(step)))
 
 
+@dataclass(frozen=True)
+class ScoredPath(FoldPath):
+    """The `values` are the forced columns'. The picks' `scores` at each step stand for the rest."""
+
+    scores: list[np.ndarray]
+
+    def test_values(self, step: int) -> np.ndarray:
+        return np.vstack([self.values.T, self.scores[step]]).T
+
+
 def hold_out(paths: Sequence[FoldPath], step: int, n_forced: int) -> HeldOut:
     """The scores of all folds at one step of their paths."""
     parts = [path.scaled[step].parts(path.test_block(step), n_forced) for path in paths]

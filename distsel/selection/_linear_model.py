@@ -14,6 +14,9 @@ from distsel.selection._calibration import Calibration
 from distsel.selection._problem import Problem
 from distsel.selection._solver import inverse_hessian, train
 
+# Beyond so many columns, a Hessian costs more than the steps that it saves.
+_WIDEST_HESSIAN = 2500
+
 
 @dataclass(frozen=True)
 class LinearModel:
@@ -33,6 +36,11 @@ class LinearModel:
         is_forced = np.arange(len(self.mean)) < n_forced
         picked = replace(self, weights=self.weights * ~is_forced, intercept=0 * self.intercept)
         return [replace(self, weights=self.weights * is_forced), picked] if n_forced else [picked]
+
+    def with_picks_divided(self, n_forced: int, divisor: float) -> Self:
+        """The model with the picks' part of its scores divided, unless that would be by zero."""
+        divisors = np.where(np.arange(len(self.mean)) < n_forced, 1, divisor or 1)
+        return replace(self, weights=self.weights / divisors)
 
     def parts(self, block: Block, n_forced: int) -> np.ndarray:
         """The scores of each model of the `split`, as parts x outputs x samples."""
@@ -67,10 +75,15 @@ def fit_path(
     """A model on the first so many columns, for each of the ascending `sizes`."""
     design, (mean, scale) = problem.design(columns)
     loss, coef = problem.loss, np.zeros((problem.loss.n_outputs, design.shape[1]))
-    gram = design.gram(loss.shared_curvature(loss.at_zero.scores))
+    curvature = loss.shared_curvature(loss.at_zero.scores)
+    gram = design.gram(curvature) if sizes[-1] <= _WIDEST_HESSIAN else None
     for size in sizes:
         part, sized = slice(size + 1), problem.for_model(size - len(problem.forced))
-        inverse = inverse_hessian(gram[part, part], sized.penalties(size + 1))
+        penalties = sized.penalties(size + 1)
+        if gram is None:
+            inverse = 1 / (curvature.sum() + penalties)
+        else:
+            inverse = inverse_hessian(gram[part, part], penalties)
         fitted = train(sized, design.take(part), coef[:, part], tolerance, inverse).coef
         coef[:, part] = fitted
         fitted = loss.in_outcome_units(fitted)

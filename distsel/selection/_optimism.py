@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from distsel.data import Columns
+from distsel.data import Standardized
 from distsel.selection._linear_model import LinearModel
+from distsel.selection._path import Step
 from distsel.selection._problem import Problem, effective_size
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import inverse_hessian
@@ -27,13 +28,13 @@ class Optimism(NamedTuple):
     is_reliable: bool
 
 
-def estimate_optimism(problem: Problem, columns: Columns, model: LinearModel) -> Optimism:
+def estimate_optimism(problem: Problem, design: Standardized, model: LinearModel) -> Optimism:
     """Leaving a row out takes its residual, times its leverage, from its score.
 
     Choosing a column from noise uses up its χ² in degrees of freedom, and not just one, so
     doubtful picks add to the leverage.
     """
-    loss, (design, _), n_samples = problem.loss, problem.design(columns), problem.weights.sum()
+    loss, n_samples = problem.loss, problem.weights.sum()
     scores, width = design.matvec(model.coef), design.shape[1]
     residuals = loss.evaluate(scores).residuals
     curvature = loss.shared_curvature(scores)
@@ -56,11 +57,27 @@ def estimate_optimism(problem: Problem, columns: Columns, model: LinearModel) ->
     # The mean over the samples, by their curvature: those without any have no residual either.
     leverage = used / (curvature.sum() + 1e-300) * n_samples / max(n_samples - used, 1)
     leverage *= 1 + SETTINGS.noise_in_doubtful * doubtful(chi2) / degrees / width
-    parts = np.array([design.matvec(each.coef) for each in model.split(len(problem.forced))])
-    parts[-1] -= leverage * residuals / problem.weights
+    parts = _left_out(problem, design, model, leverage)
 
     # A repeated row may be no new evidence, so the estimate must hold for distinct rows too.
     n_rows = effective_size(problem.weights)
     chi2 *= n_rows / n_samples
     is_clear = doubtful(chi2) <= SETTINGS.most_doubtful_share * chi2.sum()
     return Optimism(parts, bool(is_clear and used <= SETTINGS.most_leverage * n_rows))
+
+
+def optimism_of_step(
+    problem: Problem, design: Standardized, model: LinearModel, step: Step
+) -> Optimism:
+    """A penalised fit's weights follow the data smoothly, so its leverage covers the choice too."""
+    parts = _left_out(problem, design, model, step.leverage)
+    most = SETTINGS.most_leverage * effective_size(problem.weights)
+    return Optimism(parts, step.degrees_of_freedom <= most)
+
+
+def _left_out(
+    problem: Problem, design: Standardized, model: LinearModel, leverage: float
+) -> np.ndarray:
+    parts = np.array([design.matvec(each.coef) for each in model.split(len(problem.forced))], float)
+    parts[-1] -= leverage * problem.loss.evaluate(parts.sum(axis=0)).residuals / problem.weights
+    return parts

@@ -23,6 +23,7 @@ class Step:
     chosen: np.ndarray
     coef: np.ndarray
     ridge: float
+    degrees_of_freedom: float
     leverage: float
     spread: float
     test_scores: np.ndarray

@@ -92,6 +92,10 @@ class Problem:
         spread = [np.bincount(self.rows, row, self.n_rows) for row in np.atleast_2d(values)]
         return np.reshape(spread, (*values.shape[:-1], self.n_rows))
 
+    def deviation(self, scores: np.ndarray) -> float:
+        """That of centred scores on these rows, with a row for each output."""
+        return float(np.sqrt((scores**2 @ self.weights).mean() / self.weights.sum()))
+
     def design(
         self, columns: Columns, dtype: type = np.float64, limit: float = np.inf
     ) -> tuple[Standardized, Moments]:

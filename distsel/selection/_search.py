@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from distsel.data import Columns
-from distsel.engine import Progress, Ranking
+from distsel.data import Columns, ColumnSource
+from distsel.engine import Job, Progress, Ranking
 from distsel.selection._path import Path
 from distsel.selection._problem import Problem
 from distsel.selection._queries import NO_COLUMNS, Query
@@ -39,7 +42,7 @@ class Selection:
 
     Attributes
     ----------
-    chosen : in ascending order during the search, and most important first once it is `done`.
+    chosen : most important first once it is `done`.
     runners_up : unchosen columns that stay in the pool.
     copies, originals : known near-copies, and the chosen column that each resembles.
     sizes : the number of chosen columns at the start and after each round.
@@ -60,6 +63,10 @@ class Selection:
     @property
     def n_iter(self) -> int:
         return len(self.sizes) - 1
+
+
+Advance = Callable[[Sequence[Selection], Mapping[int, Ranking]], dict[int, Selection]]
+"""From all searches' selections and some of their rankings, the next selections of those."""
 
 
 class Search(ABC):
@@ -85,25 +92,22 @@ class Search(ABC):
     def query(self, selection: Selection, fetch: Fetch) -> Query:
         """What the next pass must find."""
 
+    @classmethod
     @abstractmethod
-    def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
-        """The columns that `advance` will begin by fetching."""
-
-    @abstractmethod
-    def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
-        """The selection after this pass."""
+    def team(cls, searches: Sequence[Any], scanner: Scanner) -> AbstractContextManager[Advance]:
+        """How these searches, which are all of this kind, advance after a pass."""
 
     @abstractmethod
     def largest_round(self) -> int:
         """How many columns a round holds."""
 
+    @abstractmethod
+    def reserve(self, job: Job, source: ColumnSource, n_searches: int) -> int:
+        """Plan for so many searches like this. Returns the bytes that they need on the driver."""
+
     def most_picks(self) -> int:
         """How many columns the search is expected to end with, at most."""
         return min(self.goal.count, self.largest_round())
-
-    def extra_bytes(self) -> int:
-        """What the search and its last fit need on the driver, besides the round's columns."""
-        return 0
 
     def rank_at_hand(self, selection: Selection, fetch: Fetch) -> Ranking | None:
         """This round's ranking, if it takes no pass."""
@@ -112,6 +116,49 @@ class Search(ABC):
     def train_on(self, columns: np.ndarray, fetch: Fetch) -> Fit:
         design, _ = self.problem.design(fetch(self.problem.with_forced(columns)))
         return train(self.problem, design, tolerance=1e-12)
+
+
+class DriverSearch(Search):
+    """A search whose rounds run on the driver. Several take turns."""
+
+    @abstractmethod
+    def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
+        """The columns that `advance` will begin by fetching."""
+
+    @abstractmethod
+    def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
+        """The selection after this pass."""
+
+    @classmethod
+    def team(cls, searches: Sequence[Any], scanner: Scanner) -> AbstractContextManager[Advance]:
+        return nullcontext(partial(_in_turn, searches, scanner))
+
+    def reserve(self, job: Job, source: ColumnSource, n_searches: int) -> int:
+        size = min(self.largest_round(), source.shape[1])
+        return 12 * size * source.shape[0] + 32 * size**2 + self.extra_bytes()
+
+    def extra_bytes(self) -> int:
+        """What the search and its last fit need on the driver, besides the round's columns."""
+        return 0
+
+
+def _in_turn(
+    searches: Sequence[DriverSearch],
+    scanner: Scanner,
+    selections: Sequence[Selection],
+    rankings: Mapping[int, Ranking],
+) -> dict[int, Selection]:
+    turns: Iterable[int] = sorted(rankings)
+    if len(rankings) > 1:
+        turns = scanner.in_batches(
+            {i: searches[i].wanted(selections[i], rankings[i]) for i in turns}
+        )
+    advanced = {}
+    for i in turns:
+        advanced[i] = searches[i].advance(selections[i], rankings[i], scanner.fetch)
+        if advanced[i].done and len(searches) > 1:
+            scanner.hold(advanced[i].chosen)
+    return advanced
 
 
 @dataclass(frozen=True)
@@ -145,19 +192,13 @@ def run_searches(
     state = state or SearchState()
     starts = [search.start(scanner.fetch) for search in searches[len(state.selections) :]]
     state = replace(state, selections=state.selections + starts)
-    while active := [i for i in range(len(searches)) if not state.selections[i].done]:
-        rankings, state = _rank(scanner, {i: searches[i] for i in active}, state)
-        selections = list(state.selections)
-        turns: Iterable[int] = active
-        if len(active) > 1:
-            wanted = {i: searches[i].wanted(selections[i], rankings[i]) for i in active}
-            turns = scanner.in_batches(wanted)
-        for i in turns:
-            selections[i] = searches[i].advance(selections[i], rankings[i], scanner.fetch)
-            if selections[i].done and len(searches) > 1:
-                scanner.hold(selections[i].chosen)
-        state = replace(state, selections=selections)
-        yield state
+    with searches[0].team(searches, scanner) as advance:
+        while active := [i for i in range(len(searches)) if not state.selections[i].done]:
+            rankings, state = _rank(scanner, {i: searches[i] for i in active}, state)
+            advanced = advance(state.selections, rankings)
+            selections = [advanced.get(i, each) for i, each in enumerate(state.selections)]
+            state = replace(state, selections=selections)
+            yield state
 
 
 def _rank(

@@ -94,28 +94,32 @@ class Settings:
     """A pick is clear if noise would be expected to match it in fewer columns than this."""
 
     # Descent.
-    gamma: float = 3.0
-    pw: float = 2
+    most_swapped: int = 100
+    gamma: float = 2.0
     descent_ridge: tuple[float, float] = (1, 1)
-    first_round: int = 64
-    round_growth: float = 2.0
+    first_round: int = 100
+    round_growth: float = 2.5
+    least_growth: float = 1.1
     round_fill: float = 0.9
-    candidates_of_a_pick: float = 2.5
-    least_wanted_share: float = 0.25
+    candidates_of_a_pick: float = 0.7
+    fewest_candidates: int = 100
+    rival_share: float = 0.25
     settled_share: float = 0.05
-    passes_when_full: int = 2
+    passes_when_full: int = 1
     first_step: int = 8
-    step_growth: float = 1.4
-    scored_step_growth: float = 1.25
+    step_growth: float = 1.6
+    scored_step_growth: float = 1.3
     rivals_of_an_entry: int = 2
     steepest_price_fall: float = 0.5
-    price_range: float = 0.55
+    stale_price: float = 0.7
     unsettled_share: float = 0.04
-    po: float = 0.5
-    path_tolerance: float = 0.1
-    final_tolerance: float = 0.05
+    path_tolerance: float = 0.15
+    final_tolerance: float = 0.08
     most_sweeps: int = 30
-    restless_share: float = 0.05
+    restless_share: float = 0.15
+    most_rows_to_swap: int = 20_000
+    most_open_picks: int = 50_000
+    nearly_all: float = 0.8
     least_curvature: float = 1e-3
     least_curvature_share: float = 0.01
 
@@ -218,6 +222,8 @@ class Settings:
     """Or fewer, so that the cut-off is at most (1 + this) / 2."""
     stability_passes: int = 2
     """Picks that further passes would bring are too weak to be stable."""
+    descent_passes: int = 20
+    """Descent needs a pass for each step of its growth."""
     rbf_stability_passes: int = 20
     """The RBF search needs a pass for each step of its growth."""
     stability_shortlist: tuple[int, int] = (16, 2)

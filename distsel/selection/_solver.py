@@ -41,7 +41,7 @@ def train(
 
     Conjugate gradients, with one approximate `inverse` of the Hessian for all outputs, usually
     take a few cheap steps. If they do not end soon, each output gets its own Hessian, which is
-    then renewed every few steps.
+    then renewed every few steps. If `inverse` is only a diagonal, no Hessian is ever built.
     """
     from distsel.selection._compiled import conjugate
 
@@ -52,6 +52,7 @@ def train(
         inverse = inverse_hessian(design.gram(loss.shared_curvature(point.scores)), penalties)
     # The fewer the columns and outputs, the less a new Hessian costs.
     patience = min(2 + coef.size // 4, _MOST_CONJUGATE_STEPS)
+    patience = patience if inverse.ndim == 2 else _MOST_STEPS + 1
     lifetime = _HESSIAN_STEPS if loss.separable else patience
     # The outputs of a separable loss are problems of their own, each with its own directions.
     shape = coef.shape if loss.separable else (1, coef.size)
@@ -65,7 +66,7 @@ def train(
             hessians = (_hessian(design.gram(d), penalties) for d in loss.curvature(point.scores))
             factors, decrements[:] = [lu_factor(each, check_finite=False) for each in hessians], 0
         if step < patience:
-            newton = (descent @ inverse).reshape(shape)
+            newton = (descent @ inverse if inverse.ndim == 2 else descent * inverse).reshape(shape)
         else:
             systems = zip(factors, descent, strict=True)
             newton = np.reshape([lu_solve(*each, check_finite=False) for each in systems], shape)

@@ -11,12 +11,12 @@ from distsel.engine import Ranking
 from distsel.selection._pool import Pool
 from distsel.selection._queries import Query, linear_query
 from distsel.selection._ridge import measure_signal
-from distsel.selection._search import Fetch, Search, Selection
+from distsel.selection._search import DriverSearch, Fetch, Selection
 from distsel.selection._settings import SETTINGS
 from distsel.selection._shortlist import shortlist
 
 
-class SwapSearch(Search):
+class SwapSearch(DriverSearch):
     def query(self, selection: Selection, fetch: Fetch) -> Query:
         fit, count = selection.fit, self._pass_size(selection)
         if self._has_stalled(selection):

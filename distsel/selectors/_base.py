@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import ColumnSelectorMixin, Training, run_rounds
+from distsel._base import ColumnSelectorMixin, Training, peek_at_checkpoint, run_rounds
 from distsel._base._sklearn import StrOptions
 from distsel.engine import Job
 from distsel.selection._migration import from_format_1
@@ -19,6 +19,7 @@ from distsel.selection._queries import NO_COLUMNS
 from distsel.selection._rare_variants import AlleleFloor
 from distsel.selection._scanner import Needs, Scanner
 from distsel.selection._search import Search, SearchState
+from distsel.selection._settings import SETTINGS
 from distsel.selection._stand_ins import find_neighbours
 
 
@@ -86,6 +87,20 @@ class BaseSelector(ColumnSelectorMixin):
         forced = training.matrix.column_positions(self.forced)
         return forced[np.sort(np.unique(forced, return_index=True)[1])]
 
+    def _descends(self, n_picks: int, obstacle: str | None) -> bool:
+        """Whether to search by descent, which cannot be combined with an `obstacle`."""
+        if self.solver == "descent" and obstacle:
+            raise ValueError(f"solver='descent' cannot be combined with {obstacle}.")
+        if self.solver != "auto":
+            return self.solver == "descent"
+        is_large = min(n_picks, self.n_features_in_) > SETTINGS.most_swapped
+        return is_large and not obstacle and not self._resumes_swaps()
+
+    def _resumes_swaps(self) -> bool:
+        """Whether a checkpoint holds a search by swaps, which must end as it began."""
+        state = peek_at_checkpoint(self)
+        return state is not None and not any(s.get("path") for s in state.get("selections", []))
+
     def _run(
         self,
         job: Job,
@@ -107,10 +122,10 @@ class BaseSelector(ColumnSelectorMixin):
         n_searches: int = 1,
         n_queries: int = 1,
     ) -> Scanner:
-        """A scanner for so many searches like this one. They take turns on the driver."""
+        """A scanner for so many searches like this one."""
         n_outputs, n_rows = search.problem.loss.n_outputs, len(training.rows)
         size = min(search.largest_round(), self.n_features_in_)
-        driver_bytes = 12 * size * n_rows + 32 * size**2 + search.extra_bytes()
+        driver_bytes = search.reserve(job, training.source, n_searches)
         # Each has its rows and weights, its outcome and residuals, and a ranking some rounds deep.
         n_queries = max(n_searches, n_queries)
         driver_bytes += n_searches * (n_rows * (40 + 24 * n_outputs) + 200 * size)

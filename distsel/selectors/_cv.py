@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import get_scorer
@@ -13,14 +19,21 @@ from distsel._base import Training, draw_seed
 from distsel._base._sklearn import Interval
 from distsel.engine import Job, single_threaded_blas
 from distsel.selection._held_out import FoldPath, hold_out
+from distsel.selection._models import Models
 from distsel.selection._predictions import CrossValidation
-from distsel.selection._search import run_searches
+from distsel.selection._problem import as_counts
+from distsel.selection._queries import NO_COLUMNS
+from distsel.selection._scanner import Scanner
+from distsel.selection._search import Search, SearchState, run_searches
 from distsel.selection._settings import SETTINGS
-from distsel.selection._splits import make_folds
+from distsel.selection._splits import Fold, make_folds
+from distsel.selection.descent._search import round_bytes
 from distsel.selectors._folds import FoldJudge
 from distsel.selectors._forward import ForwardSelector
 
 CV_ATTRIBUTES = ("n_features_", "cv_score_", "cv_scores_", "cv_results_")
+# An open size leaves the rest of the workers' memory for keeping blocks.
+_OPEN_MEMORY_SHARE = 0.75
 
 
 class CrossValidatedSelector(ForwardSelector):
@@ -38,54 +51,131 @@ class CrossValidatedSelector(ForwardSelector):
     scoring: Any
 
     def _fit(self, training: Training, groups: Any) -> None:
-        scorer, seed = self.scoring and get_scorer(self.scoring), draw_seed(self.random_state)
-        folds = make_folds(self.cv, training, groups, seed)
-        subsets = [train for train, _ in folds]
-        count = self.max_features or self._usual_max_features(training)
-        searches = self._searches(training, subsets, count, seed, own_scalings=True)
-        problems = (search.problem for search in searches[1:])
-        scalings = [training.weights, *(each.spread(each.weights) for each in problems)]
-        # The model on all rows is tested on those rows, to learn how much they flatter it.
+        seed = draw_seed(self.random_state)
+        folds, obstacle = make_folds(self.cv, training, groups, seed), self._obstacle_to_descent()
+        if self.max_features is not None:
+            descends = self._descends(self.max_features, obstacle)
+            self._cross_validate(training, groups, folds, seed, self.max_features, descends)
+            return
+        n_rows, usual = len(training.rows), self._usual_max_features(training)
+        is_large = n_rows > SETTINGS.most_rows_to_swap
+        if self._descends(_most_open_picks(training) if is_large else usual, obstacle):
+            self._cross_validate(training, groups, folds, seed, None, True)
+            return
+        unfitted = copy(self)
+        self._cross_validate(training, groups, folds, seed, usual, False)
+        may_grow = _most_open_picks(training) > SETTINGS.most_swapped < self.n_features_in_
+        is_cramped = self.n_features_ >= SETTINGS.nearly_all * usual
+        if is_cramped and may_grow and self.solver == "auto" and not obstacle:
+            self._try_descent(unfitted, training, groups, folds, seed)
+
+    def _try_descent(
+        self, rival: Self, training: Training, groups: Any, folds: list[Fold], seed: int
+    ) -> None:
+        """Let a `rival` go on to larger sizes, and take its results if they are better."""
+        if self.checkpoint_dir is not None:
+            rival.checkpoint_dir = Path(self.checkpoint_dir) / "descent"
+        rival._cross_validate(training, groups, folds, seed, None, True)
+        n_passes = self.n_passes_ + rival.n_passes_
+        if rival.cv_score_ > self.cv_score_:
+            self.__dict__ = vars(rival) | {"checkpoint_dir": self.checkpoint_dir}
+        self.n_passes_ = n_passes
+
+    def _cross_validate(
+        self,
+        training: Training,
+        groups: Any,
+        folds: list[Fold],
+        seed: int,
+        most: int | None,
+        descends: bool,
+    ) -> None:
+        """With no `most` picks, the searches go on for as long as the folds' scores rise."""
         tests = [np.arange(len(training.rows)), *(test for _, test in folds)]
         with Job("cross-validate", verbose=bool(self.verbose)) as job, single_threaded_blas():
+            goal = self._goal(most or self._affordable_picks(job, training, len(tests)))
+            searches = self._searches(training, folds, goal, descends, seed, scores_sizes=True)
+            problems = (search.problem for search in searches[1:])
+            scalings = [training.weights, *(each.spread(each.weights) for each in problems)]
             scanner = self._scanner(job, training, searches[0], scalings, len(searches))
-            solve = partial(run_searches, scanner, searches)
+            scorer = self.scoring and get_scorer(self.scoring)
+            judge = FoldJudge(self, searches[0].problem, training.rows, scorer)
+
+            def models(state: SearchState) -> list[Models]:
+                pairs = zip(searches, state.selections, strict=True)
+                return [self._models(*pair, scanner, seed) for pair in pairs]
+
+            def has_peaked(state: SearchState) -> bool:
+                return most is None and self._has_peaked(models(state)[1:], tests[1:], judge)
+
+            solve = partial(_solve, scanner, searches, has_peaked)
             state = self._run(job, training, searches, solve, folds)
             picks, *self.fold_selected_ = (selection.chosen for selection in state.selections)
-            whole = searches[0].problem_of(state.selections[0])
-            scanner.fetch(whole.with_forced(picks, *self.fold_selected_))
-
-            def path(i: int, sizes: np.ndarray) -> FoldPath:
-                selection = state.selections[i]
-                return self._fold_path(searches[i], selection, sizes, tests[i], scanner, seed)
-
-            lengths, in_folds = self._prefix_lengths(picks), range(1, len(searches))
-            sizes = self._sizes(len(lengths) - 1, len(whole.forced))
-            paths, judge = (
-                [path(i, sizes) for i in in_folds],
-                FoldJudge(self, whole, training.rows, scorer),
-            )
-            step, fold_steps = self._choose_size(sizes, paths, judge)
-
-            forced_only = [path(i, np.array([0])) for i in in_folds] if len(whole.forced) else None
-            own = path(0, sizes[[step, -1]])
-            self._cross_validation = CrossValidation.of(
-                training, groups, judge.predictions, paths, fold_steps, forced_only, own, step
-            )
-            held_out = hold_out(paths, step, len(whole.forced)) if self._calibrates else None
-            self._keep(picks[: lengths[self.n_features_]], whole, scanner, seed, held_out)
+            if not descends:
+                scanner.fetch(searches[0].problem.with_forced(picks, *self.fold_selected_))
+            self._finish(models(state), tests, judge, training, groups, seed)
         self._describe_search(state, training)
         self._warn_if_short(picks, 1)
+        if most is None and goal.count < min(_most_open_picks(training), self.n_features_in_):
+            self._warn_if_cramped(goal.count)
+
+    def _finish(
+        self,
+        models: list[Models],
+        tests: list[np.ndarray],
+        judge: FoldJudge,
+        training: Training,
+        groups: Any,
+        seed: int,
+    ) -> None:
+        """Choose the size, and keep that model. Each list has the whole, and then the folds."""
+        whole, n_forced = models[0], len(judge.whole.forced)
+        # Forced columns alone are a model too, and may be the best.
+        sizes = np.union1d(whole.sizes(), [0] * n_forced).astype(np.int64)
+        paths = self._fold_paths(models[1:], tests[1:], sizes)
+        step, fold_steps = self._choose_size(sizes, paths, judge)
+
+        forced_only = self._fold_paths(models[1:], tests[1:], sizes[:1]) if n_forced else None
+        (own,) = self._fold_paths([whole], tests[:1], sizes[[step, -1]])
+        self._cross_validation = CrossValidation.of(
+            training, groups, judge.predictions, paths, fold_steps, forced_only, own, step
+        )
+        held_out = hold_out(paths, step, n_forced) if self._calibrates else None
+        self._keep(whole.fit(self.n_features_), seed, held_out)
+
+    def _fold_paths(
+        self, models: list[Models], tests: list[np.ndarray], sizes: np.ndarray
+    ) -> list[FoldPath]:
+        pairs = zip(models, tests, strict=True)
+        return [each.fold_path(sizes, test, self._calibrates) for each, test in pairs]
 
     def _usual_max_features(self, training: Training) -> int:
         return SETTINGS.max_features
 
-    def _sizes(self, most: int, n_forced: int) -> np.ndarray:
-        """Forced columns alone are a model too, and may be the best."""
-        sizes = [0 if n_forced else min(most, 1)]
-        while sizes[-1] < most:
-            sizes.append(min(self._family().next_size(sizes[-1]), most))
-        return np.array(sizes)
+    def _affordable_picks(self, job: Job, training: Training, n_searches: int) -> int:
+        """The most that an open size may reach, within the workers' memory."""
+        n_outputs = self._family().problem(training, NO_COLUMNS).loss.n_outputs
+        sizes = range(1, _most_open_picks(training) + 1)
+        room = job.task_budget(n_searches) * _OPEN_MEMORY_SHARE
+        needs = partial(round_bytes, training.source, n_outputs=n_outputs)
+        return max(bisect_right(sizes, room, key=needs), 1)
+
+    def _has_peaked(self, models: list[Models], tests: list[np.ndarray], judge: FoldJudge) -> bool:
+        """Whether the folds' largest models score no better than those of half the size."""
+        size = min(len(each.picks()) for each in models)
+        if size < SETTINGS.first_round / 2:
+            return False
+        paths = self._fold_paths(models, tests, np.array([size // 2, size]))
+        smaller, larger = (np.mean(judge.scores(paths, step, paths)) for step in (0, 1))
+        return not larger > smaller
+
+    def _warn_if_cramped(self, most: int) -> None:
+        if self.n_features_ >= SETTINGS.nearly_all * most:
+            message = (
+                f"The search stopped at {most:,} features, which is all that memory allows, and"
+                " more might predict better. Give it more memory, or use fewer threads."
+            )
+            warnings.warn(message, UserWarning, stacklevel=6)
 
     def _choose_size(
         self, sizes: np.ndarray, paths: list[FoldPath], judge: FoldJudge
@@ -119,6 +209,24 @@ class CrossValidatedSelector(ForwardSelector):
         self.cv_score_, step = float(self.cv_scores_.mean()), first_near_best(scores, n_errors)
         self.n_features_ = int(sizes[step])
         return step, fold_steps
+
+
+def _most_open_picks(training: Training) -> int:
+    affordable = int(as_counts(training.weigh()).sum()) // SETTINGS.samples_for_a_feature
+    return min(max(affordable, SETTINGS.max_features), SETTINGS.most_open_picks)
+
+
+def _solve(
+    scanner: Scanner,
+    searches: Sequence[Search],
+    has_peaked: Callable[[SearchState], bool],
+    start: SearchState | None,
+) -> Iterator[SearchState]:
+    for state in run_searches(scanner, searches, start):
+        if has_peaked(state):
+            yield replace(state, selections=[replace(each, done=True) for each in state.selections])
+            return
+        yield state
 
 
 def first_near_best(scores: np.ndarray, n_errors: float) -> int:

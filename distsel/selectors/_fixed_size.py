@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -14,11 +14,10 @@ from distsel._base import Training, draw_seed
 from distsel._base._sklearn import Interval, RealNotInt
 from distsel.engine import Job, single_threaded_blas
 from distsel.selection._held_out import hold_out
-from distsel.selection._optimism import estimate_optimism
+from distsel.selection._models import Models
 from distsel.selection._scanner import Scanner
 from distsel.selection._search import Search, SearchState, run_searches
 from distsel.selection._settings import SETTINGS
-from distsel.selection._solver import ROUGH
 from distsel.selection._splits import Fold, deal, group_codes, usable_folds
 from distsel.selectors._forward import ForwardSelector
 
@@ -46,14 +45,27 @@ class FixedSizeSelector(ForwardSelector):
             n_folds, rng = SETTINGS.calibration_folds, np.random.default_rng(seed)
             sets = deal(training.outcome.bins(n_folds), codes, n_folds, rng)
             folds = usable_folds(training.outcome, sets)
-        searches = self._searches(training, [train for train, _ in folds], count, seed)
+        descends = self._descends(count, self._obstacle_to_descent())
+        searches = self._searches(training, folds, self._goal(count), descends, seed)
         with Job("select", verbose=bool(self.verbose)) as job, single_threaded_blas():
             scanner = self._scanner(job, training, searches[0], [training.weights], len(searches))
+
+            def models(state: SearchState, i: int) -> Models:
+                if i not in finished:
+                    finished[i] = self._models(searches[i], state.selections[i], scanner, seed)
+                return finished[i]
+
+            def needs_no_folds(state: SearchState) -> bool:
+                return models(state, 0).largest.optimism.is_reliable
+
+            finished: dict[int, Models] = {}
             # One patient's samples would pass for independent evidence.
             may_estimate = self._family().loss.is_likelihood and codes is None
-            solve = partial(self._solve, scanner, searches, sets, may_estimate, seed)
+            solve = partial(
+                _solve, scanner, searches, sets, needs_no_folds if may_estimate else None
+            )
             state = self._run(job, training, searches, solve)
-            self._finish(state, searches, folds, scanner, seed)
+            self._finish([models(state, i) for i in range(len(state.selections))], folds, seed)
         self._describe_search(state, training)
         asked = 1 if self.n_features_to_select is None else count
         self._warn_if_short(state.selections[0].chosen, asked)
@@ -64,56 +76,38 @@ class FixedSizeSelector(ForwardSelector):
             return _DEFAULT_COUNT if self.threshold is None else self.n_features_in_
         return int(count if isinstance(count, Integral) else max(count * self.n_features_in_, 1))
 
-    def _solve(
-        self,
-        scanner: Scanner,
-        searches: Sequence[Search],
-        sets: np.ndarray | None,
-        may_estimate: bool,
-        seed: int,
-        state: SearchState | None,
-    ) -> Iterator[SearchState]:
-        """Run the search on all rows, and those in the folds that hold out each of the `sets`.
-
-        If it `may_estimate` held-out scores from the first, the folds wait until that has failed.
-        """
-        state = state or SearchState()
-        if not np.array_equal(state.folds, sets):  # type: ignore[arg-type]
-            # Of a checkpoint with other folds, or none, the first search still holds.
-            state = replace(state, selections=state.selections[:1], folds=sets)
-            if state.selections:
-                yield state
-        folds_are_waiting = len(state.selections) <= 1 < len(searches)
-        if may_estimate and folds_are_waiting:
-            for state in run_searches(scanner, searches[:1], state):  # noqa: B020
-                yield state
-            if self._needs_no_folds(searches[0], state, scanner, seed):
-                return
-        yield from run_searches(scanner, searches, state)
-
-    def _needs_no_folds(
-        self, search: Search, state: SearchState, scanner: Scanner, seed: int
-    ) -> bool:
-        problem = search.problem_of(state.selections[0])
-        columns = scanner.fetch(problem.with_forced(state.selections[0].chosen))
-        (model,) = self._family().fit_path(problem, columns, [len(columns)], seed, ROUGH)
-        return estimate_optimism(problem, columns, model).is_reliable
-
-    def _finish(
-        self,
-        state: SearchState,
-        searches: Sequence[Search],
-        folds: list[Fold],
-        scanner: Scanner,
-        seed: int,
-    ) -> None:
-        whole, *in_folds = state.selections
-        problem, held_out = searches[0].problem_of(whole), None
+    def _finish(self, models: Sequence[Models], folds: Sequence[Fold], seed: int) -> None:
+        """Keep the model on all rows, calibrated by those of any folds that were run."""
+        (whole, *in_folds), held_out = models, None
         if in_folds:
-            paths = [
-                self._fold_path(search, selection, None, test, scanner, seed)
-                for search, selection, (_, test) in zip(searches[1:], in_folds, folds, strict=True)
-            ]
-            held_out = hold_out(paths, 0, len(problem.forced))
+            tests = (test for _, test in folds)
+            paths = [each.fold_path(None, next(tests), calibrates=True) for each in in_folds]
+            held_out = hold_out(paths, 0, len(whole.problem.forced))
             held_out = held_out._replace(stretch=SETTINGS.whole_over_fold)
-        self._keep(whole.chosen, problem, scanner, seed, held_out)
+        self._keep(whole.largest, seed, held_out)
+
+
+def _solve(
+    scanner: Scanner,
+    searches: Sequence[Search],
+    sets: np.ndarray | None,
+    needs_no_folds: Callable[[SearchState], bool] | None,
+    state: SearchState | None,
+) -> Iterator[SearchState]:
+    """Run the search on all rows, and those in the folds that hold out each of the `sets`.
+
+    If the first may turn out to need no folds, they wait for it.
+    """
+    state = state or SearchState()
+    if not np.array_equal(state.folds, sets):  # type: ignore[arg-type]
+        # Of a checkpoint with other folds, or none, the first search still holds.
+        state = replace(state, selections=state.selections[:1], folds=sets)
+        if state.selections:
+            yield state
+    folds_are_waiting = len(state.selections) <= 1 < len(searches)
+    if needs_no_folds and folds_are_waiting:
+        for state in run_searches(scanner, searches[:1], state):  # noqa: B020
+            yield state
+        if needs_no_folds(state):
+            return
+    yield from run_searches(scanner, searches, state)

@@ -15,18 +15,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import ScaleWarning, Training, find_quartiles, find_score_range
 from distsel._base._sklearn import Interval
-from distsel.data import Columns
 from distsel.selection._calibration import Calibration, calibrate
 from distsel.selection._family import Family
 from distsel.selection._groups import Groups, GroupSearch
-from distsel.selection._held_out import FoldPath, HeldOut
+from distsel.selection._held_out import HeldOut
 from distsel.selection._linear_model import LinearModel
-from distsel.selection._optimism import estimate_optimism
+from distsel.selection._models import Fitted, Models, NestedModels, PathModels
 from distsel.selection._problem import Problem
 from distsel.selection._scanner import Qualities, Scanner
 from distsel.selection._search import Goal, Search, SearchState, Selection
-from distsel.selection._solver import ROUGH
+from distsel.selection._splits import Fold
+from distsel.selection.descent._search import DescentSearch
 from distsel.selectors._base import BaseSelector
+
+# So many rows, evenly spaced, show what a column's values are like.
+_MOST_ROWS_FOR_QUARTILES = 2000
 
 
 class ForwardSelector(BaseSelector):
@@ -108,82 +111,75 @@ class ForwardSelector(BaseSelector):
     def _searches(
         self,
         training: Training,
-        subsets: Sequence[np.ndarray],
-        count: int,
+        folds: Sequence[Fold],
+        goal: Goal,
+        descends: bool,
         seed: int,
-        own_scalings: bool = False,
+        scores_sizes: bool = False,
     ) -> list[Search]:
-        """A search on all rows, and one on each subset.
+        """A search on all rows, and one on the training rows of each fold.
 
-        With `own_scalings`, each has the pass's scaling of the same position, and not the first.
+        If the folds are to score sizes, each has the pass's scaling of the same position.
         """
         forced, self._groups = self._forced_columns(training), None
         if self.feature_groups is not None:
             self._groups = Groups.read(self.feature_groups, training.matrix, forced)
-        goal = Goal(min(count, self.n_features_in_), self.threshold, self.max_iter)
-        problems = [self._family().problem(training, forced, rows) for rows in [None, *subsets]]
-        return [self._search(each, goal, i * own_scalings, seed) for i, each in enumerate(problems)]
+        # The model on all rows is tested on those rows, to learn how much they flatter it.
+        whole: Any = None, np.arange(len(training.rows) * scores_sizes)
+        searches = []
+        for i, (rows, test) in enumerate([whole, *folds]):
+            given = self._family().problem(training, forced, rows), goal, i * scores_sizes
+            descent = descends and DescentSearch(*given, test, every_size=scores_sizes)
+            searches.append(descent or self._search(*given, seed))
+        return searches
+
+    def _goal(self, count: int) -> Goal:
+        return Goal(min(count, self.n_features_in_), self.threshold, self.max_iter)
+
+    def _obstacle_to_descent(self) -> str | None:
+        if self.feature_groups is not None:
+            return "feature_groups"
+        # A threshold alone does not say that there will be many picks.
+        return "threshold" if self.solver == "auto" and self.threshold is not None else None
 
     def _search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
         if self._groups is not None:
             return GroupSearch(problem, goal, scaling, self._groups)
         return self._family().search(problem, goal, scaling, seed)
 
-    def _fold_path(
-        self,
-        search: Search,
-        selection: Selection,
-        sizes: np.ndarray | None,
-        test: np.ndarray,
-        scanner: Scanner,
-        seed: int,
-    ) -> FoldPath:
-        """A fold's models on so many of its picks, or one on all of them."""
-        problem, lengths = search.problem_of(selection), self._prefix_lengths(selection.chosen)
-        lengths = lengths[-1:] if sizes is None else lengths[np.minimum(sizes, len(lengths) - 1)]
-        columns = scanner.fetch(problem.with_forced(selection.chosen))
-        widths = (len(problem.forced) + lengths).tolist()
-        family = self._family()
-        models = list(family.fit_path(problem, columns, widths, seed, ROUGH))
-        scaled = family.on_one_scale(problem, columns, models) if self._calibrates else []
-        return FoldPath(models, scaled, test, columns.to_numpy(test))
+    def _models(self, search: Search, selection: Selection, scanner: Scanner, seed: int) -> Models:
+        common = self._family(), search.problem_of(selection), scanner.fetch, seed
+        if selection.path is not None:
+            return PathModels(*common, selection.path)
+        return NestedModels(*common, selection.chosen, self._prefix_lengths(selection.chosen))
 
-    def _keep(
-        self,
-        picks: np.ndarray,
-        problem: Problem,
-        scanner: Scanner,
-        seed: int,
-        held_out: HeldOut | None,
-    ) -> None:
-        """Fit the final model on the forced columns and these, and calibrate it."""
-        self.selected_ = problem.with_forced(picks)
-        columns, family = scanner.fetch(self.selected_), self._family()
-        (model,) = family.fit_path(problem, columns, [len(columns)], seed)
-        order, calibrated = np.argsort(self.selected_), None
+    def _keep(self, fitted: Fitted, seed: int, held_out: HeldOut | None) -> None:
+        """Make this the final model, and calibrate it."""
+        problem, model, calibrated = fitted.problem, fitted.model, None
+        self.selected_ = problem.with_forced(fitted.picks)
+        order = np.argsort(self.selected_)
         if self._calibrates:
             if held_out is None:
-                scaled, held_out = model, self._without_folds(problem, columns, model)
+                scaled, held_out = model, self._without_folds(fitted)
             else:
-                (scaled,) = family.on_one_scale(problem, columns, [model])
+                (scaled,) = self._family().on_one_scale(problem, fitted.design, [model])
             calibration = self._calibrate(problem, held_out)
             calibrated = scaled.calibrated(calibration, len(problem.forced))
             held_out = held_out._replace(parts=calibration.apply(held_out.parts)[None])
-        self._describe_model(problem, columns, calibrated or model, held_out)
+        self._describe_model(fitted, calibrated or model, held_out)
         self._use(model.reordered(order), calibrated and calibrated.reordered(order))
-        self._prepare_for_cohorts(problem, columns, order, seed)
+        self._prepare_for_cohorts(fitted, order, seed)
 
-    def _prepare_for_cohorts(
-        self, problem: Problem, columns: Columns, order: np.ndarray, seed: int
-    ) -> None:
+    def _prepare_for_cohorts(self, fitted: Fitted, order: np.ndarray, seed: int) -> None:
         """Keep what new data is compared with: the training values, and the forced ones' model."""
-        rows, used = np.arange(problem.n_rows), self.selected_[order]
+        problem, columns, used = fitted.problem, fitted.columns, self.selected_[order]
+        rows = np.arange(0, problem.n_rows, -(-problem.n_rows // _MOST_ROWS_FOR_QUARTILES))
         self.training_quartiles_ = find_quartiles(
             lambda tile: columns.only(used[tile]).to_numpy(rows), len(rows), len(used)
         )
         if hasattr(self, "weights_"):
             coef = self.model_.reordered(np.argsort(order)).coef
-            self.score_range_ = find_score_range(problem.design(columns)[0].matvec(coef).T)
+            self.score_range_ = find_score_range(fitted.design.matvec(coef).T)
         if 0 < len(forced := problem.forced) < len(used):
             (model,) = self._family().fit_path(problem, columns.only(forced), [len(forced)], seed)
             self.baseline_model_ = model.reordered(np.argsort(forced))
@@ -198,10 +194,9 @@ class ForwardSelector(BaseSelector):
         alone._use(model, None)
         return alone
 
-    def _without_folds(self, problem: Problem, columns: Columns, model: LinearModel) -> HeldOut:
+    def _without_folds(self, fitted: Fitted) -> HeldOut:
         """The best that can be said of held-out scores from the model's own rows."""
-        parts = estimate_optimism(problem, columns, model).parts
-        return HeldOut(np.arange(len(problem.weights)), parts)
+        return HeldOut(np.arange(len(fitted.problem.weights)), fitted.optimism.parts)
 
     def _calibrate(self, whole: Problem, held_out: HeldOut) -> Calibration:
         outcome, weights = whole.outcome.take(held_out.rows), whole.weights[held_out.rows]
@@ -212,9 +207,7 @@ class ForwardSelector(BaseSelector):
         """Predict with this model from now on."""
         self.model_ = calibrated or model
 
-    def _describe_model(
-        self, problem: Problem, columns: Columns, model: LinearModel, held_out: HeldOut | None
-    ) -> None:
+    def _describe_model(self, fitted: Fitted, model: LinearModel, held_out: HeldOut | None) -> None:
         """Set what else prediction needs, while the picks' columns are at hand."""
 
     def _describe_search(self, state: SearchState, training: Training) -> None:

@@ -9,10 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from distsel._base._sklearn import Interval, StrOptions
-from distsel.data import Columns
 from distsel.selection._held_out import HeldOut
 from distsel.selection._linear_model import LinearModel
-from distsel.selection._problem import Problem
+from distsel.selection._models import Fitted
 from distsel.selectors._cv import CV_ATTRIBUTES, CrossValidatedSelector
 from distsel.selectors._fixed_size import FixedSizeSelector
 from distsel.selectors._forward import ForwardSelector
@@ -34,10 +33,8 @@ class RidgedSelector(ForwardSelector):
     def _calibrates(self) -> bool:
         return self.ridge == "auto"
 
-    def _describe_model(
-        self, problem: Problem, columns: Columns, model: LinearModel, held_out: HeldOut | None
-    ) -> None:
-        self.ridge_ = problem.for_model(len(columns) - len(problem.forced)).ridge
+    def _describe_model(self, fitted: Fitted, model: LinearModel, held_out: HeldOut | None) -> None:
+        self.ridge_ = fitted.ridge
 
 
 class OneOutput(ForwardSelector):

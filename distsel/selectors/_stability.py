@@ -17,10 +17,11 @@ from distsel.engine import Job, single_threaded_blas
 from distsel.selection._family import Family
 from distsel.selection._problem import Problem
 from distsel.selection._scanner import Scanner
-from distsel.selection._search import Goal, run_searches
+from distsel.selection._search import Goal, Search, run_searches
 from distsel.selection._settings import SETTINGS
 from distsel.selection._splits import half_samples
 from distsel.selection._stand_ins import find_neighbours
+from distsel.selection.descent._search import DescentSearch
 from distsel.selection.inference._null_model import NullModel
 from distsel.selection.inference._signal import Survey, count_vectors, survey
 from distsel.selectors._any_model import AnyModelSelector
@@ -164,15 +165,21 @@ class StabilitySelector(AnyModelSelector):
             if defect := outcome.take(rows).defect():
                 raise ValueError(f"The samples cannot be halved. {defect} in one half.")
         whole = family.problem(training, self._forced_columns(training))
-        passes = family.stability_passes
         ranked = min(self.n_features_to_rank or 0, self.n_features_in_)
         with Job("stability", verbose=bool(self.verbose)) as job, single_threaded_blas():
             most = max(self.n_features_to_select or SETTINGS.stability_picks, ranked)
-            largest = Goal(most, None, passes)
-            search, n_queries = (
-                family.search(whole, largest, 0, seed),
-                count_vectors(self.n_permutations, codes),
-            )
+            descends = self._descends(most, "kernel='rbf'" if self.kernel == "rbf" else None)
+            passes = SETTINGS.descent_passes if descends else family.stability_passes
+
+            def new_search(problem: Problem, goal: Goal) -> Search:
+                return (
+                    DescentSearch(problem, goal)
+                    if descends
+                    else family.search(problem, goal, 0, seed)
+                )
+
+            search = new_search(whole, Goal(min(most, self.n_features_in_), None, passes))
+            n_queries = count_vectors(self.n_permutations, codes)
             scanner = self._scanner(
                 job, training, search, [training.weights], len(halves), n_queries
             )
@@ -184,7 +191,7 @@ class StabilitySelector(AnyModelSelector):
             goal = Goal(ranked, None, passes, base + slope * ranked)
             problems = (family.problem(training, whole.forced, rows) for rows in halves)
             # Every half would pick the same neighbours of a true feature, and they would be stable.
-            searches = [family.search(replace(p, averages=False), goal, 0, seed) for p in problems]
+            searches = [new_search(replace(p, averages=False), goal) for p in problems]
             state = self._run(
                 job, training, searches, partial(run_searches, scanner, searches), halves
             )
@@ -233,7 +240,7 @@ class StabilitySelector(AnyModelSelector):
         for name in sorted(options - own):
             if settings[name] not in (defaults[name], None):
                 raise ValueError(f"{name}={settings[name]!r} does not apply to the {model} model.")
-        chosen = {name: settings[name] for name in (*own, "counts", "solver")}
+        chosen = {name: settings[name] for name in own}
         return MODELS[model].plain(**chosen)._family()
 
     def _picks_and_cutoff(self, n_distinct: float) -> tuple[int, float]:

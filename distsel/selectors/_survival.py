@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from distsel._base import Outcome, Survival, Training, check_sample_orders, recorded
 from distsel._base._training import read_training
 from distsel._messages import some
-from distsel.data import Columns, as_matrix, as_vector
+from distsel.data import as_matrix, as_vector
 from distsel.selection._family import Family
 from distsel.selection._held_out import HeldOut
 from distsel.selection._linear_model import LinearModel
-from distsel.selection._problem import Problem
+from distsel.selection._models import Fitted
 from distsel.selection.losses import Cox, survival
 from distsel.selectors._ridged import (
     CrossValidatedRidged,
@@ -116,16 +116,14 @@ class BaseSurvivalSelector(OneOutput, RidgedSelector):
         require_comparable(training.outcome)
         return training
 
-    def _describe_model(
-        self, problem: Problem, columns: Columns, model: LinearModel, held_out: HeldOut | None
-    ) -> None:
-        super()._describe_model(problem, columns, model, held_out)
-        assert isinstance(problem.loss, Cox)
-        risks = problem.design(columns)[0].matvec(model.coef)
+    def _describe_model(self, fitted: Fitted, model: LinearModel, held_out: HeldOut | None) -> None:
+        super()._describe_model(fitted, model, held_out)
+        assert isinstance(loss := fitted.problem.loss, Cox)
+        risks = fitted.design.matvec(model.coef)
         # The rows that failed early have too much risk in the model that they trained.
         if held_out is not None:
             risks[:, held_out.rows] = held_out.parts.sum(axis=0)
-        self.baselines_ = problem.loss.baselines(risks)
+        self.baselines_ = loss.baselines(risks)
 
 
 class ForwardSurvivalSelector(BaseSurvivalSelector, FixedSizeRidged):

@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import Training, recorded
 from distsel._base._sklearn import Interval, StrOptions
-from distsel.data import Columns
 from distsel.selection._family import Family
 from distsel.selection._held_out import HeldOut
 from distsel.selection._linear_model import LinearModel
+from distsel.selection._models import Fitted
 from distsel.selection._problem import Problem
 from distsel.selection._search import Goal, Search, SearchState
 from distsel.selection.losses import log_probabilities
@@ -99,7 +99,7 @@ class BaseSVMSelector(ClassifyingSelector):
     def _calibrates(self) -> bool:
         return bool(self.probability)
 
-    def _without_folds(self, problem: Problem, columns: Columns, model: LinearModel) -> HeldOut:
+    def _without_folds(self, fitted: Fitted) -> HeldOut:
         raise ValueError(
             "probability=True needs samples that the selection does not see, but there are too few"
             " samples or groups to hold any out."
@@ -107,6 +107,13 @@ class BaseSVMSelector(ClassifyingSelector):
 
     def _use(self, model: Any, calibrated: LinearModel | None) -> None:
         self.model_, self.calibrated_ = model, calibrated
+
+    def _obstacle_to_descent(self) -> str | None:
+        if self.kernel != "linear":
+            return f"kernel={self.kernel!r}"
+        if self.strategy != "swap":
+            return f"strategy={self.strategy!r}"
+        return super()._obstacle_to_descent()
 
     def _search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
         unusual = {

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from distsel.data import Columns
+from distsel.data import Columns, Standardized
 from distsel.selection._family import Family
 from distsel.selection._linear_model import LinearModel
 from distsel.selection._problem import Problem
@@ -28,6 +28,7 @@ class LinearSVM(Family):
     """
 
     standard_errors: ClassVar[float] = SETTINGS.svm_standard_errors
+    model_type: ClassVar[type[LinearModel]] = SVMClassifier
 
     search_cost: float
     final_cost: float
@@ -77,7 +78,7 @@ class RbfSVM(LinearSVM):
         return fit_kernel_path(self._final(problem), columns, sizes, seed)
 
     def on_one_scale(
-        self, problem: Problem, columns: Columns, models: list[LinearModel]
+        self, problem: Problem, design: Standardized, models: list[LinearModel]
     ) -> list[LinearModel]:
         """The margin gives a kernel's scores their scale."""
         return models

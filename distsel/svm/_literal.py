@@ -7,7 +7,7 @@ import numpy as np
 from distsel.engine import Ranking
 from distsel.selection._problem import Problem
 from distsel.selection._queries import Query, linear_query, quality_unit
-from distsel.selection._search import Fetch, Goal, Search, Selection
+from distsel.selection._search import DriverSearch, Fetch, Goal, Selection
 from distsel.selection._settings import SETTINGS
 
 
@@ -18,7 +18,7 @@ def subset_sizes(goal: Goal, n_features: int) -> list[int]:
     return [*sizes, goal.count][-goal.max_iter :]
 
 
-class RerankSearch(Search):
+class RerankSearch(DriverSearch):
     """Claim 1: train, rank all columns, keep the best q, and repeat with a smaller q."""
 
     def __init__(

@@ -20,7 +20,7 @@ from distsel.data import Block, ColumnStatistics
 from distsel.engine import Ranking
 from distsel.selection._problem import Problem
 from distsel.selection._queries import NO_COLUMNS, Query
-from distsel.selection._search import Fetch, Goal, Search, Selection
+from distsel.selection._search import DriverSearch, Fetch, Goal, Selection
 from distsel.selection._settings import SETTINGS
 from distsel.selection._shortlist import shortlist
 from distsel.selection._solver import Fit
@@ -147,7 +147,7 @@ class _Pool:
         return np.hstack([self.forced, self.z[:, np.searchsorted(self.columns, chosen)]])
 
 
-class RbfSearch(Search):
+class RbfSearch(DriverSearch):
     """Adds and swaps one column at a time, with a pass whenever the selection has grown by half."""
 
     def __init__(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> None:

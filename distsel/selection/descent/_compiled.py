@@ -106,7 +106,9 @@ def sweep(
             before += coef[c, j] ** 2
             distance += (pull[c] - coef[c, j]) ** 2
         stays_in = before > 0 and length > 0
-        if distance == 0 or (stays_in and np.sqrt(distance) * (curvature + penalty.ridge) < tolerance):
+        if distance == 0 or (
+            stays_in and np.sqrt(distance) * (curvature + penalty.ridge) < tolerance
+        ):
             continue
         for c in range(len(pull)):
             move = pull[c] - coef[c, j]

@@ -8,6 +8,7 @@ one whose gradient would be γ times the price is not shrunk at all.
 from __future__ import annotations
 
 import math
+from copy import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +21,7 @@ from distsel.selection._solver import Fit, inverse_hessian, train
 if TYPE_CHECKING:
     from distsel.selection.descent._compiled import Penalty
 
-_MOST_HALVINGS = 20
+_MOST_HALVINGS, _MOST_RAISES = 20, 10
 _UNLIMITED = -1
 # Columns whose products with noise are this close, in its deviations, are the same.
 _SAME_MARK = 1e-11
@@ -41,7 +42,9 @@ class Descent:
         self.problem, self.loss, self.price, self.ridge = problem, problem.loss, price, ridge
         self._fixed = problem.design(forced)[0].in_float64()
         self._fixed_penalties = problem.for_model(0).penalties(problem.n_fixed)
-        self._null_squares = self._residual_squares(train(problem, self._fixed, None, 1e-7).residuals)
+        self._null_squares = self._residual_squares(
+            train(problem, self._fixed, None, 1e-7).residuals
+        )
         weights, limits = problem.spread(problem.weights), np.full(len(pool), np.inf)
         design = pool.standardize(None, weights, limits, np.float32)[0]
         self._lines, self._all_rows = design.lines.take(slice(1, None)), design.line_rows
@@ -98,9 +101,19 @@ class Descent:
 
     def converge(self, tolerance: float) -> None:
         """Fit the picks, until few have a gradient that is off by this share of the price."""
+        self._converge(tolerance * self.price)
+
+    def without_price(self) -> Descent:
+        """A copy, in which only the ridge shrinks the picks."""
+        free = copy(self)
+        free.price = 0.0
+        free._converge(SETTINGS.final_tolerance * self.price)
+        return free
+
+    def _converge(self, tolerance: float) -> None:
         picks = self.picks
         for _ in range(SETTINGS.most_sweeps):
-            self._improve(picks, _UNLIMITED, tolerance * self.price)
+            self._improve(picks, _UNLIMITED, tolerance)
             if self._n_moved <= SETTINGS.restless_share * len(picks):
                 return
 
@@ -112,9 +125,11 @@ class Descent:
 
     def price_out(self, size: int) -> None:
         """Raise the price by about what leaves so many picks."""
-        if len(self.picks) > size:
+        for _ in range(_MOST_RAISES):
+            if len(self.picks) <= size / SETTINGS.round_fill:
+                return
             (price, concavity, ridge), length = self._penalty(), np.sort(self.lengths)[-size - 1]
-            self.price += min(length * (self._total_curvature + ridge - concavity), price) * SETTINGS.po
+            self.price += min(length * (self._total_curvature + ridge - concavity) / 2, price)
             self.converge(SETTINGS.path_tolerance)
 
     def find_copies(self) -> np.ndarray:
@@ -129,7 +144,7 @@ class Descent:
 
     def leverage(self) -> float:
         """Leaving a row out would take its residual, times this, from its score."""
-        used, n_samples = self._degrees_of_freedom(), self.problem.weights.sum()
+        used, n_samples = self.degrees_of_freedom(), self.problem.weights.sum()
         return float(used / self._total_curvature * n_samples / max(n_samples - used, 1))
 
     def choose_ridge(self) -> None:
@@ -138,7 +153,7 @@ class Descent:
             return
         n_samples = self.problem.weights.sum()
         left = self._residual_squares(self._point.residuals) / self._null_squares
-        unexplained = left / max(1 - self._degrees_of_freedom() / n_samples, 1e-3) ** SETTINGS.pw
+        unexplained = left / max(1 - self.degrees_of_freedom() / n_samples, 1e-3) ** 2
         noise = unexplained / max(1 - unexplained, 1e-9) / n_samples
         factor, largest = SETTINGS.descent_ridge
         share = min(max(factor * n_picks * noise, SETTINGS.least_ridge), largest)
@@ -147,7 +162,7 @@ class Descent:
     def _residual_squares(self, residuals: np.ndarray) -> float:
         return float((residuals**2 / self.loss.weights).sum()) + 1e-300
 
-    def _degrees_of_freedom(self) -> float:
+    def degrees_of_freedom(self) -> float:
         """Stein's, for each output: how fast the weights follow their gradients."""
         price, concavity, ridge = self._penalty()
         lengths, curvature = self.lengths[self.picks], self._total_curvature

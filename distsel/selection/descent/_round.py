@@ -43,8 +43,8 @@ class Request:
     size : how many picks to aim for.
     is_exact : whether to end with exactly so many, if the pool has them.
     least_price : no column enters with a smaller gradient.
-    price_range : the round ends at this share of the largest gradient that it finds. Beyond that,
-        the pool would lack too many of the columns that should enter.
+    stale_price : the round ends here, since the pool lacks too many columns that are better.
+    is_last : whether there will be no other round.
     """
 
     pool: np.ndarray
@@ -55,7 +55,8 @@ class Request:
     size: int
     is_exact: bool
     least_price: float
-    price_range: float
+    stale_price: float
+    is_last: bool
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,7 @@ class _Round:
         coef[:, request.pool.searchsorted(request.chosen)] = request.coef[:, n_fixed:]
         self.descent.start(request.coef[:, :n_fixed], coef)
         self.is_copy = self.descent.find_copies()
-        largest = float(self.descent.gradients(self._candidates()).max(initial=0))
-        self.lowest_price = max(request.price_range * largest, request.least_price)
+        self.lowest_price = max(request.stale_price, request.least_price)
         self.steps: list[Step] = []
 
     def run(self) -> Result:
@@ -90,7 +90,7 @@ class _Round:
             self._admit_rivals()
         self._grow()
         picks, is_close = descent.picks, self._size >= request.size * SETTINGS.round_fill
-        if is_end := request.is_exact and (is_close or not request.price_range):
+        if is_end := request.is_exact and (is_close or request.is_last or request.least_price > 0):
             picks = self._settle()
         picks = self._by_importance(picks)
         if self.task.every_size or is_end:
@@ -107,7 +107,7 @@ class _Round:
 
     def _admit_rivals(self) -> None:
         """A full model's pass may have found better columns than its weakest picks."""
-        descent, room = self.descent, int(self._size * SETTINGS.least_wanted_share) + 1
+        descent, room = self.descent, int(self._size * SETTINGS.rival_share) + 1
         descent.admit(self._candidates(), room, np.inf)
         descent.converge(SETTINGS.path_tolerance)
         descent.price_out(self.request.size)
@@ -129,18 +129,18 @@ class _Round:
 
     def _settle(self) -> np.ndarray:
         """End with exactly so many picks. The last few enter, and none may leave after them."""
-        descent, size, least_price = self.descent, self.request.size, self.request.least_price
+        descent, size = self.descent, self.request.size
         if self._size > size:
             descent.keep(self._by_importance(descent.picks)[:size])
         descent.converge(SETTINGS.final_tolerance)
         for _ in range(_MOST_FILLS):
             if not (room := size - self._size):
                 break
-            if descent.admit(self._candidates(), room, least_price):
+            if descent.admit(self._candidates(), room, self.lowest_price):
                 break
             if room > size * SETTINGS.unsettled_share:
                 descent.converge(SETTINGS.final_tolerance)
-        if least_price or self._size == size:
+        if self.lowest_price or self._size == size:
             return descent.picks
         # Nothing is left to explain, so any columns will do, and they get no weight.
         others = np.flatnonzero(descent.lengths == 0)
@@ -152,10 +152,14 @@ class _Round:
         return positions[np.argsort(-lengths, kind="stable")]
 
     def _record(self, picks: np.ndarray) -> None:
-        descent, problem = self.descent, self.task.problem
+        problem = self.task.problem
+        # A ridge that the user gave asks for the plain penalised fit.
+        descent = self.descent if problem.raises_ridge else self.descent.without_price()
         scores = descent.pool_scores()
         own = scores if problem.rows is None else scores[:, problem.rows]
-        spread = float(np.sqrt(np.average(own**2, axis=1, weights=problem.weights).mean()))
+        spread = problem.deviation(own)
         model = self.request.pool[picks], descent.fit_on(picks).coef, descent.ridge
         tested = scores[:, self.task.test].astype(np.float32)
-        self.steps.append(Step(*model, descent.leverage(), spread, tested))
+        self.steps.append(
+            Step(*model, descent.degrees_of_freedom(), descent.leverage(), spread, tested)
+        )

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from distsel.engine import Ranking
+from distsel.data import ColumnSource, fetched_bytes
+from distsel.engine import Job, Ranking
 from distsel.selection._path import Path
 from distsel.selection._problem import Problem
 from distsel.selection._queries import NO_COLUMNS, Query, linear_query, quality_unit
-from distsel.selection._search import Fetch, Goal, Search, Selection
+from distsel.selection._scanner import Scanner
+from distsel.selection._search import Advance, Fetch, Goal, Search, Selection
 from distsel.selection._settings import SETTINGS
 from distsel.selection._shortlist import shortlist
-from distsel.selection.descent._round import Request, Result, Task, run_round
+from distsel.selection.descent._round import Request, Result, Task
+from distsel.selection.descent._team import on_workers
+
+_VECTOR_BYTES = 100
 
 
 class DescentSearch(Search):
@@ -42,30 +50,29 @@ class DescentSearch(Search):
         chosen = self.problem.with_forced(selection.chosen)
         return linear_query(residuals, count, count, chosen, selection.copies, self.scaling)
 
-    def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
-        fresh = shortlist(ranking, self._pass_size(selection)).indices
-        return np.union1d(selection.chosen, fresh)
-
-    def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
-        request = self.request(selection, ranking)
-        result = run_round(self.task(fetch), request, fetch(request.pool))
-        return self.absorb(selection, ranking, result)
+    @classmethod
+    def team(cls, searches: Sequence[Any], scanner: Scanner) -> AbstractContextManager[Advance]:
+        return on_workers(searches, scanner)
 
     def task(self, fetch: Fetch) -> Task:
         return Task(self.problem, fetch(self.problem.forced).copy(), self.test, self.every_size)
 
     def request(self, selection: Selection, ranking: Ranking) -> Request:
         assert selection.path is not None
-        size, least_price = self._aim(selection), 0.0
-        price_range = SETTINGS.price_range
-        if self._holds_all(selection, ranking) or selection.n_iter + 1 >= self.goal.max_iter:
-            size, price_range = self.goal.count, 0.0
-        if (threshold := self.goal.threshold) is not None:
-            # The least positive price still keeps the model from being filled up.
-            least_price = math.sqrt(threshold * quality_unit(selection.fit.residuals)) or 1e-300
+        fresh = shortlist(ranking, self._pass_size(selection))
+        pool, size = np.union1d(selection.chosen, fresh.indices), self._aim(selection)
+        unit, least_price = quality_unit(selection.fit.residuals), 0.0
+        if self.goal.threshold is not None:
+            # Any price above zero keeps the model from being filled up.
+            least_price = math.sqrt(self.goal.threshold * unit) or 1e-300
+        stale_price = 0.0
+        if is_last := self._is_last(selection, ranking):
+            size = self.goal.count
+        elif not self._has_stalled(selection):
+            stale_price = SETTINGS.stale_price * math.sqrt(np.median(fresh.scores) * unit)
         model = selection.chosen, selection.fit.coef, selection.path.price, selection.path.ridge
-        is_exact = size == self.goal.count or threshold is not None
-        return Request(self.wanted(selection, ranking), *model, size, is_exact, least_price, price_range)
+        is_exact = size == self.goal.count or least_price > 0
+        return Request(pool, *model, size, is_exact, least_price, stale_price, is_last)
 
     def absorb(self, selection: Selection, ranking: Ranking, result: Result) -> Selection:
         assert selection.path is not None
@@ -74,19 +81,31 @@ class DescentSearch(Search):
         is_full = sizes[-1] == self.goal.count or self.goal.threshold is not None
         is_settled = n_new <= SETTINGS.settled_share * sizes[-1]
         is_settled |= sizes.count(self.goal.count) > SETTINGS.passes_when_full
-        is_last = self._holds_all(selection, ranking) or len(sizes) > self.goal.max_iter
         return replace(
             selection,
             chosen=result.chosen,
             fit=result.fit,
             sizes=sizes,
-            done=is_last or (is_full and is_settled),
+            done=self._is_last(selection, ranking) or (is_full and is_settled),
             copies=np.union1d(selection.copies, result.copies),
             path=selection.path.followed_by(result.path),
         )
 
     def largest_round(self) -> int:
-        return int(self.goal.count * (1 + SETTINGS.candidates_of_a_pick)) + SETTINGS.first_round
+        return _pool_size(self.goal.count)
+
+    def most_picks(self) -> int:
+        return self.goal.count
+
+    def reserve(self, job: Job, source: ColumnSource, n_searches: int) -> int:
+        n_picks, n_outputs = self.goal.count, self.problem.loss.n_outputs
+        pool = round_bytes(source, n_picks, n_outputs)
+        what = f"Selecting {n_picks:,} features from {source.shape[0]:,} rows"
+        job.require_worker_memory(pool, n_searches, what, "select fewer features")
+        steps = self.every_size * math.log(n_picks + 1, SETTINGS.scored_step_growth)
+        scores = int(16 * steps * n_outputs * source.shape[0])
+        # The final model's columns are fetched, and then standardised.
+        return 2 * fetched_bytes(source, min(n_picks, source.shape[1])) + scores
 
     def _aim(self, selection: Selection) -> int:
         """How many picks this round should end with."""
@@ -98,9 +117,31 @@ class DescentSearch(Search):
 
     def _pass_size(self, selection: Selection) -> int:
         aim = self._aim(selection)
-        wanted = max(aim - len(selection.chosen), aim * SETTINGS.least_wanted_share)
-        return int(wanted * SETTINGS.candidates_of_a_pick) + SETTINGS.first_round
+        if selection.n_iter + 1 >= self.goal.max_iter:
+            # The last pass allowed must be able to fill the selection.
+            return max(_pass_size(aim), 2 * (aim - len(selection.chosen)))
+        return _pass_size(aim if len(selection.chosen) < aim else aim // 2)
 
-    def _holds_all(self, selection: Selection, ranking: Ranking) -> bool:
-        """Whether the pool has every usable column, so that another pass could bring nothing."""
-        return len(ranking.indices) < self._pass_size(selection)
+    def _has_stalled(self, selection: Selection) -> bool:
+        sizes = selection.sizes
+        return len(sizes) > 1 and sizes[-1] <= SETTINGS.least_growth * sizes[-2] < self.goal.count
+
+    def _is_last(self, selection: Selection, ranking: Ranking) -> bool:
+        """Whether no other pass is allowed, or could bring anything."""
+        holds_all = len(ranking.indices) < self._pass_size(selection)
+        return holds_all or selection.n_iter + 1 >= self.goal.max_iter
+
+
+def round_bytes(source: ColumnSource, n_picks: int, n_outputs: int) -> int:
+    """What a round needs: its pool as it is read and as it is standardised, and some vectors."""
+    pool = fetched_bytes(source, min(_pool_size(n_picks), source.shape[1]))
+    return (6 if source.sparse else 2) * pool + _VECTOR_BYTES * (1 + n_outputs) * source.shape[0]
+
+
+def _pass_size(aim: int) -> int:
+    return int(aim * SETTINGS.candidates_of_a_pick) + SETTINGS.fewest_candidates
+
+
+def _pool_size(n_picks: int) -> int:
+    """The windows' leaders come on top of a pass's best columns."""
+    return n_picks + 2 * _pass_size(n_picks)
