@@ -32,6 +32,7 @@ from distsel.data._labels import (
 )
 from distsel.data._matrix import FeatureMatrix, check_label_count, text_ids
 from distsel.data._npy_source import NpySource
+from distsel.data._row_sums import RowSums
 from distsel.data._sources import (
     ALL,
     ArraySource,
@@ -50,7 +51,8 @@ from distsel.data._sparse_block import SparseBlock, fetched_bytes
 from distsel.data._sparse_source import SparseSource
 from distsel.data._stamps import PinnedFile, StoreError
 from distsel.data._standardized import Scaling, Standardized
-from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_pinned
+from distsel.data._stored import Transposed, ZarrSource, pinned, read_pinned
+from distsel.data._stored_sparse import StoredCscSource
 from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
 
 __all__ = [
@@ -76,6 +78,7 @@ __all__ = [
     "Moments",
     "NpySource",
     "PinnedFile",
+    "RowSums",
     "Scaling",
     "SparseBlock",
     "SparseSource",

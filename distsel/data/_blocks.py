@@ -191,17 +191,11 @@ class Block(ABC):
     def _statistics(self, sums: np.ndarray, weights: np.ndarray | None) -> ColumnStatistics:
         _, total, squares, _, absent = sums
         mass = self.shape[0] if weights is None else weights.sum()
-        has_missing = bool(absent.any())
-        present = np.maximum(mass - absent, np.finfo(float).tiny) if has_missing else mass
-        with np.errstate(invalid="ignore", over="ignore"):
-            mean = total / present
-            spread = squares - total * mean
-            vanishes = (squares < _LEAST_SQUARE) & (total != 0)
-            doubtful = np.flatnonzero(~(spread >= _WELL_CONDITIONED * squares) | vanishes)
+        mean, spread, doubtful = moments_from_sums(total, squares, absent, mass)
         for tile in spans(len(doubtful), TILE_CELLS // self.shape[0]):
             columns = doubtful[tile]
             mean[columns], spread[columns] = self._two_pass_moments(columns, weights)
-        return ColumnStatistics(mean, np.sqrt(spread / mass), has_missing)
+        return ColumnStatistics(mean, np.sqrt(spread / mass), bool(absent.any()))
 
     def _two_pass_moments(
         self, columns: np.ndarray, weights: np.ndarray | None
@@ -220,6 +214,18 @@ class Block(ABC):
                 column = self._origin(1, columns[faulty.argmax()])
                 raise ValueError(f"Column {column} has values too {size} to square: rescale it.")
         return mean + shift, spread
+
+
+def moments_from_sums(
+    total: np.ndarray, squares: np.ndarray, absent: np.ndarray, mass: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Means, sums of squared deviations, and the columns for which these cannot be trusted."""
+    present = np.maximum(mass - absent, np.finfo(float).tiny) if absent.any() else mass
+    with np.errstate(invalid="ignore", over="ignore"):
+        mean = total / present
+        spread = squares - total * mean
+        vanishes = (squares < _LEAST_SQUARE) & (total != 0)
+        return mean, spread, np.flatnonzero(~(spread >= _WELL_CONDITIONED * squares) | vanishes)
 
 
 def _finite(values: np.ndarray) -> bool:

@@ -15,6 +15,8 @@ Index: TypeAlias = slice | np.ndarray
 ALL = slice(None)
 
 _GATHERED_ROWS = 512
+# With so many stored cells to a column, what a block of rows spends on each column is little.
+_DEEP_COLUMN = 16
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:
@@ -68,6 +70,7 @@ class ColumnSource(ABC):
     Attributes
     ----------
     sparse : whether `read` returns a CSC array.
+    by_rows : whether it is stored as CSR, so that a few columns cost as much to read as all.
     portable : whether a worker can read it after unpickling. Otherwise its values are sent.
     resident : whether reading slices gives views, which cost no memory.
     missing : the value that stands for a missing cell, besides NaN.
@@ -78,6 +81,7 @@ class ColumnSource(ABC):
     shape: tuple[int, int]
     dtype: np.dtype
     sparse: bool = False
+    by_rows: bool = False
     portable: bool = True
     resident: bool = False
     missing: float | None = None
@@ -87,6 +91,12 @@ class ColumnSource(ABC):
     @abstractmethod
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         """The values, as a NumPy or CSC array that the caller must not change."""
+
+    def read_rows(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        """The values as a CSR array, with no repeated index, that the caller must not change."""
+        from scipy.sparse import csr_array
+
+        return csr_array(self.read(rows, columns))
 
     def edges(self, axis: int) -> np.ndarray | None:
         """Where the natural chunks begin along an axis. None if any cut reads as fast."""
@@ -109,6 +119,8 @@ class ColumnSource(ABC):
 
     def natural_axis(self) -> int:
         """Whether to cut it into blocks of rows (0) or of columns (1), where either would serve."""
+        if self.by_rows and self.n_stored() > self.shape[1] * _DEEP_COLUMN:
+            return 0
         row_edges, column_edges = self.edges(0), self.edges(1)
         if row_edges is None or column_edges is None:
             return int(self.sparse or self.shape[1] > self.shape[0])
@@ -139,7 +151,7 @@ class Subset(ColumnSource):
     def __init__(self, parent: ColumnSource, rows: Index, columns: Index) -> None:
         self.parent, self.rows, self.columns = parent, rows, columns
         self.shape = (extent(rows, parent.shape[0]), extent(columns, parent.shape[1]))
-        self.dtype, self.sparse = parent.dtype, parent.sparse
+        self.dtype, self.sparse, self.by_rows = parent.dtype, parent.sparse, parent.by_rows
         self.portable, self.missing = parent.portable, parent.missing
         self.asks_cluster = parent.asks_cluster
         if parent.block_bytes:
@@ -152,6 +164,9 @@ class Subset(ColumnSource):
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         return self.parent.read(*self._in_parent(rows, columns))
+
+    def read_rows(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        return self.parent.read_rows(*self._in_parent(rows, columns))
 
     def subset(self, rows: Index = ALL, columns: Index = ALL) -> ColumnSource:
         part = Subset(self.parent, *self._in_parent(rows, columns))

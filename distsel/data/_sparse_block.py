@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from distsel.data._blocks import Block, cell_bits, spans
+from distsel.data._blocks import Block, ColumnStatistics, cell_bits, spans
 from distsel.data._buffer import Buffer
 from distsel.data._columns import Cells
 from distsel.data._sources import ALL, ColumnSource, Index, Subset, stored_cells
@@ -17,6 +17,8 @@ from distsel.data._standardized import SPARSE_SHARE, Scaling, SparseStandardized
 
 # On shorter columns, sparse arithmetic saves less than it costs to set up.
 _LONG_COLUMN = 5000
+# So many vectors share a sweep, and at least eight at a time, with about so many cells in all.
+_MANY_VECTORS, _FACTOR_CELLS = 6, 2**20
 
 
 class SparseBlock(Block):
@@ -104,6 +106,20 @@ class SparseBlock(Block):
         part = with_lines(self._values, self._values.indptr[columns.start : columns.stop + 1])
         cells = cell_bits(part.data) * factors[part.indices]
         return np.diff(np.insert(np.cumsum(cells), 0, 0)[part.indptr])
+
+    def product(self, vectors: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
+        from distsel.data._sparse_products import add_products, as_factors
+
+        # The vectors are first copied side by side, which only so many cells repay.
+        if len(vectors) < _MANY_VECTORS or statistics.has_missing or self._values.nnz < self.shape[0]:
+            return super().product(vectors, statistics)
+        products = np.outer(-vectors.sum(axis=1, dtype=np.float64), statistics.mean)
+        for some in spans(len(vectors), max(_FACTOR_CELLS // max(self.shape) // 8, 1) * 8):
+            factors = as_factors(vectors[some])
+            sums = np.zeros((self.shape[1], factors.shape[1]))
+            add_products(self._values, factors, sums)
+            products[some] += sums.T[: some.stop - some.start]
+        return products
 
     def _sum(
         self, r: np.ndarray, weights: np.ndarray | None, missing: Any, moments: bool | None

@@ -40,7 +40,15 @@ class SparseSource(ColumnSource):
         given, kind = self._given, getattr(self._given, "format", "csc")
         # CSC spends memory on every column, however many are empty.
         by_rows = kind == "csr" or (kind != "csc" and given.nnz < given.shape[1])
+        if kind in ("csr", "csc"):
+            # SciPy checks little when an array is built, and nothing when it is changed.
+            check_indptr(given.indptr, min(len(given.data), len(given.indices)), "X")
+            check_indices(given.indices[: given.nnz], given.shape[kind == "csr"], "X")
         return (scipy.sparse.csr_array if by_rows else scipy.sparse.csc_array)(given)
+
+    @property
+    def by_rows(self) -> bool:  # type: ignore[override]
+        return self._values.format == "csr"
 
     @property
     def resident(self) -> bool:  # type: ignore[override]
@@ -52,9 +60,19 @@ class SparseSource(ColumnSource):
             part = take_sparse_rows(_take_lines(values, columns), rows)
         else:
             part = _read_csr(values, rows, columns)
-        if not (values.has_canonical_format and isinstance(rows, slice)):
+        return self._canonical(part, isinstance(rows, slice))
+
+    def read_rows(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        if not self.by_rows:
+            return super().read_rows(rows, columns)
+        part = _take_csr_columns(_take_lines(self._values, rows), columns)
+        return self._canonical(part, isinstance(columns, slice))
+
+    def _canonical(self, part: Any, keeps_order: bool) -> Any:
+        """A part of the matrix, with its indices in order and none repeated."""
+        if not (self._values.has_canonical_format and keeps_order):
             # The caller's cells must stay as they are.
-            part = part.copy() if np.may_share_memory(part.data, values.data) else part
+            part = part.copy() if np.may_share_memory(part.data, self._values.data) else part
             part.sum_duplicates()
         return part
 
@@ -76,6 +94,27 @@ class SparseSource(ColumnSource):
         if len(columns) > (size := max(_FEWEST_SAMPLED, int(len(columns) * _SAMPLED_SHARE))):
             columns = columns[np.random.default_rng(0).integers(len(columns), size=size)]
         return np.sort(columns)
+
+
+def damaged(place: str, fault: str) -> ValueError:
+    return ValueError(f"The sparse matrix in {place} is damaged: {fault}.")
+
+
+def check_indptr(starts: np.ndarray, n_stored: int, place: str) -> None:
+    """Refuse entries of an `indptr`, in their order, that SciPy and compiled loops cannot trust."""
+    if (falls := starts[1:] < starts[:-1]).any():
+        before, after = starts[falls.argmax() :][:2]
+        raise damaged(place, f"indptr falls from {before:,} to {after:,}")
+    if len(starts) and (starts[0] < 0 or starts[-1] > n_stored):
+        outside = starts[0 if starts[0] < 0 else -1]
+        raise damaged(place, f"indptr holds {outside:,}, but {n_stored:,} values are stored")
+
+
+def check_indices(indices: np.ndarray, length: int, place: str) -> None:
+    """Refuse `indices` that lie outside an axis of this length."""
+    for index in (indices.min(), indices.max()) if len(indices) else ():
+        if not 0 <= index < length:
+            raise damaged(place, f"indices holds {index:,}, outside the range 0 to {length - 1:,}")
 
 
 def _read_csr(values: Any, rows: Index, columns: Index) -> Any:

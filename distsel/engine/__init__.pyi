@@ -8,6 +8,7 @@ from ._parallel import in_order
 from ._plan import MemoryPlanError, Region, require_memory
 from ._progress import Progress, ProgressBar
 from ._ranking import Ranking
+from ._rows import gather_columns, place_rows
 from ._settings import local_threads
 from ._shelf import Slot
 from ._spool import Band, Spool, spool_array, spool_compressed_rows
@@ -31,6 +32,7 @@ __all__ = [
     "count_missing",
     "current_fit",
     "fetch_columns",
+    "gather_columns",
     "hold_columns",
     "hold_if_small",
     "in_order",
@@ -39,6 +41,7 @@ __all__ = [
     "missing_in",
     "panels",
     "place_columns",
+    "place_rows",
     "read_as_given",
     "record_fit",
     "require_memory",

@@ -12,6 +12,7 @@ from scipy import sparse
 from distsel.data import ALL, ColumnSource, Index, InMemory, compact, set_watcher
 from distsel.engine._job import Job
 from distsel.engine._plan import Region
+from distsel.engine._rows import gather_columns, place_rows
 from distsel.engine._shelf import Slot
 
 _HELD_BYTES = 64 * 2**20
@@ -27,7 +28,9 @@ def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
     with Job("read columns", local=source.asks_cluster) as job:
         pieces = _pieces(job, part)
         values: Any = None
-        if source.sparse:
+        if source.by_rows:
+            values = gather_columns(place_rows(job, source, keep=False), wanted)
+        elif source.sparse:
             in_order = sorted(pieces, key=lambda piece: piece[0].start)
             values = sparse.hstack([cells for _, cells in in_order], format="csc")
         else:

@@ -307,7 +307,8 @@ class Placement:
 
 
 def _shared_chunks(source: ColumnSource, regions: Sequence[Region]) -> np.ndarray | None:
-    edges = None if source.sparse or not source.portable else source.edges(1)
+    is_staged = source.portable and (source.by_rows or not source.sparse)
+    edges = source.edges(1) if is_staged else None
     if edges is None or len(regions) <= len(edges):
         return None
     spans: list[Any] = [region.columns for region in regions if region.rows is ALL]

@@ -95,13 +95,13 @@ class Spool(ColumnSource):
 
     portable = False
 
-    def __init__(self, bands: Iterable[Band]) -> None:
+    def __init__(self, bands: Iterable[Band], held_bytes: int | None = None) -> None:
         self._bands: list[Band] = []
         needs, held, file = Range(), 0, None
         for band in bands:
             needs.merge(band.range)
             held += sum(array.nbytes for array in band.arrays)
-            if held > _HELD_BYTES:
+            if held > (_HELD_BYTES if held_bytes is None else held_bytes):
                 from distsel.engine._staging import scratch_file
 
                 band.move_to(file := file or scratch_file(self))

@@ -17,7 +17,8 @@ from typing import Any
 import dask.config
 import numpy as np
 
-from distsel.data import ALL, ColumnSource, Index
+from distsel.data import ALL, ColumnSource, Index, Subset
+from distsel.engine._spool import Band, Spool
 
 _TILE_BYTES = 16 * 2**20
 
@@ -68,6 +69,19 @@ class Staged(ColumnSource):
         return self._original.origins(axis, index)
 
 
+class _StagedSparse(Subset):
+    """Some columns of a spool."""
+
+    def __init__(self, original: ColumnSource, spool: Spool, columns: slice) -> None:
+        super().__init__(spool, ALL, columns)
+        self._original, self.missing = original, original.missing
+
+    subset, narrowed = ColumnSource.subset, ColumnSource.narrowed
+
+    def origins(self, axis: int, index: Any) -> Any:
+        return self._original.origins(axis, index)
+
+
 def stage(source: ColumnSource, spans: Sequence[slice]) -> list[ColumnSource]:
     """Sources for these ascending spans of columns, from one read of the chunks under them."""
     n_rows, size = source.shape[0], source.dtype.itemsize
@@ -76,12 +90,19 @@ def stage(source: ColumnSource, spans: Sequence[slice]) -> list[ColumnSource]:
     left, right = spans[0].start, spans[-1].stop
     edges = source.edges(0)
     edges = np.arange(n_rows) if edges is None else edges
-    tile = edges * (right - left) * size // _TILE_BYTES
+    tile = edges * (right - left) * source.cell_bytes // _TILE_BYTES
     tops = edges[np.diff(tile, prepend=-1) > 0].tolist()
+    bands = (source.read(slice(*ends), slice(left, right)) for ends in pairwise([*tops, n_rows]))
+    if source.sparse:
+        spool = Spool(map(Band, bands), held_bytes=0)
+        spool.dtype = source.dtype
+        return [
+            _StagedSparse(source.subset(ALL, span), spool, slice(span.start - left, span.stop - left))
+            for span in spans
+        ]
 
     staged = _Stage()
-    for top, bottom in pairwise([*tops, n_rows]):
-        values = source.read(slice(top, bottom), slice(left, right))
+    for top, values in zip(tops, bands, strict=True):
         for span, offset, width in zip(spans, offsets, widths.tolist(), strict=True):
             staged.file.seek(offset + top * width * size)
             cells = values[:, span.start - left : span.stop - left]

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distsel.data import Columns
+from distsel.data import Columns, ColumnStatistics
 from distsel.engine import Occupied, Ranking
-from distsel.selection._queries import LinearQuery, Query
+from distsel.selection._queries import ProductQuery, Query
 from distsel.selection._shortlist import shortlist
 
 if TYPE_CHECKING:
@@ -75,9 +75,8 @@ def rank_columns(
                 answer.quality.append(
                     (part.first, part.offsets, np.maximum(quality[: part.width], 0))
                 )
-            quality[part.in_block(_within(query.copies, slot))] *= _LAST
-            quality[part.in_block(_within(query.chosen, slot))] = -1
-            usable = np.flatnonzero(quality >= 0)
+            copies, chosen = (part.in_block(_within(c, slot)) for c in (query.copies, query.chosen))
+            usable = candidates(quality, copies, chosen)
             pending[position].append(Ranking(part.in_matrix(usable), quality[usable]))
         n_pending += part.width * len(queries)
         # A streamed block must be gone before the one after the next is read.
@@ -121,7 +120,7 @@ def _qualities(
     block, scalings = Occupied.of(slot).block, slot.constants
     for scaling in sorted({query.scaling for query in queries}):
         members = {i: query for i, query in enumerate(queries) if query.scaling == scaling}
-        linear = [query.vectors for query in members.values() if isinstance(query, LinearQuery)]
+        linear = [query.vectors for query in members.values() if isinstance(query, ProductQuery)]
         vectors = np.concatenate([np.empty((0, slot.source.shape[0]), np.int16), *linear])
         if (statistics := slot.notes.get(f"statistics {scaling}")) is None:
             statistics, products = block.summarize(scalings[scaling], vectors)
@@ -129,20 +128,37 @@ def _qualities(
                 slot.notes[f"statistics {scaling}"] = statistics
         else:
             products = block.product(vectors, statistics)
-        constant = statistics.std == 0
-        products /= np.where(constant, np.inf, statistics.std)
+        products = per_deviation(products, statistics)
         for position, query in members.items():
-            if isinstance(query, LinearQuery):
-                mine, products = products[: len(query.units)], products[len(query.units) :]
-                quality = np.einsum("c,cj->j", query.units**2, np.square(mine, out=mine))
+            if isinstance(query, ProductQuery):
+                mine, products = products[: len(query.vectors)], products[len(query.vectors) :]
+                quality = query.weigh(mine)
             else:
                 # A query keeps what it works out, which many together have no room for.
                 quality = (query if len(queries) == 1 else replace(query)).price(block, statistics)
-            # What is this small is rounding, which differs from one layout to the next.
-            quality[quality < 1e-22] = 0
-            quality[constant] = -1
-            # Rounded, columns that tie in theory tie exactly.
-            yield position, quality.astype(np.float32)
+            yield position, price(quality, statistics)
+
+
+def per_deviation(products: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
+    """Turn products with centred columns into those with their z-scores, in place."""
+    products /= np.where(statistics.std == 0, np.inf, statistics.std)
+    return products
+
+
+def price(quality: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
+    """Qualities as they are compared, with −1 for a column that is constant."""
+    # What is this small is rounding, which differs from one layout to the next.
+    quality[quality < 1e-22] = 0
+    quality[statistics.std == 0] = -1
+    # Rounded, columns that tie in theory tie exactly.
+    return quality.astype(np.float32)
+
+
+def candidates(quality: np.ndarray, copies: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Put the `copies` last in `quality`, and return where the columns are that could be added."""
+    quality[copies] *= _LAST
+    quality[chosen] = -1
+    return np.flatnonzero(quality >= 0)
 
 
 def _take(slot: Slot, columns: np.ndarray) -> Columns:

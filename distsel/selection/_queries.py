@@ -29,16 +29,29 @@ class Query:
     depth: int
 
     def price(self, block: Block, statistics: ColumnStatistics) -> np.ndarray:
-        """The qualities of a block's columns. Linear queries are priced together instead."""
+        """The qualities of a block's columns. A `ProductQuery` is priced with others instead."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class LinearQuery(Query):
-    """`vectors` are the residuals, as int16. `units` turn their products into correlations."""
+class ProductQuery(Query):
+    """It needs only the columns' products with its `vectors`, which are int16."""
 
     vectors: np.ndarray
+
+    def weigh(self, products: np.ndarray) -> np.ndarray:
+        """The qualities, from the products with the columns' z-scores, which it may overwrite."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class LinearQuery(ProductQuery):
+    """`vectors` are the residuals. `units` turn their products into correlations."""
+
     units: np.ndarray
+
+    def weigh(self, products: np.ndarray) -> np.ndarray:
+        return np.einsum("c,cj->j", self.units**2, np.square(products, out=products))
 
 
 def quality_unit(residuals: np.ndarray) -> float:

@@ -10,20 +10,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distsel.data import Block, ColumnStatistics, round_to_int16
-from distsel.selection._queries import NO_COLUMNS, Query
+from distsel.data import round_to_int16
+from distsel.selection._queries import NO_COLUMNS, ProductQuery
 from distsel.selection._settings import SETTINGS
 
 
 @dataclass(frozen=True)
-class ReplicatedQuery(Query):
+class ReplicatedQuery(ProductQuery):
     """`vectors` has each output's residuals in each part, as int16. The weakest part counts."""
 
-    vectors: np.ndarray
-
-    def price(self, block: Block, statistics: ColumnStatistics) -> np.ndarray:
-        products = block.product(self.vectors, statistics) / np.iinfo(np.int16).max
-        products /= np.where(statistics.std > 0, statistics.std, np.inf)
+    def weigh(self, products: np.ndarray) -> np.ndarray:
+        products /= np.iinfo(np.int16).max
         parts = products.reshape(SETTINGS.replicas, -1, products.shape[1])
         return (np.maximum(parts.min(axis=0), -parts.max(axis=0)).clip(0) ** 2).sum(axis=0)
 
