@@ -52,13 +52,14 @@ class RowSums:
         for place, each in enumerate(weights):
             total, absent = (sums[:, self._n_vectors + place] for sums in self._with_absent())
             mass = each.sum()
-            mean, spread, doubtful = moments_from_sums(total, self._squares[:, place], absent, mass)
+            squares = self._squares[:, place]
+            mean, spread, present, doubtful = moments_from_sums(total, squares, absent, mass)
             spread[doubtful] = 0
             std = np.sqrt(spread / mass)
             if len(doubtful):
                 exact, _ = read(doubtful).summarize(each)
                 mean[doubtful], std[doubtful] = exact.mean, exact.std
-            found.append(ColumnStatistics(mean, std, bool(absent.any())))
+            found.append(ColumnStatistics(mean, std, bool(absent.any()), present))
         return found
 
     def product(self, which: slice, vectors: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -10,13 +10,14 @@ import scipy
 
 from distsel.data._blocks import Block, ColumnStatistics, cell_bits, spans
 from distsel.data._buffer import Buffer
+from distsel.data._calls import read_only
 from distsel.data._columns import Cells
 from distsel.data._sources import ALL, ColumnSource, Index, Subset, stored_cells
 from distsel.data._sparse_source import with_lines
 from distsel.data._standardized import SPARSE_SHARE, Scaling, SparseStandardized, Standardized
 
 # On shorter columns, sparse arithmetic saves less than it costs to set up.
-_LONG_COLUMN = 5000
+LONG_COLUMN = 5000
 # So many vectors share a sweep, and at least eight at a time, with about so many cells in all.
 _MANY_VECTORS, _FACTOR_CELLS = 6, 2**20
 
@@ -39,7 +40,7 @@ class SparseBlock(Block):
         return dense.T
 
     def _column_cells(self, columns: np.ndarray) -> list[Cells]:
-        if self.shape[0] < _LONG_COLUMN:
+        if self.shape[0] < LONG_COLUMN:
             return super()._column_cells(columns)
         taken = []
         for column in columns:
@@ -111,7 +112,11 @@ class SparseBlock(Block):
         from distsel.data._sparse_products import add_products, as_factors
 
         # The vectors are first copied side by side, which only so many cells repay.
-        if len(vectors) < _MANY_VECTORS or statistics.has_missing or self._values.nnz < self.shape[0]:
+        if (
+            len(vectors) < _MANY_VECTORS
+            or statistics.has_missing
+            or self._values.nnz < self.shape[0]
+        ):
             return super().product(vectors, statistics)
         products = np.outer(-vectors.sum(axis=1, dtype=np.float64), statistics.mean)
         for some in spans(len(vectors), max(_FACTOR_CELLS // max(self.shape) // 8, 1) * 8):
@@ -128,23 +133,7 @@ class SparseBlock(Block):
 
         r = np.array(r, dtype=np.float64)
         w = np.ones(len(r)) if weights is None else np.array(weights, dtype=np.float64)
-        stored = map(_read_only, (self._values.data, self._values.indices, self._values.indptr))
+        stored = map(read_only, (self._values.data, self._values.indices, self._values.indptr))
         out = np.zeros((5, self.shape[1]))
         _sums.sum_sparse(*stored, r, w, missing, moments, out)
         return out
-
-
-def fetched_bytes(source: ColumnSource, count: int) -> int:
-    """The most memory that `Block.columns` takes for so many of a source's columns."""
-    size = np.result_type(source.dtype, np.float32).itemsize
-    dense = count * source.shape[0] * size
-    if source.sparse and source.shape[0] >= _LONG_COLUMN:
-        return int(min(dense, source.n_stored() * (size + 4)))
-    return dense
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """A view that numba types alike, and so compiles once, whether or not `array` is writable."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view

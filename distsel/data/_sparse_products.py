@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from distsel._jit import kernel
+from distsel.data._calls import read_only
 
 _LANES = 8
 
@@ -28,10 +29,7 @@ def padded_width(count: int) -> int:
 def add_products(values: Any, factors: np.ndarray, sums: np.ndarray, squared: bool = False) -> None:
     """`sums += values.T @ factors` for a CSR or CSC array, or the same for its squares."""
     data = values.data.view(np.uint8) if values.dtype == bool else values.data
-    arrays = [np.ascontiguousarray(array).view() for array in (data, values.indices, values.indptr)]
-    for array in arrays:
-        # numba would compile once for writable arrays, and once more for others.
-        array.flags.writeable = False
+    arrays = map(read_only, (data, values.indices, values.indptr))
     _add_products(*arrays, values.format == "csr", squared, factors, sums)
 
 

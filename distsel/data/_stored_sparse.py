@@ -128,7 +128,9 @@ class StoredCscSource(ColumnSource):
         if indices.dtype.kind not in "iu" or indptr.dtype.kind not in "iu":
             raise damaged(self._place, "indices and indptr are not of whole numbers")
         if data.length != indices.length:
-            raise damaged(self._place, f"it has {indices.length:,} indices for {data.length:,} values")
+            raise damaged(
+                self._place, f"it has {indices.length:,} indices for {data.length:,} values"
+            )
         if indptr.length != self.shape[1] + 1:
             wanted = f"its shape needs {self.shape[1] + 1:,}"
             raise damaged(self._place, f"indptr has {indptr.length:,} entries, and {wanted}")

@@ -34,7 +34,7 @@ def place_rows(
 
 
 def gather_columns(placement: Placement, columns: np.ndarray) -> Any:
-    """These columns of all blocks of rows, as a CSC array. It takes a pass, however few they are."""
+    """These columns of all blocks of rows, as a CSC array. However few, they take a pass."""
     lanes = placement.scan("fetch features", _take_columns, columns, read_ahead=False)
     parts = {index: part for lane in lanes for index, part in lane.items()}
     del lanes

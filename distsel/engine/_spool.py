@@ -8,7 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from distsel.data import ALL, ColumnSource, Index, compact, extent, positions, sparse_cell_bytes
+from distsel.data import (
+    ALL,
+    ColumnSource,
+    Index,
+    check_indices,
+    check_indptr,
+    compact,
+    extent,
+    positions,
+    sparse_cell_bytes,
+)
 
 _HELD_BYTES = 128 * 2**20
 _INTEGERS = tuple(map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")))
@@ -155,14 +165,14 @@ def spool_compressed_rows(group: Any, width: int) -> Spool:
     from scipy import sparse
 
     indptr = group["indptr"][:].astype(np.int64)
+    check_indptr(indptr, min(len(group["data"]), len(group["indices"])), "the file")
     tops = [*np.flatnonzero(np.diff(indptr[:-1] // 2**22, prepend=-1)), len(indptr) - 1]
 
     def band(top: int, bottom: int) -> Band:
         cells = slice(int(indptr[top]), int(indptr[bottom]))
         starts = indptr[top : bottom + 1] - indptr[top]
         arrays = (group["data"][cells], group["indices"][cells], starts.astype(np.int32))
-        values = sparse.csr_array(arrays, shape=(bottom - top, width))
-        values.check_format()
-        return Band(values)
+        check_indices(arrays[1], width, "the file")
+        return Band(sparse.csr_array(arrays, shape=(bottom - top, width)))
 
     return Spool(map(band, tops[:-1], tops[1:]))

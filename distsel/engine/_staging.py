@@ -97,7 +97,9 @@ def stage(source: ColumnSource, spans: Sequence[slice]) -> list[ColumnSource]:
         spool = Spool(map(Band, bands), held_bytes=0)
         spool.dtype = source.dtype
         return [
-            _StagedSparse(source.subset(ALL, span), spool, slice(span.start - left, span.stop - left))
+            _StagedSparse(
+                source.subset(ALL, span), spool, slice(span.start - left, span.stop - left)
+            )
             for span in spans
         ]
 

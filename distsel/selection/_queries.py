@@ -12,6 +12,25 @@ NO_COLUMNS = np.empty(0, dtype=np.int64)
 
 
 @dataclass(frozen=True)
+class Needs:
+    """What the searches that share a scanner will ask of it.
+
+    Attributes
+    ----------
+    n_vectors : the most vectors in a pass, which has one for each output of each query.
+    n_outputs : the vectors of one query.
+    n_picks : the most columns that one search ends with.
+    driver_bytes : what the searches themselves take on the driver.
+    """
+
+    n_searches: int
+    n_vectors: int
+    n_picks: int
+    driver_bytes: int
+    n_outputs: int
+
+
+@dataclass(frozen=True)
 class Query:
     """One selection's part in a pass.
 

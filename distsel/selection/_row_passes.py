@@ -6,6 +6,7 @@ Each block of rows adds its part to every column's products, so the driver price
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -48,8 +49,9 @@ class RowPasses:
         has_room = _working_bytes(source, n_outputs, n_scalings) <= job.free_thread_budget // 3
         return has_room and source.n_stored() >= _FEWEST_CELLS * source.shape[1]
 
-    def rank(self, queries: Sequence[ProductQuery]) -> Answer:
-        answer, everything = Answer([], Columns()), np.arange(self._source.shape[1])
+    def rank(self, queries: Sequence[ProductQuery], also: np.ndarray) -> Answer:
+        """No column comes with it: the best are known only once the last row has been seen."""
+        answer = Answer([], Columns())
         for batch in self._batches(queries):
             sums, first = self._sum(batch), 0
             for query in batch:
@@ -60,8 +62,7 @@ class RowPasses:
                 if not answer.rankings:
                     answer.quality.append((0, None, np.maximum(quality, 0)))
                 usable = candidates(quality, query.copies, query.chosen)
-                ranking = Ranking(everything[usable], quality[usable])
-                answer.rankings.append(shortlist(ranking, query.depth))
+                answer.rankings.append(shortlist(Ranking(usable, quality[usable]), query.depth))
         return answer
 
     def fetch(self, columns: np.ndarray) -> Columns:
@@ -93,8 +94,8 @@ class RowPasses:
         return as_block(values, self._source.subset(columns=columns))
 
 
-def _sum_rows(slots: Iterable[Slot], vectors: np.ndarray, scalings: list[int]) -> RowSums | None:
-    sums = None
+def _sum_rows(slots: Iterable[Slot], vectors: np.ndarray, scalings: list[int]) -> RowSums:
+    sums: Any = None
     for slot in slots:
         rows, (n_rows, width) = slot.region.rows, slot.source.shape
         weights = np.reshape([slot.constants[i][rows] for i in scalings], (len(scalings), n_rows))

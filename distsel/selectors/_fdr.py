@@ -125,7 +125,7 @@ class FDRSelector(AnyModelSelector):
         )
         with Job("discover", verbose=bool(self.verbose)) as job, single_threaded_blas():
             width = min(SETTINGS.alike_sample, self.n_features_in_)
-            needs = Needs(1, n_vectors, most, _driver_bytes(training, n_vectors, width))
+            needs = Needs(1, n_vectors, most, _driver_bytes(training, n_vectors, width), n_outputs)
             scanner = Scanner(job, training.source, [None], needs)
             null = NullModel(problem, codes, scanner.fetch(problem.forced))
             reserve = partial(_reserve, job, training, n_vectors)
