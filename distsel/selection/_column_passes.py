@@ -10,6 +10,7 @@ from distsel.data import Columns, ColumnSource, fetched_column_bytes
 from distsel.engine import Job, place_columns
 from distsel.selection._blocks import Answer, Prefetch, merge_shortlists, rank_columns, take_columns
 from distsel.selection._queries import Needs, Query
+from distsel.selection._rare_variants import AlleleFloor
 
 # Each query has a fixed cost per block, so many queries want large blocks.
 _BLOCK_BYTES_FOR_MANY = 64 * 2**20
@@ -28,7 +29,9 @@ class ColumnPasses:
         scalings: Sequence[np.ndarray | None],
         needs: Needs,
         room: int,
+        floor: AlleleFloor | None,
     ) -> None:
+        self._floor = floor
         many = needs.n_searches > 10 and not source.resident
         self._placement, self._keep_statistics = place_columns(
             job,
@@ -51,7 +54,7 @@ class ColumnPasses:
         cheap = sum(query.count for query in queries) <= self._columns_in_a_round_trip
         prefetch = Prefetch(self._prefetch_share, also, self._most_prefetched, cheap)
         answers = self._placement.scan(
-            "rank features", rank_columns, queries, prefetch, self._keep_statistics
+            "rank features", rank_columns, queries, prefetch, self._keep_statistics, self._floor
         )
         by_query = zip(*(answer.rankings for answer in answers), strict=True)
         merged = Answer(merge_shortlists(by_query, queries), Columns())

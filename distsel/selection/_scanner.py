@@ -12,6 +12,7 @@ from distsel.data import Columns, ColumnSource, fetched_bytes, fetched_column_by
 from distsel.engine import Job, Ranking, column_results_bytes
 from distsel.selection._column_passes import ColumnPasses
 from distsel.selection._queries import NO_COLUMNS, Needs, ProductQuery, Query
+from distsel.selection._rare_variants import AlleleFloor
 from distsel.selection._row_passes import RowPasses
 
 _ROUND_COLUMNS = 200
@@ -32,16 +33,22 @@ class Scanner:
     Parameters
     ----------
     scalings : the sample weights, over all rows, for each set of means and deviations in use.
+    floor : keeps rare variants out of every ranking.
     """
 
     def __init__(
-        self, job: Job, source: ColumnSource, scalings: Sequence[np.ndarray | None], needs: Needs
+        self,
+        job: Job,
+        source: ColumnSource,
+        scalings: Sequence[np.ndarray | None],
+        needs: Needs,
+        floor: AlleleFloor | None = None,
     ) -> None:
         self._n_features = source.shape[1]
         column_bytes = fetched_column_bytes(source)
         self._room = _reserve(job, source, needs, column_bytes)
-        self._by_columns = partial(ColumnPasses, job, source, scalings, needs, self._room)
-        by_rows = RowPasses.suit(job, source, len(scalings), needs.n_outputs)
+        self._by_columns = partial(ColumnPasses, job, source, scalings, needs, self._room, floor)
+        by_rows = floor is None and RowPasses.suit(job, source, len(scalings), needs.n_outputs)
         self._passes: Any = (
             RowPasses(job, source, scalings, needs.n_outputs) if by_rows else self._by_columns()
         )

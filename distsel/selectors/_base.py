@@ -16,6 +16,7 @@ from distsel._base._sklearn import StrOptions
 from distsel.engine import Job
 from distsel.selection._migration import from_format_1
 from distsel.selection._queries import NO_COLUMNS
+from distsel.selection._rare_variants import AlleleFloor
 from distsel.selection._scanner import Needs, Scanner
 from distsel.selection._search import Search, SearchState
 from distsel.selection._stand_ins import find_neighbours
@@ -117,4 +118,4 @@ class BaseSelector(ColumnSelectorMixin):
         needs = Needs(
             n_searches, n_queries * n_outputs, search.most_picks(), driver_bytes, n_outputs
         )
-        return Scanner(job, training.source, scalings, needs)
+        return Scanner(job, training.source, scalings, needs, AlleleFloor.of(training.matrix))
