@@ -33,6 +33,7 @@ class Joined(ColumnSource):
         self.asks_cluster = any(part.asks_cluster for part in parts)
         self.sparse, self.block_bytes = widest.sparse, widest.block_bytes
         self.packed = all(part.packed for part in parts)
+        self.by_rows = widest.by_rows
         self.dtype = np.result_type(*(part.dtype for part in parts))
         if len({part.missing for part in parts}) == 1:
             self.missing = widest.missing
@@ -75,6 +76,17 @@ class Joined(ColumnSource):
             return pieces[0]
         values = sparse.hstack(pieces, format="csc") if self.sparse else np.hstack(pieces)
         return values if order is ALL else values[:, order]
+
+    def read_rows(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        from scipy import sparse
+
+        shares, order = self._shares(columns)
+        if not shares or not self.sparse:
+            return super().read_rows(rows, columns)
+        parts = [(self.parts[owner], inner) for owner, inner in shares.items()]
+        pieces = [self._converted(part, part.read_rows(rows, inner)) for part, inner in parts]
+        values = sparse.hstack(pieces, format="csr")
+        return values if order is ALL else values[:, order].sorted_indices()
 
     def read_calls(self, rows: Index = ALL, columns: Index = ALL) -> Calls:
         shares, order = self._shares(columns)

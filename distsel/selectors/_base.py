@@ -130,5 +130,7 @@ class BaseSelector(ColumnSelectorMixin):
         n_queries = max(n_searches, n_queries)
         driver_bytes += n_searches * (n_rows * (40 + 24 * n_outputs) + 200 * size)
         driver_bytes += n_queries * n_rows * 4 * (n_outputs + 1)
-        needs = Needs(n_searches, n_queries * n_outputs, search.most_picks(), driver_bytes)
+        needs = Needs(
+            n_searches, n_queries * n_outputs, search.most_picks(), driver_bytes, n_outputs
+        )
         return Scanner(job, training.source, scalings, needs, AlleleFloor.of(training.matrix))
