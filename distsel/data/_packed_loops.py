@@ -6,6 +6,8 @@ written in LLVM's vector operations. They are plain ones, for any processor.
 
 from __future__ import annotations
 
+from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,8 +22,8 @@ STEP_BYTES = 64
 """The loops take so many bytes of a column at a time, as 32 words of 8 calls."""
 STEP_ROWS = 4 * STEP_BYTES
 # The vectors' part for so many steps stays in the cache while all columns pass by. A sum over it
-# is at most 32 × 256 × 2 × 2¹⁵, which fits int32.
-_STRETCH = 32
+# is at most 64 × 256 × 2 × 2¹⁵, which fits int32.
+_STRETCH = 64
 
 _SHORT, _INT, _LONG = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 _WORDS, _PRODUCTS = ir.VectorType(_SHORT, 32), ir.VectorType(_INT, 32)
@@ -50,6 +52,19 @@ def _paired_products(builder: Any, a: Any, b: Any) -> Any:
     return builder.add(*(builder.shuffle_vector(products, products, half) for half in halves))
 
 
+def _counts_and_missing(builder: Any, codes: Any) -> tuple[Any, Any]:
+    """Two bits for each call: its count, or zero if it is missing, and whether it is missing."""
+    low, not_high = builder.and_(codes, _words(0x5555)), builder.not_(builder.lshr(codes, _words(1)))
+    carries = builder.xor(low, _words(0x5555))
+    return builder.add(carries, builder.and_(carries, not_high)), builder.and_(low, not_high)
+
+
+def _total(builder: Any, parts: list[Any]) -> Any:
+    shifts = (ir.Constant(_SUMS, [2 * part] * _SUMS.count) for part in range(len(parts)))
+    lanes = reduce(builder.add, map(builder.ashr, map(builder.load, parts), shifts))
+    return _call(builder, "llvm.vector.reduce.add.v16i32", _INT, lanes)
+
+
 @intrinsic
 def _stretch_sums(_: Any, column: Any, later: Any, vectors: Any, first: Any, stop: Any) -> Any:
     """Σ r x and Σ r [x is missing] over these steps of a column, for each vector of a tuple.
@@ -63,26 +78,26 @@ def _stretch_sums(_: Any, column: Any, later: Any, vectors: Any, first: Any, sto
 
         calls, ahead = start(column, arguments[0]), start(later, arguments[1])
         factors = [start(vectors.dtype, r) for r in cgutils.unpack_tuple(builder, arguments[2])]
-        sums = [cgutils.alloca_once_value(builder, _SUMS(None)) for _ in range(2 * len(factors))]
+        # Each sum is kept in a few parts, so that an addition need not wait for the last one. The
+        # calls of a part are not shifted all the way down, so it is a power of four too large.
+        n_parts = 4 if len(factors) == 1 else 2
+        sums = [
+            [cgutils.alloca_once_value(builder, _SUMS(None)) for _ in range(n_parts)]
+            for _ in range(2 * len(factors))
+        ]
         with cgutils.for_range(builder, arguments[4], arguments[3]) as loop:
             line = builder.gep(ahead, [builder.mul(loop.index, _LONG(STEP_BYTES))])
             _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT(0), _INT(3), _INT(1))
-            codes = _load(builder, calls, loop.index)
-            low = builder.and_(codes, _words(0x5555))
-            missing = builder.and_(low, builder.not_(builder.lshr(codes, _words(1))))
-            # 00 and 10 count 2 and 1. The others, whose low bit is set, count nothing.
-            called = builder.xor(low, _words(0x5555))
-            twice = builder.and_(called, builder.not_(builder.lshr(codes, _words(1))))
-            counts = builder.add(called, twice)
-            for place in range(8):
+            decoded = _counts_and_missing(builder, _load(builder, calls, loop.index))
+            for place, (which, cells) in product(range(8), enumerate(decoded)):
                 at = builder.add(builder.mul(loop.index, _LONG(8)), _LONG(place))
-                for which, cells in enumerate((counts, missing)):
-                    x = builder.and_(builder.lshr(cells, _words(2 * place)), _words(3))
-                    for r, total in zip(factors, sums[which::2], strict=True):
-                        products = _paired_products(builder, x, _load(builder, r, at))
-                        builder.store(builder.add(builder.load(total), products), total)
-        name = "llvm.vector.reduce.add.v16i32"
-        totals = [_call(builder, name, _INT, builder.load(total)) for total in sums]
+                part = place % n_parts
+                x = builder.lshr(cells, _words(2 * (place - part)))
+                x = builder.and_(x, _words(3 << 2 * part))
+                for r, parts in zip(factors, sums[which::2], strict=True):
+                    products = _paired_products(builder, x, _load(builder, r, at))
+                    builder.store(builder.add(builder.load(parts[part]), products), parts[part])
+        totals = [_total(builder, parts) for parts in sums]
         return context.make_tuple(builder, signature.return_type, totals)
 
     result = types.UniTuple(types.int32, 2 * len(vectors))
