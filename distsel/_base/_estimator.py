@@ -18,8 +18,8 @@ from distsel._base._sklearn import check_parameters
 from distsel._base._training import Training, read_training
 from distsel._base.outcomes import Classes, Outcome
 from distsel._messages import some
-from distsel.data import Block, FeatureMatrix, Flipped, as_block, as_matrix, is_instance, is_missing
-from distsel.engine import fetch_columns
+from distsel.data import Block, FeatureMatrix, Flipped, as_matrix, is_instance, is_missing
+from distsel.engine import fetch_block
 from distsel.identity import FeatureMatch, align_features, check_sample_order
 
 # So small a sparse matrix is made dense sooner than SciPy indexes it.
@@ -146,7 +146,7 @@ class MatrixEstimator(BaseEstimator):
     def _read_columns(self, X: Any, columns: np.ndarray) -> Block:
         """A few columns of the training data, read from `X`."""
         matrix, found = self._find_columns(X, columns)
-        return as_block(fetch_columns(matrix.source, found), matrix.source.subset(columns=found))
+        return fetch_block(matrix.source, found)
 
 
 class MatrixClassifierMixin(ClassifierMixin):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel.data import TILE_CELLS, Block, ColumnSource, ColumnStatistics, Scaling, read_block
+from distsel.data import TILE_CELLS, Block, ColumnSource, ColumnStatistics, read_block
 from distsel.engine import Job, Placement, Region, Slot, require_memory
 
 PRODUCT_DEPTH = 1024
@@ -46,7 +46,7 @@ def place_for_products(
     regions = job.split(source, axis=axis)
     size = source.shape[1 - axis]
     depth = max(source.subset(r.rows, r.columns).shape[axis] for r in regions)
-    blocks = 0 if source.resident else 3 * size * depth * source.cell_bytes
+    blocks = 0 if source.resident else 3 * size * depth * source.block_cell_bytes
     tile = 8 * min(size * depth, max(size * PRODUCT_DEPTH, TILE_CELLS))
     # What comes on top of the two squares is modest, and no reason to refuse a job.
     scratch = max(min(16 * size**2 + blocks + tile, job.roomiest_thread_budget), blocks)
@@ -142,15 +142,4 @@ def _project(
 
 def project_block(block: Block, mean: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """`project`, for a block that is at hand."""
-    # Most matrices have no missing cell, and a product that is not finite gives away the rest.
-    if block.source.missing is None:
-        with np.errstate(invalid="ignore", over="ignore"):
-            product = block.times(directions)
-        if np.isfinite(product).all():
-            return product - mean @ directions
-    axis = int(block.shape[1] > block.shape[0])
-    total = np.zeros((block.shape[0], directions.shape[1]))
-    for span, tile in block.tiles(Scaling(mean), axis):
-        rows, within = (slice(None), span) if axis else (span, slice(None))
-        total[rows] += tile.matvec(directions[within].T).T
-    return total
+    return block.project(mean, directions)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from distsel.data import ColumnSource, as_block
-from distsel.engine import fetch_columns
+from distsel.engine import fetch_block
 
 # While they are trained and in checkpoints, stumps are the rows of a table with these columns.
 FEATURE, THRESHOLD, LEFT, RIGHT, MISSING_LEFT, WEIGHT, ERROR, BIAS, GRADE = range(9)
@@ -92,7 +92,7 @@ class Stumps:
         piecewise = source.resident and not source.reads_whole_columns
         for rows in _tiles(len(is_left), len(wanted) if piecewise else 0):
             part = source.subset(rows, wanted)
-            block = as_block(part.read() if piecewise else fetch_columns(source, wanted), part)
+            block = as_block(part.read(), part) if piecewise else fetch_block(source, wanted)
             for stumps in _tiles(len(self), part.shape[0]):
                 values = block.take(places[stumps])
                 if source.missing is None and np.isfinite(values).all():

@@ -24,7 +24,8 @@ Data = Annotated[
     typer.Argument(
         metavar="DATA...",
         help="A path or URL: CSV, TSV, xlsx, Parquet, npy, npz, MATLAB, LIBSVM, ARFF, AnnData,"
-        " 10x, PLINK bed, VCF Zarr or zarr. Several, or a pattern such as 'chr*.bed', are joined.",
+        " 10x, PLINK bed or pgen, VCF Zarr or zarr. Several, or a pattern"
+        " such as 'chr*.bed', are joined.",
     ),
 ]
 

@@ -26,8 +26,8 @@ def spare_inputs(out: str, inputs: Iterable[str], storage_options: Any) -> None:
     written = place(target)
     for location in (Location(url, storage_options) for url in inputs):
         given = place(location)
-        trio = (".bed", ".bim", ".fam")
-        for path in map(given.with_suffix, trio) if location.suffix in trio else [given]:
+        plink = (".bed", ".bim", ".fam", ".pgen", ".pvar", ".pvar.zst", ".psam")
+        for path in map(given.with_suffix, plink) if location.suffix in plink else [given]:
             if path.is_relative_to(written) or written.is_relative_to(path):
                 raise ValueError(
                     f"Writing to {target} would change the input {location}. Choose another path."

@@ -2,10 +2,12 @@
 
 from distsel.data._blocks import TILE_CELLS, Block, ColumnStatistics, round_to_int16
 from distsel.data._buffer import Buffer
+from distsel.data._calls import Calls, NotHardCalls, packed_length
 from distsel.data._coerce import (
     as_block,
     as_matrix,
     as_vector,
+    assemble_block,
     holds_numbers,
     index_ids,
     may_be_row_numbers,
@@ -15,7 +17,7 @@ from distsel.data._coerce import (
 from distsel.data._columns import Columns, Moments
 from distsel.data._dask_source import set_watcher
 from distsel.data._fetched import fetched_bytes, fetched_column_bytes
-from distsel.data._genotypes import BedSource, CallsSource
+from distsel.data._genotypes import BED_MAGIC, BedSource, CallsSource, PackedAsRead, ZarrCalls
 from distsel.data._in_memory import InMemory, Stacked, concatenate, from_arrays, to_arrays
 from distsel.data._joined import Joined
 from distsel.data._labels import (
@@ -33,6 +35,7 @@ from distsel.data._labels import (
 )
 from distsel.data._matrix import FeatureMatrix, check_label_count, text_ids
 from distsel.data._npy_source import NpySource
+from distsel.data._pgen import pgen_source
 from distsel.data._sources import (
     ALL,
     ArraySource,
@@ -57,6 +60,7 @@ from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_va
 
 __all__ = [
     "ALL",
+    "BED_MAGIC",
     "MAY_BE_REVERSED",
     "MOST_NUMBERED_CLASSES",
     "TILE_CELLS",
@@ -65,6 +69,7 @@ __all__ = [
     "BedSource",
     "Block",
     "Buffer",
+    "Calls",
     "CallsSource",
     "ColumnSource",
     "ColumnStatistics",
@@ -76,7 +81,9 @@ __all__ = [
     "Joined",
     "LabelKind",
     "Moments",
+    "NotHardCalls",
     "NpySource",
+    "PackedAsRead",
     "PinnedFile",
     "Scaling",
     "SparseBlock",
@@ -87,11 +94,13 @@ __all__ = [
     "StoredCscSource",
     "Subset",
     "Transposed",
+    "ZarrCalls",
     "ZarrSource",
     "as_block",
     "as_labels",
     "as_matrix",
     "as_vector",
+    "assemble_block",
     "check_label_count",
     "compact",
     "compose",
@@ -111,6 +120,8 @@ __all__ = [
     "make_variants",
     "may_be_row_numbers",
     "no_variants",
+    "packed_length",
+    "pgen_source",
     "pinned",
     "positions",
     "read_block",

@@ -185,12 +185,27 @@ class Block(ABC):
     def products(
         self, vectors: Sequence[np.ndarray], statistics: Sequence[ColumnStatistics]
     ) -> list[np.ndarray]:
-        """The `product` for each set of vectors, with its own statistics. Some share their sweeps."""
+        """The `product` for each set of vectors and its statistics, perhaps in shared sweeps."""
         return [self.product(*pair) for pair in zip(vectors, statistics, strict=True)]
 
     def times(self, matrix: np.ndarray) -> np.ndarray:
         """The stored values times a matrix, in float64, with no regard to missing cells."""
         return self._values @ matrix
+
+    def project(self, mean: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """(X − mean) · directions, with a missing cell counted as the mean."""
+        # Most matrices have no missing cell, and a product that is not finite gives away the rest.
+        if self.source.missing is None:
+            with np.errstate(invalid="ignore", over="ignore"):
+                product = self.times(directions)
+            if np.isfinite(product).all():
+                return product - mean @ directions
+        axis = int(self.shape[1] > self.shape[0])
+        total = np.zeros((self.shape[0], directions.shape[1]))
+        for span, tile in self.tiles(Scaling(mean), axis):
+            rows, within = (slice(None), span) if axis else (span, slice(None))
+            total[rows] += tile.matvec(directions[within].T).T
+        return total
 
     def _missing_code(self) -> Any:
         code = self.source.missing

@@ -15,10 +15,17 @@ from distsel.data._sources import ALL, Index, compose, extent, holds_all_rows, p
 
 NO_CALL = -1
 
-_COUNTS = np.array([2, NO_CALL, 1, 0], np.int8)
-_BYTE_COUNTS = _COUNTS[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3].view(np.uint32).ravel()
+COUNTS = np.array([2, NO_CALL, 1, 0], np.int8)
+"""What each code stands for."""
+_BYTE_COUNTS = COUNTS[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3].view(np.uint32).ravel()
 # NumPy widens its indices to eight bytes, so it is given few at a time.
 _TILE_BYTES = 2**15
+# Under one row in so many, picking out their bytes is quicker than a sweep.
+_FEW_ROWS = 32
+
+
+class NotHardCalls(ValueError):
+    """Values other than 0, 1, 2 and −1 cannot be packed."""
 
 
 def packed_length(n_rows: int) -> int:
@@ -68,6 +75,8 @@ class Calls:
     def of(cls, counts: np.ndarray) -> Calls:
         """Pack a samples x variants matrix of 0, 1, 2, and −1 for no call."""
         n_rows, width = counts.shape
+        if counts.size and (counts.min() < NO_CALL or counts.max() > 2):
+            raise NotHardCalls
         codes = np.empty((width, packed_length(n_rows)), np.uint8)
         step = 8 * _TILE_BYTES // max(n_rows, 1) + 1
         for left in range(0, width, step):
@@ -81,10 +90,10 @@ class Calls:
 
     @classmethod
     def side_by_side(cls, parts: Sequence[Calls]) -> Calls:
-        first = parts[0]
         if len(parts) == 1:
-            return first
-        if not all(p.n_held == first.n_held and np.array_equal(p.rows, first.rows) for p in parts):  # type: ignore[arg-type]
+            return parts[0]
+        n_held, rows = parts[0].n_held, np.asarray(parts[0].rows)
+        if not all(p.n_held == n_held and np.array_equal(np.asarray(p.rows), rows) for p in parts):
             parts = [part.compacted() for part in parts]
         return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))
 
@@ -113,9 +122,12 @@ class Calls:
         from distsel.data._packed_loops import gather
 
         n_rows, width = self.shape
-        codes = np.empty((width, packed_length(n_rows)), np.uint8)
-        rows = np.zeros(4 * codes.shape[1], np.int64)
+        rows = np.zeros(4 * packed_length(n_rows), np.int64)
         rows[:n_rows] = self.rows
+        if _FEW_ROWS * n_rows < self.n_held:
+            calls = self.codes.take(rows // 4, axis=1) >> (rows % 4 * 2).astype(np.uint8)
+            return Calls(pack_codes(calls & 3), n_rows)
+        codes = np.empty((width, packed_length(n_rows)), np.uint8)
         room = np.empty(self.codes.shape[1] + codes.shape[1], np.uint64)
         gather(read_only(self.codes), rows, room, codes)
         return Calls(codes, n_rows)
@@ -128,15 +140,27 @@ class Calls:
 
     def to_numpy(self) -> np.ndarray:
         """The counts in int8, with −1 for no call."""
-        return unpack(self.compacted().codes, self.shape[0]).T
+        codes, n_rows = self.compacted().codes, self.shape[0]
+        counts = np.empty((len(codes), n_rows), self.dtype)
+        step = _TILE_BYTES // max(codes.shape[1], 1) + 1
+        for left in range(0, len(codes), step):
+            counts[left : left + step] = unpack(codes[left : left + step], n_rows)
+        return counts.T
+
+    def count_missing(self) -> int:
+        codes = self.to_bed().reshape(-1)
+        words = np.append(codes, np.zeros(-len(codes) % 8, np.uint8)).view(np.uint64)
+        tiles = (words[start : start + _TILE_BYTES] for start in range(0, len(words), _TILE_BYTES))
+        return sum(int(np.bitwise_count(t & ~(t >> 1) & 0x5555555555555555).sum()) for t in tiles)
 
     def flipped(self, columns: np.ndarray) -> Calls:
-        """With the other allele counted in the columns of this mask."""
+        """With the other allele counted in these columns."""
         codes = self.codes.copy()
-        for column in np.flatnonzero(columns):
-            line = codes[column]
+        step = _TILE_BYTES // max(codes.shape[1], 1) + 1
+        for left in range(0, len(columns), step):
+            tile = codes[columns[left : left + step]]
             # 00 and 11 change places.
-            line ^= (~(line ^ line >> 1) & 0x55) * np.uint8(3)
+            codes[columns[left : left + step]] = tile ^ (~(tile ^ tile >> 1) & 0x55) * np.uint8(3)
         return replace(self, codes=codes)
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from os import PathLike
 from typing import Any
 
@@ -11,9 +12,10 @@ import numpy as np
 import scipy
 
 from distsel.data._blocks import Block, spans
-from distsel.data._calls import Calls
+from distsel.data._calls import Calls, NotHardCalls
 from distsel.data._dask_source import DaskSource, compute_vector, watched
 from distsel.data._dense_block import DenseBlock
+from distsel.data._joined_block import JoinedBlock
 from distsel.data._matrix import FeatureMatrix, is_text, text_ids
 from distsel.data._packed_block import PackedBlock
 from distsel.data._sources import (
@@ -24,6 +26,7 @@ from distsel.data._sources import (
     check_cells,
     compose,
     is_instance,
+    packed_apart,
 )
 from distsel.data._sparse_block import SparseBlock
 from distsel.data._sparse_source import SparseSource
@@ -143,7 +146,21 @@ def holds_numbers(column: Any) -> bool:
 
 def read_block(source: ColumnSource) -> Block:
     """Read all of a source, which is usually a subset of a larger one."""
-    return as_block(source.read_calls() if source.packed else source.read(), source)
+    return assemble_block(source, lambda part: part.read_calls(), lambda part: part.read())
+
+
+def assemble_block(
+    source: ColumnSource,
+    read_calls: Callable[[ColumnSource], Calls],
+    read: Callable[[ColumnSource], Any],
+) -> Block:
+    """`read_block`, with other ways to get all of a part's calls or values."""
+    if parts := packed_apart(source):
+        # A store of bytes may hold more than hard calls after all.
+        with suppress(NotHardCalls):
+            blocks = [as_block((read_calls if p.packed else read)(p), p) for p in parts]
+            return blocks[0] if source.packed else JoinedBlock(blocks, source)
+    return as_block(read(source), source)
 
 
 def read_tiles(

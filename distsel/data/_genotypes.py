@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from distsel.data._blocks import spans
-from distsel.data._calls import NO_CALL, Calls, packed_length
-from distsel.data._sources import ALL, ColumnSource, Index, extent, holds_all_rows, positions
-from distsel.data._stamps import PinnedFile
-from distsel.data._stored import pinned, read_pinned
+from distsel.data._calls import NO_CALL, Calls, NotHardCalls, packed_length
+from distsel.data._sources import (
+    ALL,
+    ColumnSource,
+    Index,
+    compact,
+    extent,
+    holds_all_rows,
+    positions,
+)
+from distsel.data._stamps import PinnedFile, StoreError
+from distsel.data._stored import ZarrSource, pinned, read_pinned
 
 BED_MAGIC = b"\x6c\x1b\x01"
-_READ_BYTES = 4 * 2**20
+# So much is read at a time where it is not what will be kept.
+_PIECE_BYTES = 8 * 2**20
+# A scan needs some hundred bytes for each column of a block, however short the column is.
+_BLOCK_BYTES, _BLOCK_COLUMNS = 31 * 2**20, 2**16
+_PROBED_CELLS = 256
 
 
 class PackedSource(ColumnSource):
@@ -25,23 +38,6 @@ class PackedSource(ColumnSource):
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
         return self.read_calls(rows, columns).to_numpy()
-
-
-class StoredCalls(PackedSource):
-    """Calls that are read a whole column at a time."""
-
-    def read_calls(self, rows: Index = ALL, columns: Index = ALL) -> Calls:
-        n_rows, wanted = self.shape[0], positions(columns, self.shape[1])
-        if holds_all_rows(extent(rows, n_rows), n_rows):
-            return Calls(self._read_codes(wanted), n_rows)[rows, ALL]
-        # Whole columns would take many times the memory of these few rows.
-        step = _READ_BYTES // packed_length(n_rows) + 1
-        groups = [wanted[span] for span in spans(len(wanted), step)] or [wanted]
-        return Calls.side_by_side([Calls(self._read_codes(g), n_rows)[rows, ALL] for g in groups])
-
-    @abstractmethod
-    def _read_codes(self, columns: np.ndarray) -> np.ndarray:
-        """`Calls.codes` for all rows of these columns."""
 
 
 class HeldCalls(PackedSource):
@@ -56,23 +52,114 @@ class HeldCalls(PackedSource):
         return self._calls[rows, columns]
 
 
+class StoredCalls(PackedSource):
+    """Calls that are read a stretch of each column at a time."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.shape = shape
+        self.block_bytes = min(_BLOCK_BYTES, _BLOCK_COLUMNS * packed_length(shape[0]))
+
+    def read_calls(self, rows: Index = ALL, columns: Index = ALL) -> Calls:
+        wanted, n_taken = positions(columns, self.shape[1]), extent(rows, self.shape[0])
+        if n_taken == 0 or len(wanted) == 0:
+            return Calls(np.empty((len(wanted), packed_length(n_taken)), np.uint8), n_taken)
+        top, bottom = 0, self.shape[0]
+        if isinstance(rows, slice):
+            start, bottom, _ = rows.indices(bottom)
+            top, rows = start - start % 4, slice(start % 4, None)
+        elif not holds_all_rows(n_taken, bottom):
+            top, bottom = int(rows.min()) // 4 * 4, int(rows.max()) + 1
+            rows = rows - top
+        step = len(wanted)
+        if not holds_all_rows(n_taken, bottom - top):
+            # The whole stretch would take many times the memory of these few rows.
+            step = _PIECE_BYTES // packed_length(bottom - top) + 1
+        pieces = (
+            Calls(self._read_codes(top, bottom, wanted[group]), bottom - top)[rows, ALL]
+            for group in spans(len(wanted), step)
+        )
+        return Calls.side_by_side(list(pieces))
+
+    @abstractmethod
+    def _read_codes(self, top: int, bottom: int, columns: np.ndarray) -> np.ndarray:
+        """`Calls.codes` for these columns, from a row that is a multiple of four."""
+
+
 class BedSource(StoredCalls):
     """Counts of each variant's first allele."""
 
     reads_single_columns = True
 
     def __init__(self, file: PinnedFile, shape: tuple[int, int]) -> None:
-        self._file, self.shape = file, shape
+        super().__init__(shape)
+        self._file = file
 
-    def _read_codes(self, columns: np.ndarray) -> np.ndarray:
-        length = packed_length(self.shape[0])
-        codes = np.empty((len(columns), length), np.uint8)
-        runs = np.flatnonzero(np.diff(columns, prepend=-2) != 1).tolist()
+    def _read_codes(self, top: int, bottom: int, columns: np.ndarray) -> np.ndarray:
+        codes = np.empty((len(columns), packed_length(bottom - top)), np.uint8)
+        starts = len(BED_MAGIC) + top // 4 + columns.astype(np.int64) * packed_length(self.shape[0])
+        runs = np.flatnonzero(np.diff(starts) != codes.shape[1]) + 1
         with self._file.unchanged() as path, open(path, "rb") as file:
-            for start, stop in pairwise([*runs, len(columns)]):
-                file.seek(len(BED_MAGIC) + int(columns[start]) * length)
-                file.readinto(codes[start:stop].data)
+            for first, stop in pairwise([0, *runs.tolist(), len(columns)]):
+                file.seek(int(starts[first]))
+                file.readinto(codes[first:stop].data)
         return codes
+
+
+class ZarrCalls(StoredCalls):
+    """A zarr array that has each variant's bytes in a row."""
+
+    def __init__(self, array: Any, n_rows: int) -> None:
+        super().__init__((n_rows, array.shape[0]))
+        self._codes = ZarrSource(array)
+        self.portable = self._codes.portable
+
+    def _read_codes(self, top: int, bottom: int, columns: np.ndarray) -> np.ndarray:
+        return self._codes.read(compact(columns), slice(top // 4, packed_length(bottom)))
+
+    def edges(self, axis: int) -> np.ndarray:
+        return self._codes.edges(1 - axis) * (1 if axis else 4)
+
+
+class PackedAsRead(StoredCalls):
+    """A chunked source of int8 calls. `read_calls` raises `NotHardCalls` at any other value."""
+
+    def __init__(self, counts: ColumnSource) -> None:
+        super().__init__(counts.shape)
+        self._counts, self.portable = counts, counts.portable
+
+    @classmethod
+    def if_possible(cls, source: ColumnSource) -> ColumnSource:
+        """A source that may hold anything, packed if its first and last cells are hard calls."""
+        if source.dtype == cls.dtype and source.missing == NO_CALL and not source.sparse:
+            first, last = slice(_PROBED_CELLS), slice(-_PROBED_CELLS, None)
+            with suppress(NotHardCalls, StoreError):
+                for columns in first, last:
+                    Calls.of(source.subset(first, columns).read())
+                return cls(source)
+        return source
+
+    def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
+        return self._counts.read(rows, columns)
+
+    def _read_codes(self, top: int, bottom: int, columns: np.ndarray) -> np.ndarray:
+        codes = np.empty((len(columns), packed_length(bottom - top)), np.uint8)
+        row_edges, column_edges = self.edges(0), self.edges(1)
+        chunks = column_edges.searchsorted(columns, "right")
+        for chunk in np.unique(chunks):
+            places = compact(np.flatnonzero(chunks == chunk))
+            wanted = columns[places]
+            # Bands begin with a chunk, so that none is read twice, and with a byte.
+            tops = row_edges[(row_edges > top) & (row_edges < bottom)] // 4 * 4
+            tops = tops[np.diff((tops - top) * len(wanted) // _PIECE_BYTES, prepend=0) > 0]
+            for start, stop in pairwise([top, *tops.tolist(), bottom]):
+                band = Calls.of(self._counts.read(slice(start, stop), compact(wanted)))
+                codes[places, (start - top) // 4 : packed_length(stop - top)] = band.codes
+        return codes
+
+    def edges(self, axis: int) -> np.ndarray:
+        edges = self._counts.edges(axis)
+        assert edges is not None
+        return edges
 
 
 class CallsSource(ColumnSource):

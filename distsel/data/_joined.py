@@ -22,6 +22,15 @@ class _Part(Subset):
         return self._in_whole.origins(axis, index)
 
 
+def in_common_type(values: Any, part: ColumnSource, whole: ColumnSource) -> Any:
+    """A copy of a part's values, in the whole's dtype and with its mark for a missing cell."""
+    values = values.astype(whole.dtype)
+    if part.missing != whole.missing:
+        cells = values if isinstance(values, np.ndarray) else values.data
+        cells[cells == part.missing] = np.nan
+    return values
+
+
 class Joined(ColumnSource):
     """Sources with the same rows, side by side."""
 
@@ -39,9 +48,11 @@ class Joined(ColumnSource):
         else:
             # One part's code for a missing cell may be another's value.
             self.dtype = np.result_type(self.dtype, np.float32)
-        # A small table in memory can travel with a store's address.
+        # A table in memory can travel with a store's address, if it is small beside the store.
+        stored = sum(part.nbytes for part in parts if part.portable)
+        small = min(max(2**26, stored / 16), 2**29)
         self.portable = widest.portable and all(
-            part.portable or part.nbytes < 2**26 for part in parts
+            part.portable or part.nbytes < small for part in parts
         )
         self.reads_single_columns = self.portable and all(
             part.reads_single_columns or not part.portable for part in parts
@@ -87,10 +98,16 @@ class Joined(ColumnSource):
         shares, order = self._shares(columns)
         parts = [self.parts[owner].narrowed(rows, inner) for owner, inner in shares.items()]
         all_packed = parts and all(part.packed for part in parts)
-        if not all_packed and not (len(parts) == 1 and isinstance(columns, slice)):
+        if not all_packed and not (
+            len(parts) == 1 and (isinstance(columns, slice) or self.has_calls)
+        ):
             return self.subset(rows, columns)
         cells = parts[0] if len(parts) == 1 else Joined(parts).subset(ALL, order)
         return _Part(cells, self.subset(rows, columns))
+
+    @property
+    def has_calls(self) -> bool:
+        return any(part.has_calls for part in self.parts)
 
     def seams(self) -> np.ndarray:
         seams = [np.empty(0, np.intp)]
@@ -102,11 +119,7 @@ class Joined(ColumnSource):
     def _converted(self, part: ColumnSource, values: Any) -> Any:
         if part.sparse and not self.sparse:
             values = values.toarray()
-        values = values.astype(self.dtype)
-        if part.missing != self.missing:
-            cells = values if isinstance(values, np.ndarray) else values.data
-            cells[cells == part.missing] = np.nan
-        return values
+        return in_common_type(values, part, self)
 
     def edges(self, axis: int) -> np.ndarray | None:
         edges = [part.edges(axis) for part in self.parts]
@@ -129,7 +142,9 @@ class Joined(ColumnSource):
 
     @property
     def block_cell_bytes(self) -> float:
-        return max(p.block_cell_bytes for p in self.parts) if self.packed else self.cell_bytes
+        if not self.packed:
+            return super().block_cell_bytes
+        return max(part.block_cell_bytes for part in self.parts)
 
     def n_stored(self, columns: slice = ALL) -> float:
         bounds = np.array(columns.indices(self.shape[1])[:2])

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from distsel.data._blocks import Block, ColumnStatistics, cell_bits, spans
-from distsel.data._calls import Calls, pack_codes, read_only
+from distsel.data._calls import COUNTS, NO_CALL, Calls, pack_codes, read_only
 from distsel.data._columns import Cells
 from distsel.data._sources import ALL, Index
 
@@ -26,21 +26,20 @@ class PackedBlock(Block):
     def take(self, columns: Index = ALL) -> np.ndarray:
         return self._values[ALL, columns].to_numpy()
 
-    def _cut(self, axis: int, step: int) -> Iterator[tuple[Index, Block]]:
-        # Rows are put in order for many pieces at a time, and pieces of rows begin with a byte.
-        step = step if axis else max(step - step % 4, 4)
-        for outer in spans(self.shape[axis], 8 * step if axis else self.shape[0]):
-            part = self.part(ALL, outer) if axis else self
-            ordered = PackedBlock(part._values.compacted(), part.source)
-            for span, piece in Block._cut(ordered, axis, step):
-                yield slice(outer.start + span.start, outer.start + span.stop), piece  # type: ignore[union-attr]
-
     def _column_cells(self, columns: np.ndarray) -> list[Cells]:
         return [Cells(codes, packed=True) for codes in self._values[ALL, columns].to_bed()]
 
     def _bit_sums(self, factors: np.ndarray, columns: slice) -> np.ndarray:
-        pieces = self.part(ALL, columns).pieces(1)
-        return np.hstack([np.einsum("i,ij->j", factors, cell_bits(p.take())) for _, p in pieces])
+        return self.bit_sums_as(cell_bits(COUNTS), factors, columns)
+
+    def bit_sums_as(self, bits: np.ndarray, factors: np.ndarray, columns: Index) -> np.ndarray:
+        """`_bit_sums` if the four codes stood for these bits. Those of no copy are zero."""
+        two, absent, one, _ = bits.astype(np.uint64)[:, None]
+        shifts = np.arange(0, 64, 15, dtype=np.uint64)[:, None]
+        digits = list((factors >> shifts & 0x7FFF).astype(np.int16))
+        part = PackedBlock(self._values[ALL, columns], self.source)
+        sums = part._sums_by_call(digits).astype(np.uint64)
+        return ((absent * sums[0] + one * sums[1] + two * sums[3]) << shifts).sum(axis=0)
 
     def summarize(
         self, weights: np.ndarray | None = None, vectors: np.ndarray | None = None
@@ -79,12 +78,16 @@ class PackedBlock(Block):
         if np.array_equal(counted, weights == heaviest):
             return heaviest * self._counts(counted)
         digits, units = zip(*_in_digits(weights), strict=True)
-        totals, copies, absent = self._sums(digits)
+        return np.array(units) @ self._sums_by_call(digits)
+
+    def _sums_by_call(self, vectors: Sequence[np.ndarray]) -> np.ndarray:
+        """The four `_masses` for each int16 vector, exactly."""
+        totals, copies, absent = self._sums(vectors)
         # With all bits inverted, a call of one copy reads as missing.
         inverse = PackedBlock(replace(self._values, codes=~self._values.codes), self.source)
-        one = inverse._sums(digits)[2]
+        one = inverse._sums(vectors)[2]
         two = (copies - one) / 2
-        return np.array(units) @ np.array([absent, one, totals[:, None] - absent - one - two, two])
+        return np.array([absent, one, totals[:, None] - absent - one - two, two])
 
     def _counts(self, counted: np.ndarray) -> np.ndarray:
         """`_masses` for weights of zero and one."""
@@ -138,15 +141,28 @@ class PackedBlock(Block):
             rest[:, : codes.shape[1] - whole] = codes[:, whole:]
             add(read_only(rest), whole, whole + STEP_BYTES)
 
+    def project(self, mean: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        centred = np.where(COUNTS == NO_CALL, 0, COUNTS - mean[:, None])
+        return self._sum_rows(centred, directions)
+
     def times(self, matrix: np.ndarray) -> np.ndarray:
-        product = np.zeros((self.shape[0], matrix.shape[1]))
-        for columns, piece in self.pieces(1):
-            product += piece.take() @ matrix[columns]
-        return product
+        return self._sum_rows(np.tile(COUNTS, (self.shape[1], 1)), matrix)
+
+    def _sum_rows(self, values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+        """The product with a matrix, where each column has its own `values` for the four codes."""
+        from distsel.data._packed_loops import add_to_rows
+
+        calls, width = self._values, self.shape[1]
+        sums = np.zeros((matrix.shape[1], 4 * calls.codes.shape[1]))
+        terms = np.zeros((width + -width % 4, 4))
+        for direction, out in zip(matrix.T, sums, strict=True):
+            terms[:width] = values * direction[:, None]
+            add_to_rows(read_only(calls.codes), terms, np.empty(256), out)
+        return sums.T[slice(calls.n_held) if calls.rows is None else calls.rows]
 
 
 def _in_digits(vector: np.ndarray) -> list[tuple[np.ndarray, float]]:
-    """Write a vector as a sum of int16 vectors times units, as exactly as float64 would add it up."""
+    """Write a vector as a sum of int16 vectors times units, to 70 bits of its largest value."""
     if vector.dtype == np.int16:
         return [(vector, 1.0)]
     unit = np.ldexp(1 / _DIGIT, np.frexp(np.abs(vector).max())[1])

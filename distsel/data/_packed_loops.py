@@ -54,7 +54,10 @@ def _paired_products(builder: Any, a: Any, b: Any) -> Any:
 
 def _counts_and_missing(builder: Any, codes: Any) -> tuple[Any, Any]:
     """Two bits for each call: its count, or zero if it is missing, and whether it is missing."""
-    low, not_high = builder.and_(codes, _words(0x5555)), builder.not_(builder.lshr(codes, _words(1)))
+    low, not_high = (
+        builder.and_(codes, _words(0x5555)),
+        builder.not_(builder.lshr(codes, _words(1))),
+    )
     carries = builder.xor(low, _words(0x5555))
     return builder.add(carries, builder.and_(carries, not_high)), builder.and_(low, not_high)
 
@@ -196,3 +199,30 @@ def gather(calls: np.ndarray, rows: np.ndarray, room: np.ndarray, out: np.ndarra
             column, shift = out[left + k], np.uint64(8 * k)
             for i in range(len(column)):
                 column[i] = taken[i] >> shift
+
+
+@_kernel
+def add_to_rows(calls: np.ndarray, terms: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+    """Add `terms[j, code]` for each call of each column j to its row of `out`.
+
+    A row's calls in four columns make a byte, which finds the sum of their terms in `table`.
+    """
+    last = len(calls) - 1
+    for j in range(0, len(calls), 4):
+        for byte in range(256):
+            table[byte] = (terms[j, byte & 3] + terms[j + 1, byte >> 2 & 3]) + (
+                terms[j + 2, byte >> 4 & 3] + terms[j + 3, byte >> 6]
+            )
+        a, b = calls[j], calls[min(j + 1, last)]
+        c, d = calls[min(j + 2, last)], calls[min(j + 3, last)]
+        for i in range(len(a)):
+            # Two exchanges transpose this square of four columns by four rows.
+            square = (
+                np.int64(a[i]) | np.int64(b[i]) << 8 | np.int64(c[i]) << 16 | np.int64(d[i]) << 24
+            )
+            moved = (square ^ square >> 6) & 0x00CC00CC
+            square ^= moved ^ moved << 6
+            moved = (square ^ square >> 12) & 0x0000F0F0
+            square ^= moved ^ moved << 12
+            for place in range(4):
+                out[4 * i + place] += table[square >> 8 * place & 0xFF]

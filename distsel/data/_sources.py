@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -105,6 +105,11 @@ class ColumnSource(ABC):
         """The values of a `packed` source, which the caller must not change."""
         raise NotImplementedError
 
+    @property
+    def has_calls(self) -> bool:
+        """Whether this is, or is a part of, a matrix in which some columns are `packed`."""
+        return self.packed
+
     def seams(self) -> np.ndarray:
         """The columns, in order, where a block should begin so that packed calls stay packed."""
         return np.empty(0, np.intp)
@@ -121,7 +126,11 @@ class ColumnSource(ABC):
     @property
     def block_cell_bytes(self) -> float:
         """The memory that a cell takes in a `Block`, on average."""
-        return 0.25 if self.packed else self.cell_bytes
+        if self.packed:
+            return 0.25
+        if not (parts := packed_apart(self)):
+            return self.cell_bytes
+        return sum(part.block_cell_bytes * part.shape[1] for part in parts) / self.shape[1]
 
     @property
     def block_nbytes(self) -> float:
@@ -136,10 +145,12 @@ class ColumnSource(ABC):
     @property
     def reads_whole_columns(self) -> bool:
         """Whether some rows of a column cost about as much to read as all of them."""
-        return self.sparse or self.edges(1) is not None
+        return self.sparse or self.has_calls or self.edges(1) is not None
 
     def natural_axis(self) -> int:
         """Whether to cut it into blocks of rows (0) or of columns (1), where either would serve."""
+        if self.has_calls:
+            return 1
         row_edges, column_edges = self.edges(0), self.edges(1)
         if row_edges is None or column_edges is None:
             return int(self.sparse or self.shape[1] > self.shape[0])
@@ -169,6 +180,19 @@ def sections(source: ColumnSource) -> list[slice]:
     return [slice(*pair) for pair in pairwise([0, *source.seams().tolist(), source.shape[1]])]
 
 
+def packed_apart(source: ColumnSource) -> list[ColumnSource]:
+    """A source's runs of packed columns and of others, narrowed. Empty if none is packed."""
+    if source.packed:
+        return [source]
+    if not source.has_calls or source.sparse or source.shape[1] == 0:
+        return []
+    parts = []
+    for _, run in groupby(sections(source), lambda span: source.narrowed(ALL, span).packed):
+        spans = list(run)
+        parts.append(source.narrowed(ALL, slice(spans[0].start, spans[-1].stop)))
+    return parts if any(part.packed for part in parts) else []
+
+
 class Subset(ColumnSource):
     """Some rows and columns of another source, read on demand."""
 
@@ -192,6 +216,10 @@ class Subset(ColumnSource):
 
     def read_calls(self, rows: Index = ALL, columns: Index = ALL) -> Calls:
         return self.parent.read_calls(*self._in_parent(rows, columns))
+
+    @property
+    def has_calls(self) -> bool:
+        return self.parent.has_calls
 
     def seams(self) -> np.ndarray:
         if len(seams := self.parent.seams()) == 0:
@@ -232,7 +260,7 @@ class Subset(ColumnSource):
     @property
     def block_cell_bytes(self) -> float:
         if not self.packed:
-            return self.cell_bytes
+            return super().block_cell_bytes
         n_taken, n_rows = max(self.shape[0], 1), self.parent.shape[0]
         among_others = not isinstance(self.rows, slice) and holds_all_rows(n_taken, n_rows)
         return self.parent.block_cell_bytes * (max(n_rows / n_taken, 1) if among_others else 1)

@@ -60,12 +60,16 @@ class Flipped(ColumnSource):
     def read_calls(self, rows: Index = ALL, columns: Index = ALL) -> Calls:
         calls = self.parent.read_calls(rows, columns)
         flip = np.isin(positions(columns, self.shape[1]), self.flipped)
-        return calls.flipped(flip) if flip.any() else calls
+        return calls.flipped(np.flatnonzero(flip)) if flip.any() else calls
 
     def narrowed(self, rows: Index = ALL, columns: Index = ALL) -> ColumnSource:
         flip = np.isin(positions(columns, self.shape[1]), self.flipped)
         part = self.parent.narrowed(rows, columns)
         return Flipped(part, np.flatnonzero(flip)) if flip.any() else part
+
+    @property
+    def has_calls(self) -> bool:
+        return self.parent.has_calls
 
     def seams(self) -> np.ndarray:
         return self.parent.seams()

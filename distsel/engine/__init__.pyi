@@ -1,5 +1,5 @@
 from ._columns import Occupied, column_results_bytes, place_columns
-from ._fetch import fetch_columns, hold_columns, hold_if_small
+from ._fetch import fetch_block, fetch_columns, hold_columns, hold_if_small
 from ._fit_record import current_fit, record_fit
 from ._job import Job, Placement, read_as_given
 from ._launch import connect, local_cluster
@@ -30,6 +30,7 @@ __all__ = [
     "connect",
     "count_missing",
     "current_fit",
+    "fetch_block",
     "fetch_columns",
     "hold_columns",
     "hold_if_small",

@@ -9,10 +9,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from distsel.data import ALL, ColumnSource, Index, InMemory, compact, set_watcher
+from distsel.data import (
+    ALL,
+    Block,
+    Calls,
+    ColumnSource,
+    Index,
+    InMemory,
+    as_block,
+    assemble_block,
+    compact,
+    packed_length,
+    set_watcher,
+)
 from distsel.engine._job import Job
 from distsel.engine._plan import Region
-from distsel.engine._shelf import Slot
+from distsel.engine._shelf import Prepare, Slot
 
 _HELD_BYTES = 64 * 2**20
 
@@ -25,7 +37,7 @@ def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
     part = source.subset(ALL, compact(wanted))
     # What a cluster holds already, its workers slice when it is read.
     with Job("read columns", local=source.asks_cluster) as job:
-        pieces = _pieces(job, part)
+        pieces = _pieces(job, part, _read, part.nbytes)
         values: Any = None
         if source.sparse:
             in_order = sorted(pieces, key=lambda piece: piece[0].start)
@@ -36,6 +48,29 @@ def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
                     values = np.empty_like(cells, part.dtype, shape=part.shape)
                 values[:, span] = cells
     return values if np.array_equal(wanted, columns) else values[:, order]
+
+
+def fetch_block(source: ColumnSource, columns: np.ndarray) -> Block:
+    """`fetch_columns` as a block, in which hard calls stay packed."""
+    if not source.has_calls or len(columns) == 0:
+        return as_block(fetch_columns(source, columns), source.subset(columns=columns))
+    wanted, order = np.unique(columns, return_inverse=True)
+    block = assemble_block(
+        source.subset(columns=wanted),
+        _fetch_calls,
+        lambda part: fetch_columns(part, np.arange(part.shape[1])),
+    )
+    return block if np.array_equal(wanted, columns) else block.part(ALL, order)
+
+
+def _fetch_calls(source: ColumnSource) -> Calls:
+    if not source.portable:
+        return source.read_calls()
+    codes = np.empty((source.shape[1], packed_length(source.shape[0])), np.uint8)
+    with Job("read columns") as job:
+        for span, piece in _pieces(job, source, _read_codes, codes.nbytes):
+            codes[span] = piece
+    return Calls(codes, source.shape[0])
 
 
 def hold_if_small(source: ColumnSource, columns: Index = ALL) -> ColumnSource:
@@ -53,12 +88,14 @@ def hold_columns(job: Job, source: ColumnSource, columns: np.ndarray) -> ColumnS
     return InMemory(part, fetch_columns(source, columns) if source.nbytes > room else None)
 
 
-def _pieces(job: Job, source: ColumnSource) -> Iterator[tuple[Any, Any]]:
-    """Spans of columns and their cells, in any order."""
+def _pieces(
+    job: Job, source: ColumnSource, read: Prepare, nbytes: float
+) -> Iterator[tuple[Any, Any]]:
+    """Spans of columns and their cells, which take `nbytes` in all, in any order."""
     regions = job.split(source, block_bytes=2**20)
-    placement = job.place(source, regions, _read, keep=False)
+    placement = job.place(source, regions, read, keep=False)
     # A worker holds several copies of what it sends, so much data comes in instalments.
-    count = min(int(8 * source.nbytes / (job.thread_budget * job.n_threads)) + 1, len(regions))
+    count = min(int(8 * nbytes / (job.thread_budget * job.n_threads)) + 1, len(regions))
     for first in range(count):
         only = np.arange(first, len(regions), count)
         for lane in placement.scan("read columns", _collect, only=only, read_ahead=False):
@@ -67,6 +104,10 @@ def _pieces(job: Job, source: ColumnSource) -> Iterator[tuple[Any, Any]]:
 
 def _read(source: ColumnSource, region: Region) -> Any:
     return source.read()
+
+
+def _read_codes(source: ColumnSource, region: Region) -> np.ndarray:
+    return source.read_calls().compacted().codes
 
 
 def _collect(slots: Iterable[Slot]) -> list[tuple[int, Any]]:

@@ -314,7 +314,8 @@ class Placement:
 
 
 def _shared_chunks(source: ColumnSource, regions: Sequence[Region]) -> np.ndarray | None:
-    edges = None if source.sparse or not source.portable else source.edges(1)
+    # Staging would turn packed calls into bytes, and their blocks span four times the columns.
+    edges = None if source.sparse or source.has_calls or not source.portable else source.edges(1)
     if edges is None or len(regions) <= len(edges):
         return None
     spans: list[Any] = [region.columns for region in regions if region.rows is ALL]

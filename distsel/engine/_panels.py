@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from distsel.data import ColumnSource, Transposed
+from distsel.data import Calls, ColumnSource, NotHardCalls, Transposed
 from distsel.engine._parallel import in_order
 from distsel.engine._spool import Band, Range, Spool
 
@@ -66,11 +67,20 @@ def count_missing(source: ColumnSource, most_cells: float = np.inf) -> int | Non
         return known
     if source.nbytes > most_cells * source.dtype.itemsize:
         return None
-    counts = in_order(lambda p: missing_in(p.source.read(), source), panels(source, 1, 1), 4)
+    counts = in_order(lambda p: _count_in(p.source), panels(source, 1, 1), 4)
     return sum(counts)
 
 
+def _count_in(source: ColumnSource) -> int:
+    if source.packed:
+        with suppress(NotHardCalls):
+            return missing_in(source.read_calls(), source)
+    return missing_in(source.read(), source)
+
+
 def missing_in(values: Any, source: ColumnSource) -> int:
+    if isinstance(values, Calls):
+        return values.count_missing()
     cells = values.data if source.sparse else values
     count = np.count_nonzero(np.isnan(cells)) if cells.dtype.kind == "f" else 0
     return int(count + (0 if source.missing is None else np.count_nonzero(cells == source.missing)))

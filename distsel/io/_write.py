@@ -15,7 +15,15 @@ import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from distsel._credentials import hiding_credentials
-from distsel.data import VARIANT_FIELDS, ColumnSource, FeatureMatrix, as_matrix, is_survival
+from distsel.data import (
+    VARIANT_FIELDS,
+    ColumnSource,
+    FeatureMatrix,
+    NotHardCalls,
+    as_matrix,
+    is_survival,
+    packed_length,
+)
 from distsel.engine import Progress, ProgressBar, in_order, missing_in, panels, smallest_dtype
 from distsel.io._atomic import exists_error, staged
 from distsel.io._contents import Options
@@ -43,7 +51,8 @@ def write_matrix(
 ) -> FeatureMatrix:
     """Write a matrix to a new zarr store, a piece at a time, and open it.
 
-    The store keeps sparse data sparse, and appears whole or not at all.
+    The store keeps sparse data sparse and genotypes' hard calls at two bits. It appears whole or
+    not at all.
 
     Parameters
     ----------
@@ -85,20 +94,32 @@ def write_matrix(
     ):
         bar = stack.enter_context(closing(ProgressBar("write"))) if verbose else None
         group = zarr.create_group(zarr_store(Location(draft, storage_options), read_only=False))
-        written = (_write_sparse if source.sparse else _write_dense)(group, source, dtype)
-        done = n_missing = 0
-        for cells, missing in written:
-            done, n_missing = done + cells, n_missing + missing
-            if bar:
-                bar.show(Progress(done, source.shape[0] * source.shape[1]))
+
+        def count(written: Iterator[tuple[int, int]]) -> int:
+            done = n_missing = 0
+            for cells, missing in written:
+                done, n_missing = done + cells, n_missing + missing
+                if bar:
+                    bar.show(Progress(done, source.shape[0] * source.shape[1]))
+            return n_missing
+
+        if packed := source.packed and dtype == source.dtype:
+            try:
+                n_missing = count(_write_calls(group, source))
+            except NotHardCalls:
+                packed = False
+                del group["calls"]
+        if not packed:
+            write = _write_sparse if source.sparse else _write_dense
+            n_missing = count(write(group, source, dtype))
         vectors = _vectors(matrix)
         for name, vector in vectors.items():
             _write_vector(group, name, _storable(vector))
         group.attrs[MARKER] = {
-            # Releases that read only format 1 would overlook survival, and can read all else.
-            "format": 2 if "event" in vectors else 1,
+            # The lowest that will do, so that earlier releases read all that they can.
+            "format": 3 if packed else 2 if "event" in vectors else 1,
             "id": uuid.uuid4().hex,
-            "members": ["X", *vectors],
+            "members": ["calls" if packed else "X", *vectors],
             "missing": source.missing,
             "missing_cells": n_missing,
             "labels_are_classes": matrix.labels_are_classes,
@@ -167,6 +188,24 @@ def _write_dense(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator[
         return values.size, missing_in(values, source)
 
     return in_order(write, panels(source, height, width), most_threads=4)
+
+
+def _write_calls(group: Any, source: ColumnSource) -> Iterator[tuple[int, int]]:
+    (n_rows, n_columns), length = source.shape, packed_length(source.shape[0])
+    width = _even_step(n_columns, max(_CHUNK_BYTES // length, 1))
+    array = _create_array(group, "calls", (n_columns, length), (width, length), np.dtype(np.uint8))
+    array.attrs["n_samples"] = n_rows
+    # A panel is no narrower than the source's own chunks, which would be read again and again.
+    edges = source.edges(1)
+    widest = 1 if edges is None else int(np.diff(edges, append=n_columns).max())
+    step = widest + -widest % width
+
+    def write(left: int) -> tuple[int, int]:
+        calls = source.subset(columns=slice(left, left + step)).read_calls().compacted()
+        array[left : left + calls.shape[1]] = calls.to_bed()
+        return n_rows * calls.shape[1], missing_in(calls, source)
+
+    return in_order(write, range(0, n_columns, step), most_threads=4)
 
 
 def _write_sparse(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator[tuple[int, int]]:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from distsel import engine
 from distsel._base import ScaleWarning, find_quartiles, find_score_range
-from distsel.data import ArraySource, Block, FeatureMatrix, InMemory, Joined, as_block, as_matrix
+from distsel.data import ArraySource, Block, FeatureMatrix, InMemory, Joined, as_matrix
 from distsel.engine import fetch_columns
 from distsel.identity import FeatureMatch
 from distsel.model_files import used_columns
@@ -105,7 +106,7 @@ def record_scale(model: Any, matrix: FeatureMatrix) -> None:
 
 
 def fetch_block(matrix: FeatureMatrix, columns: np.ndarray) -> Block:
-    return as_block(fetch_columns(matrix.source, columns), matrix.source.subset(columns=columns))
+    return engine.fetch_block(matrix.source, columns)
 
 
 def only_columns(matrix: FeatureMatrix, columns: np.ndarray, values: np.ndarray) -> FeatureMatrix:

@@ -25,6 +25,7 @@ _READERS = {
     (".h5ad", ".h5"): "formats._anndata:read_hdf5",
     (".mtx",): "formats._tenx:read_tenx_files",
     (".bed", ".bim", ".fam"): "formats._genotypes:read_plink",
+    (".pgen",): "formats._genotypes:read_pgen",
     (".arff",): _ARFF,
     (".zarr", ".vcz"): "formats._zarr:read_zarr",
     (".xlsx", ".xlsm", ".xls", ".ods"): _TABLE,
@@ -32,8 +33,7 @@ _READERS = {
 _CONVERSIONS = {
     "vcf": "vcf2zarr convert FILE out.vcz (from bio2zarr), or plink2 --vcf FILE --make-bed",
     "bcf": "vcf2zarr convert FILE out.vcz (from bio2zarr), or plink2 --bcf FILE --make-bed",
-    "bgen": "plink2 --bgen FILE ref-first --sample FILE.sample --make-bed",
-    "pgen": "plink2 --pfile PREFIX --make-bed",
+    "bgen": "plink2 --bgen FILE ref-first --sample FILE.sample --make-pgen",
     "ped": "plink --file PREFIX --make-bed",
     "tped": "plink --tfile PREFIX --make-bed",
     "gen": "plink2 --data PREFIX ref-first --make-bed",

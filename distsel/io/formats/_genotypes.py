@@ -3,13 +3,30 @@
 from __future__ import annotations
 
 import filecmp
+import os
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from distsel.data import BedSource, CallsSource, FeatureMatrix, PinnedFile, as_vector, make_variants
+from distsel._messages import some
+from distsel.data import (
+    BED_MAGIC,
+    BedSource,
+    CallsSource,
+    ColumnSource,
+    FeatureMatrix,
+    PackedAsRead,
+    PinnedFile,
+    as_vector,
+    is_missing,
+    make_variants,
+    packed_length,
+    pgen_source,
+    text_ids,
+)
 from distsel.engine import in_order
 from distsel.identity import Samples, pedigree_ids
 from distsel.io._contents import Contents, Options, require
@@ -17,43 +34,127 @@ from distsel.io._labels import plink_labels, stored_labels
 from distsel.io._location import Location, parsing
 from distsel.io.tables._delimited import DelimitedText
 
+_PEDIGREE = ("FID", "IID", "SID", "PAT", "MAT", "SEX")
+
 
 def read_plink(location: Location, options: Options) -> Contents:
-    if not location.in_place:
-        raise ValueError("PLINK files are read in place, so they must be local and uncompressed.")
-    bed, bim, fam = map(Path(location.path).with_suffix, (".bed", ".bim", ".fam"))
-    fams = [path for url in options.files if (path := Path(url).with_suffix(".fam")).is_file()]
-    # The chromosomes of a biobank come with one .fam for all.
-    fam = fams[0] if len(fams) == 1 and not fam.exists() else fam
-    for part in (bed, bim, fam):
-        if not part.is_file():
-            raise FileNotFoundError(f"PLINK data has three files, and {part} is not there.")
+    bed, bim, fam = _file_set(location, options, [".bed"], [".bim"], [".fam"])
     # Pinned before the names are read, so that old names never meet new values.
-    file = PinnedFile(bed)
-    same = (seen for seen in options.shared if filecmp.cmp(fam, seen, shallow=False))
-    if (people := options.shared.get(next(same, None))) is None:
-        people = options.shared[fam] = _read_fam(fam, options)
-    samples, columns, label = people
+    file, people = PinnedFile(bed), _read_people(fam, options)
     with parsing("PLINK"):
         chromosomes, ids, places, effect, other = _read_columns(bim, (0, 1, 3, 4, 5), options)
-        shape = (len(samples.sample_ids), len(ids))
-        if bed.stat().st_size != 3 + shape[1] * -(-shape[0] // 4):
+        shape = (len(people.samples.sample_ids), len(ids))
+        if bed.stat().st_size != len(BED_MAGIC) + shape[1] * packed_length(shape[0]):
             raise ValueError(f"its size does not fit {shape[0]} samples x {shape[1]} variants.")
-        # This checks the file's first bytes.
-        require("bed_reader", "plink").open_bed(bed, *shape)
+        with open(bed, "rb") as start:
+            if start.read(len(BED_MAGIC)) != BED_MAGIC:
+                raise ValueError("it does not begin as the .bed of plink --make-bed does.")
         source = BedSource(file, shape)
         matrix = _genotypes(source, chromosomes, places.astype(float), ids, effect, other)
-    matrix.sample_ids, matrix.family_ids = samples
-    return Contents(matrix, columns, label, stored_labels)
+    return people.beside(matrix)
 
 
-def _read_fam(path: Path, options: Options) -> tuple[Samples, dict[str, Any], str | None]:
-    families, ids, sex, status = _read_columns(path, (0, 1, 4, 5), options)
+def read_pgen(location: Location, options: Options) -> Contents:
+    endings = [".pgen"], [".pvar", ".pvar.zst", ".bim"], [".psam", ".fam"]
+    pgen, pvar, psam = _file_set(location, options, *endings)
+    pgenlib = require("pgenlib", "plink")
+    file, people = PinnedFile(pgen), _read_people(psam, options)
+    with parsing("PLINK 2"), pgenlib.PvarReader(os.fsencode(pvar)) as reader:
+        offsets, every = reader.get_allele_idx_offsets(), range(reader.get_variant_ct())
+        source = pgen_source(file, len(people.samples.sample_ids), np.array(offsets))
+
+        def texts(get: Callable[..., bytes], *more: int) -> np.ndarray:
+            return np.array([get(j, *more).decode() for j in every], dtype=object)
+
+        other, effect = (texts(reader.get_allele_code, allele) for allele in (0, 1))
+        for j in np.flatnonzero(np.diff(offsets) > 2).tolist():
+            alleles = range(1, reader.get_allele_ct(j))
+            effect[j] = _together(reader.get_allele_code(j, a).decode() for a in alleles)
+        chromosomes, ids = texts(reader.get_variant_chrom), texts(reader.get_variant_id)
+        places = np.fromiter(map(reader.get_variant_pos, every), np.int64)
+    return people.beside(_genotypes(source, chromosomes, places, ids, effect, other))
+
+
+def _file_set(location: Location, options: Options, *endings: list[str]) -> list[Path]:
+    """The calls, the variants and the people. Each has the first of its endings that is there."""
+    if not location.in_place:
+        raise ValueError("PLINK files are read in place, so they must be local and uncompressed.")
+
+    def find(path: str, suffixes: list[str]) -> Path | None:
+        return next(filter(Path.is_file, map(Path(path).with_suffix, suffixes)), None)
+
+    found = [find(location.path, suffixes) for suffixes in endings]
+    # The chromosomes of a biobank come with one list of people for all.
+    if (
+        found[2] is None
+        and len(lists := {find(url, endings[2]) for url in options.files} - {None}) == 1
+    ):
+        found[2] = lists.pop()
+    if None in found:
+        absent = Path(location.path).with_suffix(endings[found.index(None)][0])
+        raise FileNotFoundError(f"PLINK data has three files, and {absent} is not there.")
+    return list(filter(None, found))
+
+
+class _People(NamedTuple):
+    samples: Samples
+    columns: dict[str, Any]
+    label: str | None
+
+    def beside(self, matrix: FeatureMatrix) -> Contents:
+        matrix.sample_ids, matrix.family_ids = self.samples
+        return Contents(matrix, self.columns, self.label, stored_labels)
+
+
+def _read_people(path: Path, options: Options) -> _People:
+    """A .fam or .psam, which is parsed once however many files have a copy of it."""
+    same = (seen for seen in options.shared if filecmp.cmp(path, seen, shallow=False))
+    if (people := options.shared.get(next(same, None))) is not None:
+        return people
+    if path.suffix == ".fam":
+        names = ("FID", "IID", "SEX", "phenotype")
+        table = dict(zip(names, _read_columns(path, (0, 1, 4, 5), options), strict=True))
+    else:
+        table = _read_psam(path, options)
     codes = partial(plink_labels, options=options, zero_is_unknown=True)
-    trait = codes(status)
-    has_labels = any(value is not None and value == value for value in trait.tolist())
-    columns = {"phenotype": trait, "family": families, "sex": partial(codes, sex)}
-    return pedigree_ids(ids, families), columns, "phenotype" if has_labels else None
+    traits = [name for name in table if name not in _PEDIGREE]
+    columns: dict[str, Any] = {name: partial(codes, table[name]) for name in traits}
+    label = None
+    if traits:
+        first = columns[traits[0]] = codes(table[traits[0]])
+        columns.setdefault("phenotype", first)
+        label = None if is_missing(first).all() else traits[0]
+    samples = Samples(text_ids(table["IID"]))
+    if "FID" in table:
+        samples, columns["family"] = pedigree_ids(table["IID"], table["FID"]), table["FID"]
+    if "SEX" in table:
+        columns["sex"] = partial(codes, table["SEX"])
+    options.shared[path] = _People(samples, columns, label)
+    return options.shared[path]
+
+
+def _read_psam(path: Path, options: Options) -> dict[str, np.ndarray]:
+    """The columns by name. The header is the last line that begins with #, or else a .fam's."""
+    with Location(path).text(options.encoding) as file:
+        lines = [fields for line in file if (fields := line.split())]
+    n_remarks = next((i for i, row in enumerate(lines) if row[0][0] != "#"), len(lines))
+    if not (rows := lines[n_remarks:]):
+        raise ValueError(f"{path.name} lists no samples.")
+    names = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"][: max(len(rows[0]), 5)]
+    if n_remarks and (header := lines[n_remarks - 1])[0] in ("#FID", "#IID"):
+        names = [header[0][1:], *header[1:]]
+    elif rows[0][0] in ("FID", "IID"):
+        names = rows.pop(0)
+    if "IID" not in names:
+        raise ValueError(f"The header of {path.name} has no IID.")
+    if uneven := next((row for row in rows if len(row) != len(names)), None):
+        raise ValueError(
+            f"In {path.name}, the line that begins {' '.join(uneven[:2])!r} has {len(uneven)}"
+            f" fields, for the {len(names)} columns {some(names)}."
+        )
+    table = dict(zip(names, np.array(rows, dtype=object).T, strict=True))
+    # NONE is PLINK 2's mark for a missing category.
+    return {n: v if n in _PEDIGREE else np.where(v == "NONE", "NA", v) for n, v in table.items()}
 
 
 def _read_columns(path: Path, wanted: tuple[int, ...], options: Options) -> list[np.ndarray]:
@@ -73,15 +174,21 @@ def _read_columns(path: Path, wanted: tuple[int, ...], options: Options) -> list
 
 
 def read_vcf_zarr(group: Any) -> Contents:
-    source = CallsSource(group["call_genotype"])
+    source: ColumnSource = CallsSource(calls := group["call_genotype"])
+    if calls.shape[2] <= 2:
+        source = PackedAsRead(source)
     contigs = as_vector(group["contig_id"])[group["variant_contig"][:]]
     ids = as_vector(group["variant_id"]) if "variant_id" in group else np.full(len(contigs), ".")
     alleles = as_vector(group["variant_allele"]).astype(object)
-    # The alternative alleles are counted together, so their order means nothing.
-    effect = [",".join(sorted(filter(None, row))) or "." for row in alleles[:, 1:].tolist()]
+    effect = list(map(_together, alleles[:, 1:].tolist()))
     matrix = _genotypes(source, contigs, group["variant_position"][:], ids, effect, alleles[:, 0])
     matrix.sample_ids = as_vector(group["sample_id"]).astype(object)
     return Contents(matrix)
+
+
+def _together(alleles: Iterable[str]) -> str:
+    """The alternative alleles are counted together, so their order means nothing."""
+    return ",".join(sorted(filter(None, alleles))) or "."
 
 
 def _genotypes(source: Any, contigs: Any, places: Any, ids: Any, *alleles: Any) -> FeatureMatrix:

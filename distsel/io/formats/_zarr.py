@@ -9,10 +9,13 @@ from zarr.storage import FsspecStore, LocalStore
 
 from distsel.data import (
     VARIANT_FIELDS,
+    PackedAsRead,
     StoreError,
+    ZarrCalls,
     as_matrix,
     as_vector,
     make_variants,
+    packed_length,
     pinned,
     survival_labels,
 )
@@ -22,7 +25,7 @@ from distsel.io._location import Location
 from distsel.io.formats._anndata import is_anndata, matrix_source, read_anndata
 from distsel.io.formats._genotypes import read_vcf_zarr
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MARKER = "distsel"
 _BESIDE = ("labels", "feature_names", "sample_ids")
 
@@ -62,7 +65,7 @@ def read_node(node: Any, options: Options) -> Contents:
     if MARKER in node.attrs and array in (None, "X"):
         node, source = _open_ours(node)
         about = node.attrs[MARKER]
-        names = [name for name in about["members"] if name != "X"]
+        names = [name for name in about["members"] if name not in ("X", "calls")]
     elif array in (None, "call_genotype") and "call_genotype" in node:
         return read_vcf_zarr(node)
     elif is_anndata(node):
@@ -97,9 +100,18 @@ def _open_ours(group: Any) -> tuple[Any, Any]:
         )
     if lost := [name for name in about["members"] if name not in group]:
         raise StoreError(f"The store is damaged: its array {lost[0]!r} is missing.")
-    # Our matrix is laid out as AnnData's.
-    source: Any = matrix_source(group["X"])
-    source.missing, source.n_missing = about["missing"], about.get("missing_cells")
+    source: Any
+    if "calls" in about["members"]:
+        calls = group["calls"]
+        if packed_length(n_rows := calls.attrs.get("n_samples", 0)) != calls.shape[1]:
+            raise StoreError("The store is damaged: its calls do not fit its number of samples.")
+        source = ZarrCalls(calls, n_rows)
+    else:
+        # Our matrix is laid out as AnnData's.
+        source = matrix_source(group["X"])
+        source.missing = about["missing"]
+        source = PackedAsRead.if_possible(source)
+    source.n_missing = about.get("missing_cells")
     return group, source
 
 
