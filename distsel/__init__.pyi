@@ -3,10 +3,11 @@ from ._base import ScaleWarning
 from .boost import CascadeClassifier, StumpBoostClassifier
 from .data import FeatureMatrix
 from .identity import hstack
-from .io import open_matrix, write_matrix
+from .io import filter_genotypes, open_matrix, write_matrix
 from .lda import FisherDiscriminant
 from .mkl import MultipleKernelSVC
 from .model_files import load_model, save_model
+from .report import write_score
 from .selectors import (
     FDRSelector,
     ForwardLogisticSelector,
@@ -39,6 +40,7 @@ __all__ = [
     "StabilitySelector",
     "StumpBoostClassifier",
     "evidence",
+    "filter_genotypes",
     "hstack",
     "load_model",
     "mkl",
@@ -47,4 +49,5 @@ __all__ = [
     "save_model",
     "vision",
     "write_matrix",
+    "write_score",
 ]

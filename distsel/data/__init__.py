@@ -1,5 +1,6 @@
 """Matrices, the sources that they read from, and the blocks that methods scan."""
 
+from distsel.data._alleles import minor_allele_counts, usual_allele_count
 from distsel.data._blocks import TILE_CELLS, Block, ColumnStatistics, round_to_int16
 from distsel.data._buffer import Buffer
 from distsel.data._calls import Calls, NotHardCalls, packed_length
@@ -54,7 +55,7 @@ from distsel.data._sources import (
 from distsel.data._sparse_block import SparseBlock
 from distsel.data._sparse_source import SparseSource
 from distsel.data._stamps import PinnedFile, StoreError
-from distsel.data._standardized import Scaling, Standardized
+from distsel.data._standardized import Lines, Scaling, Standardized
 from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_pinned
 from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
 
@@ -80,6 +81,7 @@ __all__ = [
     "Index",
     "Joined",
     "LabelKind",
+    "Lines",
     "Moments",
     "NotHardCalls",
     "NpySource",
@@ -119,6 +121,7 @@ __all__ = [
     "label_kind",
     "make_variants",
     "may_be_row_numbers",
+    "minor_allele_counts",
     "no_variants",
     "packed_length",
     "pgen_source",
@@ -135,5 +138,6 @@ __all__ = [
     "take_labels",
     "text_ids",
     "to_arrays",
+    "usual_allele_count",
     "whole_if_possible",
 ]

@@ -73,6 +73,23 @@ def _fetch_calls(source: ColumnSource) -> Calls:
     return Calls(codes, source.shape[0])
 
 
+def map_columns(
+    name: str,
+    source: ColumnSource,
+    function: Callable[[Slot], np.ndarray],
+    constants: Any = None,
+    column_bytes: int = 0,
+) -> np.ndarray:
+    """One pass, in which `function(slot)` gives a result for each column along its last axis.
+
+    `column_bytes` is the memory that it needs for each column.
+    """
+    with Job(name, local=source.asks_cluster or not source.portable) as job:
+        regions = job.split(source, column_bytes=column_bytes)
+        placement = job.place(source, regions, constants=constants, keep=False)
+        return np.concatenate(placement.map(name, function), axis=-1)
+
+
 def hold_if_small(source: ColumnSource, columns: Index = ALL) -> ColumnSource:
     """These columns, to be read many times: in memory, if the whole source is small."""
     part = source.subset(columns=columns)
