@@ -179,7 +179,8 @@ class Columns:
         totals = np.bincount(np.repeat(np.arange(len(self)), counts), cell_weights, len(self))
         has_zeros = counts < len(weights)
         of_zeros = np.maximum(weights.sum() - totals, 0) * has_zeros
-        z, zeros = np.empty(stored.nnz, dtype), np.empty(len(self), dtype)
+        z: np.ndarray = np.empty(stored.nnz, dtype)
+        zeros: np.ndarray = np.empty(len(self), dtype)
         standardize_sparse(
             stored.data, stored.indptr, cell_weights, of_zeros, limits, z, zeros, moments
         )

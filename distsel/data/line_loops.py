@@ -18,7 +18,7 @@ _kernel, _helper = kernel("reassoc", "contract"), helper("reassoc", "contract")
 
 @_helper
 def _call(byte: Any, quarter: int, values: Any) -> float:
-    """The value of one of a byte's four calls. Choosing by bits vectorises, and a table does not."""
+    """The value of one of a byte's four calls. Choosing by bits vectorises, unlike a table."""
     low, high = (byte & (1 << 2 * quarter)) != 0, (byte & (2 << 2 * quarter)) != 0
     if_high = values[2] if low else values[1]
     if_not = 0.0 if low else values[0]

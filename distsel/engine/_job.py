@@ -327,7 +327,8 @@ class Placement:
 
 
 def _shared_chunks(source: ColumnSource, regions: Sequence[Region]) -> np.ndarray | None:
-    is_staged = source.portable and (source.by_rows or not source.sparse)
+    # Staging would turn packed calls into bytes, and their blocks span four times the columns.
+    is_staged = source.portable and not source.has_calls and (source.by_rows or not source.sparse)
     edges = source.edges(1) if is_staged else None
     if edges is None or len(regions) <= len(edges):
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,7 @@ class ColumnPasses:
             constants=scalings,
         )
         self._starts = np.array([region.columns.start for region in self._placement.regions])  # type: ignore[union-attr]
+        self._reads_whole_blocks = not source.reads_single_columns
         column_bytes = fetched_column_bytes(source)
         # What the threads send unasked adds up to a few shortlists, however many they are.
         self._prefetch_share = min(4 / job.n_threads, 1.0)
@@ -65,6 +67,7 @@ class ColumnPasses:
 
     def fetch(self, columns: np.ndarray) -> Columns:
         blocks, fetched = self._starts.searchsorted(columns, side="right") - 1, Columns()
-        for taken in self._placement.scan("fetch features", take_columns, columns, only=blocks):
+        options: dict[str, Any] = {"only": blocks, "read_ahead": self._reads_whole_blocks}
+        for taken in self._placement.scan("fetch features", take_columns, columns, **options):
             fetched.update(taken)
         return fetched

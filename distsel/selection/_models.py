@@ -48,7 +48,7 @@ class Fitted:
 
 @dataclass(frozen=True)
 class Models(ABC):
-    """A size counts picks, or groups of them. None is the largest, and 0 the forced columns alone."""
+    """A size counts picks, or groups of them. None is the largest, and 0 has no pick."""
 
     family: Family
     problem: Problem
