@@ -92,7 +92,8 @@ def standardize_sparse(
     for j in range(len(zeros)):
         cells = slice(starts[j], starts[j + 1])
         x, shares, z, shift = data[cells], weights[cells], out[cells], np.float64(0)
-        if x.size and shares[heaviest := _heaviest(shares)] >= weights_of_zeros[j]:
+        heaviest = _heaviest(shares)
+        if x.size and shares[heaviest] >= weights_of_zeros[j]:
             shift = _shift(x, heaviest)
         mean, std = _moments(x, shares, shift, weights_of_zeros[j])
         scale, limit = 1 / std if std > 0 else 0.0, limits[j]
