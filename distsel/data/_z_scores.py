@@ -91,9 +91,10 @@ def standardize_sparse(
     """The same for CSC columns, with a weight for each stored cell. `zeros` get 0's z-score."""
     for j in range(len(zeros)):
         cells = slice(starts[j], starts[j + 1])
-        x, shares, z, shift = data[cells], weights[cells], out[cells], np.float64(0)
-        if x.size and shares[heaviest := _heaviest(shares)] >= weights_of_zeros[j]:
-            shift = _shift(x, heaviest)
+        x, shares, z = data[cells], weights[cells], out[cells]
+        heaviest = _heaviest(shares)
+        is_stored = x.size > 0 and shares[heaviest] >= weights_of_zeros[j]
+        shift = _shift(x, heaviest) if is_stored else 0.0
         mean, std = _moments(x, shares, shift, weights_of_zeros[j])
         scale, limit = 1 / std if std > 0 else 0.0, limits[j]
         for i in range(x.size):
