@@ -21,6 +21,8 @@ import scanpy
 
 MOST_GENES, TYPE = 200, "cell_type"
 ACTIVE_SVM_SECONDS = 300
+# In an atlas, its forests get so many cells of a type. With all, each type takes half a minute.
+NS_FOREST_CELLS = 250
 
 
 def in_turns(lists):
@@ -38,6 +40,8 @@ def ns_forest(cells):
     """Its markers, and after them the other genes that it shortlists."""
     import nsforest
 
+    if len(cells) > 5000:
+        cells = cells[cells.obs.groupby(TYPE, observed=True).cumcount() < NS_FOREST_CELLS].copy()
     # It makes the matrix dense, and then drops these genes itself.
     types = cells.obs[TYPE]
     shares = [(cells.X[(types == name).to_numpy()] > 0).mean(axis=0) for name in types.unique()]

@@ -32,6 +32,9 @@ class Checkpoint:
 
     def __init__(self, estimator: Any, job: Job, training: Training, splits: Any) -> None:
         self._path = _path_for(estimator)
+        if training.is_thinned:
+            # A fit on more rows may follow this one.
+            self._path = self._path.with_stem(f"checkpoint-{len(training.rows)}-rows")
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._defaults = _settings(type(estimator)())
         self._identity = {

@@ -23,6 +23,7 @@ class Training(Generic[_Outcome]):
     rows : their positions among the `n_given` rows that the user gave.
     weights : the rows' sample weights, all positive, or None if all are one.
     y : the outcome as the user gave it, for all rows.
+    is_thinned : whether the rows are only a sample of those that could be used.
     """
 
     matrix: FeatureMatrix
@@ -31,6 +32,7 @@ class Training(Generic[_Outcome]):
     outcome: _Outcome
     weights: np.ndarray | None
     y: Any = None
+    is_thinned: bool = False
 
     @property
     def source(self) -> ColumnSource:

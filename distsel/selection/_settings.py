@@ -123,6 +123,12 @@ class Settings:
     least_curvature: float = 1e-3
     least_curvature_share: float = 0.01
 
+    # Many classes.
+    least_kept_of_a_class: int = 200
+    """No class is thinned to fewer samples, however many classes there are."""
+    most_fitted_noise: float = 0.03
+    """More rows are taken if noise makes up more than this share of what the model explains."""
+
     # Calibration.
     calibration_folds: int = 5
     """The folds repeat the selection. With fewer, they would be too unlike the whole."""

@@ -10,7 +10,11 @@ import numpy as np
 from distsel._base import recorded
 from distsel.selection._family import Family, LogisticFamily
 from distsel.selection.losses import Logistic, log_probabilities
-from distsel.selectors._classifying import CLASS_CONSTRAINTS, ClassifyingSelector
+from distsel.selectors._classifying import (
+    CLASS_CONSTRAINTS,
+    THINNING_CONSTRAINTS,
+    ClassifyingSelector,
+)
 from distsel.selectors._ridged import (
     CrossValidatedRidged,
     FixedSizeRidged,
@@ -51,7 +55,7 @@ class ForwardLogisticSelector(BaseLogisticSelector, FixedSizeRidged):
         As in scikit-learn, the probabilities then refer to the weighted classes.
     random_state : int, RandomState or None, default=0
         Draws the folds that calibrate the probabilities.
-    threshold, max_iter, forced, feature_groups, checkpoint_dir, verbose :
+    threshold, max_iter, max_samples, forced, feature_groups, checkpoint_dir, verbose :
         As in `ForwardSVMSelector`.
 
     Attributes
@@ -80,6 +84,7 @@ class ForwardLogisticSelector(BaseLogisticSelector, FixedSizeRidged):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **FixedSizeRidged._parameter_constraints,
         **CLASS_CONSTRAINTS,
+        **THINNING_CONSTRAINTS,
     }
 
     def __init__(
@@ -90,6 +95,7 @@ class ForwardLogisticSelector(BaseLogisticSelector, FixedSizeRidged):
         threshold: float | None = None,
         max_iter: int = 20,
         class_weight: Any = None,
+        max_samples: int | None = 50_000,
         forced: Any = None,
         feature_groups: Any = None,
         counts: bool | str = "auto",
@@ -112,11 +118,13 @@ class ForwardLogisticSelector(BaseLogisticSelector, FixedSizeRidged):
             verbose=verbose,
         )
         self.class_weight = class_weight
+        self.max_samples = max_samples
 
     @recorded("select")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the columns, and fit the model on them. See `ForwardSVMSelector.fit`."""
-        self._fit(self._start_fit(X, y, sample_weight, groups), groups)
+        for training in self._attempts(self._start_fit(X, y, sample_weight, groups)):
+            self._fit(training, groups)
         return self
 
 
@@ -140,6 +148,7 @@ class ForwardLogisticSelectorCV(BaseLogisticSelector, CrossValidatedRidged):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **CrossValidatedRidged._parameter_constraints,
         **CLASS_CONSTRAINTS,
+        **THINNING_CONSTRAINTS,
     }
 
     def __init__(
@@ -152,6 +161,7 @@ class ForwardLogisticSelectorCV(BaseLogisticSelector, CrossValidatedRidged):
         threshold: float | None = None,
         max_iter: int = 20,
         class_weight: Any = None,
+        max_samples: int | None = 50_000,
         forced: Any = None,
         feature_groups: Any = None,
         counts: bool | str = "auto",
@@ -176,9 +186,11 @@ class ForwardLogisticSelectorCV(BaseLogisticSelector, CrossValidatedRidged):
             verbose=verbose,
         )
         self.class_weight = class_weight
+        self.max_samples = max_samples
 
     @recorded("cross-validate")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Select in each fold, choose a size, and fit all rows. See `ForwardSVMSelectorCV.fit`."""
-        self._fit(self._start_fit(X, y, sample_weight, groups), groups)
+        for training in self._attempts(self._start_fit(X, y, sample_weight, groups)):
+            self._fit(training, groups)
         return self

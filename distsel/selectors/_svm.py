@@ -20,7 +20,11 @@ from distsel.selection._models import Fitted
 from distsel.selection._problem import Problem
 from distsel.selection._search import Goal, Search, SearchState
 from distsel.selection.losses import log_probabilities
-from distsel.selectors._classifying import CLASS_CONSTRAINTS, ClassifyingSelector
+from distsel.selectors._classifying import (
+    CLASS_CONSTRAINTS,
+    THINNING_CONSTRAINTS,
+    ClassifyingSelector,
+)
 from distsel.selectors._cv import CV_ATTRIBUTES, CrossValidatedSelector
 from distsel.selectors._fixed_size import FixedSizeSelector
 from distsel.svm._classifier import SVMClassifier
@@ -36,6 +40,7 @@ _CONSTRAINTS = {
     **SVM_CONSTRAINTS,
     "strategy": [StrOptions({"swap", "rerank", "shrink"})],
     "probability": ["boolean"],
+    **THINNING_CONSTRAINTS,
 }
 
 
@@ -167,6 +172,10 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
     probability : bool, default=False
         Whether to offer `predict_proba`. Five folds then repeat the selection, on the same passes,
         so that the probabilities are calibrated on rows that it did not see.
+    max_samples : int or None, default=50_000
+        With three or more classes and no sample weights, learn from about so many samples: all of
+        each small class, and a random part of each large one. If the classes then prove hard to
+        tell apart, the fit is repeated on more. None uses all.
     forced : positions, names or mask, optional
         Columns that are always in the model, unpenalised, such as age or batch. The picks come on
         top of them, and must add information beyond them.
@@ -199,6 +208,8 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         for one that the SVM had already.
     subset_sizes_ : ndarray of shape (n_iter_ + 1,)
         The number of columns in the SVM at the start and after each round.
+    sampled_rows_ : ndarray or None
+        The rows that the fit learnt from, if `max_samples` left any out.
     n_passes_, n_iter_ : int
         The passes over the matrix, and the rounds.
     classes_, n_features_in_, feature_names_in_ : as in scikit-learn.
@@ -228,6 +239,7 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         max_iter: int = 20,
         class_weight: Any = "balanced",
         probability: bool = False,
+        max_samples: int | None = 50_000,
         forced: Any = None,
         feature_groups: Any = None,
         counts: bool | str = "auto",
@@ -243,6 +255,7 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         self.kernel = kernel
         self.max_iter = max_iter
         self.class_weight = class_weight
+        self.max_samples = max_samples
         self.probability = probability
         self.forced = forced
         self.feature_groups = feature_groups
@@ -265,7 +278,8 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
             Samples with the same value, such as one patient's, stay together in the folds that
             calibrate probabilities.
         """
-        self._fit(self._start_fit(X, y, sample_weight, groups), groups)
+        for training in self._attempts(self._start_fit(X, y, sample_weight, groups)):
+            self._fit(training, groups)
         return self
 
 
@@ -283,8 +297,8 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         A number means shuffled, stratified folds, which keep each of `groups` on one side.
     scoring : str or callable, optional
         Any scikit-learn scorer. By default, balanced accuracy.
-    strategy, threshold, C, kernel, max_iter, class_weight, forced, feature_groups, random_state,
-    checkpoint_dir, verbose : as in `ForwardSVMSelector`.
+    strategy, threshold, C, kernel, max_iter, class_weight, max_samples, forced, feature_groups,
+    random_state, checkpoint_dir, verbose : as in `ForwardSVMSelector`.
     probability : bool, default=False
         Whether to offer `predict_proba`, which the same folds calibrate.
 
@@ -337,6 +351,7 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         max_iter: int = 20,
         class_weight: Any = "balanced",
         probability: bool = False,
+        max_samples: int | None = 50_000,
         forced: Any = None,
         feature_groups: Any = None,
         counts: bool | str = "auto",
@@ -354,6 +369,7 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         self.kernel = kernel
         self.max_iter = max_iter
         self.class_weight = class_weight
+        self.max_samples = max_samples
         self.probability = probability
         self.forced = forced
         self.feature_groups = feature_groups
@@ -373,5 +389,6 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         groups : array-like of shape (n_samples,), optional
             Samples with the same value, such as one patient's, never lie on both sides of a split.
         """
-        self._fit(self._start_fit(X, y, sample_weight, groups), groups)
+        for training in self._attempts(self._start_fit(X, y, sample_weight, groups)):
+            self._fit(training, groups)
         return self
