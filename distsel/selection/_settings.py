@@ -93,35 +93,64 @@ class Settings:
     clear_level: float = 0.5
     """A pick is clear if noise would be expected to match it in fewer columns than this."""
 
-    # Descent.
-    most_swapped: int = 100
-    gamma: float = 2.0
-    descent_ridge: tuple[float, float] = (1, 1)
+    # Descent: its penalty.
+    most_swapped: int = 200
+    """solver="auto" swaps up to so many picks. Swaps choose better among few, but cost k³."""
+    gammas: tuple[float, float] = (1.2, 2.0)
+    """MCP's γ far above the gradients that noise reaches, and from there down. Far above there is
+    little noise to shrink away, and a shrunk pick would attract the columns that resemble it."""
+    descent_ridge: tuple[float, float] = (1, 0.3)
+    """As `search_ridge`. Beyond this share, picks are spent on near-copies."""
+    descent_model_ridge: tuple[float, float] = (2, 1)
+    """The same for the model that predicts."""
+    chance_share: float = 0.25
+    """That model's price is at most what noise would reach in this share of k columns."""
+
+    # Descent: its rounds.
     first_round: int = 100
+    """The first round aims for so many picks."""
     round_growth: float = 2.5
-    least_growth: float = 1.1
+    """Each later one aims for so many times as many as it starts with."""
     round_fill: float = 0.9
+    """This share of the aim is near enough."""
     candidates_of_a_pick: float = 0.7
     fewest_candidates: int = 100
-    rival_share: float = 0.25
-    settled_share: float = 0.05
+    """A pass brings so many columns, and so many more for each pick of the aim."""
+    stale_price: float = 0.7
+    """A round lowers the price to this share of its candidates' median gradient at most. Below
+    that, the pool lacks too many of the columns that should enter."""
+    least_growth: float = 1.1
+    """After a round that grew by less, the next has no such limit."""
     passes_when_full: int = 1
+    """So many passes look for better columns once the model has k picks."""
+    rival_share: float = 0.25
+    """They let in up to this share of k, and then the weakest picks leave."""
+    settled_share: float = 0.05
+    """No further pass follows one that changed less than this share of the picks."""
+
+    # Descent: the steps of a round.
     first_step: int = 8
     step_growth: float = 1.6
+    """The first step admits so many picks, and each later one multiplies them by up to this."""
     scored_step_growth: float = 1.3
+    """Cross-validation scores every step, and wants finer ones."""
     rivals_of_an_entry: int = 2
+    """A step tries so many candidates for each free place, since correlated ones share a place."""
     steepest_price_fall: float = 0.5
-    stale_price: float = 0.7
-    unsettled_share: float = 0.04
+    """Its price is at least this share of the largest gradient."""
     path_tolerance: float = 0.15
     final_tolerance: float = 0.08
-    most_sweeps: int = 30
+    """Weights stay where their gradient is off by less than this share of the price, on the way
+    and in a model. That is well within their own error."""
     restless_share: float = 0.15
-    most_rows_to_swap: int = 20_000
-    most_open_picks: int = 50_000
-    nearly_all: float = 0.8
+    most_sweeps: int = 30
+    """Sweeps end when under this share of the picks moved, or after so many."""
+    unsettled_share: float = 0.04
+    """Up to this share of k may enter last, with no sweep after them that could push others out."""
     least_curvature: float = 1e-3
     least_curvature_share: float = 0.01
+    """A sample's curvature is at least this share of the mean, and that is at least so much. The
+    hinge has none beyond its margin."""
 
     # Calibration.
     calibration_folds: int = 5
@@ -201,6 +230,12 @@ class Settings:
     """A number can tell more columns apart than a class can, so regression considers up to this."""
     samples_for_a_feature: int = 5
     """But only where it has so many samples for each."""
+    nearly_all: float = 0.8
+    """If this share of the default number is chosen, descent looks at larger sizes."""
+    most_rows_to_swap: int = 20_000
+    """With more rows it does so at once, since the driver would take too long over swaps."""
+    most_open_picks: int = 50_000
+    """It looks no further than this."""
     every_size_up_to: int = 50
     """Every number of picks up to this is scored."""
     size_growth: float = 1.1

@@ -13,7 +13,7 @@ from distsel.data.line_loops import add, dot, weighted_sums
 _kernel, _helper = kernel("contract"), helper("contract")
 
 # A column whose curvature were under the concavity would have no single best weight.
-_CONVEXITY = 1.25
+_CONVEXITY = 1.15
 
 
 class Quadratic(NamedTuple):
@@ -93,7 +93,7 @@ def sweep(
     A pick stays as it is if its gradient is within `tolerance` of right. Returns how many columns
     were visited, and how many moved.
     """
-    n_moved, least = 0, _CONVEXITY * penalty.concavity
+    n_moved, least = 0, _CONVEXITY * penalty.concavity - penalty.ridge
     for position in range(len(order)):
         if room == 0:
             return position, n_moved

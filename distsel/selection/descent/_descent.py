@@ -12,9 +12,11 @@ from copy import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import chdtri
 
 from distsel.data import Columns
 from distsel.selection._problem import Problem
+from distsel.selection._ridge import Signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit, inverse_hessian, train
 
@@ -37,14 +39,23 @@ class Descent:
     """
 
     def __init__(
-        self, problem: Problem, forced: Columns, pool: Columns, price: float, ridge: float
+        self,
+        problem: Problem,
+        forced: Columns,
+        pool: Columns,
+        price: float,
+        ridge: float,
+        signal: Signal | None,
     ) -> None:
         self.problem, self.loss, self.price, self.ridge = problem, problem.loss, price, ridge
         self._fixed = problem.design(forced)[0].in_float64()
         self._fixed_penalties = problem.for_model(0).penalties(problem.n_fixed)
-        self._null_squares = self._residual_squares(
-            train(problem, self._fixed, None, 1e-7).residuals
+        null = train(problem, self._fixed, None, 1e-7)
+        self._null_squares = self._residual_squares(null.residuals)
+        self._null_curvature = float(
+            self.loss.shared_curvature(self._fixed.matvec(null.coef)).sum()
         )
+        self.signal = signal
         weights, limits = problem.spread(problem.weights), np.full(len(pool), np.inf)
         design = pool.standardize(None, weights, limits, np.float32)[0]
         self._lines, self._all_rows = design.lines.take(slice(1, None)), design.line_rows
@@ -103,12 +114,22 @@ class Descent:
         """Fit the picks, until few have a gradient that is off by this share of the price."""
         self._converge(tolerance * self.price)
 
-    def without_price(self) -> Descent:
-        """A copy, in which only the ridge shrinks the picks."""
-        free = copy(self)
-        free.price = 0.0
-        free._converge(SETTINGS.final_tolerance * self.price)
-        return free
+    def for_model(self) -> Descent:
+        """A copy, whose picks are shrunk only as far as helps to predict.
+
+        A ridge that the user gave asks for the plain penalised fit.
+        """
+        model, n_picks = copy(self), len(self.picks)
+        price = min(self.price, self._chance_price(SETTINGS.chance_share * max(n_picks, 1)))
+        model.price, tolerance = price * self.problem.raises_ridge, SETTINGS.final_tolerance * price
+        if (signal := self.signal) is not None:
+            if self._all_are_clear():
+                # A high price hides much of what the picks explain.
+                model._converge(tolerance)
+                signal = model._measure_signal()
+            model.ridge = signal.ridge(n_picks, *SETTINGS.descent_model_ridge)
+        model._converge(tolerance)
+        return model
 
     def _converge(self, tolerance: float) -> None:
         picks = self.picks
@@ -148,16 +169,29 @@ class Descent:
         return float(used / self._total_curvature * n_samples / max(n_samples - used, 1))
 
     def choose_ridge(self) -> None:
-        """If the problem leaves it open, set the ridge by how much the picks explain."""
-        if not self.problem.raises_ridge or not (n_picks := len(self.picks)):
+        """If the problem leaves it open, set the ridge by what the clear picks explain."""
+        if not self.problem.raises_ridge:
             return
+        if self.signal is None or self._all_are_clear():
+            self.signal = self._measure_signal()
+        ridge = self.signal.ridge(len(self.picks), *SETTINGS.descent_ridge)
+        self.ridge = max(self.problem.ridge, ridge)
+
+    def _all_are_clear(self) -> bool:
+        return self.price > self._chance_price(SETTINGS.clear_level)
+
+    def _measure_signal(self) -> Signal:
         n_samples = self.problem.weights.sum()
         left = self._residual_squares(self._point.residuals) / self._null_squares
         unexplained = left / max(1 - self.degrees_of_freedom() / n_samples, 1e-3) ** 2
-        noise = unexplained / max(1 - unexplained, 1e-9) / n_samples
-        factor, largest = SETTINGS.descent_ridge
-        share = min(max(factor * n_picks * noise, SETTINGS.least_ridge), largest)
-        self.ridge = max(self.problem.ridge, share * self._total_curvature)
+        noise = float(unexplained / max(1 - unexplained, 1e-9) / n_samples)
+        return Signal(len(self.picks), noise, self._null_curvature, 0.0)
+
+    def _chance_price(self, n_columns: float) -> float:
+        """The gradient that so many of the matrix's columns would reach if all were noise."""
+        degrees, share = max(self.loss.n_outputs - 1, 1), n_columns / self.problem.n_columns
+        variance = (self._point.residuals**2 / self.problem.weights).sum() / degrees
+        return math.sqrt(variance * chdtri(degrees, min(share, 1)))
 
     def _residual_squares(self, residuals: np.ndarray) -> float:
         return float((residuals**2 / self.loss.weights).sum()) + 1e-300
@@ -172,7 +206,10 @@ class Descent:
     def _penalty(self) -> Penalty:
         from distsel.selection.descent._compiled import Penalty
 
-        return Penalty(float(self.price), self._total_curvature / SETTINGS.gamma, float(self.ridge))
+        (least, most), nearness = SETTINGS.gammas, min(self._chance / max(self.price, 1e-300), 1)
+        gamma = least + (most - least) * nearness**2
+        concavity = (self._total_curvature + self.ridge) / gamma
+        return Penalty(float(self.price), float(concavity), float(self.ridge))
 
     def _objective(self) -> float:
         (price, concavity, ridge), lengths = self._penalty(), self.lengths
@@ -184,6 +221,7 @@ class Descent:
     def _renew_curvature(self) -> None:
         """One curvature serves all outputs. It is nowhere zero, so residuals tell the scores."""
         loss, scores = self.loss, self._point.scores
+        self._chance = self._chance_price(SETTINGS.clear_level)
         curvature = loss.curvature(scores).mean(axis=0)
         mean = max(curvature.sum() / loss.weights.sum(), SETTINGS.least_curvature)
         curvature = np.maximum(curvature, SETTINGS.least_curvature_share * mean * loss.weights)

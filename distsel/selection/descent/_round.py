@@ -9,6 +9,7 @@ import numpy as np
 from distsel.data import Columns
 from distsel.selection._path import Path, Step
 from distsel.selection._problem import Problem
+from distsel.selection._ridge import Signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit
 from distsel.selection.descent._descent import Descent
@@ -52,6 +53,7 @@ class Request:
     coef: np.ndarray
     price: float
     ridge: float
+    signal: Signal | None
     size: int
     is_exact: bool
     least_price: float
@@ -66,6 +68,7 @@ class Result:
     chosen: np.ndarray
     fit: Fit
     path: Path
+    signal: Signal | None
     copies: np.ndarray
 
 
@@ -76,7 +79,9 @@ def run_round(task: Task, request: Request, columns: Columns) -> Result:
 class _Round:
     def __init__(self, task: Task, request: Request, columns: Columns) -> None:
         self.task, self.request = task, request
-        self.descent = Descent(task.problem, task.forced, columns, request.price, request.ridge)
+        self.descent = Descent(
+            task.problem, task.forced, columns, request.price, request.ridge, request.signal
+        )
         n_fixed, coef = task.problem.n_fixed, np.zeros((len(request.coef), len(request.pool)))
         coef[:, request.pool.searchsorted(request.chosen)] = request.coef[:, n_fixed:]
         self.descent.start(request.coef[:, :n_fixed], coef)
@@ -96,7 +101,13 @@ class _Round:
         if self.task.every_size or is_end:
             self._record(picks)
         path = Path(descent.price, descent.ridge, tuple(self.steps))
-        return Result(request.pool[picks], descent.fit_on(picks), path, request.pool[self.is_copy])
+        return Result(
+            request.pool[picks],
+            descent.fit_on(picks),
+            path,
+            descent.signal,
+            request.pool[self.is_copy],
+        )
 
     @property
     def _size(self) -> int:
@@ -153,8 +164,7 @@ class _Round:
 
     def _record(self, picks: np.ndarray) -> None:
         problem = self.task.problem
-        # A ridge that the user gave asks for the plain penalised fit.
-        descent = self.descent if problem.raises_ridge else self.descent.without_price()
+        descent = self.descent.for_model()
         scores = descent.pool_scores()
         own = scores if problem.rows is None else scores[:, problem.rows]
         spread = problem.deviation(own)

@@ -72,7 +72,9 @@ class DescentSearch(Search):
             stale_price = SETTINGS.stale_price * math.sqrt(np.median(fresh.scores) * unit)
         model = selection.chosen, selection.fit.coef, selection.path.price, selection.path.ridge
         is_exact = size == self.goal.count or least_price > 0
-        return Request(pool, *model, size, is_exact, least_price, stale_price, is_last)
+        return Request(
+            pool, *model, selection.signal, size, is_exact, least_price, stale_price, is_last
+        )
 
     def absorb(self, selection: Selection, ranking: Ranking, result: Result) -> Selection:
         assert selection.path is not None
@@ -85,6 +87,7 @@ class DescentSearch(Search):
             selection,
             chosen=result.chosen,
             fit=result.fit,
+            signal=result.signal,
             sizes=sizes,
             done=self._is_last(selection, ranking) or (is_full and is_settled),
             copies=np.union1d(selection.copies, result.copies),
