@@ -114,6 +114,7 @@ def _elementwise(operation: Callable[..., Any], vector: Any = _INTEGERS) -> Any:
 
 plus = _elementwise(ir.IRBuilder.add)
 minus = _elementwise(ir.IRBuilder.sub)
+both = _elementwise(ir.IRBuilder.and_)
 larger = _elementwise(lambda builder, a, b: builder.select(builder.icmp_signed(">", a, b), a, b))
 float_sum = _elementwise(ir.IRBuilder.fadd, _FLOATS)
 float_product = _elementwise(ir.IRBuilder.fmul, _FLOATS)

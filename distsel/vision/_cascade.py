@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from distsel.vision._features import N_PLANES, Rectangles, check_window
-from distsel.vision._planes import LEAST_CONTRAST, Planes
+from distsel.vision._features import N_PLANES, TILTED, Rectangles, check_window
+from distsel.vision._planes import Planes, least_contrast
 
 if TYPE_CHECKING:
     from distsel.boost import Stage
@@ -23,16 +23,30 @@ _MOST_PROGRAMS = 32
 class Program(NamedTuple):
     """A cascade as the loops take it, for one layout of the integral image.
 
-    Votes are integers. A stage's margin is its `starts`, plus the `gains` of those of its stumps
-    whose values are below their thresholds. `unit` turns margins into a score.
+    Votes are integers. A stage's margin is its `starts`, plus the `gains` of the splits that a
+    window reaches with a value below the threshold. If `soft`, it adds the margin before it.
+    `unit` turns margins into a score.
+
+    `routes` is empty for stumps. For trees, each split has the number of the mask that says which
+    windows reach it, and of the two that it sets. Mask 0 has all windows, and there are `n_masks`.
+
+    Rounding may have changed the sign of a margin within `doubts` of zero. The `votes` along the
+    window's `children` are then compared with `needed`.
     """
 
     corners: np.ndarray
     weights: np.ndarray
     thresholds: np.ndarray
     gains: np.ndarray
+    routes: np.ndarray
+    n_masks: int
+    soft: bool
     edges: np.ndarray
     starts: np.ndarray
+    doubts: np.ndarray
+    votes: np.ndarray
+    children: np.ndarray
+    needed: np.ndarray
     unit: np.float32
     width: int
     height: int
@@ -42,14 +56,17 @@ class Program(NamedTuple):
 
 @dataclass(frozen=True)
 class Cascade:
-    """Stages of stumps over rectangle features.
+    """Stages of trees over rectangle features. A stump is a tree of one split.
 
     Attributes
     ----------
     kind, window : the kind of features, and the window's width and height.
-    features, thresholds : one for each stump, stage after stage.
-    votes : (n_stumps, 2). What a stump adds if its value is below its threshold, and if not.
-    stage_sizes, stage_thresholds : each stage's number of stumps, and the votes that pass it.
+    features, thresholds : one for each split, tree after tree and stage after stage.
+    votes : (n_splits, 2). What a split adds if its value is below its threshold, and if not.
+    stage_sizes, stage_thresholds : each stage's number of splits, and the votes that pass it.
+    children : (n_splits, 2), or None for stumps. How many rows ahead the next split is on each
+        side, or 0 at a leaf.
+    soft : whether the votes add up over all stages, instead of starting anew in each.
     """
 
     kind: str
@@ -59,6 +76,8 @@ class Cascade:
     votes: np.ndarray
     stage_sizes: np.ndarray
     stage_thresholds: np.ndarray
+    children: np.ndarray | None = None
+    soft: bool = False
 
     def __post_init__(self) -> None:
         """The loops check no index, and a cascade may come from a file."""
@@ -67,13 +86,42 @@ class Cascade:
         arrays = (*vars(features).values(), self.thresholds, self.votes, self.stage_thresholds)
         shapes = [(count,), (count, 3, 4), (count, 3), (count,), (count, 2), self.stage_sizes.shape]
         if [array.shape for array in arrays] != shapes or (self.stage_sizes < 1).any():
-            raise ValueError("The cascade's stages and stumps do not match.")
+            raise ValueError("The cascade's stages and splits do not match.")
         if not all(np.isfinite(array).all() for array in arrays):
             raise ValueError("The cascade holds a number that is not finite.")
-        boxes = features.boxes.astype(np.int64)
-        inside = (boxes >= 0).all() and (boxes[..., :2] + boxes[..., 2:] <= self.window).all()
-        if not (inside and np.isin(features.planes, range(N_PLANES[self.kind])).all()):
+        corners = np.stack(features.vertices(self.tilted), axis=-1)
+        inside = (features.boxes >= 0).all() and ((corners >= 0) & (corners <= self.window)).all()
+        n_planes = N_PLANES[self.kind] + self.tilted
+        if not (inside and np.isin(features.planes, range(n_planes)).all()):
             raise ValueError("The cascade has a rectangle outside its window.")
+        if self.children is not None:
+            self._check_trees(self.children)
+
+    @cached_property
+    def tilted(self) -> bool:
+        return self.kind == "haar" and TILTED in self.features.planes
+
+    def _check_trees(self, children: np.ndarray) -> None:
+        count = len(self.thresholds)
+        if children.shape != (count, 2) or children.dtype.kind != "i":
+            raise ValueError("The cascade's trees and splits do not match.")
+        if ((children < 0) | (children >= count - np.arange(count)[:, None])).any():
+            raise ValueError("The cascade has a tree that leads backwards, or past the last split.")
+        parents, _, splits = self._branches()
+        trees = np.searchsorted(roots := self.roots(), np.arange(count), "right")
+        is_tangled = len(roots) + len(splits) != count or (trees[parents] != trees[splits]).any()
+        if is_tangled or not np.isin(self.stage_sizes.cumsum()[:-1], roots).all():
+            raise ValueError("The cascade has trees that overlap each other, or a stage's end.")
+
+    def _branches(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The parent, the side and the child of each link between two splits, parents in order."""
+        children = np.zeros((0, 2), int) if self.children is None else self.children
+        parents, sides = np.nonzero(children)
+        return parents, sides, parents + children[parents, sides]
+
+    def roots(self) -> np.ndarray:
+        """The first split of each tree."""
+        return np.setdiff1d(np.arange(len(self.thresholds)), self._branches()[2])
 
     @classmethod
     def from_stages(
@@ -106,27 +154,63 @@ class Cascade:
             program = self._programs[planes.stride, step] = self._compile(planes, step)
         return program
 
-    def _compile(self, planes: Planes, step: int) -> Program:
-        sizes, needed = self.stage_sizes, self.stage_thresholds.astype(float) - _SLACK
-        if len(sizes) == 0:
-            # Mining for the first stage needs a cascade that every window passes.
-            sizes, needed = np.array([0]), np.array([-1.0])
-        n_stages, votes = len(sizes), self.votes.astype(float)
-        stage_of = np.repeat(np.arange(n_stages), sizes)
-        reach = np.bincount(stage_of, np.abs(votes).sum(axis=1), n_stages) + np.abs(needed)
+    def _routes(self) -> np.ndarray:
+        parents, sides, splits = self._branches()
+        if len(splits) == 0:
+            return np.zeros((0, 3), np.uint32)
+        # Masks are used again once no split can need them, so that they stay in the cache.
+        places = np.arange(len(self.thresholds)) % (splits - parents).max()
+        routes = np.column_stack([0 * places, 2 * places + 1, 2 * places + 2])
+        routes[splits, 0] = routes[parents, 1 + sides]
+        return routes.astype(np.uint32)
+
+    def _integer_votes(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """The gains and the starts of a `Program`, and what they were multiplied by."""
+        votes, n_stages = self.votes.astype(float), len(sizes)
+        needed = self.stage_thresholds.astype(float) - _SLACK if sizes.any() else np.array([-1.0])
+        stage_of, roots = np.repeat(np.arange(n_stages), sizes), self.roots()
+        reach = np.bincount(stage_of, np.abs(votes).sum(axis=1), n_stages)
+        reach = (reach.cumsum() if self.soft else reach) + np.abs(needed)
         scale = 2.0**30 / reach.max(initial=1)
-        starts = np.bincount(stage_of, votes[:, 1], n_stages) - needed
-        corners = self.features.corners(N_PLANES[self.kind], planes.stride, planes.places)
+        # A split's second vote is cast by its parent, and a root's by its stage.
+        for parent, side, split in np.column_stack(self._branches())[::-1].tolist():
+            votes[parent, side] += votes[split, 1]
+        starts = np.bincount(stage_of[roots], votes[roots, 1], n_stages)
+        if self.soft:
+            starts = np.diff(np.rint((starts.cumsum() - needed) * scale), prepend=0)
+        else:
+            starts = np.rint((starts - needed) * scale)
+        gains = np.rint((votes[:, 0] - votes[:, 1]) * scale)
+        return gains.astype(np.int32), starts.astype(np.int32), scale
+
+    def _compile(self, planes: Planes, step: int) -> Program:
+        # Mining for the first stage needs a cascade that every window passes.
+        sizes = self.stage_sizes if len(self.stage_sizes) else np.array([0])
+        (gains, starts, scale), routes = self._integer_votes(sizes), self._routes()
+        corners = self.features.corners(planes.n_planes, planes.stride, planes.places)
+        needed = np.array(self.stage_thresholds, np.float32) - np.float32(_SLACK)
+        doubts = np.zeros(len(sizes))
+        if self.kind == "haar" and not self.soft and len(needed):
+            rounding = np.abs(self.stage_thresholds.astype(float) - _SLACK - needed)
+            doubts = sizes // 2 + 2 + np.ceil(rounding * scale)
+        children = np.zeros_like(self.votes) if self.children is None else self.children
         return Program(
             corners=corners.astype(np.uint32, order="C"),
             weights=np.array(self.features.weights, np.float32, order="C"),
             thresholds=np.array(self.thresholds, np.float32),
-            gains=np.rint((votes[:, 0] - votes[:, 1]) * scale).astype(np.int32),
+            gains=gains,
+            routes=routes,
+            n_masks=int(routes.max(initial=0)) + 1,
+            soft=bool(self.soft),
             edges=np.append(0, sizes.cumsum()).astype(np.uint32),
-            starts=np.rint(starts * scale).astype(np.int32),
-            unit=np.float32(1 / scale / n_stages),
+            starts=starts,
+            doubts=doubts.astype(np.int32),
+            votes=np.array(self.votes, np.float32, order="C"),
+            children=np.array(children, np.int32, order="C"),
+            needed=needed,
+            unit=np.float32(1 / scale / (1 if self.soft else len(sizes))),
             width=int(self.window[0]),
             height=int(self.window[1]),
             step=step,
-            least_contrast=LEAST_CONTRAST[self.kind],
+            least_contrast=least_contrast(self.kind, planes.area),
         )

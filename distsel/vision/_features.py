@@ -15,6 +15,8 @@ Size = tuple[int, int]
 CHANNELS = ("intensity", "gradient", *(f"gradient{angle}" for angle in range(0, 180, 30)))
 N_PLANES = {"haar": 2, "channels": len(CHANNELS)}
 """A Haar window's second plane holds its squared pixels."""
+TILTED = 2
+"""A third plane, for OpenCV's cascades: the pixels again, summed over boxes turned by 45°."""
 # The squares of a larger window would not fit in 32 bits.
 SMALLEST_SIDE, LARGEST_SIDE = 4, 256
 
@@ -38,7 +40,8 @@ class Rectangles:
     Attributes
     ----------
     planes : (n,)
-    boxes : (n, 3, 4). x, y, width and height.
+    boxes : (n, 3, 4). x, y, width and height. A tilted box hangs from its top corner, with its
+        width going down to the right and its height down to the left.
     weights : (n, 3), float32. Unused rectangles come last, with weight 0.
     """
 
@@ -56,12 +59,18 @@ class Rectangles:
     def joined(cls, parts: Sequence[Rectangles]) -> Rectangles:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
+    def vertices(self, has_tilted: bool) -> tuple[np.ndarray, np.ndarray]:
+        """x and y, each (n, 3, 4): the two corners that count for a sum, then the two against."""
+        x, y, width, height = np.moveaxis(self.boxes.astype(np.int64)[..., None], 2, 0)
+        across, down = width * [0, 1, 1, 0], height * [0, 1, 0, 1]
+        is_tilted = has_tilted & (self.planes == TILTED)[:, None, None]
+        return x + across - is_tilted * down, y + down + is_tilted * across
+
     def corners(self, n_planes: int, stride: int, places: np.ndarray) -> np.ndarray:
         """Twelve for each: where they are in an integral image whose column x is at `places[x]`."""
-        x, y, width, height = np.moveaxis(self.boxes.astype(np.int64), 2, 0)
-        top, bottom = ((row * n_planes + self.planes[:, None]) * stride for row in (y, y + height))
-        left, right = places[x], places[x + width]
-        return np.dstack([top + left, bottom + right, top + right, bottom + left]).ravel()
+        # Among the planes of channels, that number is an orientation.
+        x, y = self.vertices(n_planes == TILTED + 1)
+        return ((y * n_planes + self.planes[:, None, None]) * stride + places[x]).ravel()
 
 
 def interior(window: Size) -> Rectangles:

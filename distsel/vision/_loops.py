@@ -13,13 +13,17 @@ import numpy as np
 from distsel._jit import helper, kernel
 from distsel._lanes import (
     LANES,
+    both,
     filled,
     float_product,
     float_sum,
+    larger,
+    load,
     load_at,
     minus,
     plus,
     positive_bits,
+    store,
     store_at,
     weighted,
     where_below,
@@ -88,11 +92,40 @@ def _integrate(pixels: np.ndarray, width: int, height: int, planes: Any) -> None
                 columns[gradients[at, 1], column] += other
         for plane in range(0, len(columns), 2):
             first, second, one, other = columns[plane], columns[plane + 1], 0, 0
-            upper = planes.integral[((y + 1) * len(columns) + plane) * planes.stride :]
+            upper = planes.integral[((y + 1) * planes.n_planes + plane) * planes.stride :]
             lower = upper[planes.stride :]
             for x in range(width):
                 one, other, place = one + first[x], other + second[x], places[x]
                 upper[place], lower[place] = one, other
+
+
+@helper()
+def _integrate_tilted(pixels: np.ndarray, width: int, height: int, planes: Any) -> None:
+    """Fill the last plane with the sum of the triangle that widens upwards from each corner.
+
+    Each row of a triangle is a difference of two running sums, whose ends move along diagonals.
+    What the picture's sides cut off a diagonal cancels in every box.
+    """
+    running, places = planes.sums[0], planes.places
+    for k in range(width + height + 1):
+        planes.diagonals[0, k], planes.diagonals[1, k] = 0, 0
+    for y in range(height):
+        row, total, after = pixels[y], 0, running[2:]
+        running[0], running[1] = 0, 0
+        for x in range(width):
+            total += row[x]
+            after[x] = total
+        rights, lefts = planes.diagonals[0, y:], planes.diagonals[1, height - y :]
+        out, through = (
+            planes.integral[((y + 2) * planes.n_planes - 1) * planes.stride :],
+            running[1:],
+        )
+        for x in range(width + 1):
+            rights[x] += through[x]
+        for x in range(width + 1):
+            lefts[x] += running[x]
+        for x in range(width + 1):
+            out[places[x]] = rights[x] - lefts[x]
 
 
 @helper()
@@ -166,30 +199,70 @@ def fill_features(
 
 
 @helper()
-def _margins(program: Any, stage: int, integral: np.ndarray, at: int, norms: Any) -> Any:
-    votes = filled(program.starts[_u(stage)])
-    for t in range(program.edges[_u(stage)], program.edges[_u(stage + 1)]):
+def _margins(program: Any, stage: int, integral: Any, at: int, norms: Any, masks: Any) -> Any:
+    votes, routes = filled(program.starts[_u(stage)]), program.routes
+    first, last = program.edges[_u(stage)], program.edges[_u(stage + 1)]
+    if len(routes) == 0:
+        for t in range(first, last):
+            values = _feature(integral, at, program.corners, program.weights, t, norms)
+            votes = plus(votes, where_below(values, program.thresholds[t], program.gains[t]))
+        return votes
+    # Neighbouring windows take different branches, so all of them go through every split.
+    for t in range(first, last):
         values = _feature(integral, at, program.corners, program.weights, t, norms)
-        votes = plus(votes, where_below(values, program.thresholds[t], program.gains[t]))
+        reached = load(masks, routes[t, 0])
+        below = both(reached, where_below(values, program.thresholds[t], -1))
+        store(masks, routes[t, 1], below)
+        store(masks, routes[t, 2], minus(reached, below))
+        votes = plus(votes, both(below, filled(program.gains[t])))
     return votes
 
 
 @helper()
-def _scan_row(program: Any, planes: Any, at: int, count: int, skips: bool, scores: Any) -> bool:
+def _passes_exactly(program: Any, stage: int, integral: Any, at: int, norms: Any, lane: int) -> Any:
+    """Whether one window passes a stage when its votes are added in float64, as OpenCV does."""
+    total, wanted = 0.0, -1
+    for t in range(program.edges[_u(stage)], program.edges[_u(stage + 1)]):
+        if t == wanted or len(program.routes) == 0 or program.routes[t, 0] == 0:
+            values = _feature(integral, at, program.corners, program.weights, t, norms)
+            side = ~positive_bits(where_below(values, program.thresholds[t], 1)) >> lane & 1
+            total, wanted = total + program.votes[t, side], t + program.children[t, side]
+    return np.int64(total >= program.needed[stage])
+
+
+@helper()
+def _passing(
+    program: Any, stage: int, integral: Any, at: int, norms: Any, margins: Any, alive: int
+) -> int:
+    """A bit for each window that passes a stage."""
+    doubt = filled(program.doubts[_u(stage)])
+    passes = positive_bits(minus(margins, doubt))
+    close = alive & ~passes & positive_bits(plus(margins, doubt))
+    if close:
+        for lane in range(LANES):
+            if close >> lane & 1:
+                passes |= _passes_exactly(program, stage, integral, at, norms, lane) << lane
+    return passes
+
+
+@helper()
+def _scan_row(
+    program: Any, planes: Any, at: int, count: int, skips: bool, scores: Any, masks: Any
+) -> bool:
     """Score a row's windows, with zero for the rejected. `scores` holds their norms at first."""
     integral, skipping, any_passed = planes.integral, 0, False
     for i in range(0, count, LANES):
-        norms, total = load_at(scores, i), zeros()
+        norms, carried, total = load_at(scores, i), zeros(), zeros()
         alive = positive_bits(norms) & ((1 << min(count - i, LANES)) - 1)
         skipping &= alive != 0
         for stage in range(program.starts.size):
             if alive == 0:
                 break
-            margins = _margins(program, stage, integral, at + i, norms)
-            passes, total = (
-                positive_bits(margins),
-                float_sum(total, weighted(margins, program.unit)),
-            )
+            margins = plus(carried, _margins(program, stage, integral, at + i, norms, masks))
+            if program.soft:
+                carried, total = margins, zeros()
+            passes = _passing(program, stage, integral, at + i, norms, margins, alive)
+            total = float_sum(total, weighted(larger(margins, filled(1)), program.unit))
             if skips and stage == 0:
                 # As in OpenCV, the window after one that the first stage rejects is not tried.
                 rejected = alive & ~passes
@@ -215,19 +288,23 @@ def scan_views(
     work: np.ndarray,
     pixels: np.ndarray,
     scores: np.ndarray,
+    masks: np.ndarray,
     hits: np.ndarray,
 ) -> int:
     """Count the windows that pass, and list the view, x, y and score of as many as fit."""
     found, step = 0, program.step
+    store(masks, 0, filled(-1))
     for v in range(len(views)):
         width, height = np.int64(views[v, 4]), np.int64(views[v, 5])
         _resize(picture, views[v], work, pixels)
         _integrate(pixels, width, height, planes)
+        if planes.diagonals.size:
+            _integrate_tilted(pixels, width, height, planes)
         count = (width - program.width) // step + 1
         for y in range(0, height - program.height + 1, step):
-            at = y * len(planes.columns) * planes.stride
+            at = y * planes.n_planes * planes.stride
             _normalise(planes, at, count, program.least_contrast, scores)
-            if _scan_row(program, planes, at, count, skips, scores):
+            if _scan_row(program, planes, at, count, skips, scores, masks):
                 for i in range(count):
                     if scores[i] > 0:
                         hit, found = hits[min(found, len(hits) - 1)], found + 1

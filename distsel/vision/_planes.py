@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distsel.vision._features import N_PLANES, Size, gradient_table, interior
+from distsel.vision._features import N_PLANES, TILTED, Size, gradient_table, interior
 
 SPARE = 8
 """The loops read and write up to this many cells past the last window."""
@@ -21,29 +21,38 @@ LEAST_CONTRAST = {"haar": 10.0, "channels": 6.0}
 
 
 class Planes(NamedTuple):
-    """An integral image of all planes, row by row, with what is needed to make and normalise it."""
+    """An integral image of all planes, row by row, with what is needed to make and normalise it.
+
+    `diagonals` has no columns unless there is a tilted plane, which comes last.
+    """
 
     integral: np.ndarray
+    n_planes: int
     stride: int
     places: np.ndarray
     gradients: np.ndarray
     interior: np.ndarray
     area: float
     columns: np.ndarray
+    diagonals: np.ndarray
     sums: np.ndarray
 
     @classmethod
-    def empty(cls, kind: str, window: Size, width: int, height: int, step: int = 1) -> Planes:
-        n_planes = N_PLANES[kind]
+    def empty(
+        cls, kind: str, window: Size, width: int, height: int, step: int = 1, tilted: bool = False
+    ) -> Planes:
+        n_planes = TILTED + 1 if tilted else N_PLANES[kind]
         stride, places, corners = _layout(n_planes, window, width, step)
         return cls(
             integral=np.zeros((height + 1) * n_planes * stride + SPARE, np.int32),
+            n_planes=n_planes,
             stride=stride,
             places=places,
             gradients=gradient_table(kind),
             interior=corners,
             area=float((window[0] - 2) * (window[1] - 2)),
-            columns=np.empty((n_planes, width), np.int32),
+            columns=np.empty((N_PLANES[kind], width), np.int32),
+            diagonals=np.empty((2, width + height + 1 if tilted else 0), np.int32),
             sums=np.empty((2, width + SPARE), np.int32),
         )
 
@@ -56,6 +65,16 @@ def _layout(
     x, run = np.arange(width + 1), width // step + 1
     stride, places = run * step, (x % step * run + x // step).astype(np.uint32)
     return stride, places, interior(window).corners(n_planes, stride, places).astype(np.uint32)
+
+
+def least_contrast(kind: str, area: float) -> float:
+    """`LEAST_CONTRAST` for a scan. OpenCV compares 1 / (area · contrast), rounded to float32."""
+    if kind != "haar":
+        return LEAST_CONTRAST[kind]
+    limit = 1 / LEAST_CONTRAST[kind]
+    nearest = np.float32(limit / area)
+    other = np.nextafter(nearest, np.float32(area * float(nearest) < limit))
+    return 2 / (float(nearest) + float(other)) / area
 
 
 def resizing_room(picture: np.ndarray, width: int) -> np.ndarray:

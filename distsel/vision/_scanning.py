@@ -24,6 +24,8 @@ _BAND_PIXELS = 2**16
 # Less work than this is done sooner than a thread is started.
 _THREAD_PIXELS = 2**16
 _FIRST_HITS = 2**14
+# OpenCV makes one stripe for so many columns of windows at the first scale.
+_STRIPE_COLUMNS = 32
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Grid:
         margins = np.rint(self.overhang * np.array(window) / steps[:, None]) * steps[:, None]
         width, height = (sizes + 2 * margins).T
         n_rows = (height - window[1]) // steps + 1
+        if self.skips and not self.overhang and len(scales):
+            n_rows = _rows_in_stripes(sizes - window + 1, steps)
         counts = np.ceil(n_rows * steps / np.maximum(_BAND_PIXELS / width, 5 * window[1]))
         counts = np.minimum(counts, n_rows).astype(int)
 
@@ -71,6 +75,16 @@ class Grid:
         bands[:, 1] += top * steps[level]
         bands[:, 5] = (bottom - top - 1) * steps[level] + window[1]
         return bands
+
+
+def _rows_in_stripes(places: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The rows of windows that OpenCV tries, given the places across and down at each scale.
+
+    It cuts each scale into stripes of a height that is rounded down, and so may miss the last row.
+    """
+    n_stripes = np.ceil(places[0, 0] / _STRIPE_COLUMNS)
+    per_stripe = np.maximum(np.ceil(places[:, 1] // steps / n_stripes), 1)
+    return np.minimum(np.ceil(places[:, 1] / steps), n_stripes * per_stripe)
 
 
 # The frames of a video have one shape, and a small one is scanned about as fast as it is cut.
@@ -89,13 +103,14 @@ def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: 
             width, height = (int(side) for side in part[:, 4:].max(axis=0))
             # A few widths serve all pictures, and the cascade is laid out once for each.
             width += -width % 128 + 16 * step
-            planes = Planes.empty(cascade.kind, cascade.window, width, height, step)
+            planes = Planes.empty(cascade.kind, cascade.window, width, height, step, cascade.tilted)
+            program, hits, count = cascade.program(planes, step), found[0], _FIRST_HITS
             room = (
                 resizing_room(source, width),
                 np.empty((height, width), np.uint8),
                 np.empty(width + SPARE, np.float32),
+                np.empty(program.n_masks * SPARE, np.int32),
             )
-            program, hits, count = cascade.program(planes, step), found[0], _FIRST_HITS
             while count > len(hits):
                 hits = np.empty((count, 4))
                 count = scan_views(source, part, program, planes, skips, *room, hits)
