@@ -25,7 +25,7 @@ class Program(NamedTuple):
 
     Votes are integers. A stage's margin is its `starts`, plus the `gains` of the splits that a
     window reaches with a value below the threshold. If `soft`, it adds the margin before it.
-    `unit` turns margins into a score.
+    `units` turn margins into a score.
 
     `routes` is empty for stumps. For trees, each split has the number of the mask that says which
     windows reach it, and of the two that it sets. Mask 0 has all windows, and there are `n_masks`.
@@ -47,7 +47,7 @@ class Program(NamedTuple):
     votes: np.ndarray
     children: np.ndarray
     needed: np.ndarray
-    unit: np.float32
+    units: np.ndarray
     width: int
     height: int
     step: int
@@ -164,14 +164,17 @@ class Cascade:
         routes[splits, 0] = routes[parents, 1 + sides]
         return routes.astype(np.uint32)
 
-    def _integer_votes(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """The gains and the starts of a `Program`, and what they were multiplied by."""
+    def _integer_votes(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The gains and the starts of a `Program`, and what each stage's were multiplied by."""
         votes, n_stages = self.votes.astype(float), len(sizes)
         needed = self.stage_thresholds.astype(float) - _SLACK if sizes.any() else np.array([-1.0])
         stage_of, roots = np.repeat(np.arange(n_stages), sizes), self.roots()
         reach = np.bincount(stage_of, np.abs(votes).sum(axis=1), n_stages)
         reach = (reach.cumsum() if self.soft else reach) + np.abs(needed)
-        scale = 2.0**30 / reach.max(initial=1)
+        scale = np.full(n_stages, 2.0**30 / reach.max(initial=1))
+        if not self.soft:
+            # One stage with huge votes must not make the others coarse.
+            scale *= 256 ** (np.log2(reach.max(initial=1) / reach.clip(min=1)) // 8)
         # A split's second vote is cast by its parent, and a root's by its stage.
         for parent, side, split in np.column_stack(self._branches())[::-1].tolist():
             votes[parent, side] += votes[split, 1]
@@ -180,7 +183,7 @@ class Cascade:
             starts = np.diff(np.rint((starts.cumsum() - needed) * scale), prepend=0)
         else:
             starts = np.rint((starts - needed) * scale)
-        gains = np.rint((votes[:, 0] - votes[:, 1]) * scale)
+        gains = np.rint((votes[:, 0] - votes[:, 1]) * scale[stage_of])
         return gains.astype(np.int32), starts.astype(np.int32), scale
 
     def _compile(self, planes: Planes, step: int) -> Program:
@@ -208,7 +211,7 @@ class Cascade:
             votes=np.array(self.votes, np.float32, order="C"),
             children=np.array(children, np.int32, order="C"),
             needed=needed,
-            unit=np.float32(1 / scale / (1 if self.soft else len(sizes))),
+            units=(1 / scale / (1 if self.soft else len(sizes))).astype(np.float32),
             width=int(self.window[0]),
             height=int(self.window[1]),
             step=step,

@@ -100,32 +100,33 @@ def _integrate(pixels: np.ndarray, width: int, height: int, planes: Any) -> None
 
 
 @helper()
-def _integrate_tilted(pixels: np.ndarray, width: int, height: int, planes: Any) -> None:
+def _integrate_tilted(width: int, height: int, step: int, planes: Any) -> None:
     """Fill the last plane with the sum of the triangle that widens upwards from each corner.
 
-    Each row of a triangle is a difference of two running sums, whose ends move along diagonals.
-    What the picture's sides cut off a diagonal cancels in every box.
+    Each row of a triangle is a difference of two of that row's running sums, which the first plane
+    gives. They are added up along diagonals, which are laid out by `step` as the columns are.
+    Whatever a diagonal holds when it enters the picture cancels in every box.
     """
-    running, places = planes.sums[0], planes.places
-    for k in range(width + height + 1):
-        planes.diagonals[0, k], planes.diagonals[1, k] = 0, 0
+    integral, diagonals, places = planes.integral, planes.diagonals, planes.places
+    row = planes.n_planes * planes.stride
+    for x in range(step):
+        for i in range(diagonals.shape[2]):
+            diagonals[0, x, i], diagonals[1, x, i] = 0, 0
     for y in range(height):
-        row, total, after = pixels[y], 0, running[2:]
-        running[0], running[1] = 0, 0
-        for x in range(width):
-            total += row[x]
-            after[x] = total
-        rights, lefts = planes.diagonals[0, y:], planes.diagonals[1, height - y :]
-        out, through = (
-            planes.integral[((y + 2) * planes.n_planes - 1) * planes.stride :],
-            running[1:],
-        )
-        for x in range(width + 1):
-            rights[x] += through[x]
-        for x in range(width + 1):
-            lefts[x] += running[x]
-        for x in range(width + 1):
-            out[places[x]] = rights[x] - lefts[x]
+        # Column 0 has no pixel to its left: one diagonal ends there, and an empty one begins.
+        integral[(y + 2) * row - planes.stride] = diagonals[0, y % step, y // step]
+        for x in range(1, step + 1):
+            rights = diagonals[0, (x + y) % step, (x + y) // step :]
+            lefts = diagonals[1, (x + height - y) % step, (x + height - y) // step :]
+            at = y * row + places[x]
+            before = y * row + places[x - 1]
+            for i in range(0, (width - x) // step + 1, LANES):
+                right = minus(load_at(integral, at + row + i), load_at(integral, at + i))
+                left = minus(load_at(integral, before + row + i), load_at(integral, before + i))
+                right, left = plus(load_at(rights, i), right), plus(load_at(lefts, i), left)
+                store_at(rights, i, right)
+                store_at(lefts, i, left)
+                store_at(integral, at + 2 * row - planes.stride + i, minus(right, left))
 
 
 @helper()
@@ -262,7 +263,7 @@ def _scan_row(
             if program.soft:
                 carried, total = margins, zeros()
             passes = _passing(program, stage, integral, at + i, norms, margins, alive)
-            total = float_sum(total, weighted(larger(margins, filled(1)), program.unit))
+            total = float_sum(total, weighted(larger(margins, filled(1)), program.units[_u(stage)]))
             if skips and stage == 0:
                 # As in OpenCV, the window after one that the first stage rejects is not tried.
                 rejected = alive & ~passes
@@ -299,7 +300,7 @@ def scan_views(
         _resize(picture, views[v], work, pixels)
         _integrate(pixels, width, height, planes)
         if planes.diagonals.size:
-            _integrate_tilted(pixels, width, height, planes)
+            _integrate_tilted(width, height, step, planes)
         count = (width - program.width) // step + 1
         for y in range(0, height - program.height + 1, step):
             at = y * planes.n_planes * planes.stride

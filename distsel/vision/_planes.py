@@ -23,7 +23,8 @@ LEAST_CONTRAST = {"haar": 10.0, "channels": 6.0}
 class Planes(NamedTuple):
     """An integral image of all planes, row by row, with what is needed to make and normalise it.
 
-    `diagonals` has no columns unless there is a tilted plane, which comes last.
+    `diagonals` is empty unless there is a tilted plane, which comes last. That plane is written
+    in whole vectors, so `width` must leave `SPARE` steps of room.
     """
 
     integral: np.ndarray
@@ -52,7 +53,9 @@ class Planes(NamedTuple):
             interior=corners,
             area=float((window[0] - 2) * (window[1] - 2)),
             columns=np.empty((N_PLANES[kind], width), np.int32),
-            diagonals=np.empty((2, width + height + 1 if tilted else 0), np.int32),
+            diagonals=np.empty(
+                (2, step, (width + height) // step + 2 * SPARE if tilted else 0), "i4"
+            ),
             sums=np.empty((2, width + SPARE), np.int32),
         )
 
