@@ -2,6 +2,7 @@
 
 import resource
 import tempfile
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -111,19 +112,36 @@ def time_each(function, pictures):
     return best_time(lambda: [function(picture) for picture in pictures], 1)
 
 
-def agreement(arguments):
+def stock(arguments):
+    """Every cascade that OpenCV ships, with raw windows on one thread."""
     photos = list(scenes.pictures(arguments.data, "mit_cmu_faces").values())
-    print_row("cascade", "distsel's windows", "OpenCV's", "in both", header=True)
-    for path in STOCK:
-        ours, theirs = CascadeDetector.from_opencv(path), cv2.CascadeClassifier(path)
+    sets = {
+        "photographs": photos[::6],
+        "4,000 x 3,000": [cv2.resize(photos[0], (4000, 3000))],
+        "1,001 x 37": [cv2.resize(photo, (1001, 37)) for photo in photos[::3]],
+        "100 x 100": [cv2.resize(photo, (100, 100)) for photo in photos],
+        "flat": [np.full((480, 640), 128, np.uint8)] * 5,
+    }
+    cv2.setNumThreads(1)
+    print_row("cascade", "windows", "differ", "OpenCV's seconds", *sets, header=True)
+    for path in sorted(Path(cv2.data.haarcascades).glob(f"haarcascade_{arguments.cascades}.xml")):
+        ours = partial(CascadeDetector.from_opencv(path).detect, merge=False)
+        theirs = partial(cv2.CascadeClassifier(str(path)).detectMultiScale, minNeighbors=0)
+        ours(photos[0])
+        with threads(1):
+            runs = [[time_each(find, each) for each in sets.values()] for find in (ours, theirs)]
         a, b = (
-            {(i, *map(int, box[:4])) for i, photo in enumerate(photos) for box in find(photo)}
-            for find in (
-                partial(ours.detect, merge=False),
-                partial(theirs.detectMultiScale, minNeighbors=0),
+            Counter(
+                (s, i, *map(int, box[:4]))
+                for s, (_, found) in enumerate(run)
+                for i, boxes in enumerate(found)
+                for box in boxes
             )
+            for run in runs
         )
-        print_row(Path(path).stem.split("_")[-1], len(a), len(b), len(a & b))
+        leads = [peer / own for (own, _), (peer, _) in zip(*runs, strict=True)]
+        name, differ = path.stem.removeprefix("haarcascade_"), (a - b).total() + (b - a).total()
+        print_row(name, b.total(), differ, runs[1][0][0], *leads)
 
 
 def cluster(arguments):

@@ -29,7 +29,7 @@ def detect(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A file from `train-detector`, or OpenCV's .xml.")
     ],
-    pictures: Annotated[list[str], typer.Argument(help="Pictures, and folders of them.")],
+    pictures: Annotated[list[str], typer.Argument(help="Pictures, and folders or lists of them.")],
     out: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write the boxes to a CSV or .json file.")
     ] = None,
@@ -80,7 +80,7 @@ def detect(
         check_file(out, filter(None, [model, truth, *names]), overwrite, None)
     if draw is not None:
         # Not among the pictures, where the next run would take drawings for photographs.
-        spare_inputs(draw, pictures, None)
+        spare_inputs(draw, [*pictures, *names], None)
     for path in drawings.values():
         check_file(str(path), [], overwrite, None)
     true_boxes = None if truth is None else _read_truth(truth, names)

@@ -34,14 +34,16 @@ def is_opencv_file(path: str) -> bool:
 
 def train_detector(
     positives: Annotated[
-        str, typer.Argument(help="A folder of crops of the object, or of pictures with --boxes.")
+        str, typer.Argument(help="A folder of crops (of pictures, with --boxes), or an info.dat.")
     ],
-    backgrounds: Annotated[list[str], typer.Argument(help="Folders of pictures without it.")],
+    backgrounds: Annotated[
+        list[str], typer.Argument(help="Pictures without the object: folders, or a bg.txt.")
+    ],
     out: Annotated[
         str, typer.Option(metavar="MODEL", help="The file to write. A .xml is in OpenCV's format.")
     ],
     boxes: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A CSV of image, x, y, w and h.")
+        str | None, typer.Option(metavar="FILE", help="A CSV of image, x, y, w, h, or an info.dat.")
     ] = None,
     features: Annotated[
         Features, typer.Option(help="haar for faces and OpenCV, channels for people and cars.")
@@ -70,6 +72,8 @@ def train_detector(
     Example: distsel train-detector faces/ scenes/ --out faces.distsel
 
     Example: distsel train-detector photos/ scenes/ --boxes cars.csv --out cars.xml
+
+    Example: distsel train-detector info.dat bg.txt --out cascade.xml
     """
     from distsel.model_files import save_model
     from distsel.vision import CascadeDetector

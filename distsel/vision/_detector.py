@@ -147,13 +147,13 @@ class CascadeDetector(BaseEstimator):
 
         Parameters
         ----------
-        positives : folder, or sequence of arrays or files
+        positives : folder, list file, or sequence of arrays or files
             Crops of the object, of any size. With `boxes`, whole pictures.
-        backgrounds : folder, or sequence of arrays or files
+        backgrounds : folder, list file such as bg.txt, or sequence of arrays or files
             Pictures without the object. Workers read files themselves, at the same paths.
-        boxes : CSV file, or one array of boxes per picture, optional
-            Rows of x, y, w and h. A file also has the column image, with paths within the folder
-            `positives`. If it lies in that folder, it may be given as `positives` instead.
+        boxes : CSV file, OpenCV's info.dat, or one array of boxes per picture, optional
+            Rows of x, y, w and h. A CSV also has the column image, with paths within the folder
+            `positives`. A file that lies in that folder may be given as `positives` instead.
         """
         check_parameters(self)
         pictures, kind = list(list_pictures(backgrounds).values()), self.features
@@ -257,7 +257,7 @@ class CascadeDetector(BaseEstimator):
 
     @classmethod
     def from_opencv(cls, path: str | PathLike[str]) -> Self:
-        """Read a cascade of stumps over upright Haar features from OpenCV's XML."""
+        """Read a Haar cascade from OpenCV's XML, in its present layout or the old one."""
         cascade = read_opencv(path)
         detector = cls(cascade.window, n_stages=len(cascade.stage_sizes))
         detector.cascade_, detector.stop_reason_ = cascade, None

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from distsel.vision._lists import is_info, locate, read_entries, read_info
 from distsel.vision._merging import as_boxes
 
 try:
@@ -36,10 +37,11 @@ _BOX_COLUMNS = (("image",), ("x",), ("y",), ("w", "width"), ("h", "height"))
 
 
 def list_pictures(pictures: Any) -> dict[Any, Any]:
-    """Name the pictures of a folder, or of a sequence of arrays, files and folders.
+    """Name the pictures of a folder, or of a sequence of arrays, files, folders and lists.
 
     A file is named by its path, and an array by its position. Folders are searched in depth, and
-    their hidden files and files that are not pictures by their suffix are skipped.
+    their hidden files and files that are not pictures by their suffix are skipped. A list is a
+    text file with a path on each line, such as OpenCV's bg.txt.
     """
     # No window is as narrow as three pixels, so those are colours.
     is_one = isinstance(pictures, np.ndarray) and pictures.shape[2:] in ((), (3,))
@@ -65,6 +67,8 @@ def list_pictures(pictures: Any) -> dict[Any, Any]:
             if not files:
                 raise ValueError(f"The folder {path} holds no pictures ({_SUFFIXES}).")
             named |= {str(file): file.absolute() for file in files}
+        elif _is_list(path):
+            named |= {str(file): file.absolute() for file in _listed(path)}
         elif path.exists():
             named[str(path)] = path.absolute()
         else:
@@ -76,6 +80,46 @@ def list_pictures(pictures: Any) -> dict[Any, Any]:
 
 def is_path(value: Any) -> bool:
     return isinstance(value, str | PathLike)
+
+
+def _is_picture(path: Path) -> bool:
+    """By its suffix, or else by its first bytes."""
+    if path.suffix.lower() in _SUFFIXES.split():
+        return True
+    try:
+        with _opened(path):
+            return True
+    except ValueError:
+        return False
+
+
+def _is_list(path: Path) -> bool:
+    """Lists go by many suffixes, and by none, so any file that is no picture is taken for one."""
+    return path.is_file() and not _is_picture(path)
+
+
+def holds_boxes(value: Any) -> bool:
+    """Whether this is a file for `read_boxes`, and not a picture or a list of pictures."""
+    if not is_path(value):
+        return False
+    if (path := Path(value).expanduser()).suffix.lower() == ".csv":
+        return True
+    return _is_list(path) and any(entry.numbers for entry in read_entries(path))
+
+
+def _listed(path: Path) -> list[Path]:
+    entries = read_entries(path)
+    if boxed := next((entry for entry in entries if len(entry.numbers) > 4), None):
+        raise ValueError(f"{path} should list only pictures, but line {boxed.line} has boxes.")
+    # What `ls`, `dir` or `find` wrote also names folders, Thumbs.db and the list itself.
+    files = [
+        file
+        for file in locate(entries, path)
+        if not file.name.startswith(".") and file.is_file() and _is_picture(file)
+    ]
+    if not files:
+        raise ValueError(f"{path} is not a picture, and lists none.")
+    return files
 
 
 @contextmanager
@@ -176,7 +220,12 @@ def draw_boxes(picture: Any, boxes: Any) -> Image.Image:
 
 
 def read_boxes(path: str | PathLike[str]) -> dict[str, np.ndarray]:
-    """Each picture's boxes, from a CSV with the columns image, x, y, w (or width) and h."""
+    """Each picture's boxes, by the name that the file gives it.
+
+    The file is a CSV with the columns image, x, y, w (or width) and h, or else OpenCV's info.dat.
+    """
+    if is_info(Path(path).expanduser()):
+        return read_info(Path(path).expanduser())
     boxes: dict[str, list[np.ndarray]] = defaultdict(list)
     with Path(path).expanduser().open(newline="", encoding="utf-8-sig") as file:
         rows = csv.reader(file)

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from distsel.vision._features import Size, check_window, default_window
+from distsel.vision._lists import is_info, locate_info
 from distsel.vision._merging import as_boxes
-from distsel.vision._pictures import is_path, list_pictures, read_boxes, read_picture
+from distsel.vision._pictures import holds_boxes, is_path, list_pictures, read_boxes, read_picture
 from distsel.vision._planes import cut_windows
 from distsel.vision._source import has_contrast
 
@@ -48,7 +49,7 @@ class Positives:
 def read_positives(
     positives: Any, boxes: Any, kind: str, window: Size | None, mirror: bool | str, jitter: bool
 ) -> Positives:
-    if boxes is None and is_path(positives) and Path(positives).suffix.lower() == ".csv":
+    if boxes is None and holds_boxes(positives):
         positives, boxes = Path(positives).parent, positives
     examples = _crops(positives) if boxes is None else _boxed(positives, boxes)
     sizes = np.concatenate([found[:, 2:4] for _, found in examples])
@@ -87,6 +88,8 @@ def _crops(positives: Any) -> list[tuple[Any, np.ndarray]]:
 
 
 def _boxed(positives: Any, boxes: Any) -> list[tuple[Any, np.ndarray]]:
+    if is_path(boxes) and is_path(positives) and is_info(path := Path(boxes).expanduser()):
+        boxes = locate_info(path, Path(positives).expanduser())
     boxes = read_boxes(boxes) if is_path(boxes) else boxes
     if isinstance(boxes, Mapping):
         if not is_path(positives):
