@@ -1,4 +1,4 @@
-"""Detectors against OpenCV: training, scanning, agreement, cars and pedestrians."""
+"""Detectors against OpenCV: training, scanning, its stock cascades, cars and pedestrians."""
 
 import resource
 import tempfile
@@ -116,10 +116,10 @@ def stock(arguments):
     """Every cascade that OpenCV ships, with raw windows on one thread."""
     photos = list(scenes.pictures(arguments.data, "mit_cmu_faces").values())
     sets = {
-        "photographs": photos[::6],
-        "4,000 x 3,000": [cv2.resize(photos[0], (4000, 3000))],
+        "photographs": photos[::8],
+        "3,000 x 2,000": [cv2.resize(photos[0], (3000, 2000))],
         "1,001 x 37": [cv2.resize(photo, (1001, 37)) for photo in photos[::3]],
-        "100 x 100": [cv2.resize(photo, (100, 100)) for photo in photos],
+        "100 x 100": [cv2.resize(photo, (100, 100)) for photo in photos[::2]],
         "flat": [np.full((480, 640), 128, np.uint8)] * 5,
     }
     cv2.setNumThreads(1)
@@ -243,8 +243,9 @@ def configure(parser):
     parser.add_argument("--samples", type=int, default=1000, help="per class, in training")
     parser.add_argument("--stages", type=int, default=7, help="in training")
     parser.add_argument("--features", nargs="+", default=["haar", "channels"], help="for cars")
+    parser.add_argument("--cascades", default="*", help="a pattern for the names, in stock")
 
 
 if __name__ == "__main__":
-    parts = (memory, training, faces, scanning, agreement, cluster, cars, pedestrians)
+    parts = (memory, training, faces, scanning, stock, cluster, cars, pedestrians)
     run_parts(__doc__, {part.__name__: part for part in parts}, configure)
