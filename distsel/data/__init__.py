@@ -1,5 +1,6 @@
 """Matrices, the sources that they read from, and the blocks that methods scan."""
 
+from distsel.data._alleles import minor_allele_counts, usual_allele_count
 from distsel.data._blocks import TILE_CELLS, Block, ColumnStatistics, round_to_int16
 from distsel.data._buffer import Buffer
 from distsel.data._coerce import (
@@ -14,6 +15,7 @@ from distsel.data._coerce import (
 )
 from distsel.data._columns import Columns, Moments
 from distsel.data._dask_source import set_watcher
+from distsel.data._fetched import fetched_bytes, fetched_column_bytes
 from distsel.data._genotypes import BedSource, CallsSource
 from distsel.data._in_memory import InMemory, Stacked, concatenate, from_arrays, to_arrays
 from distsel.data._joined import Joined
@@ -32,6 +34,7 @@ from distsel.data._labels import (
 )
 from distsel.data._matrix import FeatureMatrix, check_label_count, text_ids
 from distsel.data._npy_source import NpySource
+from distsel.data._row_sums import RowSums
 from distsel.data._sources import (
     ALL,
     ArraySource,
@@ -44,13 +47,15 @@ from distsel.data._sources import (
     halve,
     is_instance,
     positions,
+    sections,
     sparse_cell_bytes,
 )
-from distsel.data._sparse_block import SparseBlock, fetched_bytes
-from distsel.data._sparse_source import SparseSource
+from distsel.data._sparse_block import SparseBlock
+from distsel.data._sparse_source import SparseSource, check_indices, check_indptr
 from distsel.data._stamps import PinnedFile, StoreError
-from distsel.data._standardized import Scaling, Standardized
-from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_pinned
+from distsel.data._standardized import Lines, Scaling, Standardized
+from distsel.data._stored import Transposed, ZarrSource, pinned, read_pinned
+from distsel.data._stored_sparse import StoredCscSource
 from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
 
 __all__ = [
@@ -73,9 +78,11 @@ __all__ = [
     "Index",
     "Joined",
     "LabelKind",
+    "Lines",
     "Moments",
     "NpySource",
     "PinnedFile",
+    "RowSums",
     "Scaling",
     "SparseBlock",
     "SparseSource",
@@ -90,6 +97,8 @@ __all__ = [
     "as_labels",
     "as_matrix",
     "as_vector",
+    "check_indices",
+    "check_indptr",
     "check_label_count",
     "compact",
     "compose",
@@ -97,6 +106,7 @@ __all__ = [
     "event_and_time",
     "extent",
     "fetched_bytes",
+    "fetched_column_bytes",
     "from_arrays",
     "halve",
     "holds_numbers",
@@ -107,6 +117,7 @@ __all__ = [
     "label_kind",
     "make_variants",
     "may_be_row_numbers",
+    "minor_allele_counts",
     "no_variants",
     "pinned",
     "positions",
@@ -114,11 +125,13 @@ __all__ = [
     "read_pinned",
     "read_tiles",
     "round_to_int16",
+    "sections",
     "set_watcher",
     "sparse_cell_bytes",
     "survival_labels",
     "take_labels",
     "text_ids",
     "to_arrays",
+    "usual_allele_count",
     "whole_if_possible",
 ]

@@ -1,9 +1,9 @@
-"""The few operations that dense and sparse blocks share, so that no method has a sparse twin."""
+"""The few operations that dense, sparse and packed blocks share, so that no method has twins."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,12 +26,14 @@ _LEAST_SQUARE = 1e-300
 class ColumnStatistics:
     """Weighted means and standard deviations, with a missing cell counted as its column's mean.
 
-    A constant or wholly missing column has a `std` of exactly zero.
+    A constant or wholly missing column has a `std` of exactly zero. `present` is the weight of each
+    column's cells that are not missing, if it is known.
     """
 
     mean: np.ndarray
     std: np.ndarray
     has_missing: bool
+    present: np.ndarray | float = np.nan
 
 
 def round_to_int16(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -100,11 +102,11 @@ class Block(ABC):
         """
         return self, None
 
-    @abstractmethod
     def _sum(
         self, r: np.ndarray, weights: np.ndarray | None, missing: Any, moments: bool | None
     ) -> np.ndarray:
-        """The five sums that `_sums` defines, for each column."""
+        """The five sums that `_sums` defines, for each column. `summarize` and `product` use it."""
+        raise NotImplementedError
 
     def to_float(self, columns: Index = ALL, dtype: Any = np.float64) -> np.ndarray:
         """A dense copy of these columns, with NaN where missing. Infinity is refused."""
@@ -180,6 +182,12 @@ class Block(ABC):
             product[:] = _centred(self._sum(r, None, missing, None), r, statistics)
         return products
 
+    def products(
+        self, vectors: Sequence[np.ndarray], statistics: Sequence[ColumnStatistics]
+    ) -> list[np.ndarray]:
+        """The `product` for each set of vectors, with its own statistics. Some share their sweeps."""
+        return [self.product(*pair) for pair in zip(vectors, statistics, strict=True)]
+
     def times(self, matrix: np.ndarray) -> np.ndarray:
         """The stored values times a matrix, in float64, with no regard to missing cells."""
         return self._values @ matrix
@@ -191,17 +199,11 @@ class Block(ABC):
     def _statistics(self, sums: np.ndarray, weights: np.ndarray | None) -> ColumnStatistics:
         _, total, squares, _, absent = sums
         mass = self.shape[0] if weights is None else weights.sum()
-        has_missing = bool(absent.any())
-        present = np.maximum(mass - absent, np.finfo(float).tiny) if has_missing else mass
-        with np.errstate(invalid="ignore", over="ignore"):
-            mean = total / present
-            spread = squares - total * mean
-            vanishes = (squares < _LEAST_SQUARE) & (total != 0)
-            doubtful = np.flatnonzero(~(spread >= _WELL_CONDITIONED * squares) | vanishes)
+        mean, spread, present, doubtful = moments_from_sums(total, squares, absent, mass)
         for tile in spans(len(doubtful), TILE_CELLS // self.shape[0]):
             columns = doubtful[tile]
             mean[columns], spread[columns] = self._two_pass_moments(columns, weights)
-        return ColumnStatistics(mean, np.sqrt(spread / mass), has_missing)
+        return ColumnStatistics(mean, np.sqrt(spread / mass), bool(absent.any()), present)
 
     def _two_pass_moments(
         self, columns: np.ndarray, weights: np.ndarray | None
@@ -220,6 +222,19 @@ class Block(ABC):
                 column = self._origin(1, columns[faulty.argmax()])
                 raise ValueError(f"Column {column} has values too {size} to square: rescale it.")
         return mean + shift, spread
+
+
+def moments_from_sums(
+    total: np.ndarray, squares: np.ndarray, absent: np.ndarray, mass: float
+) -> tuple[np.ndarray, np.ndarray, Any, np.ndarray]:
+    """Means, sums of squared deviations, the weight present, and where the sums are too inexact."""
+    present = np.maximum(mass - absent, np.finfo(float).tiny) if absent.any() else mass
+    with np.errstate(invalid="ignore", over="ignore"):
+        mean = total / present
+        spread = squares - total * mean
+        vanishes = (squares < _LEAST_SQUARE) & (total != 0)
+        doubtful = np.flatnonzero(~(spread >= _WELL_CONDITIONED * squares) | vanishes)
+    return mean, spread, present, doubtful
 
 
 def _finite(values: np.ndarray) -> bool:

@@ -1,5 +1,5 @@
 from ._columns import Occupied, column_results_bytes, place_columns
-from ._fetch import fetch_columns, hold_columns, hold_if_small
+from ._fetch import fetch_columns, hold_columns, hold_if_small, map_columns
 from ._fit_record import current_fit, record_fit
 from ._job import Job, Placement, read_as_given
 from ._launch import connect, local_cluster
@@ -8,6 +8,7 @@ from ._parallel import in_order
 from ._plan import MemoryPlanError, Region, require_memory
 from ._progress import Progress, ProgressBar
 from ._ranking import Ranking
+from ._rows import gather_columns, place_rows
 from ._settings import local_threads
 from ._shelf import Slot
 from ._spool import Band, Spool, spool_array, spool_compressed_rows
@@ -31,14 +32,17 @@ __all__ = [
     "count_missing",
     "current_fit",
     "fetch_columns",
+    "gather_columns",
     "hold_columns",
     "hold_if_small",
     "in_order",
     "local_cluster",
     "local_threads",
+    "map_columns",
     "missing_in",
     "panels",
     "place_columns",
+    "place_rows",
     "read_as_given",
     "record_fit",
     "require_memory",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from distsel.data import ALL, ArraySource, Block, ColumnSource, halve, read_block
+from distsel.data import ALL, ArraySource, Block, ColumnSource, compose, halve, read_block, sections
 from distsel.engine import _settings
 from distsel.engine._fit_record import FitRecord, current_fit
 from distsel.engine._plan import Region, cut, require_memory
@@ -78,7 +78,7 @@ class Job:
         self.name, self._verbose, self._local = name, verbose, local
         self._record = current_fit() or FitRecord(name)
         self._in_fit = self._record is current_fit()
-        self._reserved = 0
+        self._reserved_for_driver = self._reserved_for_tasks = 0
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -116,12 +116,23 @@ class Job:
         """
         require_memory(needed, self.driver_budget, what, "on the driver", advice)
         if not self._workers.remote:
-            self._reserved = max(self._reserved, int(needed))
+            self._reserved_for_driver = max(self._reserved_for_driver, int(needed))
+
+    def require_worker_memory(self, needed: float, n_tasks: int, what: str, advice: str) -> None:
+        """The same for tasks that run between the scans, each of which needs so many bytes."""
+        needed *= min(self._workers.threads_per_worker, n_tasks)
+        where = "on each worker" if self._workers.remote else "in this process"
+        require_memory(needed, self._workers.budget, what, where, f"{advice} or use fewer threads")
+        self._reserved_for_tasks = max(self._reserved_for_tasks, int(needed))
+
+    def task_budget(self, n_tasks: int) -> int:
+        """The most that `require_worker_memory` allows each of so many tasks."""
+        return self._workers.budget // min(self._workers.threads_per_worker, n_tasks)
 
     @property
     def free_thread_budget(self) -> int:
         """`thread_budget`, less a thread's part of what the driver needs in the same process."""
-        return self.thread_budget - self._reserved // self.n_threads
+        return self.thread_budget - self._reserved_for_driver // self.n_threads
 
     def split(
         self,
@@ -140,8 +151,15 @@ class Job:
         block_bytes : the size to aim for, if not the usual one.
         column_bytes : what a scan needs for each column, even for one that stores no cell.
         """
+        if axis == 1 and cell_bytes is None and len(source.seams()):
+            options: dict[str, Any] = {"block_bytes": block_bytes, "column_bytes": column_bytes}
+            return [
+                Region(columns=compose(span, region.columns, source.shape[1]))
+                for span in sections(source)
+                for region in self.split(source.narrowed(ALL, span), **options)
+            ]
         length = source.shape[axis]
-        line_bytes = max(source.shape[1 - axis] * (cell_bytes or source.cell_bytes), 1)
+        line_bytes = max(source.shape[1 - axis] * (cell_bytes or source.block_cell_bytes), 1)
         free = cell_bytes is None and self.reads_views(source)
         largest = _VIEW_BYTES if free else self.thread_budget / (2 * BLOCKS_IN_FLIGHT)
         per_thread = -(-length // self.n_threads) * line_bytes
@@ -192,7 +210,7 @@ class Job:
         """
         # A matrix in memory is sent to workers in its common dtype.
         cut_out = source.narrowed if prepare is _read_narrow and source.portable else source.subset
-        stored = np.array([cut_out(*region).nbytes for region in regions])
+        stored = np.array([cut_out(*region).block_nbytes for region in regions])
         costs = np.maximum(stored if kept_bytes is None else np.asarray(kept_bytes, float), 1.0)
         free = kept_bytes is None and self.reads_views(source, regions)
         if scratch_bytes is None:
@@ -208,7 +226,9 @@ class Job:
         layout = Layout(
             regions, prepares, constants, claims, spill, _shared_chunks(source, regions)
         )
-        shelves = self._workers.place(source, layout, costs, scratch + self._reserved)
+        # Those tasks never run during a scan, so they share its working memory.
+        scratch = max(scratch, self._reserved_for_tasks) + self._reserved_for_driver
+        shelves = self._workers.place(source, layout, costs, scratch)
         placement = Placement(self._record, regions, shelves, costs)
         self._stack.callback(placement.release)
         return placement
@@ -307,7 +327,8 @@ class Placement:
 
 
 def _shared_chunks(source: ColumnSource, regions: Sequence[Region]) -> np.ndarray | None:
-    edges = None if source.sparse or not source.portable else source.edges(1)
+    is_staged = source.portable and (source.by_rows or not source.sparse)
+    edges = source.edges(1) if is_staged else None
     if edges is None or len(regions) <= len(edges):
         return None
     spans: list[Any] = [region.columns for region in regions if region.rows is ALL]

@@ -8,7 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from distsel.data import ALL, ColumnSource, Index, compact, extent, positions, sparse_cell_bytes
+from distsel.data import (
+    ALL,
+    ColumnSource,
+    Index,
+    check_indices,
+    check_indptr,
+    compact,
+    extent,
+    positions,
+    sparse_cell_bytes,
+)
 
 _HELD_BYTES = 128 * 2**20
 _INTEGERS = tuple(map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")))
@@ -95,13 +105,13 @@ class Spool(ColumnSource):
 
     portable = False
 
-    def __init__(self, bands: Iterable[Band]) -> None:
+    def __init__(self, bands: Iterable[Band], held_bytes: int | None = None) -> None:
         self._bands: list[Band] = []
         needs, held, file = Range(), 0, None
         for band in bands:
             needs.merge(band.range)
             held += sum(array.nbytes for array in band.arrays)
-            if held > _HELD_BYTES:
+            if held > (_HELD_BYTES if held_bytes is None else held_bytes):
                 from distsel.engine._staging import scratch_file
 
                 band.move_to(file := file or scratch_file(self))
@@ -155,14 +165,14 @@ def spool_compressed_rows(group: Any, width: int) -> Spool:
     from scipy import sparse
 
     indptr = group["indptr"][:].astype(np.int64)
+    check_indptr(indptr, min(len(group["data"]), len(group["indices"])), "the file")
     tops = [*np.flatnonzero(np.diff(indptr[:-1] // 2**22, prepend=-1)), len(indptr) - 1]
 
     def band(top: int, bottom: int) -> Band:
         cells = slice(int(indptr[top]), int(indptr[bottom]))
         starts = indptr[top : bottom + 1] - indptr[top]
         arrays = (group["data"][cells], group["indices"][cells], starts.astype(np.int32))
-        values = sparse.csr_array(arrays, shape=(bottom - top, width))
-        values.check_format()
-        return Band(values)
+        check_indices(arrays[1], width, "the file")
+        return Band(sparse.csr_array(arrays, shape=(bottom - top, width)))
 
     return Spool(map(band, tops[:-1], tops[1:]))

@@ -12,6 +12,7 @@ import numpy as np
 from distsel._base import Training, draw_seed, recorded, run_rounds
 from distsel._base._sklearn import Interval
 from distsel.engine import Job, single_threaded_blas
+from distsel.selection._rare_variants import AlleleFloor
 from distsel.selection._scanner import Needs, Scanner
 from distsel.selection._settings import SETTINGS
 from distsel.selection.inference._discoveries import DiscoverySearch, DiscoveryState
@@ -88,6 +89,8 @@ class FDRSelector(AnyModelSelector):
         max_features: int = 200,
         n_permutations: int = 99,
         forced: Any = None,
+        counts: bool | str = "auto",
+        solver: str = "auto",
         random_state: Any = 0,
         checkpoint_dir: Any = None,
         verbose: bool | int = False,
@@ -97,6 +100,8 @@ class FDRSelector(AnyModelSelector):
         self.max_features = max_features
         self.n_permutations = n_permutations
         self.forced = forced
+        self.counts = counts
+        self.solver = solver
         self.random_state = random_state
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
@@ -121,8 +126,8 @@ class FDRSelector(AnyModelSelector):
         )
         with Job("discover", verbose=bool(self.verbose)) as job, single_threaded_blas():
             width = min(SETTINGS.alike_sample, self.n_features_in_)
-            needs = Needs(1, n_vectors, most, _driver_bytes(training, n_vectors, width))
-            scanner = Scanner(job, training.source, [None], needs)
+            needs = Needs(1, n_vectors, most, _driver_bytes(training, n_vectors, width), n_outputs)
+            scanner = Scanner(job, training.source, [None], needs, AlleleFloor.of(training.matrix))
             null = NullModel(problem, codes, scanner.fetch(problem.forced))
             reserve = partial(_reserve, job, training, n_vectors)
             search = DiscoverySearch(
