@@ -67,6 +67,8 @@ class Cascade:
     children : (n_splits, 2), or None for stumps. How many rows ahead the next split is on each
         side, or 0 at a leaf.
     soft : whether the votes add up over all stages, instead of starting anew in each.
+    striped : whether raw Haar windows lack a scale's last row where OpenCV's do. Files of 0.2.0
+        and before have no such field, and keep that row.
     """
 
     kind: str
@@ -78,6 +80,7 @@ class Cascade:
     stage_thresholds: np.ndarray
     children: np.ndarray | None = None
     soft: bool = False
+    striped: bool = False
 
     def __post_init__(self) -> None:
         """The loops check no index, and a cascade may come from a file."""
@@ -141,6 +144,7 @@ class Cascade:
             np.ascontiguousarray(votes.T, np.float32),
             np.array([len(each) for each in stumps], np.int32),
             np.array([stage.threshold for stage in stages], np.float32),
+            striped=True,
         )
 
     @cached_property

@@ -68,7 +68,8 @@ class Detection:
             return np.zeros((0, 5))
         overhang = OVERHANG * self.merge if self.overhang is None else self.overhang
         skips = not self.merge and self.step is None and self.cascade.kind == "haar"
-        grid = Grid(float(self.scale_factor), self.step, overhang, *self._sizes, skips)
+        striped = skips and not overhang and self.cascade.striped
+        grid = Grid(float(self.scale_factor), self.step, overhang, *self._sizes, skips, striped)
         boxes = find_windows(self.cascade, picture, grid, threaded)
         if self.merge:
             boxes, counts = merge_and_count(boxes)

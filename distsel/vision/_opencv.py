@@ -184,6 +184,7 @@ def _cascade(window: list[float], stages: list[_Stage]) -> Cascade:
         np.array([sum(map(len, stage.trees)) for stage in stages], np.int32),
         np.array([stage.threshold for stage in stages], np.float32),
         children if children.any() else None,
+        striped=True,
     )
 
 

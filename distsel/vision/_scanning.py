@@ -30,7 +30,10 @@ _STRIPE_COLUMNS = 32
 
 @dataclass(frozen=True)
 class Grid:
-    """Where windows are tried. As in `CascadeDetector.detect`, and `skips` as in OpenCV."""
+    """Where windows are tried. As in `CascadeDetector.detect`.
+
+    `skips` and `striped` leave out the windows and the rows that OpenCV does.
+    """
 
     scale_factor: float
     step: int | None
@@ -38,6 +41,7 @@ class Grid:
     min_size: tuple[float, float] = (0, 0)
     max_size: tuple[float, float] = (inf, inf)
     skips: bool = False
+    striped: bool = False
 
     def scales(self, window: Size, shape: tuple[int, ...], first: float) -> np.ndarray:
         """The powers of the factor within the limits, or else the one scale that meets them."""
@@ -62,7 +66,7 @@ class Grid:
         margins = np.rint(self.overhang * np.array(window) / steps[:, None]) * steps[:, None]
         width, height = (sizes + 2 * margins).T
         n_rows = (height - window[1]) // steps + 1
-        if self.skips and not self.overhang and len(scales):
+        if self.striped and len(scales):
             n_rows = _rows_in_stripes(sizes - window + 1, steps)
         counts = np.ceil(n_rows * steps / np.maximum(_BAND_PIXELS / width, 5 * window[1]))
         counts = np.minimum(counts, n_rows).astype(int)

@@ -130,6 +130,16 @@ def test_trees_and_tilted_features_are_saved_and_written(path, tmp_path):
     assert_array_equal(CascadeDetector.from_opencv(path).detect(picture), detector.detect(picture))
 
 
+def test_only_a_detector_of_an_earlier_release_tries_the_row_that_opencv_misses(path):
+    picture = scene([(8, 20, 16, 16)], (36, 40))
+    earlier = distsel.load_model(Path(__file__).with_name("rings-0.1.0.distsel"))
+    earlier.to_opencv(path)
+    count_same_windows(present := CascadeDetector.from_opencv(path), path, [picture])
+    for detector in earlier, present:
+        windows = detector.detect(picture, merge=False)[:, :4].tolist()
+        assert ([8, 20, 16, 16] in windows) == (detector is earlier)
+
+
 def test_opencv_runs_our_cascade_alike(haar, path):
     picture = scene([(10, 12, 20, 20), (60, 30, 55, 55)])
     haar.to_opencv(path)
