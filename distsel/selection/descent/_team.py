@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distsel.data import ALL, Columns, ColumnSource, read_block, sections
+from distsel.data import Columns, read_columns
 from distsel.engine import Placement, Ranking, Slot
 from distsel.selection._scanner import Scanner
 from distsel.selection._search import Advance, Selection
@@ -25,9 +25,10 @@ _HELD = "pool"
 def on_workers(searches: Sequence[DescentSearch], scanner: Scanner) -> Iterator[Advance]:
     """Each worker is sent the searches' tasks once, and then only a request for each round."""
     tasks = [search.task(scanner.fetch) for search in searches]
-    source = scanner.source if scanner.workers_read_columns else None
+    source = scanner.source
+    readable = source if source.portable and source.reads_single_columns else None
     sizes = np.ones(len(tasks))
-    placement = scanner.job.place_items(tasks, _itself, sizes, constants=source, scratch_bytes=0)
+    placement = scanner.job.place_items(tasks, _itself, sizes, constants=readable, scratch_bytes=0)
     try:
         yield partial(_advance, searches, scanner, placement)
     finally:
@@ -69,7 +70,7 @@ def _descend(
     for slot in slots:
         request = requests[slot.index]
         if (source := slot.constants) is not None:
-            columns = _read(source, request.pool)
+            columns = read_columns(source, request.pool, request.pool)
         else:
             columns = slot.notes.get(_HELD, Columns())
             columns.update(sent)
@@ -82,11 +83,3 @@ def _descend(
             slot.notes[_HELD] = columns.only(result.chosen).copy()
         del columns
     return answers
-
-
-def _read(source: ColumnSource, indices: np.ndarray) -> Columns:
-    part, columns = source.subset(ALL, indices), Columns(source.shape[0])
-    for span in sections(part) if len(indices) else []:
-        block = read_block(part.narrowed(ALL, span))
-        columns.update(block.columns(np.arange(block.shape[1]), indices[span]))
-    return columns
