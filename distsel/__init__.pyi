@@ -1,5 +1,5 @@
 from . import evidence, mkl, plotting, vision
-from ._base import ScaleWarning
+from ._base import CountsWarning, ScaleWarning
 from .boost import CascadeClassifier, StumpBoostClassifier
 from .data import FeatureMatrix
 from .identity import hstack
@@ -23,6 +23,7 @@ from .selectors import (
 __version__: str
 __all__ = [
     "CascadeClassifier",
+    "CountsWarning",
     "FDRSelector",
     "FeatureMatrix",
     "FisherDiscriminant",

@@ -11,11 +11,13 @@ from distsel._base._rounds import RoundState, draw_seed, run_rounds
 from distsel._base._scale import ScaleWarning, find_quartiles, find_score_range
 from distsel._base._selector import ColumnSelectorMixin
 from distsel._base._training import Training
+from distsel._base.counts import CountsWarning
 from distsel._base.outcomes import Classes, Numbers, Outcome, Survival
 
 __all__ = [
     "Classes",
     "ColumnSelectorMixin",
+    "CountsWarning",
     "MatrixClassifierMixin",
     "MatrixEstimator",
     "MatrixRegressorMixin",

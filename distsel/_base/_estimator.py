@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,7 @@ from distsel._base._recording import record_data
 from distsel._base._scale import TrainingScale
 from distsel._base._sklearn import check_parameters
 from distsel._base._training import Training, read_training
+from distsel._base.counts import Cohort, Normalization, NormalizedMatrix, prepare_counts
 from distsel._base.outcomes import Classes, Outcome
 from distsel._messages import some
 from distsel.data import Block, FeatureMatrix, Flipped, as_block, as_matrix, is_instance, is_missing
@@ -29,6 +30,8 @@ _FEWEST_IN_A_CLASS = 3
 
 class MatrixEstimator(BaseEstimator):
     """Takes any matrix without loading it, and matches columns by name after `fit`."""
+
+    normalization_: Normalization | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -65,15 +68,40 @@ class MatrixEstimator(BaseEstimator):
         if matrix.variants is not None:
             self.variants_in_ = matrix.variants
         self._frame_columns = _unnamed_frame_columns(X, matrix)
+        counts = getattr(self, "counts", None)
+        training = prepare_counts(training, counts, self._forced_columns(training))
+        if isinstance(training.matrix, NormalizedMatrix) and training.size_factors is not None:
+            self.normalization_ = training.matrix.normalization
         return training
 
-    def _find_columns(self, X: Any, columns: np.ndarray) -> tuple[FeatureMatrix, np.ndarray]:
+    def _forced_columns(self, training: Training) -> np.ndarray:
+        return np.empty(0, np.intp)
+
+    def _for_cohort(self, X: Any, needed: np.ndarray | None = None) -> tuple[Self, Any]:
+        """The model that suits these samples, and their values as it reads them.
+
+        That is this model and `X`, unless it was trained on counts. `needed` are the columns of
+        the training data that `X` must have, if not just those that were selected.
+        """
+        if self.normalization_ is None:
+            return self, X
+        selected = getattr(self, "selected_", np.empty(0, np.intp))
+        cohort = Cohort(self, X, _non_empty(X), selected)
+        cohort.require(selected if needed is None else needed)
+        return cohort.normalize()
+
+    def _find_columns(
+        self, X: Any, columns: np.ndarray, *, raw: bool = False
+    ) -> tuple[FeatureMatrix, np.ndarray]:
         """`X` as a lazy matrix, and where these columns of the training data are in it.
 
         A matrix with names needs only those columns, in any order. Where it counts a variant's
-        other allele, the matrix that is returned counts the model's.
+        other allele, the matrix that is returned counts the model's. Sequencing counts are
+        normalised as in training, unless they are wanted `raw`.
         """
         check_is_fitted(self)
+        if not raw:
+            _, X = self._for_cohort(X, columns)
         if sparse.issparse(X) and math.prod(X.shape) <= _FEW_CELLS:
             X = X.toarray()
         matrix = _non_empty(X)

@@ -22,8 +22,9 @@ class ColumnSelectorMixin(SelectorMixin, MatrixEstimator):
 
         Sparse input stays sparse, and a Dask array stays lazy. Anything else gives a NumPy array
         of the stored dtype, or of floats with NaN where the matrix has a code for missing cells.
+        Counts stay raw.
         """
-        matrix, found = self._find_columns(X, self.get_support(indices=True))
+        matrix, found = self._find_columns(X, self.get_support(indices=True), raw=True)
         if is_instance(X, "dask.array", "Array"):
             # The source's copy of the array notices a store that a worker cannot see.
             checked: Any = matrix.source

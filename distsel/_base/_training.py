@@ -36,6 +36,11 @@ class Training(Generic[_Outcome]):
     def source(self) -> ColumnSource:
         return self.matrix.source
 
+    @property
+    def size_factors(self) -> np.ndarray | None:
+        """Each row's relative depth, if the matrix holds normalised counts."""
+        return getattr(self.matrix, "size_factors", None)
+
     def weigh(self) -> np.ndarray:
         """Each row's sample weight."""
         return np.ones(len(self.rows)) if self.weights is None else self.weights

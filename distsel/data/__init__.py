@@ -13,6 +13,16 @@ from distsel.data._coerce import (
     read_tiles,
 )
 from distsel.data._columns import Columns, Moments
+from distsel.data._counts import (
+    FEWEST_GENES,
+    are_counts,
+    declared_counts,
+    joined_with,
+    likely_counts,
+    mark_counts,
+    read_as_stored,
+    seems_whole,
+)
 from distsel.data._dask_source import set_watcher
 from distsel.data._genotypes import BedSource, CallsSource
 from distsel.data._in_memory import InMemory, Stacked, concatenate, from_arrays, to_arrays
@@ -31,6 +41,7 @@ from distsel.data._labels import (
     whole_if_possible,
 )
 from distsel.data._matrix import FeatureMatrix, check_label_count, text_ids
+from distsel.data._normalized import Normalized
 from distsel.data._npy_source import NpySource
 from distsel.data._sources import (
     ALL,
@@ -55,6 +66,15 @@ from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_va
 
 __all__ = [
     "ALL",
+    "FEWEST_GENES",
+    "Normalized",
+    "are_counts",
+    "declared_counts",
+    "joined_with",
+    "likely_counts",
+    "mark_counts",
+    "read_as_stored",
+    "seems_whole",
     "MAY_BE_REVERSED",
     "MOST_NUMBERED_CLASSES",
     "TILE_CELLS",

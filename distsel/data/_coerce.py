@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 
 from distsel.data._blocks import Block, spans
+from distsel.data._counts import mark_counts
 from distsel.data._dask_source import DaskSource, compute_vector, watched
 from distsel.data._dense_block import DenseBlock
 from distsel.data._matrix import FeatureMatrix, is_text, text_ids
@@ -40,7 +41,8 @@ def as_matrix(X: Any) -> FeatureMatrix:
     if is_instance(X, "anndata", "AnnData"):
         if X.isbacked:
             raise TypeError("X is still in its file. Open it first, with distsel.open_matrix(X).")
-        return FeatureMatrix(_array_source(X.X), feature_names=X.var_names, sample_ids=X.obs_names)
+        axes = {"feature_names": X.var_names, "sample_ids": X.obs_names}
+        return mark_counts(FeatureMatrix(_array_source(X.X), **axes))
     if is_instance(X, "pyarrow", "Table"):
         X = X.to_pandas()
     if is_instance(X, "pandas", "DataFrame"):

@@ -15,7 +15,7 @@ from distsel.data._labels import as_labels
 from distsel.data._sources import ALL, ColumnSource, Index, positions
 
 _DASK_CHUNK_BYTES = 64 * 2**20
-_OF_FEATURES = ("feature_names", "variants")
+_OF_FEATURES = ("feature_names", "variants", "counts")
 
 
 class FeatureMatrix:
@@ -39,9 +39,12 @@ class FeatureMatrix:
     variants : structured array of length n_features, or None.
         For genotypes: "chromosome", "position", "id", the "effect_allele" that is counted, and
         the "other_allele".
+    counts : array of bool of length n_features, or None if that is not known.
+        Which columns hold sequencing counts, and so are normalised in a fit.
     """
 
     ndim = 2
+    _vectors: tuple[str, ...] = (*_OF_FEATURES, "sample_ids", "family_ids", "labels")
 
     def __init__(
         self,
@@ -53,9 +56,10 @@ class FeatureMatrix:
         family_ids: Any = None,
         variants: np.ndarray | None = None,
         labels_are_classes: bool = False,
+        counts: np.ndarray | None = None,
     ) -> None:
         n_samples, n_features = source.shape
-        self.source, self.variants = source, variants
+        self.source, self.variants, self.counts = source, variants, counts
         self.feature_names = None
         if feature_names is not None:
             self.feature_names = _distinct_names(feature_names, n_features)
@@ -91,7 +95,7 @@ class FeatureMatrix:
         part = copy(self)
         vars(part).pop("_feature_places", None)
         part.source = self.source.subset(rows, columns)
-        for name in ("feature_names", "variants", "sample_ids", "family_ids", "labels"):
+        for name in self._vectors:
             if (vector := getattr(self, name)) is not None:
                 setattr(part, name, vector[columns if name in _OF_FEATURES else rows])
         return part

@@ -94,6 +94,7 @@ def _join_features(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> Fea
         labels_are_classes=any(part.labels_are_classes for part in labelled),
         family_ids=lead.family_ids,
         variants=variants,
+        counts=_joined_counts(filled),
     )
 
 
@@ -118,7 +119,15 @@ def _join_samples(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> Feat
         sample_ids=stacked([part.sample_ids for part in parts]),
         labels=stacked([part.labels for part in parts]),
         labels_are_classes=all(part.labels_are_classes for part in parts),
+        counts=None if any(part.counts is None for part in parts) else parts[0].counts,
     )
+
+
+def _joined_counts(parts: Sequence[FeatureMatrix]) -> np.ndarray | None:
+    """What is joined to counts holds none, unless it is marked too."""
+    marks = [np.zeros(p.shape[1], bool) if p.counts is None else p.counts for p in parts]
+    is_known = _widest(parts).counts is not None or any(mark.any() for mark in marks)
+    return np.concatenate(marks) if is_known else None
 
 
 def _widest(parts: Sequence[FeatureMatrix]) -> FeatureMatrix:

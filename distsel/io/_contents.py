@@ -45,6 +45,7 @@ class Options:
     decimal: str | None = None
     encoding: str | None = None
     n_features: int | None = None
+    counts: bool | None = None
     storage_options: dict[str, Any] | None = field(default=None, repr=False)
     groups: str | int | None = None
     strata: str | int | None = None

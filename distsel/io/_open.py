@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel.data import FeatureMatrix, is_instance
+from distsel.data import FeatureMatrix, declared_counts, is_instance
 from distsel.identity import align_labels, join_files
 from distsel.io._choices import apply_options, check_options_were_used
 from distsel.io._contents import Options
@@ -40,6 +40,7 @@ def open_matrix(
     decimal: str | None = None,
     encoding: str | None = None,
     n_features: int | None = None,
+    counts: bool | None = None,
     storage_options: dict[str, Any] | None = None,
 ) -> FeatureMatrix:
     """Open a file, a store or an array as a lazy matrix with names and labels.
@@ -82,6 +83,9 @@ def open_matrix(
     encoding : str, default="utf-8"
     n_features : int, optional
         The width of a LIBSVM file whose last features are all zero.
+    counts : bool, optional
+        Whether the values are sequencing counts, which a fit normalises for depth. By default,
+        only the whole numbers of 10x, featureCounts, HTSeq and AnnData are.
     storage_options : dict, optional
         Passed to fsspec, for a URL.
 
@@ -120,6 +124,9 @@ def open_dataset(source: Any, options: Options) -> Dataset:
         dataset = _read(source, options)
     else:
         dataset = _open_with_labels(source, options)
+    if options.counts is not None:
+        none = np.zeros(dataset.matrix.shape[1], bool)
+        dataset.matrix.counts = declared_counts(dataset.matrix) if options.counts else none
     labels = dataset.matrix.labels
     if options.numeric_labels and labels is not None and labels.dtype.kind in "OU":
         dataset.matrix.labels = as_numeric(labels, options)

@@ -68,6 +68,7 @@ def write_matrix(
         sample_ids=given.sample_ids if sample_ids is None else sample_ids,
         family_ids=given.family_ids if sample_ids is None else None,
         variants=given.variants,
+        counts=given.counts,
         labels=given.labels,
         labels_are_classes=given.labels_are_classes,
     )
@@ -131,7 +132,7 @@ def check_store_path(path: str | PathLike[str], overwrite: bool, storage_options
 
 def _vectors(matrix: FeatureMatrix) -> dict[str, np.ndarray]:
     """The members of a store, other than the matrix."""
-    names = ("labels", "feature_names", "sample_ids", "family_ids")
+    names = ("labels", "feature_names", "sample_ids", "family_ids", "counts")
     vectors = {name: v for name in names if (v := getattr(matrix, name)) is not None}
     if "labels" in vectors and is_survival(vectors["labels"]):
         labels = vectors.pop("labels")

@@ -18,9 +18,9 @@ from distsel._archive import read_archive, write_archive
 from distsel._credentials import hiding_credentials
 from distsel.data import VARIANT_FIELDS, no_variants
 from distsel.io import Location, staged
-from distsel.model_files._registry import KINDS, kind_of, used_columns
+from distsel.model_files._registry import KINDS, kind_of, read_columns
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST_UNPACKED = 8 * 2**30
 MOST_FEATURES = 2**30
 
@@ -29,7 +29,8 @@ _HEADER = "distsel-model.json"
 _COMMAND_ATTRIBUTES = ("positive_class_", "covariate_levels_", "training_moments_", "verdict_")
 # Another cohort is compared with these. Older models lack them.
 _COHORT_ATTRIBUTES = ("training_quartiles_", "score_range_", "baseline_model_")
-_COMMON_ATTRIBUTES = ("classes_", "n_features_in_", *_COMMAND_ATTRIBUTES, *_COHORT_ATTRIBUTES)
+_COUNT_ATTRIBUTES = ("normalization_", "panel_fit_", "panel_score_")
+_COMMON_ATTRIBUTES = ("classes_", "n_features_in_", *_COMMAND_ATTRIBUTES, *_COHORT_ATTRIBUTES, *_COUNT_ATTRIBUTES)
 _NAME_ATTRIBUTES = ("feature_names_in_", "_frame_columns")
 # These say how one fit ran, and mean nothing to whoever gets the file.
 _LOCAL_PARAMETERS = ("checkpoint_dir", "verbose")
@@ -70,7 +71,8 @@ def save_model(
     packed = io.BytesIO()
     write_archive(packed, _contents(model), compress=True)
     header = {
-        "format": FORMAT_VERSION,
+        # Releases that read only format 1 would not normalise counts, and can read all else.
+        "format": 1 if getattr(model, "normalization_", None) is None else 2,
         "estimator": type(model).__name__,
         "written_by": f"distsel {distsel.__version__}",
     }
@@ -89,7 +91,7 @@ def load_model(path: str | PathLike[str], *, storage_options: dict[str, Any] | N
     """Read a model that `save_model` wrote, in this release or any before it.
 
     No code from the file is run. The model matches columns by name, and needs only those that
-    it uses; the other entries of its `feature_names_in_` are None.
+    it uses, and any counts that it normalises; the other entries of its `feature_names_in_` are None.
 
     Parameters
     ----------
@@ -153,7 +155,7 @@ def _contents(model: Any) -> dict[str, Any]:
             " model file holds no code. Use a built-in kernel, or pickle the model."
         )
     saved = (*_COMMON_ATTRIBUTES, *model._saved_attributes)
-    columns = used_columns(model) if hasattr(model, "n_features_in_") else None
+    columns = read_columns(model) if hasattr(model, "n_features_in_") else None
     return {
         "parameters": {
             name: value

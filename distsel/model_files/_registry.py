@@ -27,9 +27,10 @@ class Kind(NamedTuple):
         return resolve_name(f"distsel.{self.package}.{name}")
 
     def records(self) -> list[type]:
-        return [resolve_name(f"distsel.{self.record}")] if self.record else []
+        return [resolve_name(f"distsel.{name}") for name in (_NORMALIZATION, self.record) if name]
 
 
+_NORMALIZATION = "_base.counts.Normalization"
 _SVM_SELECTOR = Kind("selectors", "selected_", "svm._classifier.SVMClassifier")
 _LINEAR_SELECTOR = Kind("selectors", "selected_", "selection._linear_model.LinearModel")
 
@@ -65,8 +66,16 @@ def used_columns(model: Any) -> np.ndarray | None:
     return None if attribute is None else np.unique(attrgetter(attribute)(model)).astype(np.intp)
 
 
+def read_columns(model: Any) -> np.ndarray | None:
+    """The `used_columns`, and those of any counts from which a sample's depth is found."""
+    columns, normalization = used_columns(model), getattr(model, "normalization_", None)
+    if columns is None or normalization is None:
+        return columns
+    return np.union1d(columns, normalization.columns)
+
+
 def used_feature_names(model: Any) -> list[str] | None:
-    """The names of the features that a fitted model needs, if they have any."""
+    """The names of the features that a fitted model reads, if they have any."""
     if (names := getattr(model, "feature_names_in_", None)) is None:
         return None
-    return (names if (columns := used_columns(model)) is None else names[columns]).tolist()
+    return (names if (columns := read_columns(model)) is None else names[columns]).tolist()

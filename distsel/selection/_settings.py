@@ -210,6 +210,10 @@ class Settings:
     """Within a batch, they are shuffled among at least so many with like covariates."""
     most_bands: int = 10
     """More bands would match the covariates hardly any better."""
+    most_depth_terms: int = 4
+    """Tests on counts adjust for a curve in log depth with up to so many terms."""
+    samples_for_a_depth_term: int = 30
+    """But for only one for so many samples, since each costs a degree of freedom."""
     noise_z_limit: float = 4.0
     """A sample's noise is measured on z-scores within this, or one rare variant would decide it."""
     noisier_errors: float = 1.5

@@ -38,7 +38,7 @@ class FDRSelector(AnyModelSelector):
         The search stops here, with a warning. With 0, only the test for signal is made.
     n_permutations : int, default=99
         How many shuffles `p_value_` rests on. They share one pass.
-    forced, random_state, checkpoint_dir, verbose :
+    forced, counts, random_state, checkpoint_dir, verbose :
         As in `ForwardSVMSelector`.
 
     Attributes
@@ -127,7 +127,7 @@ class FDRSelector(AnyModelSelector):
             width = min(SETTINGS.alike_sample, self.n_features_in_)
             needs = Needs(1, n_vectors, most, _driver_bytes(training, n_vectors, width))
             scanner = Scanner(job, training.source, [None], needs)
-            null = NullModel(problem, codes, scanner.fetch(problem.forced))
+            null = NullModel(problem, codes, scanner.fetch(problem.forced), training.size_factors)
             reserve = partial(_reserve, job, training, n_vectors)
             search = DiscoverySearch(
                 null, scanner, self.fdr, most, self.n_permutations, seed, reserve

@@ -70,7 +70,7 @@ class FoldJudge:
     def _stand_in(self, model: LinearModel, calibrated: LinearModel | None) -> Any:
         """An estimator like the selector, which takes the model's columns by position."""
         estimator: Any = copy(self.selector)
-        for name in ("feature_names_in_", "variants_in_", "_frame_columns"):
+        for name in ("feature_names_in_", "variants_in_", "_frame_columns", "normalization_"):
             vars(estimator).pop(name, None)
         # The test rows are on the training rows' scale, however skewed they are.
         estimator._training_moments = lambda: None

@@ -91,9 +91,10 @@ class ForwardSelector(BaseSelector):
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        block = self._read_columns(X, columns := np.sort(self.selected_))
-        scores = self.model_.scores(block)
-        if doubt := self._doubt_about_scale(block, columns, scores):
+        fitted, X = self._for_cohort(X)
+        block = fitted._read_columns(X, columns := np.sort(self.selected_))
+        scores = fitted.model_.scores(block)
+        if doubt := fitted._doubt_about_scale(block, columns, scores):
             warnings.warn(f"{doubt} Or see distsel.report.standardize_cohort.", ScaleWarning, 3)
         return scores
 

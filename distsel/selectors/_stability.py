@@ -55,7 +55,7 @@ class StabilitySelector(AnyModelSelector):
         As in `ForwardSVMSelector`, for that model alone.
     ridge : float or "auto", default="auto"
         As in `ForwardRegressionSelector`, for the other models.
-    forced, random_state, checkpoint_dir, verbose :
+    forced, counts, random_state, checkpoint_dir, verbose :
         As in `ForwardSVMSelector`.
 
     Attributes
@@ -176,7 +176,8 @@ class StabilitySelector(AnyModelSelector):
             scanner = self._scanner(
                 job, training, search, [training.weights], len(halves), n_queries
             )
-            null = NullModel(self._problem_to_test(training), codes, scanner.fetch(whole.forced))
+            tested, forced = self._problem_to_test(training), scanner.fetch(whole.forced)
+            null = NullModel(tested, codes, forced, training.size_factors)
             seen = survey(null, scanner, self.n_permutations, seed)
             self.p_value_, n_distinct = seen.p_value, _count_distinct(whole, scanner, seen)
             self.n_picks_, self.cutoff_ = self._picks_and_cutoff(n_distinct)

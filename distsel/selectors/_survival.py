@@ -67,7 +67,8 @@ class BaseSurvivalSelector(OneOutput, RidgedSelector):
         strata : array-like of shape (n_samples,), if the model was fitted with strata.
         """
         check_is_fitted(self, "baselines_", msg="%(name)s has curves only once its fit has ended.")
-        risks, times = self.predict(X), np.atleast_1d(np.asarray(times, dtype=np.float64))
+        fitted, values = self._for_cohort(X)
+        risks, times = fitted.predict(values), np.atleast_1d(np.asarray(times, dtype=np.float64))
         if times.ndim != 1 or not (times >= 0).all():
             raise ValueError("times must be one number or a list of them, and none negative.")
         codes, curves = (
@@ -75,7 +76,7 @@ class BaseSurvivalSelector(OneOutput, RidgedSelector):
             np.empty((len(risks), len(times))),
         )
         for code in np.unique(codes):
-            curves[codes == code] = survival(self.baselines_[code], risks[codes == code], times)
+            curves[codes == code] = survival(fitted.baselines_[code], risks[codes == code], times)
         return curves
 
     def score(self, X: Any, y: Any, strata: Any = None, sample_weight: Any = None) -> float:

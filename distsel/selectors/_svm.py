@@ -66,9 +66,10 @@ class BaseSVMSelector(ClassifyingSelector):
         as `class_weight` says, so it may name a class that is not the likeliest.
         """
         check_is_fitted(self)
-        if self.calibrated_ is None:
+        fitted, X = self._for_cohort(X)
+        if fitted.calibrated_ is None:
             raise NotFittedError("The model was fitted without probability=True. Fit it again.")
-        scores = self.calibrated_.scores(self._read_columns(X, np.sort(self.selected_)))
+        scores = fitted.calibrated_.scores(fitted._read_columns(X, np.sort(self.selected_)))
         return np.exp(log_probabilities(scores.T)).T
 
     @property

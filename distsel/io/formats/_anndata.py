@@ -16,6 +16,7 @@ from distsel.data import (
     as_matrix,
     as_vector,
     is_instance,
+    mark_counts,
 )
 from distsel.engine import spool_array, spool_compressed_rows
 from distsel.io._contents import Contents, Options, oriented, require
@@ -45,7 +46,7 @@ def read_anndata_object(data: Any, options: Options) -> Contents:
     source = matrix_source(values) if hasattr(values, "attrs") else as_matrix(values).source
     features, samples = (holder.var, data.obs)[:: -1 if options.features_in_rows else 1]
     columns = {str(title): column.to_numpy for title, column in samples.items()}
-    matrix = oriented(source, options, features.index, samples.index)
+    matrix = mark_counts(oriented(source, options, features.index, samples.index))
     categorical = {str(title) for title, column in samples.items() if is_categorical(column)}
     return Contents(matrix, columns, only_label(list(columns)), categorical=categorical)
 
@@ -75,7 +76,7 @@ def read_anndata(root: Any, options: Options) -> Contents:
                 if _categories(root, samples, names[j]) is not None:
                     categorical.add(str(names[j]))
         indexes = _index(root, features), _index(root, samples)
-        matrix = oriented(matrix_source(root[path]), options, *indexes)
+        matrix = mark_counts(oriented(matrix_source(root[path]), options, *indexes))
     return Contents(matrix, columns, label, categorical=categorical)
 
 

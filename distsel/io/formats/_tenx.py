@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from distsel._messages import some
-from distsel.data import ColumnSource, FeatureMatrix, text_ids
+from distsel.data import ColumnSource, FeatureMatrix, mark_counts, text_ids
 from distsel.engine import Band, Spool, spool_compressed_rows
 from distsel.io._contents import Contents, Options
 from distsel.io._location import Location, parsing
@@ -81,4 +81,5 @@ def _of_one_kind(
     if others := [each for each in every if each != kind]:
         contents.leave_out(np.flatnonzero(np.array(kinds, dtype=object) != kind))
         contents.notes.append(f"Left out {some(others)}: choose a feature type with --array.")
+    mark_counts(contents.matrix)
     return contents

@@ -75,6 +75,9 @@ def read_node(node: Any, options: Options) -> Contents:
     matrix = oriented(source, options, features, samples)
     if "family_ids" in beside:
         matrix.family_ids = beside["family"] = beside.pop("family_ids")
+    if about and "counts" in beside:
+        marks = beside.pop("counts")
+        matrix.counts = None if options.features_in_rows else marks
     if "variant_position" in beside:
         matrix.variants = make_variants(*(beside.pop(f"variant_{name}") for name in VARIANT_FIELDS))
     for vector in beside.values():

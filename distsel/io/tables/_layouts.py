@@ -38,12 +38,13 @@ GCT = KnownLayout("GCT", r"(?P<id>[^\t#\d][^\t]*|)\t[^\t]*\t", first_line=r"#1\.
 # Its second line says how many columns and rows are annotations.
 GCT_1_3 = KnownLayout("GCT", r"(?P<id>[^\t#\d][^\t]*|)\t", first_line=r"#1\.3\t")
 GEO = KnownLayout("a GEO series matrix", r"(?P<id>ID_REF)\t", first_line=r"!(Series|Sample)_")
+FEATURE_COUNTS = KnownLayout("featureCounts' table", r"(?P<id>Geneid)\tChr\tStart\tEnd\tStrand\tLength\t")
 _KNOWN = (
     PLINK,
     GCT,
     GCT_1_3,
     GEO,
-    KnownLayout("featureCounts' table", r"(?P<id>Geneid)\tChr\tStart\tEnd\tStrand\tLength\t"),
+    FEATURE_COUNTS,
     KnownLayout(
         "a cBioPortal matrix",
         r"(?P<id>Hugo_Symbol|Entrez_Gene_Id|Composite\.Element\.REF|ENTITY_STABLE_ID)\t"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from distsel._messages import some
-from distsel.data import ColumnSource, FeatureMatrix, Transposed
+from distsel.data import ColumnSource, FeatureMatrix, Transposed, mark_counts
 from distsel.engine import Band, Spool
 from distsel.identity import pedigree_ids
 from distsel.io._contents import Contents, Options
@@ -86,6 +86,7 @@ def assemble(
         tallies = [j for j, name in enumerate(features) if name.startswith(("__", "X__"))]
         contents.notes.append(f"Left out {some(features[j] for j in tallies)}: tallies, not genes.")
         contents.leave_out(tallies)
+        mark_counts(contents.matrix)
     return contents
 
 

@@ -9,12 +9,13 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
+from distsel.data import mark_counts
 from distsel.io._contents import Contents, Options
 from distsel.io._labels import parse_labels, plink_labels
 from distsel.io._location import Location
 from distsel.io.tables._cells import Cells
 from distsel.io.tables._header import Layout
-from distsel.io.tables._layouts import PLINK, PLINK_MISSING, Match
+from distsel.io.tables._layouts import FEATURE_COUNTS, PLINK, PLINK_MISSING, Match
 from distsel.io.tables._numbers import MISSING, Notation, find_decimal_mark, is_number
 from distsel.io.tables._reader import TableReader, open_table
 from distsel.io.tables._roles import ROW_NUMBERS, Roles, assign_roles, fitting, only_label
@@ -99,6 +100,8 @@ def _add_what_the_layout_says(
     if known.n_rows not in (None, n_rows := contents.matrix.shape[contents.features_in_rows]):
         message = f"The file says that it has {known.n_rows:,} rows, but has {n_rows:,}."
         warnings.warn(f"{message} Is it cut short?", stacklevel=2)
+    if known.layout is FEATURE_COUNTS:
+        mark_counts(contents.matrix)
     if known.layout is PLINK:
         contents.tidy = partial(plink_labels, zero_is_unknown=known.n_leading > 4)
         contents.marks["missing"] = [*options.missing, *PLINK_MISSING]

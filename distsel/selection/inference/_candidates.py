@@ -46,7 +46,7 @@ class Candidates:
         """The model on these columns. A model on nearly the same ones gives its fit a start."""
         if not picks:
             return Model(self, picks, self.null.fit)
-        start, n_fixed = None, self.null.problem.n_fixed
+        start, n_fixed = None, self.null.n_fixed
         if near is not None:
             place = {pick: n_fixed + i for i, pick in enumerate(near.picks)}
             padded = np.pad(near.fit.coef, ((0, 0), (0, 1)))

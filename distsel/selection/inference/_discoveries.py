@@ -184,5 +184,7 @@ class DiscoverySearch:
 
     def _weights(self, fit: Fit) -> np.ndarray:
         """For each column, its largest in any output."""
-        coef = self.null.problem.loss.in_outcome_units(fit.coef)[:, 1:]
+        problem = self.null.problem
+        of_depth = slice(problem.n_fixed, self.null.n_fixed)
+        coef = np.delete(problem.loss.in_outcome_units(fit.coef), of_depth, axis=1)[:, 1:]
         return coef[np.abs(coef).argmax(axis=0), np.arange(coef.shape[1])]

@@ -28,13 +28,14 @@ class NullModel:
 
     Attributes
     ----------
-    fit : the fit on the forced columns.
+    fit : the fit on the forced columns, and on the depth if the columns hold counts.
+    n_fixed : the columns of that fit, with the constant.
     freedom : the degrees of freedom that it leaves.
     contrasts : the combinations of the outputs that make its adjusted `residuals` orthonormal.
         K classes have K − 1, and a perfect fit has none.
     """
 
-    def __init__(self, problem: Problem, groups: np.ndarray | None, forced: Columns) -> None:
+    def __init__(self, problem: Problem, groups: np.ndarray | None, forced: Columns, size_factors: np.ndarray | None = None) -> None:
         self._rows, self._units = problem, None
         parts = None if groups is None else Partition(groups)
         if parts is not None and _is_constant_within(problem.outcome, parts):
@@ -47,6 +48,9 @@ class NullModel:
         outcome, none = problem.outcome, np.zeros(len(problem.weights))
         self._given = Partition(outcome.strata if isinstance(outcome, Survival) else none)
         self._fixed = np.vstack([np.ones(len(problem.weights)), self.z_scores(forced)])
+        if size_factors is not None:
+            self._fixed = np.vstack([self._fixed, self._depth_terms(np.log(size_factors))])
+        self.n_fixed = len(self._fixed)
         self.fit = self.train(self._fixed[:0])
         self.exchange = self._exchange(parts)
 
@@ -66,6 +70,16 @@ class NullModel:
         design, _ = columns.standardize(None, self._rows.weights, limits, np.float64)
         z = design.to_numpy().T[1:]
         return z if self._units is None else self._units.means(z)
+
+    def _depth_terms(self, depths: np.ndarray) -> np.ndarray:
+        """Z-scores of a curve in log depth. Shallow counts have more zeros, however normalised."""
+        n_terms = np.clip(len(self.problem.weights) // SETTINGS.samples_for_a_depth_term, 1, SETTINGS.most_depth_terms)
+        # Powers of the ranks, since those of an empty sample's depth would only single it out.
+        ranks = np.sort(depths).searchsorted(depths) / len(depths) - 0.5
+        terms = np.array([depths, *(ranks**power for power in range(2, n_terms + 1))])
+        terms = terms if self._units is None else self._units.means(terms)
+        terms, root = terms - terms.mean(axis=1, keepdims=True), np.sqrt(terms.shape[1])
+        return root * orthonormalizer(terms, root) @ terms
 
     def train(self, picks: np.ndarray, start: np.ndarray | None = None) -> Fit:
         """The fit on the forced columns and these z-scores."""

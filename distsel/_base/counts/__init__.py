@@ -1,0 +1,7 @@
+"""Sequencing counts: when a fit normalises them, and how new samples are treated alike."""
+
+from distsel._base.counts._choice import CountsWarning, prepare_counts
+from distsel._base.counts._cohort import Cohort
+from distsel._base.counts._normalization import Normalization, NormalizedMatrix
+
+__all__ = ["Cohort", "CountsWarning", "Normalization", "NormalizedMatrix", "prepare_counts"]

@@ -1,0 +1,96 @@
+"""Judge a table that does not say what it holds, from a sample of its cells."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from distsel._base.outcomes import Outcome
+from distsel.data import (
+    FEWEST_GENES,
+    ColumnSource,
+    FeatureMatrix,
+    are_counts,
+    as_block,
+    compact,
+    likely_counts,
+)
+
+_MOST_ROWS, _FEWEST_COLUMNS, _N_RUNS, _STORED_CELLS = 2000, 2000, 4, 2**20
+_DENSE_COLUMNS = 500
+_LEVEL = 0.01
+# Depth moves all genes together, so totals vary at least so much more than unrelated columns' do.
+_COMMON_VARIANCE = 1.5
+# A count's variance is at least its mean. That of a rating or a category is mostly under this.
+_LEAST_DISPERSION = 0.8
+# Neighbouring pixels, or points of a spectrum, are correlated by more than this. Genes are not.
+_SMOOTH = 0.4
+# A column is taken for a covariate only if it is so many standard errors from any gene.
+_SURE = 3.0
+# An age or a weight varies by less than this share of its mean.
+_STEADY = 0.6
+
+
+def depth_follows_outcome(matrix: FeatureMatrix, outcome: Outcome, forced: np.ndarray) -> bool:
+    """Whether the matrix seems to hold sequencing counts, whose totals differ with the outcome."""
+    if matrix.shape[1] - len(forced) < FEWEST_GENES or matrix.variants is not None:
+        return False
+    if len(genes := likely_counts(matrix, forced)) < FEWEST_GENES:
+        return False
+    rows, counts = _sample(matrix.source, genes)
+    if counts.shape[1] < FEWEST_GENES or not are_counts(counts).all() or not _has_depth(counts):
+        return False
+    from scipy.stats import kruskal
+
+    bins, totals = outcome.take(rows).bins(max(len(rows) // 8, 1)), counts.sum(axis=1)
+    groups = [totals[bins == each] for each in np.unique(bins)]
+    return len(groups) > 1 and bool(kruskal(*groups).pvalue <= _LEVEL)
+
+
+def _has_depth(counts: np.ndarray) -> bool:
+    totals, variances = counts.sum(axis=1), counts.var(axis=0)
+    if totals.var() <= _COMMON_VARIANCE * variances.sum():
+        return False
+    if np.median(variances / counts.mean(axis=0)) < _LEAST_DISPERSION:
+        return False
+    shares = counts / np.maximum(totals, 1)[:, None]
+    z = (shares - shares.mean(axis=0)) / np.maximum(shares.std(axis=0), 1e-300)
+    return bool(np.median((z[:, 1:] * z[:, :-1]).mean(axis=0)) < _SMOOTH)
+
+
+def covariates_among(matrix: FeatureMatrix, forced: np.ndarray, genes: np.ndarray) -> np.ndarray:
+    """Those of the forced columns that cannot be counts like the other `genes`."""
+    rows, counts = _sample(matrix.source, genes)
+    part = matrix.source.subset(columns=forced)
+    values, depths = as_block(part.read(), part).to_float().T, np.log1p(counts).mean(axis=1)
+    return forced[[not are_counts(x).all() or _is_steady(x[rows], depths) for x in values]]
+
+
+def _is_steady(values: np.ndarray, depths: np.ndarray) -> bool:
+    """Whether whole numbers vary less than counts must, or never vanish and ignore the depth."""
+    values, depths = values[values == values], depths[values == values]
+    if len(values) < 3 or not values.any():
+        return False
+    if values.var() < values.mean() * (1 - _SURE * np.sqrt(2 / len(values))):
+        return True
+    if not values.all() or values.std() > _STEADY * values.mean() or not depths.var():
+        return False
+    logs, depths = np.log(values), depths - depths.mean()
+    slope = logs @ depths / (depths @ depths)
+    error = np.sqrt(np.var(logs - slope * depths) / (depths @ depths))
+    return bool(slope < min(0.5, 1 - _SURE * error))
+
+
+def _sample(source: ColumnSource, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some rows, and their counts in the fullest columns of a few runs. Missing cells are zero."""
+    n_rows, rng = source.shape[0], np.random.default_rng(0)
+    rows = np.sort(rng.choice(n_rows, min(n_rows, _MOST_ROWS), replace=False))
+    stored_in_a_column = max(source.n_stored(), 1) / source.shape[1] * len(rows) / n_rows
+    width = max(int(_STORED_CELLS / stored_in_a_column), _FEWEST_COLUMNS)
+    if len(genes) > width:
+        genes = np.concatenate([run[: width // _N_RUNS] for run in np.array_split(genes, _N_RUNS)])
+    part = source.subset(compact(rows), compact(genes))
+    values = part.read()
+    filled = np.asarray((values > 0).sum(axis=0))
+    fullest = np.sort(np.argsort(-filled, kind="stable")[:_DENSE_COLUMNS])
+    counts = np.nan_to_num(as_block(values, part).to_float(fullest))
+    return rows, counts[:, counts.any(axis=0)]

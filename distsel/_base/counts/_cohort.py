@@ -1,0 +1,97 @@
+"""Normalise new samples as a model's training samples were, from the genes that they have."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from distsel._base.counts._normalization import NormalizedMatrix
+from distsel.data import ALL, FeatureMatrix, compact, seems_whole
+
+# With less of the other genes' counts than this, a sample's depth is not known well enough.
+_LEAST_COVER = 0.5
+_NEARLY_ALL = 0.9
+
+
+class Cohort:
+    """New samples for a model that was trained on counts, and that has `selected` some columns.
+
+    The `matrix` has names, or else its columns are put in the order of the training data.
+    """
+
+    def __init__(self, model: Any, X: Any, matrix: FeatureMatrix, selected: np.ndarray) -> None:
+        self._model, self._selected, self._matrix = model, selected, matrix
+        self._panel = getattr(model, "panel_model_", None)
+        self._is_present: np.ndarray | None = None
+        if matrix.feature_names is not None and hasattr(model, "feature_names_in_"):
+            return
+        every = np.arange(model.n_features_in_)
+        if matrix.shape[1] == len(selected) < len(every) and not _has_labels(model, X):
+            # These are the columns that `transform` gives.
+            places = np.full(len(every), -1)
+            places[np.sort(selected)] = np.arange(len(selected))
+        else:
+            places = model._match_columns(X, matrix, every).columns
+        self._is_present = places >= 0
+        if not np.array_equal(places, every):
+            self._matrix = matrix[:, np.maximum(places, 0)]
+            self._matrix.feature_names = None
+
+    def require(self, columns: np.ndarray) -> None:
+        """Refuse samples that lack any of these columns of the training data."""
+        if (absent := self._find(columns) < 0).any():
+            raise self._model._absent_error(columns[absent], columns)
+
+    def normalize(self) -> tuple[Any, NormalizedMatrix]:
+        """The model for all genes, or else that for the panel alone, and the values for it."""
+        model, matrix, panel = self._model, self._matrix, self._panel
+        if isinstance(matrix, NormalizedMatrix):
+            is_panel = panel and np.array_equal(
+                matrix.normalization.expected, panel.normalization_.expected
+            )
+            return panel if is_panel else model, matrix
+        rule = model.normalization_
+        found = self._find(rule.columns)
+        if matrix.counts is not None and not matrix.counts.any():
+            genes = matrix.source.subset(ALL, compact(found[found >= 0]))
+            if not seems_whole(genes):
+                return model, NormalizedMatrix.like(matrix, rule)
+        if (cover := rule.covers(found >= 0, self._selected)) >= _LEAST_COVER:
+            totals = rule.add_up(matrix, found)
+            # A panel may have been padded to the width of the training data, with zeros or NaN.
+            others = ~np.isin(rule.columns, self._selected)
+            if others.any() and totals.columns.any() and not totals.columns[others].any():
+                return self._as_panel(0)
+            if cover < _NEARLY_ALL:
+                warnings.warn(
+                    f"X lacks genes that stand for {1 - cover:.0%} of a sample's depth in training."
+                    " The depth is estimated from the others.",
+                    stacklevel=5,
+                )
+            return model, rule.apply(matrix, found, totals)
+        return self._as_panel(cover)
+
+    def _as_panel(self, cover: float) -> tuple[Any, NormalizedMatrix]:
+        if self._panel is not None:
+            rule = self._panel.normalization_
+            if np.count_nonzero((found := self._find(rule.columns)) >= 0) > 1:
+                totals = rule.add_up(self._matrix, found)
+                return self._panel, rule.apply(self._matrix, found, totals)
+        raise ValueError(
+            f"The model divides counts by each sample's depth, but X has only {cover:.0%} of the"
+            " counts that this is found from. Give all genes. Only a selector of two or more genes"
+            " can predict from those alone."
+        )
+
+    def _find(self, columns: np.ndarray) -> np.ndarray:
+        """Where these columns of the training data are in the matrix, or −1."""
+        if self._is_present is not None:
+            return np.where(self._is_present[columns], columns, -1)
+        return self._model._match_columns(self._matrix, self._matrix, columns).columns
+
+
+def _has_labels(model: Any, X: Any) -> bool:
+    """Whether both have the labels of a DataFrame's columns, though those are no text."""
+    return getattr(model, "_frame_columns", None) is not None and hasattr(X, "columns")

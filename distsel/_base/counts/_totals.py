@@ -1,0 +1,104 @@
+"""The pass that adds up counts, and refuses what is no count."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from distsel._messages import some
+from distsel.data import ALL, ColumnSource, FeatureMatrix, are_counts, compact, read_as_stored
+from distsel.engine import Job, Region, Slot
+
+# A cell is held as it was read, as a float64, and in the masks that check it.
+_SCRATCH_BYTES = 12
+
+
+class Totals(NamedTuple):
+    """Each row's total and the share of it that is missing, and each column's weighted total."""
+
+    rows: np.ndarray
+    missing: np.ndarray
+    columns: np.ndarray
+
+
+class _Flaw(NamedTuple):
+    row: int
+    column: int
+    value: float
+
+
+def add_up(
+    matrix: FeatureMatrix,
+    columns: np.ndarray,
+    advice: str,
+    *,
+    row_weights: np.ndarray | None = None,
+    shares: np.ndarray | None = None,
+) -> Totals:
+    """One pass over these ascending columns. `advice` ends the error for a cell that is no count.
+
+    A missing cell counts as zero, and its column's entry of `shares` is added to `missing`.
+    """
+    source = matrix.source.subset(ALL, compact(columns))
+    weights = (
+        np.ones(len(matrix)) if row_weights is None else row_weights,
+        np.ones(len(columns)) if shares is None else shares,
+    )
+    with Job("add up counts") as job:
+        growth = 1 + _SCRATCH_BYTES / (source.dtype.itemsize + 4 * source.sparse)
+        axis = 0 if source.by_rows else source.natural_axis()
+        regions = job.split(source, axis=axis, cell_bytes=growth * source.cell_bytes)
+        placement = job.place(source, regions, _read, keep=False, constants=weights)
+        lanes = placement.scan("add up counts", _add_blocks)
+    if flaws := [lane for lane in lanes if isinstance(lane, _Flaw)]:
+        row, column, value = min(flaws)
+        sample = _place("sample", "row", matrix.sample_ids, row)
+        feature = _place("feature", "column", matrix.feature_names, columns[column])
+        raise ValueError(
+            f"Counts are whole numbers from 0, but {sample} has {value:g} for {feature}. {advice}"
+        )
+    return Totals(*map(sum, zip(*lanes, strict=True)))
+
+
+def _place(what: str, line: str, names: np.ndarray | None, position: int) -> str:
+    return f"{line} {position}" if names is None else f"the {what} {some([names[position]])}"
+
+
+def _read(source: ColumnSource, region: Region) -> tuple[Any, Region, float | None]:
+    return read_as_stored(source), region, source.missing
+
+
+def _add_blocks(slots: Iterable[Slot]) -> Totals | _Flaw:
+    totals = None
+    for slot in slots:
+        (values, (rows, columns), code), (row_weights, shares) = slot.data, slot.constants
+        if totals is None:
+            totals = Totals(*np.zeros((2, len(row_weights))), np.zeros(len(shares)))
+        stored = values if isinstance(values, np.ndarray) else values.data
+        is_sound, cells = are_counts(stored), stored.astype(np.float64)
+        is_missing = stored != stored
+        if code is not None:
+            is_missing |= stored == code
+        if is_missing.any():
+            cells[is_missing], is_sound[is_missing] = 0, True
+            totals.missing[rows] += _with_cells(values, is_missing) @ shares[columns]
+        counts = _with_cells(values, cells)
+        if not is_sound.all():
+            row, column = min(zip(*_with_cells(values, ~is_sound).nonzero(), strict=True))
+            return _Flaw((rows.start or 0) + row, (columns.start or 0) + column, counts[row, column])
+        totals.rows[rows] += counts @ np.ones(counts.shape[1])
+        totals.columns[columns] += row_weights[rows] @ counts
+    assert totals is not None
+    return totals
+
+
+def _with_cells(values: Any, cells: np.ndarray) -> Any:
+    """An array like `values`, with other stored cells."""
+    if isinstance(values, np.ndarray):
+        return cells
+    other = copy(values)
+    other.data = cells
+    return other
