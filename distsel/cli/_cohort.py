@@ -37,6 +37,8 @@ def prepare_cohort(
     if len(columns) == 0:
         return Cohort(matrix)
     cohort = Cohort(report.fill_absent(estimator, matrix))
+    if estimator.normalization_ is not None:
+        _note_counts(cohort, estimator)
     if len(absent):
         cohort.changes["absent"] = names = estimator.feature_names_in_[absent].tolist()
         share = report.share_of_model(estimator, absent)
@@ -62,6 +64,16 @@ def prepare_cohort(
     # That is settled now.
     warnings.simplefilter("ignore", ScaleWarning)
     return cohort
+
+
+def _note_counts(cohort: Cohort, estimator: Any) -> None:
+    cohort.changes["panel"] = is_panel = estimator._for_cohort(cohort.matrix)[0] is not estimator
+    if is_panel:
+        accuracy = getattr(estimator, "panel_accuracy_", None)
+        cohort.note(
+            "The data has too few other genes for a total, so the fit on the total of the model's"
+            " own genes is used." + f" Its cross-validated {accuracy}." * bool(accuracy)
+        )
 
 
 def _check_levels(

@@ -112,6 +112,12 @@ _OPTIONS = {
     "decimal": _option(str | None, "--decimal", "MARK", "The decimal mark: . or ,"),
     "encoding": _option(str | None, "--encoding", "NAME", "A text file's, if not UTF-8."),
     "n_features": _option(int | None, "--n-features", "N", "The width of a LIBSVM file."),
+    "counts": _option(
+        bool | None,
+        "--counts/--no-counts",
+        None,
+        "Whether the values are raw sequencing counts, to be normalised for depth.",
+    ),
     "storage_option": _option(
         list[str] | None, "--storage-option", "KEY=VALUE", "For fsspec, with URLs. Repeatable."
     ),

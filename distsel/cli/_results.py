@@ -32,6 +32,8 @@ def say_findings(analysis: Analysis) -> None:
     say(analysis.describe_model())
     if analysis.performance:
         say_performance(analysis.performance, "Cross-validated")
+    if accuracy := analysis.panel_accuracy:
+        say(f"With only the chosen genes measured, {accuracy.name}: {accuracy}.")
     if analysis.verdict:
         test = f" (test for any signal: {analysis.describe_p_value()})" if analysis.p_value else ""
         say(f"{analysis.headline()}{test}.")
@@ -120,6 +122,8 @@ def analysis_as_json(analysis: Analysis) -> dict[str, Any]:
         "p_value": analysis.p_value,
         "accuracy": accuracy and accuracy.value,
         "accuracy_interval": accuracy and [accuracy.low, accuracy.high],
+        "counts": selector.normalization_ and selector.normalization_.method,
+        "panel_accuracy": analysis.panel_accuracy and analysis.panel_accuracy.value,
         "cautions": analysis.cautions(),
     }
     measures = analysis.performance.as_json() if analysis.performance else {}

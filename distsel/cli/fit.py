@@ -9,9 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from distsel.cli._cluster import Scheduler, Workers, cluster
+from distsel.cli._counts import asking_about_counts
 from distsel.cli._data import Data, Reader, reads_data
 from distsel.cli._destination import Overwrite, check_file
-from distsel.cli._output import AsJson, print_json, printable
+from distsel.cli._output import AsJson, print_json, printable, say
 
 
 class Method(StrEnum):
@@ -67,9 +68,11 @@ def fit(
     check_file(out, reader.inputs(data), overwrite, reader.storage_options)
     model = configured(getattr(distsel, _ESTIMATORS[method])(), settings or [])
     matrix = reader.read_labelled(data, "classes").matrix
-    with cluster(workers, scheduler):
+    with cluster(workers, scheduler), asking_about_counts():
         model.fit(matrix, matrix.labels)
         record_scale(model, matrix)
+    if model.normalization_ is not None:
+        say(model.normalization_.describe())
     distsel.save_model(model, out, overwrite=overwrite, storage_options=reader.storage_options)
 
     columns = used_columns(model)

@@ -21,6 +21,7 @@ def info(reader: Reader, data: Data, as_json: AsJson = False) -> None:
     with working("Counting"):
         summary = summarize(matrix, thorough=True)
     samples, features = _first(matrix.sample_ids), _first(matrix.feature_names)
+    summary["counts"] = has_counts = matrix.counts is not None and bool(matrix.counts.any())
     if as_json:
         print_json(summary | {"first_sample_ids": samples, "first_feature_names": features})
         return
@@ -32,7 +33,7 @@ def info(reader: Reader, data: Data, as_json: AsJson = False) -> None:
     lines = {
         "samples": with_names(summary["samples"], samples),
         "features": with_names(summary["features"], features),
-        "values": "sparse " * summary["sparse"] + summary["dtype"],
+        "values": "sparse " * summary["sparse"] + summary["dtype"] + ", counts" * has_counts,
         "outcome": outcome_in_words(summary),
         "without a label": f"{summary['unlabelled']:,}",
         "missing cells": f"{summary['missing_cells']:,}",

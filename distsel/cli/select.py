@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from distsel.cli._cluster import Checkpoints, Scheduler, Workers, cluster
+from distsel.cli._counts import asking_about_counts
 from distsel.cli._data import Covariates, Data, Positive, Reader, Specificity, Strata, reads_data
 from distsel.cli._destination import Overwrite, check_folder
 from distsel.cli._output import AsJson, print_json, shown
@@ -140,7 +141,7 @@ def select(
     _check_covariate_names([*taken_as["categorical"], *taken_as["numeric"]], tables)
     matrix = dataset.matrix
     forced = matrix[:, width:].feature_names if covariates else None
-    with cluster(workers, scheduler):
+    with cluster(workers, scheduler), asking_about_counts():
         analysis = analyze(
             matrix,
             k,

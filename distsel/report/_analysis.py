@@ -8,6 +8,7 @@ import numpy as np
 
 from distsel import evidence
 from distsel.data import FeatureMatrix
+from distsel.report._depth import judge_counts
 from distsel.report._features import feature_rows
 from distsel.report._findings import Analysis
 from distsel.report._models import choose_model, positive_class
@@ -88,6 +89,7 @@ def analyze(
         held_out = evidence.validate(validation, largest=bool(n_features))
         analysis.performance = Performance(held_out, analysis.positive, specificity or SPECIFICITY)
     _check_features(analysis, study, thorough, is_resampled)
+    judge_counts(analysis, study, largest=bool(n_features))
     if analysis.verdict:
         analysis.selector.verdict_ = analysis.verdict
     return analysis

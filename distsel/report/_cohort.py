@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection
+from copy import copy
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from distsel._base import ScaleWarning, find_quartiles, find_score_range
+from distsel._base.counts import NormalizedMatrix
 from distsel.data import ArraySource, Block, FeatureMatrix, InMemory, Joined, as_block, as_matrix
 from distsel.engine import fetch_columns
 from distsel.identity import FeatureMatch
@@ -45,8 +47,9 @@ def fill_absent(model: Any, X: Any) -> FeatureMatrix:
     A linear model takes the training mean for a missing cell. Its predictions are then weaker
     than the model's own, and their accuracy must be measured anew.
     """
-    matrix, columns = as_matrix(X), model_columns(model)
-    is_present = model._match_columns(X, matrix, columns).columns >= 0
+    columns = model_columns(model)
+    model, X = model._for_cohort(X, columns[:0])
+    is_present = model._match_columns(X, matrix := as_matrix(X), columns).columns >= 0
     if not hasattr(model, "feature_names_in_"):
         model._find_columns(X, columns)
         return matrix
@@ -67,6 +70,7 @@ def standardize_cohort(model: Any, X: Any, keep: Collection[str] = ()) -> Featur
     This is right only if the cohort has about the same mix of outcomes as the training data.
     The features named in `keep`, such as covariates, change only if they are on another scale.
     """
+    model, X = model._for_cohort(X)
     if (training := model._training_scale()) is None:
         raise ValueError("The model does not record the scale of its training data.")
     matrix, found = model._find_columns(X, columns := model_columns(model))
@@ -84,6 +88,7 @@ def standardize_cohort(model: Any, X: Any, keep: Collection[str] = ()) -> Featur
 
 def doubt_about_scale(model: Any, X: Any) -> str | None:
     """Why `X` seems to be on another scale than the training data, if it does."""
+    model, X = model._for_cohort(X)
     if (training := model._training_scale()) is None:
         return None
     columns, scores = model_columns(model), None
@@ -97,6 +102,7 @@ def record_scale(model: Any, matrix: FeatureMatrix) -> None:
     """Give a fitted model the scale of its training data, unless that takes a long pass."""
     columns = model_columns(model)
     if 0 < len(matrix) * len(columns) <= _MOST_CELLS_TO_HOLD:
+        _, matrix = model._for_cohort(matrix)
         block = fetch_block(matrix, columns)
         statistics, _ = block.summarize()
         model.training_moments_ = statistics.mean, statistics.std
@@ -112,7 +118,7 @@ def only_columns(matrix: FeatureMatrix, columns: np.ndarray, values: np.ndarray)
     """A matrix like this one, with these values in these columns, and zeros in all others."""
     cells = sparse.coo_array(values)
     wide = sparse.csc_array((cells.data, (cells.row, columns[cells.col])), shape=matrix.shape)
-    emptied = matrix[:, :]
+    emptied = copy(matrix)
     emptied.source = as_matrix(wide).source
     return emptied
 
@@ -120,10 +126,12 @@ def only_columns(matrix: FeatureMatrix, columns: np.ndarray, values: np.ndarray)
 def _named(model: Any, columns: np.ndarray, source: Any, matrix: FeatureMatrix) -> FeatureMatrix:
     """The samples of `matrix`, with a source that holds these columns of the training data."""
     variants = getattr(model, "variants_in_", None)
-    return FeatureMatrix(
+    named = FeatureMatrix(
         source,
         feature_names=model.feature_names_in_[columns],
         variants=None if variants is None else variants[columns],
         sample_ids=matrix.sample_ids,
         labels=matrix.labels,
     )
+    is_normalized = model.normalization_ is not None
+    return NormalizedMatrix.like(named, model.normalization_) if is_normalized else named

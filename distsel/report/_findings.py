@@ -36,7 +36,9 @@ class Analysis:
     validation : the cross-validated selector, whose held-out predictions `performance` measures.
     discoveries : the `FDRSelector` that chose the features, if a rate was asked for.
     p_value : that of the test for any signal.
-    matrix : the samples that were analysed.
+    matrix : the samples that were analysed, with any counts normalised.
+    panel_accuracy : for counts, the accuracy where only the chosen genes are measured.
+    depth_accuracy : that of depth and the covariates alone, where it could explain the `accuracy`.
     features : what is known of each chosen feature, whatever the verdict. See `picks`.
     """
 
@@ -50,6 +52,8 @@ class Analysis:
     p_value: float | None = None
     matrix: Any = None
     features: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    panel_accuracy: Accuracy | None = None
+    depth_accuracy: float | None = None
 
     @property
     def accuracy(self) -> Accuracy | None:
@@ -73,7 +77,13 @@ class Analysis:
         # A rate asks what is real. A rare variant may be so, and yet hardly help to predict.
         if self.discoveries is not None and is_linked:
             gain = None
+        if self._owes_to_depth:
+            return "no signal"
         return evidence.verdict(p_value, gain)
+
+    @property
+    def _owes_to_depth(self) -> bool:
+        return self.depth_accuracy is not None and self.accuracy.low <= self.depth_accuracy  # type: ignore[union-attr]
 
     @property
     def found_signal(self) -> bool | None:
@@ -106,6 +116,8 @@ class Analysis:
         target = {"linear": "a higher number", "cox": "a higher risk"}.get(self.model)
         if (code := weighted_class(self.selector)) is not None:
             target = repr(str(self.selector.classes_[code]))
+        if (normalization := self.selector.normalization_) is not None:
+            words = f"{normalization.describe()} {words}"
         has_sign = target and hasattr(self.selector, "weights_")
         return f"{words} A positive weight points to {target}." if has_sign else words
 
@@ -139,6 +151,8 @@ class Analysis:
         cautions, baseline = [], "the covariates alone" if self.covariates else "chance"
         if self.verdict == "no signal" and self.n_picks:
             cautions.append("A search always returns features. Do not take these for findings.")
+        if self._owes_to_depth:
+            cautions.append("Sequencing depth alone predicts the outcome as well as the genes do.")
         if self.verdict == "inconclusive":
             is_linked = evidence.verdict(self.p_value, None) == "signal"
             cautions.append(

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import warnings
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from distsel._base._training import read_training
+from distsel._base.counts import prepare_counts
 from distsel.data import FeatureMatrix, as_vector, is_missing, whole_if_possible
 from distsel.identity import check_sample_order
 from distsel.report._cohort import fetch_block, only_columns
@@ -42,7 +45,13 @@ class Study:
             warnings.warn(message, stacklevel=3)
             matrix = matrix[known]
             matrix.labels = whole_if_possible(matrix.labels)
-        return cls(matrix, model, vectors, options)
+        study = cls(matrix, model, vectors, options)
+        # All fits and effects share one pass for the totals, or one warning.
+        outcome = selector_classes(model)[0]()._outcome_type(matrix.labels)
+        training = read_training(matrix, matrix.labels, None, outcome)
+        study.matrix = copy(prepare_counts(training, options.get("counts", "auto"), study.forced).matrix)
+        study.matrix.counts = np.zeros(matrix.shape[1], bool)
+        return study
 
     @property
     def labels(self) -> Any:

@@ -19,6 +19,8 @@ from distsel.selection._settings import SETTINGS
 from distsel.selection._splits import make_folds
 from distsel.selectors._folds import FoldJudge
 from distsel.selectors._forward import ForwardSelector
+from distsel.selectors._panel import Panel
+from distsel.selectors._panel_folds import validate_panel
 
 CV_ATTRIBUTES = ("n_features_", "cv_score_", "cv_scores_", "cv_results_")
 
@@ -74,6 +76,10 @@ class CrossValidatedSelector(ForwardSelector):
             )
             held_out = hold_out(paths, step, len(whole.forced)) if self._calibrates else None
             self._keep(picks[: lengths[self.n_features_]], whole, scanner, seed, held_out)
+            if panel := Panel.of(self, training, scanner):
+                chosen = sizes[[step, *fold_steps]]
+                fits = list(zip(searches, state.selections, tests, chosen, strict=True))
+                validate_panel(panel, fits, judge, groups, forced_only, seed)
         self._describe_search(state, training)
         self._warn_if_short(picks, 1)
 

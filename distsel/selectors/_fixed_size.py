@@ -21,6 +21,7 @@ from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import ROUGH
 from distsel.selection._splits import Fold, deal, group_codes, usable_folds
 from distsel.selectors._forward import ForwardSelector
+from distsel.selectors._panel import Panel
 
 _DEFAULT_COUNT = 10
 
@@ -54,6 +55,9 @@ class FixedSizeSelector(ForwardSelector):
             solve = partial(self._solve, scanner, searches, sets, may_estimate, seed)
             state = self._run(job, training, searches, solve)
             self._finish(state, searches, folds, scanner, seed)
+            if panel := Panel.of(self, training, scanner):
+                panel.twin._finish(state, searches, folds, panel, seed)
+                panel.keep()
         self._describe_search(state, training)
         asked = 1 if self.n_features_to_select is None else count
         self._warn_if_short(state.selections[0].chosen, asked)

@@ -27,6 +27,7 @@ from distsel.selection._scanner import Qualities, Scanner
 from distsel.selection._search import Goal, Search, SearchState, Selection
 from distsel.selection._solver import ROUGH
 from distsel.selectors._base import BaseSelector
+from distsel.selectors._panel import panel_model
 
 
 class ForwardSelector(BaseSelector):
@@ -78,6 +79,11 @@ class ForwardSelector(BaseSelector):
         """The constant that goes with `coef_`."""
         model = self._linear_model()
         return model.intercept - model.slopes @ model.mean
+
+    @property
+    def panel_model_(self) -> Self | None:
+        """For counts, the model that predicts where only the selected genes were measured."""
+        return panel_model(self)
 
     @cached_property
     def feature_quality_(self) -> np.ndarray:

@@ -2,6 +2,6 @@
 
 from distsel._base.counts._choice import CountsWarning, prepare_counts
 from distsel._base.counts._cohort import Cohort
-from distsel._base.counts._normalization import Normalization, NormalizedMatrix
+from distsel._base.counts._normalization import Normalization, NormalizedMatrix, normalize
 
-__all__ = ["Cohort", "CountsWarning", "Normalization", "NormalizedMatrix", "prepare_counts"]
+__all__ = ["Cohort", "CountsWarning", "Normalization", "NormalizedMatrix", "normalize", "prepare_counts"]

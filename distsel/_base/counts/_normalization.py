@@ -112,16 +112,21 @@ class NormalizedMatrix(FeatureMatrix):
         return part
 
 
-def normalize(matrix: FeatureMatrix, is_count: np.ndarray, weights: np.ndarray) -> NormalizedMatrix:
-    """Learn a normalisation from training samples, by ratios if they are bulk, and apply it."""
+def normalize(matrix: FeatureMatrix, is_count: np.ndarray, weights: np.ndarray, *, as_panel: bool = False) -> NormalizedMatrix:
+    """Learn a normalisation from training samples, and apply it.
+
+    Bulk samples go by ratios. But a panel's few genes, which are in memory, always go by totals:
+    they were chosen because they change, so their median is no steadier.
+    """
     columns = np.flatnonzero(is_count)
-    totals = add_up(matrix, columns, _IN_TRAINING, row_weights=weights)
+    totals = add_up(matrix, columns, _IN_TRAINING, row_weights=weights, local=as_panel)
     rule = Normalization.of_totals(columns, totals, weights)
     genes, means = matrix.source.subset(ALL, compact(columns)), totals.columns / weights.sum()
     if totals.missing.any():
         # What a missing cell would have added is known only now.
         totals = rule.add_up(matrix, columns)
-    if (reference := find_reference(genes, means, rule.factors(totals), weights)) is not None:
+    reference = None if as_panel else find_reference(genes, means, rule.factors(totals), weights)
+    if reference is not None:
         rule = Normalization("ratios", columns, reference)
     return rule.apply(matrix, columns, totals)
 

@@ -37,6 +37,7 @@ def add_up(
     *,
     row_weights: np.ndarray | None = None,
     shares: np.ndarray | None = None,
+    local: bool = False,
 ) -> Totals:
     """One pass over these ascending columns. `advice` ends the error for a cell that is no count.
 
@@ -47,7 +48,7 @@ def add_up(
         np.ones(len(matrix)) if row_weights is None else row_weights,
         np.ones(len(columns)) if shares is None else shares,
     )
-    with Job("add up counts") as job:
+    with Job("add up counts", local=local) as job:
         growth = 1 + _SCRATCH_BYTES / (source.dtype.itemsize + 4 * source.sparse)
         axis = 0 if source.by_rows else source.natural_axis()
         regions = job.split(source, axis=axis, cell_bytes=growth * source.cell_bytes)
