@@ -132,7 +132,7 @@ def test_a_missing_count_does_not_lower_the_depth():
 @pytest.mark.parametrize("hold", [np.array, sparse.csr_array, sparse.csc_array])
 def test_what_is_no_count_is_refused_with_its_place(value, hold, small_blocks):
     X, y = cells()
-    model, values = ForwardSVMSelector(3, counts=True).fit(X.to_numpy(), y), X.to_numpy(float)
+    model, values = ForwardSVMSelector(3, counts=True).fit(X.to_numpy(), y), np.array(X, float)
     values[150, 211] = value
     for call in (model.predict, lambda bad: model.fit(bad, y)):
         with pytest.raises(ValueError, match=f"row 150 has {value:g} for column 211"):
@@ -143,6 +143,7 @@ def test_an_anndata_is_normalised_only_if_it_holds_counts(tmp_path):
     X, y = cells(deeper=2, fold=2)
     data = anndata.AnnData(by_totals(X), layers={"raw": sparse.csr_matrix(X, dtype=np.float32)})
     data.layers["calls"] = X.clip(upper=2).to_numpy()
+    data.obs_names, data.var_names = (pd.Index(names, object) for names in X.axes)
     data.write_h5ad(path := tmp_path / "cells.h5ad")
     expected = ForwardSVMSelector(5).fit(data, y)
     assert expected.normalization_ is None

@@ -9,6 +9,7 @@ import numpy as np
 from distsel._base import Outcome, Survival
 from distsel.data import Columns, Standardized
 from distsel.selection._problem import Problem
+from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit, train
 from distsel.selection.inference._exchange import Exchange, GroupExchange, stratify
 from distsel.selection.inference._partition import Partition
