@@ -23,7 +23,8 @@ def info(reader: Reader, data: Data, as_json: AsJson = False) -> None:
     samples, features = _first(matrix.sample_ids), _first(matrix.feature_names)
     summary["counts"] = has_counts = matrix.counts is not None and bool(matrix.counts.any())
     if as_json:
-        print_json(summary | {"first_sample_ids": samples, "first_feature_names": features})
+        firsts = {"first_sample_ids": samples, "first_feature_names": features}
+        print_json(summary | firsts | reader.filters_as_json())
         return
 
     def with_names(count: int, names: list[str]) -> str:

@@ -41,9 +41,13 @@ class FeatureMatrix:
         the "other_allele".
     counts : array of bool of length n_features, or None if that is not known.
         Which columns hold sequencing counts, and so are normalised in a fit.
+    keeps_rare_variants : bool
+        Whether selectors may pick variants below the usual minor allele count. It is set by
+        `filter_genotypes` with a `mac` of your own.
     """
 
     ndim = 2
+    keeps_rare_variants = False
     _vectors: tuple[str, ...] = (*_OF_FEATURES, "sample_ids", "family_ids", "labels")
 
     def __init__(

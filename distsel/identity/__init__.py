@@ -1,8 +1,9 @@
 """Who is who: the only place where samples, or features, of two sources are matched."""
 
-from distsel.identity._features import FeatureMatch, align_features
+from distsel.identity._features import FeatureMatch, align_features, plain_chromosome
 from distsel.identity._join import hstack, join_files
 from distsel.identity._samples import (
+    NoCommonSamplesError,
     Samples,
     align_labels,
     align_samples,
@@ -12,6 +13,7 @@ from distsel.identity._samples import (
 
 __all__ = [
     "FeatureMatch",
+    "NoCommonSamplesError",
     "Samples",
     "align_features",
     "align_labels",
@@ -20,4 +22,5 @@ __all__ = [
     "hstack",
     "join_files",
     "pedigree_ids",
+    "plain_chromosome",
 ]

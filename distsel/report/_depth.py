@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from distsel import evidence
+from distsel._base.counts import find_depths
 from distsel.report._cohort import fetch_block
 from distsel.report._findings import Analysis
 from distsel.report._performance import Performance
@@ -28,6 +29,6 @@ def judge_counts(analysis: Analysis, study: Study, largest: bool) -> None:
 def _accuracy_of_depth(study: Study, n_folds: int) -> float:
     """Shallow counts show their depth even when normalised, so predictions can owe all to that."""
     covariates = fetch_block(study.matrix, study.forced).to_float()
-    X = np.column_stack([covariates, np.log(study.matrix.size_factors)])  # type: ignore[attr-defined]
+    X = np.column_stack([covariates, np.log(find_depths(study.matrix))])  # type: ignore[arg-type]
     selector = selector_classes(study.model)[1](1, cv=n_folds, forced=range(len(study.forced)))
     return evidence.validate(selector.fit(X, study.labels, **study.groupings), largest=True).estimate.value

@@ -12,6 +12,7 @@ import numpy as np
 
 from distsel._base import draw_seed, recorded
 from distsel._base._sklearn import Interval
+from distsel._base.counts import find_depths
 from distsel.data import Columns, Standardized
 from distsel.engine import Job, single_threaded_blas
 from distsel.selection._family import Family
@@ -166,6 +167,7 @@ class StabilitySelector(AnyModelSelector):
         whole = family.problem(training, self._forced_columns(training))
         passes = family.stability_passes
         ranked = min(self.n_features_to_rank or 0, self.n_features_in_)
+        depths = find_depths(training.matrix)
         with Job("stability", verbose=bool(self.verbose)) as job, single_threaded_blas():
             most = max(self.n_features_to_select or SETTINGS.stability_picks, ranked)
             largest = Goal(most, None, passes)
@@ -177,7 +179,7 @@ class StabilitySelector(AnyModelSelector):
                 job, training, search, [training.weights], len(halves), n_queries
             )
             tested, forced = self._problem_to_test(training), scanner.fetch(whole.forced)
-            null = NullModel(tested, codes, forced, training.size_factors)
+            null = NullModel(tested, codes, forced, depths)
             seen = survey(null, scanner, self.n_permutations, seed)
             self.p_value_, n_distinct = seen.p_value, _count_distinct(whole, scanner, seen)
             self.n_picks_, self.cutoff_ = self._picks_and_cutoff(n_distinct)

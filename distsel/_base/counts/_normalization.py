@@ -88,11 +88,13 @@ class NormalizedMatrix(FeatureMatrix):
 
     Attributes
     ----------
+    raw : the counts.
     size_factors : the rows', unless the columns are no longer those of the training data.
     """
 
     _vectors = (*FeatureMatrix._vectors, "size_factors")
     normalization: Normalization
+    raw: FeatureMatrix
     size_factors: np.ndarray | None
 
     @classmethod
@@ -102,11 +104,13 @@ class NormalizedMatrix(FeatureMatrix):
         """The same cells and names, known to be normalised in this way."""
         result = cls.__new__(cls)
         vars(result).update(vars(matrix), normalization=normalization, size_factors=factors)
+        result.raw = matrix
         result.counts = np.zeros(matrix.shape[1], bool)
         return result
 
     def __getitem__(self, key: Any) -> NormalizedMatrix:
         part: Any = super().__getitem__(key)
+        part.raw = self.raw[key]
         if isinstance(key, tuple) and not (isinstance(key[1], slice) and key[1] == ALL):
             part.size_factors = None
         return part

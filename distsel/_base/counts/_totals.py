@@ -17,7 +17,7 @@ _SCRATCH_BYTES = 12
 
 
 class Totals(NamedTuple):
-    """Each row's total and the share of it that is missing, and each column's weighted total."""
+    """Each row's total and the share of it that is missing, and each column's total."""
 
     rows: np.ndarray
     missing: np.ndarray
@@ -33,9 +33,10 @@ class _Flaw(NamedTuple):
 def add_up(
     matrix: FeatureMatrix,
     columns: np.ndarray,
-    advice: str,
+    advice: str = "",
     *,
     row_weights: np.ndarray | None = None,
+    column_weights: np.ndarray | None = None,
     shares: np.ndarray | None = None,
     local: bool = False,
 ) -> Totals:
@@ -46,6 +47,7 @@ def add_up(
     source = matrix.source.subset(ALL, compact(columns))
     weights = (
         np.ones(len(matrix)) if row_weights is None else row_weights,
+        np.ones(len(columns)) if column_weights is None else column_weights,
         np.ones(len(columns)) if shares is None else shares,
     )
     with Job("add up counts", local=local) as job:
@@ -68,14 +70,15 @@ def _place(what: str, line: str, names: np.ndarray | None, position: int) -> str
     return f"{line} {position}" if names is None else f"the {what} {some([names[position]])}"
 
 
-def _read(source: ColumnSource, region: Region) -> tuple[Any, Region, float | None]:
-    return read_as_stored(source), region, source.missing
+def _read(source: ColumnSource, region: Region) -> Any:
+    return read_as_stored(source)
 
 
 def _add_blocks(slots: Iterable[Slot]) -> Totals | _Flaw:
     totals = None
     for slot in slots:
-        (values, (rows, columns), code), (row_weights, shares) = slot.data, slot.constants
+        values, (rows, columns), code = slot.data, slot.region, slot.source.missing
+        row_weights, column_weights, shares = slot.constants
         if totals is None:
             totals = Totals(*np.zeros((2, len(row_weights))), np.zeros(len(shares)))
         stored = values if isinstance(values, np.ndarray) else values.data
@@ -90,7 +93,7 @@ def _add_blocks(slots: Iterable[Slot]) -> Totals | _Flaw:
         if not is_sound.all():
             row, column = min(zip(*_with_cells(values, ~is_sound).nonzero(), strict=True))
             return _Flaw((rows.start or 0) + row, (columns.start or 0) + column, counts[row, column])
-        totals.rows[rows] += counts @ np.ones(counts.shape[1])
+        totals.rows[rows] += counts @ column_weights[columns]
         totals.columns[columns] += row_weights[rows] @ counts
     assert totals is not None
     return totals

@@ -36,7 +36,7 @@ class NullModel:
         K classes have K − 1, and a perfect fit has none.
     """
 
-    def __init__(self, problem: Problem, groups: np.ndarray | None, forced: Columns, size_factors: np.ndarray | None = None) -> None:
+    def __init__(self, problem: Problem, groups: np.ndarray | None, forced: Columns, depths: np.ndarray | None = None) -> None:
         self._rows, self._units = problem, None
         parts = None if groups is None else Partition(groups)
         if parts is not None and _is_constant_within(problem.outcome, parts):
@@ -49,8 +49,8 @@ class NullModel:
         outcome, none = problem.outcome, np.zeros(len(problem.weights))
         self._given = Partition(outcome.strata if isinstance(outcome, Survival) else none)
         self._fixed = np.vstack([np.ones(len(problem.weights)), self.z_scores(forced)])
-        if size_factors is not None:
-            self._fixed = np.vstack([self._fixed, self._depth_terms(np.log(size_factors))])
+        if depths is not None:
+            self._fixed = np.vstack([self._fixed, self._depth_terms(np.log(depths))])
         self.n_fixed = len(self._fixed)
         self.fit = self.train(self._fixed[:0])
         self.exchange = self._exchange(parts)
