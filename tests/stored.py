@@ -11,6 +11,7 @@ from bed_reader import to_bed
 from scipy import sparse
 
 from distsel import open_matrix, write_matrix
+from tests.cells import write_cells
 
 
 class Kind(NamedTuple):
@@ -52,7 +53,9 @@ def _anndata(path, X):
     if not sparse.issparse(X):
         root.create_array("X", data=X, chunks=(20, 10))
         return
-    group = root.create_group("X", attributes={"encoding-type": "csc_matrix", "shape": X.shape})
+    group = root.create_group(
+        "X", attributes={"encoding-type": f"{X.format}_matrix", "shape": X.shape}
+    )
     for name in ("data", "indices", "indptr"):
         group.create_array(name, data=getattr(X, name), chunks=(500,))
 
@@ -93,6 +96,8 @@ KINDS = {
     "dask-inlined": Kind("s.zarr", _array(), "c/0/1", lambda p: _from_zarr(p, inline_array=True)),
     "anndata": Kind("s.zarr", _anndata, "X/c/0/1"),
     "anndata-csc": Kind("s.zarr", lambda p, X: _anndata(p, sparse.csc_array(X)), "X/data/c/0"),
+    "anndata-csr": Kind("s.zarr", lambda p, X: _anndata(p, sparse.csr_array(X)), "X/data/c/0"),
+    "h5ad-csr": Kind("s.h5ad", lambda path, X: write_cells(path, sparse.csr_array(X)), ""),
     "vcf-zarr": Kind("s.vcz", _vcf_zarr, "call_genotype/c/1/0/0"),
     "plink": Kind("s.bed", lambda path, X: to_bed(path, X), ""),
     "npy": Kind("s.npy", np.save, ""),

@@ -45,6 +45,7 @@ from distsel.data._labels import (
 from distsel.data._matrix import FeatureMatrix, check_label_count, text_ids
 from distsel.data._normalized import Normalized
 from distsel.data._npy_source import NpySource
+from distsel.data._row_sums import RowSums
 from distsel.data._sources import (
     ALL,
     ArraySource,
@@ -61,10 +62,11 @@ from distsel.data._sources import (
     sparse_cell_bytes,
 )
 from distsel.data._sparse_block import SparseBlock
-from distsel.data._sparse_source import SparseSource
+from distsel.data._sparse_source import SparseSource, check_indices, check_indptr
 from distsel.data._stamps import PinnedFile, StoreError
 from distsel.data._standardized import Lines, Scaling, Standardized
-from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_pinned
+from distsel.data._stored import Transposed, ZarrSource, pinned, read_pinned
+from distsel.data._stored_sparse import StoredCscSource
 from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
 
 __all__ = [
@@ -100,6 +102,7 @@ __all__ = [
     "Moments",
     "NpySource",
     "PinnedFile",
+    "RowSums",
     "Scaling",
     "SparseBlock",
     "SparseSource",
@@ -114,6 +117,8 @@ __all__ = [
     "as_labels",
     "as_matrix",
     "as_vector",
+    "check_indices",
+    "check_indptr",
     "check_label_count",
     "compact",
     "compose",

@@ -41,7 +41,9 @@ class Descent:
         self.problem, self.loss, self.price, self.ridge = problem, problem.loss, price, ridge
         self._fixed = problem.design(forced)[0].in_float64()
         self._fixed_penalties = problem.for_model(0).penalties(problem.n_fixed)
-        self._null_squares = self._residual_squares(train(problem, self._fixed, None, 1e-7).residuals)
+        self._null_squares = self._residual_squares(
+            train(problem, self._fixed, None, 1e-7).residuals
+        )
         weights, limits = problem.spread(problem.weights), np.full(len(pool), np.inf)
         design = pool.standardize(None, weights, limits, np.float32)[0]
         self._lines, self._all_rows = design.lines.take(slice(1, None)), design.line_rows
@@ -114,7 +116,9 @@ class Descent:
         """Raise the price by about what leaves so many picks."""
         if len(self.picks) > size:
             (price, concavity, ridge), length = self._penalty(), np.sort(self.lengths)[-size - 1]
-            self.price += min(length * (self._total_curvature + ridge - concavity), price) * SETTINGS.po
+            self.price += (
+                min(length * (self._total_curvature + ridge - concavity), price) * SETTINGS.po
+            )
             self.converge(SETTINGS.path_tolerance)
 
     def find_copies(self) -> np.ndarray:

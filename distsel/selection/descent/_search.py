@@ -65,7 +65,9 @@ class DescentSearch(Search):
             least_price = math.sqrt(threshold * quality_unit(selection.fit.residuals)) or 1e-300
         model = selection.chosen, selection.fit.coef, selection.path.price, selection.path.ridge
         is_exact = size == self.goal.count or threshold is not None
-        return Request(self.wanted(selection, ranking), *model, size, is_exact, least_price, price_range)
+        return Request(
+            self.wanted(selection, ranking), *model, size, is_exact, least_price, price_range
+        )
 
     def absorb(self, selection: Selection, ranking: Ranking, result: Result) -> Selection:
         assert selection.path is not None
