@@ -11,8 +11,8 @@ import numpy as np
 import scipy
 
 from distsel.data._blocks import Block, spans
-from distsel.data._counts import mark_counts
 from distsel.data._calls import Calls
+from distsel.data._counts import mark_counts
 from distsel.data._dask_source import DaskSource, compute_vector, watched
 from distsel.data._dense_block import DenseBlock
 from distsel.data._matrix import FeatureMatrix, is_text, text_ids

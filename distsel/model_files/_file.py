@@ -30,7 +30,13 @@ _COMMAND_ATTRIBUTES = ("positive_class_", "covariate_levels_", "training_moments
 # Another cohort is compared with these. Older models lack them.
 _COHORT_ATTRIBUTES = ("training_quartiles_", "score_range_", "baseline_model_")
 _COUNT_ATTRIBUTES = ("normalization_", "panel_fit_", "panel_score_", "panel_accuracy_")
-_COMMON_ATTRIBUTES = ("classes_", "n_features_in_", *_COMMAND_ATTRIBUTES, *_COHORT_ATTRIBUTES, *_COUNT_ATTRIBUTES)
+_COMMON_ATTRIBUTES = (
+    "classes_",
+    "n_features_in_",
+    *_COMMAND_ATTRIBUTES,
+    *_COHORT_ATTRIBUTES,
+    *_COUNT_ATTRIBUTES,
+)
 _NAME_ATTRIBUTES = ("feature_names_in_", "_frame_columns")
 # These say how one fit ran, and mean nothing to whoever gets the file.
 _LOCAL_PARAMETERS = ("checkpoint_dir", "verbose")

@@ -8,8 +8,8 @@ import numpy as np
 
 from distsel import evidence
 from distsel.data import FeatureMatrix
-from distsel.report._depth import judge_counts
 from distsel.report._associations import significance
+from distsel.report._depth import judge_counts
 from distsel.report._features import feature_rows
 from distsel.report._findings import Analysis
 from distsel.report._models import choose_model, positive_class

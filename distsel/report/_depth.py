@@ -31,4 +31,6 @@ def _accuracy_of_depth(study: Study, n_folds: int) -> float:
     covariates = fetch_block(study.matrix, study.forced).to_float()
     X = np.column_stack([covariates, np.log(find_depths(study.matrix))])  # type: ignore[arg-type]
     selector = selector_classes(study.model)[1](1, cv=n_folds, forced=range(len(study.forced)))
-    return evidence.validate(selector.fit(X, study.labels, **study.groupings), largest=True).estimate.value
+    return evidence.validate(
+        selector.fit(X, study.labels, **study.groupings), largest=True
+    ).estimate.value

@@ -58,7 +58,9 @@ class Study:
         # All fits and effects share one pass for the totals, or one warning.
         outcome = selector_classes(model)[0]()._outcome_type(matrix.labels)
         training = read_training(matrix, matrix.labels, None, outcome)
-        study.matrix = copy(prepare_counts(training, options.get("counts", "auto"), study.forced).matrix)
+        study.matrix = copy(
+            prepare_counts(training, options.get("counts", "auto"), study.forced).matrix
+        )
         study.matrix.counts = np.zeros(matrix.shape[1], bool)
         return study
 

@@ -34,7 +34,9 @@ def test_genes_may_be_reordered_added_or_absent(simulate, tmp_path):
     (X, y), (new, _) = simulate(fold=2), simulate(fold=2, seed=1)
     fitted = ForwardSVMSelector(4, counts=True).fit(X, y)
     model, expected = saved(fitted, tmp_path), fitted.decision_function(new)
-    assert_allclose(model.decision_function(new.iloc[:, ::-1].assign(extra=1e6 + 0.5)), expected, atol=1e-5)
+    assert_allclose(
+        model.decision_function(new.iloc[:, ::-1].assign(extra=1e6 + 0.5)), expected, atol=1e-5
+    )
     assert_allclose(model.decision_function(open_matrix(new, counts=False)), expected, atol=1e-5)
     absent = new.columns[100:170].difference(model.get_feature_names_out())
     with pytest.warns(UserWarning, match="lacks genes") if simulate is cells else np.errstate():
@@ -121,7 +123,9 @@ def test_a_panel_has_survival_curves_of_its_own(tmp_path):
     X, y = sequence(200, fold=3)
     time = np.random.default_rng(0).exponential(np.where(y, 0.2, 1))
     outcome = pd.DataFrame({"event": time < 2, "time": time.clip(max=2)}, X.index)
-    model = saved(ForwardSurvivalSelectorCV(8, forced=["G0", "G9"], counts=True).fit(X, outcome), tmp_path)
+    model = saved(
+        ForwardSurvivalSelectorCV(8, forced=["G0", "G9"], counts=True).fit(X, outcome), tmp_path
+    )
     curves = model.predict_survival(X[model.get_feature_names_out()], [0.3])
     assert_allclose(curves, model.panel_model_.predict_survival(X, [0.3]))
     assert curves.mean() == pytest.approx((time > 0.3).mean(), abs=0.05)

@@ -54,7 +54,9 @@ def test_workers_normalise_a_store_that_remembers(client, tmp_path):
     assert_array_equal(store.counts, np.arange(301) < 300)
     assert_array_equal(store.to_numpy()[:, :300], X)
     model = ForwardSVMSelector(5).fit(store[20:, :300], y[20:])
-    assert_array_equal(model.selected_, ForwardSVMSelector(5).fit(by_totals(X[20:]), y[20:]).selected_)
+    assert_array_equal(
+        model.selected_, ForwardSVMSelector(5).fit(by_totals(X[20:]), y[20:]).selected_
+    )
 
 
 @pytest.mark.parametrize(("simulate", "formula", "method"), KINDS)
@@ -76,7 +78,9 @@ def test_what_is_joined_to_counts_is_left_alone_though_it_is_not_forced():
     calls = pd.DataFrame(calls, X.index).add_prefix("rs")
     for genes, counts in (open_matrix(X, counts=True), "auto"), (X, True):
         model = ForwardSVMSelector(8, counts=counts).fit(hstack([calls, genes]), y)
-        assert_allclose(model.coef_, ForwardSVMSelector(8).fit(calls.join(by_totals(X)), y).coef_, atol=1e-4)
+        assert_allclose(
+            model.coef_, ForwardSVMSelector(8).fit(calls.join(by_totals(X)), y).coef_, atol=1e-4
+        )
 
 
 @pytest.mark.parametrize("simulate", [cells, sequence])
@@ -114,7 +118,9 @@ def test_an_empty_sample_stays_zero(simulate, formula, method):
     model = ForwardRegressionSelector(4, counts=True).fit(X, y)
     assert model.normalization_.method == method
     ready = formula(X.drop("S7")).reindex(X.index, fill_value=0)
-    assert_allclose(model.predict(X), ForwardRegressionSelector(4).fit(ready, y).predict(ready), atol=1e-4)
+    assert_allclose(
+        model.predict(X), ForwardRegressionSelector(4).fit(ready, y).predict(ready), atol=1e-4
+    )
     assert_allclose(model.predict(X[7:8]), model.intercept_, atol=1e-6)
     assert signal_test(X, y, counts=True) <= 0.05
 

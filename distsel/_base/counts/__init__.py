@@ -5,4 +5,12 @@ from distsel._base.counts._cohort import Cohort
 from distsel._base.counts._depths import find_depths
 from distsel._base.counts._normalization import Normalization, NormalizedMatrix, normalize
 
-__all__ = ["Cohort", "CountsWarning", "Normalization", "NormalizedMatrix", "find_depths", "normalize", "prepare_counts"]
+__all__ = [
+    "Cohort",
+    "CountsWarning",
+    "Normalization",
+    "NormalizedMatrix",
+    "find_depths",
+    "normalize",
+    "prepare_counts",
+]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from distsel._base._training import Training
-from distsel._base.counts._bare import depth_follows_outcome, covariates_among
+from distsel._base.counts._bare import covariates_among, depth_follows_outcome
 from distsel._base.counts._normalization import NormalizedMatrix, normalize
 from distsel.data import FeatureMatrix, declared_counts, joined_with
 

@@ -60,7 +60,9 @@ class Normalization:
     def add_up(self, matrix: FeatureMatrix, found: np.ndarray) -> Totals:
         """The totals of new samples. `found` is where `columns` are in the matrix, or else −1."""
         order = np.argsort(found)[np.count_nonzero(found < 0) :]
-        rows, missing, sums = add_up(matrix, found[order], _IN_A_COHORT, shares=self.expected[order])
+        rows, missing, sums = add_up(
+            matrix, found[order], _IN_A_COHORT, shares=self.expected[order]
+        )
         columns = np.zeros(len(found))
         columns[order] = sums
         return Totals(rows, missing + self.expected[found < 0].sum(), columns)
@@ -116,7 +118,9 @@ class NormalizedMatrix(FeatureMatrix):
         return part
 
 
-def normalize(matrix: FeatureMatrix, is_count: np.ndarray, weights: np.ndarray, *, as_panel: bool = False) -> NormalizedMatrix:
+def normalize(
+    matrix: FeatureMatrix, is_count: np.ndarray, weights: np.ndarray, *, as_panel: bool = False
+) -> NormalizedMatrix:
     """Learn a normalisation from training samples, and apply it.
 
     Bulk samples go by ratios. But a panel's few genes, which are in memory, always go by totals:

@@ -92,7 +92,9 @@ def _add_blocks(slots: Iterable[Slot]) -> Totals | _Flaw:
         counts = _with_cells(values, cells)
         if not is_sound.all():
             row, column = min(zip(*_with_cells(values, ~is_sound).nonzero(), strict=True))
-            return _Flaw((rows.start or 0) + row, (columns.start or 0) + column, counts[row, column])
+            return _Flaw(
+                (rows.start or 0) + row, (columns.start or 0) + column, counts[row, column]
+            )
         totals.rows[rows] += counts @ column_weights[columns]
         totals.columns[columns] += row_weights[rows] @ counts
     assert totals is not None

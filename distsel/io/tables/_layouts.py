@@ -38,7 +38,9 @@ GCT = KnownLayout("GCT", r"(?P<id>[^\t#\d][^\t]*|)\t[^\t]*\t", first_line=r"#1\.
 # Its second line says how many columns and rows are annotations.
 GCT_1_3 = KnownLayout("GCT", r"(?P<id>[^\t#\d][^\t]*|)\t", first_line=r"#1\.3\t")
 GEO = KnownLayout("a GEO series matrix", r"(?P<id>ID_REF)\t", first_line=r"!(Series|Sample)_")
-FEATURE_COUNTS = KnownLayout("featureCounts' table", r"(?P<id>Geneid)\tChr\tStart\tEnd\tStrand\tLength\t")
+FEATURE_COUNTS = KnownLayout(
+    "featureCounts' table", r"(?P<id>Geneid)\tChr\tStart\tEnd\tStrand\tLength\t"
+)
 _KNOWN = (
     PLINK,
     GCT,

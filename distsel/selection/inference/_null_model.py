@@ -36,7 +36,13 @@ class NullModel:
         K classes have K − 1, and a perfect fit has none.
     """
 
-    def __init__(self, problem: Problem, groups: np.ndarray | None, forced: Columns, depths: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        groups: np.ndarray | None,
+        forced: Columns,
+        depths: np.ndarray | None = None,
+    ) -> None:
         self._rows, self._units = problem, None
         parts = None if groups is None else Partition(groups)
         if parts is not None and _is_constant_within(problem.outcome, parts):
@@ -74,7 +80,11 @@ class NullModel:
 
     def _depth_terms(self, depths: np.ndarray) -> np.ndarray:
         """Z-scores of a curve in log depth. Shallow counts have more zeros, however normalised."""
-        n_terms = np.clip(len(self.problem.weights) // SETTINGS.samples_for_a_depth_term, 1, SETTINGS.most_depth_terms)
+        n_terms = np.clip(
+            len(self.problem.weights) // SETTINGS.samples_for_a_depth_term,
+            1,
+            SETTINGS.most_depth_terms,
+        )
         # Powers of the ranks, since those of an empty sample's depth would only single it out.
         ranks = np.sort(depths).searchsorted(depths) / len(depths) - 0.5
         terms = np.array([depths, *(ranks**power for power in range(2, n_terms + 1))])
