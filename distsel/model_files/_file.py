@@ -97,7 +97,7 @@ def load_model(path: str | PathLike[str], *, storage_options: dict[str, Any] | N
     """Read a model that `save_model` wrote, in this release or any before it.
 
     No code from the file is run. The model matches columns by name, and needs only those that
-    it uses, and any counts that it normalises; the other entries of its `feature_names_in_` are None.
+    it uses, and any counts that it normalises. Its other `feature_names_in_` are None.
 
     Parameters
     ----------

@@ -73,7 +73,7 @@ def analyze(
 
     selector = discoveries = validation = None
     if fdr is not None:
-        most = {"max_features": max_features} if max_features else {}
+        most: dict[str, Any] = {"max_features": max_features} if max_features else {}
         discoveries = study.fit(FDRSelector(fdr, model=model, **most), "discoveries")
         n_features = len(discoveries.selected_) - len(study.forced)
         selector = study.refit(discoveries) if n_features else discoveries

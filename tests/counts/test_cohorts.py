@@ -41,7 +41,8 @@ def test_genes_may_be_reordered_added_or_absent(simulate, tmp_path):
     absent = new.columns[100:170].difference(model.get_feature_names_out())
     with pytest.warns(UserWarning, match="lacks genes") if simulate is cells else np.errstate():
         errors = model.decision_function(new.drop(columns=absent)) - expected
-    assert abs(errors.mean()) < 0.02 and errors.std() < 0.1 * expected.std()
+    assert abs(errors.mean()) < 0.02
+    assert errors.std() < 0.1 * expected.std()
 
 
 def test_columns_that_are_labelled_by_numbers_are_matched_too():

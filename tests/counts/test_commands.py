@@ -19,7 +19,8 @@ def test_a_bare_table_whose_totals_follow_the_outcome_is_asked_about(command):
     X.assign(label=y).to_csv("genes.csv")
     for line in ("select genes.csv --out results", "fit lda genes.csv --out results"):
         command(line, 1)
-        assert "--counts" in command.said and "--no-counts" in command.said
+        assert "--counts" in command.said
+        assert "--no-counts" in command.said
         assert not Path("results").exists()
     assert json.loads(command("select genes.csv --no-counts --json"))["signal"]
     command("convert genes.csv genes.zarr --counts")
@@ -31,7 +32,8 @@ def test_predictions_that_owe_all_to_shallow_depth_are_no_signal(command):
     X, y = cells(600, deeper=3)
     X.assign(label=y).to_csv("cells.csv")
     found = json.loads(command("select cells.csv --counts --max-features 20 --json"))
-    assert found["accuracy_interval"][0] > 0.5 and found["verdict"] == "no signal"
+    assert found["accuracy_interval"][0] > 0.5
+    assert found["verdict"] == "no signal"
     assert "depth alone" in command.said
 
 
@@ -62,7 +64,8 @@ def test_the_report_and_predict_see_normalised_values(command, size):
     options = f"{size} --covariates ages.csv --model logistic --json --out"
     raw = json.loads(command(f"select raw.csv --counts {options} raw"))
     ready = json.loads(command(f"select ready.csv {options} ready"))
-    assert raw["counts"] == "ratios" and raw["features"] == ready["features"]
+    assert raw["counts"] == "ratios"
+    assert raw["features"] == ready["features"]
     assert_allclose(raw["odds_ratios"], ready["odds_ratios"], rtol=1e-3)
     assert f"{raw['panel_accuracy']:.3f}" in Path("raw/report.html").read_text()
 

@@ -108,7 +108,8 @@ def test_depth_alone_is_no_signal(simulate):
     assert signal_test(*runs[0], counts=False) <= 0.05
     found = FDRSelector(counts=True).fit(*simulate(deeper=1.3, fold=3))
     assert 0 < len(found.selected_) == len(found.weights_)
-    assert set(found.selected_[:2]) < set(range(5)) and (found.weights_[:2] > 0).all()
+    assert set(found.selected_[:2]) < set(range(5))
+    assert (found.weights_[:2] > 0).all()
 
 
 @pytest.mark.parametrize(("simulate", "formula", "method"), KINDS)
@@ -167,7 +168,8 @@ def test_an_anndata_is_normalised_only_if_it_holds_counts(tmp_path):
 def test_a_bare_table_warns_only_if_its_totals_follow_the_outcome(simulate):
     with pytest.warns(distsel.CountsWarning, match="counts=True") as caught:
         model = ForwardSVMSelector(2).fit(*simulate(deeper=1.6))
-    assert model.normalization_ is None and caught[0].filename == __file__
+    assert model.normalization_ is None
+    assert caught[0].filename == __file__
     ForwardSVMSelector(2, counts=False).fit(*simulate(deeper=1.6))
     ForwardSVMSelector(2).fit(*simulate())
 

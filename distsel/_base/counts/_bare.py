@@ -15,15 +15,15 @@ from distsel.data import (
     likely_counts,
 )
 
-_MOST_ROWS, _FEWEST_COLUMNS, _N_RUNS, _STORED_CELLS = 2000, 2000, 4, 2**20
-_DENSE_COLUMNS = 500
+_MOST_ROWS, _FEWEST_COLUMNS, _N_RUNS, _STORED_CELLS = 1000, 1000, 4, 2**18
+_DENSE_COLUMNS = 200
 _LEVEL = 0.01
-# Depth moves all genes together, so totals vary at least so much more than unrelated columns' do.
-_COMMON_VARIANCE = 1.5
+# Depth moves all genes together, so their sum varies so much more than that of unrelated columns.
+_COMMON_VARIANCE = 2.0
 # A count's variance is at least its mean. That of a rating or a category is mostly under this.
 _LEAST_DISPERSION = 0.8
-# Neighbouring pixels, or points of a spectrum, are correlated by more than this. Genes are not.
-_SMOOTH = 0.4
+# Neighbouring pixels, or points of a spectrum, differ by less than this share of what others do.
+_SMOOTH = 0.6
 # A column is taken for a covariate only if it is so many standard errors from any gene.
 _SURE = 3.0
 # An age or a weight varies by less than this share of its mean.
@@ -47,14 +47,17 @@ def depth_follows_outcome(matrix: FeatureMatrix, outcome: Outcome, forced: np.nd
 
 
 def _has_depth(counts: np.ndarray) -> bool:
-    totals, variances = counts.sum(axis=1), counts.var(axis=0)
-    if totals.var() <= _COMMON_VARIANCE * variances.sum():
-        return False
-    if np.median(variances / counts.mean(axis=0)) < _LEAST_DISPERSION:
-        return False
-    shares = counts / np.maximum(totals, 1)[:, None]
-    z = (shares - shares.mean(axis=0)) / np.maximum(shares.std(axis=0), 1e-300)
-    return bool(np.median((z[:, 1:] * z[:, :-1]).mean(axis=0)) < _SMOOTH)
+    """Whether the columns rise and fall together as genes do, and not as ratings or pixels."""
+    means, variances = counts.mean(axis=0), counts.var(axis=0)
+    z = (counts - means) / np.sqrt(np.maximum(variances, 1e-300))
+    near, far = (
+        np.median((z - np.roll(z, step, axis=1)).var(axis=0)) for step in (1, len(means) // 2)
+    )
+    return bool(
+        z.sum(axis=1).var() > _COMMON_VARIANCE * len(means)
+        and np.median(variances / means) >= _LEAST_DISPERSION
+        and near >= _SMOOTH * far
+    )
 
 
 def covariates_among(matrix: FeatureMatrix, forced: np.ndarray, genes: np.ndarray) -> np.ndarray:

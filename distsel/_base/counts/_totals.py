@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from copy import copy
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def add_up(
         raise ValueError(
             f"Counts are whole numbers from 0, but {sample} has {value:g} for {feature}. {advice}"
         )
-    return Totals(*map(sum, zip(*lanes, strict=True)))
+    return Totals._make(np.sum(parts, axis=0) for parts in zip(*lanes, strict=True))
 
 
 def _place(what: str, line: str, names: np.ndarray | None, position: int) -> str:
@@ -77,10 +77,11 @@ def _read(source: ColumnSource, region: Region) -> Any:
 def _add_blocks(slots: Iterable[Slot]) -> Totals | _Flaw:
     totals = None
     for slot in slots:
-        values, (rows, columns), code = slot.data, slot.region, slot.source.missing
+        values, code = slot.data, slot.source.missing
+        rows, columns = cast(tuple[slice, slice], slot.region)
         row_weights, column_weights, shares = slot.constants
         if totals is None:
-            totals = Totals(*np.zeros((2, len(row_weights))), np.zeros(len(shares)))
+            totals = Totals._make(map(np.zeros, (len(row_weights), len(row_weights), len(shares))))
         stored = values if isinstance(values, np.ndarray) else values.data
         is_sound, cells = are_counts(stored), stored.astype(np.float64)
         is_missing = stored != stored
