@@ -3,14 +3,17 @@
 from distsel.data._alleles import minor_allele_counts, usual_allele_count
 from distsel.data._blocks import TILE_CELLS, Block, ColumnStatistics, round_to_int16
 from distsel.data._buffer import Buffer
+from distsel.data._calls import Calls, NotHardCalls, packed_length
 from distsel.data._coerce import (
     as_block,
     as_matrix,
     as_vector,
+    assemble_block,
     holds_numbers,
     index_ids,
     may_be_row_numbers,
     read_block,
+    read_columns,
     read_tiles,
 )
 from distsel.data._columns import Columns, Moments
@@ -26,7 +29,7 @@ from distsel.data._counts import (
 )
 from distsel.data._dask_source import set_watcher
 from distsel.data._fetched import fetched_bytes, fetched_column_bytes
-from distsel.data._genotypes import BedSource, CallsSource
+from distsel.data._genotypes import BED_MAGIC, BedSource, CallsSource, PackedAsRead, ZarrCalls
 from distsel.data._in_memory import InMemory, Stacked, concatenate, from_arrays, to_arrays
 from distsel.data._joined import Joined
 from distsel.data._labels import (
@@ -45,6 +48,7 @@ from distsel.data._labels import (
 from distsel.data._matrix import FeatureMatrix, check_label_count, text_ids
 from distsel.data._normalized import Normalized
 from distsel.data._npy_source import NpySource
+from distsel.data._pgen import pgen_source
 from distsel.data._row_sums import RowSums
 from distsel.data._sources import (
     ALL,
@@ -71,6 +75,7 @@ from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_va
 
 __all__ = [
     "ALL",
+    "BED_MAGIC",
     "FEWEST_GENES",
     "MAY_BE_REVERSED",
     "MOST_NUMBERED_CLASSES",
@@ -80,6 +85,7 @@ __all__ = [
     "BedSource",
     "Block",
     "Buffer",
+    "Calls",
     "CallsSource",
     "ColumnSource",
     "ColumnStatistics",
@@ -93,7 +99,9 @@ __all__ = [
     "Lines",
     "Moments",
     "Normalized",
+    "NotHardCalls",
     "NpySource",
+    "PackedAsRead",
     "PinnedFile",
     "RowSums",
     "Scaling",
@@ -105,12 +113,14 @@ __all__ = [
     "StoredCscSource",
     "Subset",
     "Transposed",
+    "ZarrCalls",
     "ZarrSource",
     "are_counts",
     "as_block",
     "as_labels",
     "as_matrix",
     "as_vector",
+    "assemble_block",
     "check_indices",
     "check_indptr",
     "check_label_count",
@@ -137,10 +147,13 @@ __all__ = [
     "may_be_row_numbers",
     "minor_allele_counts",
     "no_variants",
+    "packed_length",
+    "pgen_source",
     "pinned",
     "positions",
     "read_as_stored",
     "read_block",
+    "read_columns",
     "read_pinned",
     "read_tiles",
     "round_to_int16",

@@ -48,7 +48,7 @@ class Lines(NamedTuple):
     kinds, places : how each line is stored, and where it is among those stored so.
     zeros : for each line, what must be added to all its cells to give z-scores.
     dense : a row for each dense line.
-    codes, call_values : for each packed line, its bytes, and the values of two copies, one and none.
+    codes, call_values : for each packed line, its bytes and the values of 2, 1 and 0 copies.
     data, rows, starts : the sparse lines, in CSC form.
     """
 

@@ -15,27 +15,32 @@ from scipy import sparse
 from distsel._base import Training
 from distsel._base.counts import NormalizedMatrix, normalize
 from distsel.data import Columns, as_matrix, read_block
-from distsel.selection._scanner import Scanner
+from distsel.selection._models import Models
+from distsel.selection._search import Fetch
 
 
 class Panel:
-    """A `twin` of a fitted selector, to be fitted again with this in the place of the scanner."""
+    """A `twin` of a fitted selector, to be fitted again on its own genes."""
 
-    def __init__(self, selector: Any, training: Training, scanner: Scanner) -> None:
+    def __init__(self, selector: Any, training: Training, fetch: Fetch) -> None:
         self.selector, self.twin, self.training = selector, copy(selector), training
-        self._scanner, self._genes = scanner, selector.normalization_.columns
+        self._fetch, self._genes = fetch, selector.normalization_.columns
 
     @classmethod
-    def of(cls, selector: Any, training: Training, scanner: Scanner) -> Any:
+    def of(cls, selector: Any, training: Training, fetch: Fetch) -> Panel | None:
         """None unless the selector has two genes, since one would be its own total."""
         rule = selector.normalization_
         has_panel = rule is not None and np.isin(selector.selected_, rule.columns).sum() > 1
-        return cls(selector, training, scanner) if has_panel else None
+        return cls(selector, training, fetch) if has_panel else None
 
-    def fetch(self, columns: np.ndarray) -> Columns:
+    def refit(self, models: Models, size: int | None = None) -> Models:
+        """A search's picks of this size, as a panel."""
+        return models.refitted(size, self._fetch_as_panel)
+
+    def _fetch_as_panel(self, columns: np.ndarray) -> Columns:
         """The columns, normalised as if the matrix had no others."""
         if not np.isin(columns, self._genes).any():
-            return self._scanner.fetch(columns)
+            return self._fetch(columns)
         ascending = np.sort(columns)
         block = read_block(self._normalized(ascending).source)
         return block.columns(ascending.searchsorted(columns), columns)
@@ -53,7 +58,7 @@ class Panel:
 
     def _normalized(self, columns: np.ndarray) -> NormalizedMatrix:
         """The counts are worked back from the columns at hand, which spares a pass."""
-        fetched, is_count = self._scanner.fetch(columns), np.isin(columns, self._genes)
+        fetched, is_count = self._fetch(columns), np.isin(columns, self._genes)
         rows, is_sparse, raw = np.arange(fetched.n_rows), self.training.source.sparse, []
         for j in range(len(columns)):
             values = fetched.only(columns[j : j + 1]).to_numpy(rows).T

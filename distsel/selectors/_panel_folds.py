@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from distsel.selection._held_out import FoldPath, hold_out
+from distsel.selection._models import Models
 from distsel.selection._predictions import CrossValidation
-from distsel.selection._search import Search, Selection
 from distsel.selectors._folds import FoldJudge
 from distsel.selectors._panel import Panel
 
@@ -27,38 +27,35 @@ class _PanelPath(FoldPath):
 
 def validate_panel(
     panel: Panel,
-    fits: Sequence[tuple[Search, Selection, np.ndarray, int]],
+    models: Sequence[Models],
+    tests: Sequence[np.ndarray],
+    sizes: Sequence[int],
     judge: FoldJudge,
     groups: Any,
     forced_only: list[FoldPath] | None,
-    seed: int,
 ) -> None:
     """Fit the panel's model, and give the selector its `panel_score_`.
 
-    `fits` has, for the whole and then for each fold, its search, its selection, its test rows and
-    the size that was chosen for it.
+    Each sequence has the whole, and then the folds. `sizes` are those that were chosen for them.
     """
     twin, selector = panel.twin, panel.selector
 
-    def path(search: Search, selection: Selection, test: np.ndarray, size: int) -> _PanelPath:
-        """The models at the chosen size, and on all picks."""
-        lengths = twin._prefix_lengths(selection.chosen)
-        first = last = twin._fold_path(search, selection, None, test, panel, seed)
-        if size < len(lengths) - 1:
-            fewer = replace(selection, chosen=selection.chosen[: lengths[size]])
-            first = twin._fold_path(search, fewer, None, test, panel, seed)
-        models, scaled = first.models + last.models, first.scaled + last.scaled
-        return _PanelPath(models, scaled, test, last.values, first.values)
+    def path(each: Models, test: np.ndarray, size: int) -> FoldPath:
+        """The models at the chosen size, and at any `max_features`."""
+        first = last = panel.refit(each, size).fold_path(None, test, twin._calibrates)
+        if twin.max_features is not None and len(each.picks(size)) < len(each.picks()):
+            last = panel.refit(each).fold_path(None, test, twin._calibrates)
+        both, scaled = first.models + last.models, first.scaled + last.scaled
+        return _PanelPath(both, scaled, test, last.values, first.values)
 
-    own, *in_folds = (path(*fit) for fit in fits)
-    paths: list[FoldPath] = [*in_folds]
+    own, *paths = map(path, models, tests, sizes)
     scores = [
         judge.scores([each], 0, [other for other in paths if other is not each] or paths)
         for each in paths
     ]
     n_forced, steps = len(judge.whole.forced), [0] * len(paths)
     held_out = hold_out(paths, 0, n_forced) if twin._calibrates else None
-    twin._keep(selector.selected_[n_forced:], judge.whole, panel, seed, held_out)
+    twin._keep(panel.refit(models[0], sizes[0]).largest, models[0].seed, held_out)
     twin.cv_scores_ = np.ravel(scores)
     twin.cv_score_ = selector.panel_score_ = float(np.mean(scores))
     panel.keep()
