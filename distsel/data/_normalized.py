@@ -10,6 +10,9 @@ import numpy as np
 from distsel.data._blocks import TILE_CELLS, spans
 from distsel.data._sources import ALL, ColumnSource, Index
 
+# A larger matrix is normalised in float32, which halves its blocks.
+_MOST_FLOAT64_CELLS = 10**8
+
 
 class Normalized(ColumnSource):
     """log(1 + x / s), for a size factor s of each row. Zeros stay zeros, so sparse stays sparse.
@@ -19,10 +22,12 @@ class Normalized(ColumnSource):
 
     def __init__(self, parent: ColumnSource, factors: np.ndarray, is_count: np.ndarray) -> None:
         self.parent, self.shape = parent, parent.shape
-        self._reciprocals = (1 / factors).astype(np.float32)
+        is_large = self.shape[0] * self.shape[1] > _MOST_FLOAT64_CELLS
+        precision = np.dtype(np.float32 if is_large else np.float64)
+        self._reciprocals = (1 / factors).astype(precision)
         self._is_count = None if is_count.all() else is_count
         # A covariate may need all of its digits.
-        self.dtype = np.result_type(np.float32, np.float32 if is_count.all() else parent.dtype)
+        self.dtype = precision if is_count.all() else np.result_type(precision, parent.dtype)
         self.sparse, self.by_rows = parent.sparse, parent.by_rows
         self.portable, self.asks_cluster = parent.portable, parent.asks_cluster
         if parent.block_bytes:
@@ -55,7 +60,7 @@ class Normalized(ColumnSource):
     def _cells(self, stored: np.ndarray, reciprocals: Any, is_count: Any) -> np.ndarray:
         # What is no count may overflow or have no log, and is put back below.
         with np.errstate(all="ignore"):
-            cells = np.multiply(stored, reciprocals, dtype=np.float32)
+            cells = np.multiply(stored, reciprocals, dtype=reciprocals.dtype)
             # NumPy's log is vectorised on more processors than its log1p is.
             cells += 1
             np.log(cells, out=cells)

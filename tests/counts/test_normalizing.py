@@ -39,6 +39,14 @@ def test_picks_and_predictions_follow_the_formula(simulate, formula, method, hol
     assert (model.transform(held) != held[:, np.sort(model.selected_)]).sum() == 0
 
 
+def test_a_large_matrix_is_normalised_alike():
+    X, y = cells(fold=2)
+    wide = sparse.hstack([sparse.csr_array(X), sparse.csr_array((200, 10**6), dtype=int)], "csr")
+    model, plain = ForwardSVMSelector(4, counts=True).fit(wide, y), ForwardSVMSelector(4)
+    expected = plain.fit(by_totals(X), y).decision_function(by_totals(X))
+    assert_allclose(model.decision_function(wide), expected, atol=1e-4)
+
+
 def test_stand_ins_are_correlated_once_depth_is_taken_out():
     X, y = sequence(deeper=4, fold=2)
     table = ForwardSVMSelector(2, counts=True).fit(X, y).find_stand_ins(X)

@@ -20,6 +20,8 @@ _DENSE_COLUMNS = 200
 _LEVEL = 0.01
 # Depth moves all genes together, so their sum varies so much more than that of unrelated columns.
 _COMMON_VARIANCE = 2.0
+# And at least this share of them rise with that sum.
+_RISING = 0.8
 # A count's variance is at least its mean. That of a rating or a category is mostly under this.
 _LEAST_DISPERSION = 0.8
 # Neighbouring pixels, or points of a spectrum, differ by less than this share of what others do.
@@ -55,6 +57,7 @@ def _has_depth(counts: np.ndarray) -> bool:
     )
     return bool(
         z.sum(axis=1).var() > _COMMON_VARIANCE * len(means)
+        and np.mean(z.sum(axis=1) @ z > 0) >= _RISING
         and np.median(variances / means) >= _LEAST_DISPERSION
         and near >= _SMOOTH * far
     )
