@@ -173,6 +173,9 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         top of them, and must add information beyond them.
     feature_groups : dict of name to columns, or one label per column, optional
         Columns that enter and leave together. `n_features_to_select` then counts groups.
+    counts : bool or "auto", default="auto"
+        Whether X holds sequencing counts, which are normalised for depth in `fit` and `predict`.
+        "auto" goes by the format that X came from, and warns of a bare table that seems to.
     random_state : int, RandomState or None, default=0
         Draws the columns that "rerank" and "shrink" start from, the rows that "rbf" samples, and
         the folds of `probability`.
@@ -202,6 +205,8 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         The number of columns in the SVM at the start and after each round.
     n_passes_, n_iter_ : int
         The passes over the matrix, and the rounds.
+    normalization_, panel_model_ : None unless counts were normalised
+        How that was done, and the model that predicts from the selected genes alone.
     classes_, n_features_in_, feature_names_in_ : as in scikit-learn.
 
     Examples
@@ -297,6 +302,8 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         extra, and a group is one. It is 0 if the forced features do as well alone.
     cv_score_ : float
         The score to report: the mean of `cv_scores_`.
+    panel_score_ : float
+        For counts, the same score where only the selected genes are measured.
     cv_scores_ : ndarray of shape (n_splits,)
         Each fold's score at the size that the other folds chose, so that the choice of size does
         not inflate it.
