@@ -149,6 +149,8 @@ class CascadeClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
             )
         if negatives is not None and not callable(negatives):
             raise TypeError(f"negatives must be a function, not {type(negatives).__name__}.")
+        if negatives is not None and self.normalization_ is not None:
+            raise ValueError("negatives cannot be used with counts. Normalise them all beforehand.")
         with Job("cascade", verbose=self.verbose) as job:
             source, means = read_once(job, training)
             count = self.n_negatives or max(
