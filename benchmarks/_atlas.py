@@ -58,7 +58,7 @@ class Atlas:
             for part, top in enumerate(range(0, n_cells, _BAND)):
                 X, *labels = self.draw(min(_BAND, n_cells - top), part)
                 if part == 0:
-                    anndata.io.write_elem(file, "X", X, dataset_kwargs={"indptr_dtype": "int64"})
+                    anndata.io.write_elem(file, "X", X)
                 else:
                     anndata.io.sparse_dataset(file["X"]).append(X)
                 types, donors = np.append(types, labels[0]), np.append(donors, labels[1])

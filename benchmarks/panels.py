@@ -2,20 +2,35 @@
 
 import json
 import subprocess
+import sys
+from functools import partial
 from pathlib import Path
 
 import anndata
 import numpy as np
 import pandas as pd
 from _atlas import Atlas
-from _common import remembered, splits
+from _common import best_time, print_row, remembered, run_parts, splits, threads
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import recall_score
+from sklearn.metrics import balanced_accuracy_score, recall_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import distsel
+
 PEERS = ("t-test", "Wilcoxon", "NS-Forest", "ActiveSVM")
+SIZES = (20, 50, 200)
+FROM_FILE_TO_GENES = """
+import json, sys, time
+from _common import peak_megabytes
+from distsel import ForwardSVMSelector, open_matrix
+
+start = time.perf_counter()
+selector = ForwardSVMSelector(100).fit(open_matrix(sys.argv[1], label="cell_type"))
+seconds, genes = time.perf_counter() - start, selector.get_feature_names_out().tolist()
+print(json.dumps({"genes": genes, "seconds": seconds, "megabytes": peak_megabytes()}))
+"""
 # The judge learns from so many cells of a type at most.
 JUDGED_CELLS = 1000
 
@@ -60,13 +75,88 @@ def judge(genes, train, test):
     return recall_score(test[1], model.predict(logs(test[0])), average=None)
 
 
-def run_peer(arguments, file, method):
-    command = [arguments.peers, Path(__file__).with_name("panel_worker.py"), file, method]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+def run(*command):
+    """What a program prints on its last line."""
+    folder = Path(__file__).parent
+    output = subprocess.run(command, capture_output=True, text=True, check=True, cwd=folder).stdout
     return json.loads(output.splitlines()[-1])
 
 
-def peer_panel(arguments, file, method):
-    name = f"{file.stem}-{method}"
-    found = remembered(arguments.folder, name, lambda: run_peer(arguments, file, method))
+def run_peer(arguments, file, method):
+    command = arguments.peers, "panel_worker.py", file.absolute(), method
+    return remembered(arguments.folder, f"{file.stem}-{method}", lambda: run(*command))
+
+
+def positions(found):
     return [int(gene.removeprefix("gene")) for gene in found["genes"]]
+
+
+def our_panel(file, size, **options):
+    matrix = distsel.open_matrix(file, label="cell_type")
+    return distsel.ForwardSVMSelector(size, **options).fit(matrix)
+
+
+def show(recalls):
+    """The balanced accuracy, and the recall of the three worst types."""
+    return f"{100 * np.mean(recalls):.1f} ({100 * np.sort(recalls)[..., :3].mean():.0f})"
+
+
+def accuracy(arguments):
+    print_row("cells", "genes", "distsel", *PEERS, header=True)
+    for name, cases in {"pbmc_facs": pbmc_facs, "simulated": simulated}.items():
+        cases = list(cases(arguments))
+        found = [[run_peer(arguments, file, method) for file, *_ in cases] for method in PEERS]
+        for size in SIZES:
+            ours = [our_panel(file, size).selected_ for file, *_ in cases]
+            row = []
+            for panels in [ours, *([positions(each)[:size] for each in peer] for peer in found)]:
+                recalls = [judge(g, *case[1:]) for g, case in zip(panels, cases, strict=True)]
+                fewest = min(map(len, panels))
+                row.append(show(recalls) + f", with {fewest} genes" * (fewest < size))
+            print_row(name, size, *row)
+
+
+def written(arguments, n_cells, n_types=30):
+    """A file of an atlas, and other cells of it for a judge to learn from and to be tested on."""
+    atlas, file = Atlas(n_types), arguments.folder / f"atlas-{n_types}-{n_cells}.h5ad"
+    if not file.exists():
+        atlas.write(file, n_cells)
+    return file, *(atlas.draw(300 * n_types, 10**6 + part, balanced=True)[:2] for part in (0, 1))
+
+
+def thinning(arguments):
+    file, train, test = written(arguments, 200_000)
+    print_row("genes", "max_samples", "the judge", "its own model", "seconds", header=True)
+    for size in 30, 100:
+        for most in 15_000, 30_000, None:
+            with threads():
+                seconds, selector = best_time(partial(our_panel, file, size, max_samples=most), 1)
+            own = balanced_accuracy_score([f"type{t}" for t in test[1]], selector.predict(test[0]))
+            print_row(size, most, show(judge(selector.selected_, train, test)), 100 * own, seconds)
+
+
+def from_file_to_genes(arguments, n_cells, n_types, with_peer):
+    file, train, test = written(arguments, n_cells, n_types)
+    found = {"distsel": run(sys.executable, "-c", FROM_FILE_TO_GENES, file.absolute())}
+    if with_peer:
+        found["scanpy's t-test"] = run_peer(arguments, file, "t-test")
+    print_row("", "seconds", "peak MB", "100 genes", header=True)
+    for name, each in found.items():
+        recalls = judge(positions(each)[:100], train, test)
+        print_row(name, each["seconds"], each["megabytes"], show(recalls))
+
+
+def configure(parser):
+    parser.add_argument("--peers", help="a Python with scanpy, nsforest, activesvc and plotly")
+    parser.add_argument("--folder", type=Path, required=True, help="for 12 GB of files and results")
+
+
+if __name__ == "__main__":
+    parts = {
+        "accuracy": accuracy,
+        "thinning": thinning,
+        "scanpy": partial(from_file_to_genes, n_cells=200_000, n_types=30, with_peer=True),
+        "types": partial(from_file_to_genes, n_cells=200_000, n_types=100, with_peer=False),
+        "million": partial(from_file_to_genes, n_cells=1_000_000, n_types=30, with_peer=False),
+    }
+    run_parts(__doc__, parts, configure)

@@ -29,6 +29,8 @@ _LONGEST_HELD_INDPTR, _INDPTR_STEP = 2**20, 256
 _PIECE_CELLS = 2**21
 # Reading so many cells takes as long as asking for another piece.
 _GAP_CELLS = 2**16
+# A longer range is copied sooner than its positions are listed.
+_LONG_RANGE = 64
 
 
 class StoredVector(ABC):
@@ -52,8 +54,12 @@ class StoredVector(ABC):
         pieces = [np.empty(0, self.dtype)]
         for first, last in pairwise([0, *breaks, len(starts)] if len(starts) else []):
             left, right = int(starts[first]), int(stops[last - 1])
-            wanted, _ = stored_cells(starts[first:last] - left, stops[first:last] - left)
-            pieces.append(self.read(slice(left, right))[wanted])
+            piece = self.read(slice(left, right))
+            begins, ends = starts[first:last] - left, stops[first:last] - left
+            if (ends - begins).mean() < _LONG_RANGE:
+                pieces.append(piece[stored_cells(begins, ends)[0]])
+            else:
+                pieces.append(np.concatenate([piece[a:b] for a, b in zip(begins, ends, strict=True)]))
         return np.concatenate(pieces)
 
 

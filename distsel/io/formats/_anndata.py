@@ -105,6 +105,9 @@ def _column_names(table: Any) -> list[str]:
 def _index(root: Any, table: str) -> np.ndarray:
     node = root[table]
     name = node.dtype.names[0] if hasattr(node, "dtype") else node.attrs["_index"]
+    if is_instance(names := _node(root, table, name), "h5py", "Dataset") and names.dtype == object:
+        # A million barcodes are decoded much sooner here than one by one as IDs.
+        return names.asstr("utf-8")[:]
     return _column(root, table, name)
 
 
