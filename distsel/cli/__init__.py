@@ -15,6 +15,7 @@ from distsel.cli.detect import detect
 from distsel.cli.fit import fit
 from distsel.cli.info import info
 from distsel.cli.predict import predict
+from distsel.cli.score_panel import score_panel
 from distsel.cli.select import select
 from distsel.cli.train_detector import train_detector
 
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (convert, info, select, fit, predict, train_detector, detect):
+for command in (convert, info, select, score_panel, fit, predict, train_detector, detect):
     app.command()(command)
 
 

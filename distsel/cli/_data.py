@@ -41,6 +41,11 @@ Covariates = Annotated[
     ),
 ]
 
+Groups = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="Keep samples together in folds, such as by donor."),
+]
+
 Strata = Annotated[
     str | None,
     typer.Option(metavar="COLUMN", help="For Cox: each value has a baseline hazard of its own."),
@@ -219,6 +224,11 @@ class Reader:
                 say(note)
             dataset = replace(dataset, matrix=hstack([dataset.matrix, table]))
         return dataset, tables
+
+    def read_panel(self, url: str, matrix: Any) -> list[str]:
+        from distsel.io import read_panel
+
+        return read_panel(url, matrix, self.options.get("encoding"), self.storage_options)
 
     def read_labelled(self, data: list[str], kind: LabelKind | None = None, **more: Any) -> Dataset:
         """`read`, keeping only the samples that have a label."""

@@ -10,7 +10,7 @@ import typer
 
 MODEL_FILE = "model.distsel"
 # What a folder of results may hold, if it is to be replaced.
-RESULT_FILES = {MODEL_FILE, "features.csv", "held_out.csv", "report.html"}
+RESULT_FILES = {MODEL_FILE, "features.csv", "held_out.csv", "markers.csv", "report.html"}
 RESULT_FILES |= {"score.tsv", "score.afreq"}
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output.")]

@@ -62,6 +62,8 @@ def write_results(
     tables = {"features.csv": _features_table([pick | verdict for pick in analysis.picks()])}
     if analysis.performance:
         tables["held_out.csv"] = _held_out_table(analysis.performance, analysis.matrix)
+    if (markers := analysis.markers) is not None:
+        tables["markers.csv"] = list(markers.columns), markers.to_numpy(object).tolist()
     scores = score_files(analysis.selector) if has_score(analysis.selector) else {}
     with staged(out, overwrite=overwrite, storage_options=storage) as draft:
         save_model(analysis.selector, f"{draft}/{MODEL_FILE}", storage_options=storage)

@@ -11,10 +11,19 @@ import typer
 
 from distsel.cli._cluster import Checkpoints, Scheduler, Workers, cluster
 from distsel.cli._counts import asking_about_counts
-from distsel.cli._data import Covariates, Data, Positive, Reader, Specificity, Strata, reads_data
+from distsel.cli._data import (
+    Covariates,
+    Data,
+    Groups,
+    Positive,
+    Reader,
+    Specificity,
+    Strata,
+    reads_data,
+)
 from distsel.cli._destination import Overwrite, check_folder
 from distsel.cli._filters import Geno, Mac, Maf
-from distsel.cli._output import AsJson, print_json, shown
+from distsel.cli._output import AsJson, counted, print_json, say, shown
 from distsel.cli._results import analysis_as_json, print_features, say_findings, write_results
 from distsel.cli._summary import in_words, summarize
 
@@ -88,9 +97,10 @@ def select(
     folds: Annotated[
         int | None, typer.Option(min=2, help="How many folds, if not five.", metavar="N")
     ] = None,
-    groups: Annotated[
+    groups: Groups = None,
+    panel: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="Keep samples together in folds, such as by patient."),
+        typer.Option(metavar="FILE", help="Features that are always in, one a line. -k adds more."),
     ] = None,
     covariates: Covariates = None,
     categorical: Annotated[
@@ -144,7 +154,7 @@ def select(
     if {*map(str.casefold, categorical or ())} & {*map(str.casefold, numeric or ())}:
         raise typer.BadParameter("a covariate is either --categorical or --numeric")
     if out is not None:
-        inputs = [*reader.inputs(data), *(covariates or ()), *filter(None, [checkpoint_dir])]
+        inputs = [*reader.inputs(data), *(covariates or ()), *filter(None, [checkpoint_dir, panel])]
         check_folder(out, inputs, overwrite, reader.storage_options)
     named = {"groups": groups, "strata": strata}
     kind = _KINDS.get(model)
@@ -159,6 +169,11 @@ def select(
         matrix = dataset.matrix
         width = matrix.shape[1] - sum(table.shape[1] for table in tables)
         forced = matrix[:, width:].feature_names if covariates else None
+        if panel is not None:
+            given = reader.read_panel(panel, matrix[:, :width])
+            forced = [*given, *(() if forced is None else forced)]
+            say(note := f"The panel's {counted(len(given), 'feature')} count as covariates.")
+            dataset.notes.append(note)
         analysis = analyze(
             matrix,
             k,

@@ -59,7 +59,9 @@ class StoredVector(ABC):
             if (ends - begins).mean() < _LONG_RANGE:
                 pieces.append(piece[stored_cells(begins, ends)[0]])
             else:
-                pieces.append(np.concatenate([piece[a:b] for a, b in zip(begins, ends, strict=True)]))
+                pieces.append(
+                    np.concatenate([piece[a:b] for a, b in zip(begins, ends, strict=True)])
+                )
         return np.concatenate(pieces)
 
 

@@ -50,6 +50,7 @@ class Validation:
     chance : that measure for a model that knows nothing.
     baseline : that measure for the forced features alone, on the same folds. None without any.
     gain : that measure, less the baseline or else less chance.
+    weights : each prediction's sample weight.
     """
 
     predictions: Predictions
@@ -58,6 +59,7 @@ class Validation:
     chance: float
     baseline: Estimate | None
     gain: Estimate
+    weights: np.ndarray
 
     @property
     def estimate(self) -> Estimate:
@@ -150,7 +152,7 @@ def _validation(
         alone = measures_of(without_picks)[name]
         baseline = samples[name].estimate(alone)
         gain = samples[name].difference(measures[name], alone, headroom[name])
-    return Validation(predictions, estimates, name, chance, baseline, gain)
+    return Validation(predictions, estimates, name, chance, baseline, gain, sample.weights)
 
 
 def _among(outcome: Classes, classes: np.ndarray) -> Classes:

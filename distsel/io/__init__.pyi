@@ -11,6 +11,7 @@ from ._location import expand as expand
 from ._open import Dataset as Dataset
 from ._open import open_dataset as open_dataset
 from ._open import open_matrix as open_matrix
+from ._panel import read_panel as read_panel
 from ._write import check_store_path as check_store_path
 from ._write import write_matrix as write_matrix
 from .tables._numbers import is_number as is_number

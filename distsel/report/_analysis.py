@@ -90,7 +90,9 @@ def analyze(
     if validation is not None:
         held_out = evidence.validate(validation, largest=bool(n_features))
         analysis.performance = Performance(held_out, analysis.positive, specificity or SPECIFICITY)
-    _check_features(analysis, study, thorough, is_resampled)
+    sampled = study.of_rows(getattr(analysis.selector, "sampled_rows_", None))
+    _check_features(analysis, sampled, thorough, is_resampled)
+    analysis.matrix = study.matrix
     judge_counts(analysis, study, largest=bool(n_features))
     if analysis.verdict:
         analysis.selector.verdict_ = analysis.verdict
@@ -118,4 +120,6 @@ def _check_features(analysis: Analysis, study: Study, thorough: bool, is_resampl
     if thorough and study.matrix.variants is not None:
         analysis.significance = significance(study)
     analysis.features = feature_rows(analysis, study, thorough)
-    analysis.matrix = study.matrix
+    has_many_classes = len(getattr(selector, "classes_", ())) > 2
+    if thorough and has_many_classes and n_picks and analysis.verdict != "no signal":
+        analysis.markers = selector.find_markers(study.matrix)

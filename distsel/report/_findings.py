@@ -36,6 +36,7 @@ class Analysis:
     selector : the model on the chosen features.
     validation : the cross-validated selector, whose held-out predictions `performance` measures.
     discoveries : the `FDRSelector` that chose the features, if a rate was asked for.
+    markers : with three or more classes, the table of the selector's `find_markers`.
     p_value : that of the test for any signal.
     matrix : the samples that were analysed, with any counts normalised.
     panel_accuracy : for counts, the accuracy where only the chosen genes are measured.
@@ -53,6 +54,7 @@ class Analysis:
     discoveries: Any = None
     stability: Any = None
     stand_ins: Any = None
+    markers: Any = None
     p_value: float | None = None
     matrix: Any = None
     features: list[dict[str, Any]] = field(default_factory=list, repr=False)
@@ -155,9 +157,14 @@ class Analysis:
 
     def shortcuts(self) -> list[str]:
         """How the checks of a large study differ from the usual ones."""
-        if not self.is_scaled_down or not self.n_picks:
-            return []
         shortcuts, first = [], f"the first {self.n_detailed} picks"
+        if (rows := getattr(self.selector, "sampled_rows_", None)) is not None:
+            shortcuts.append(
+                f"The selection and its checks use {len(rows):,} of the {len(self.matrix):,}"
+                " samples: all of each small class, and a random part of each large one."
+            )
+        if not self.is_scaled_down or not self.n_picks:
+            return shortcuts
         if self.validation is not None:
             shortcuts.append(
                 f"Stability is the share of the {len(self.validation.fold_selected_)} folds that"

@@ -15,6 +15,7 @@ from distsel.evidence import Estimate, Predictions, Validation, validate_cohort
 from distsel.report._models import find_class, name_class, outcome_kind, positive_class
 
 SPECIFICITY = 0.9
+_WORST_NAMED = 3
 MEASURES = {
     "balanced_accuracy": "balanced accuracy",
     "auc": "AUC",
@@ -87,6 +88,14 @@ class Performance:
         rows = enumerate(zip(self.classes, self.confusion, strict=True))
         return {name: float(row[k] / row.sum()) for k, (name, row) in rows if row.any()}
 
+    def worst_first(self) -> list[tuple[Any, float, Any]]:
+        """Each class by ascending recall, and the class that it is most often taken for, if any."""
+        errors = self.confusion * ~np.eye(len(self.classes), dtype=bool)
+        rivals = [self.classes[row.argmax()] if row.any() else None for row in errors]
+        taken_for = dict(zip(self.classes, rivals, strict=True))
+        ranked = sorted(self.recall.items(), key=lambda item: item[1])
+        return [(name, recall, taken_for[name]) for name, recall in ranked]
+
     def class_scores(self) -> dict[Any, np.ndarray]:
         """Scores that point to the positive class, or else those for each class that is there."""
         scores = self.predictions.scores
@@ -100,7 +109,11 @@ class Performance:
         if (probabilities := self.predictions.probabilities) is None:
             return None
         codes = probabilities.argmax(axis=1) if self.positive is None else self.positive
-        return self.outcome.codes == codes, probabilities[np.arange(len(probabilities)), codes]
+        rows, weights = np.arange(len(probabilities)), self.validation.weights
+        happened, chances = self.outcome.codes == codes, probabilities[rows, codes]
+        # Probabilities refer to the weighted samples, so each is repeated as its weight says.
+        drawn = weights.cumsum().searchsorted((rows + 0.5) * weights.mean())
+        return happened[drawn], chances[drawn]
 
     @cached_property
     def sensitivity(self) -> float | None:
@@ -146,6 +159,12 @@ class Performance:
             facts["Gain over the covariates"] = "none" if is_same else str(self._as_accuracy(gain))
         if "auc" in validation.measures and validation.measure != "auc":
             facts["AUC"] = str(self._as_accuracy(validation.measures["auc"], "auc"))
+        if len(self.classes) > _WORST_NAMED:
+            facts["Lowest recall"] = "; ".join(
+                f"{name_class(name)} {recall:.0%}"
+                + ("" if rival is None else f", most often taken for {name_class(rival)}")
+                for name, recall, rival in self.worst_first()[:_WORST_NAMED]
+            )
         if self.positive is not None:
             name = name_class(self.classes[self.positive])
             heading = f"Sensitivity for {name} at {100 * self.specificity:g}% specificity"

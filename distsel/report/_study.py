@@ -24,6 +24,8 @@ from distsel.selectors._survival import with_strata
 # A study is large beyond both of the first two, or both of the second two.
 _MANY_PICKS, _MANY_PICKED_CELLS = 100, 200_000
 _MANY_SAMPLES, _MANY_CELLS = 20_000, 500_000_000
+# Or if it has this many scores, with one for each sample and class.
+_MANY_SCORES = 200_000
 _DETAILED_CELLS, _DETAILED_PICKS = 10_000_000, (20, 100)
 
 
@@ -91,7 +93,15 @@ class Study:
         n_samples = len(self.matrix)
         has_many_picks = n_picks > _MANY_PICKS and n_samples * n_picks > _MANY_PICKED_CELLS
         is_tall = n_samples > _MANY_SAMPLES and self.matrix.source.n_stored() > _MANY_CELLS
-        return bool(has_many_picks or is_tall)
+        n_classes = len(set(self.labels.tolist())) if self.model in ("svm", "logistic") else 1
+        return bool(has_many_picks or is_tall or n_samples * (n_classes - 2) > _MANY_SCORES)
+
+    def of_rows(self, rows: np.ndarray | None) -> Study:
+        """The study of these samples, or of all."""
+        if rows is None:
+            return self
+        groupings = {role: values[rows] for role, values in self.groupings.items()}
+        return Study(self.matrix[rows], self.model, groupings, self.options)
 
     def name(self, column: int) -> str:
         names = self.matrix.feature_names
