@@ -116,7 +116,9 @@ class Settings:
     candidates_of_a_pick: float = 0.7
     fewest_candidates: int = 100
     """A pass brings so many columns, and so many more for each pick of the aim."""
-    stale_price: float = 0.7
+    whole_pool: float = 1.5
+    """A matrix of up to so many times the largest pool's columns is taken whole, in one round."""
+    stale_price: float = 0.5
     """A round lowers the price to this share of its candidates' median gradient at most. Below
     that, the pool lacks too many of the columns that should enter."""
     least_growth: float = 1.1
@@ -143,8 +145,10 @@ class Settings:
     """Weights stay where their gradient is off by less than this share of the price, on the way
     and in a model. That is well within their own error."""
     restless_share: float = 0.15
-    most_sweeps: int = 30
-    """Sweeps end when under this share of the picks moved, or after so many."""
+    """Sweeps end when under this share of the picks moved."""
+    sweeps_of_a_quadratic: int = 3
+    most_quadratics: int = 10
+    """A quadratic model of the loss serves so many sweeps, and a fit takes so many at most."""
     unsettled_share: float = 0.04
     """Up to this share of k may enter last, with no sweep after them that could push others out."""
     least_curvature: float = 1e-3

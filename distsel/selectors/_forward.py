@@ -29,7 +29,7 @@ from distsel.selection.descent._search import DescentSearch
 from distsel.selectors._base import BaseSelector
 
 # So many rows, evenly spaced, show what a column's values are like.
-_MOST_ROWS_FOR_QUARTILES = 2000
+_MOST_ROWS_FOR_QUARTILES = 1000
 
 
 class ForwardSelector(BaseSelector):

@@ -1,4 +1,4 @@
-"""Grow a model on a pool of columns, by lowering the price of a pick.
+"""Fit a model on a pool by coordinate descent, and let columns in and out by their price.
 
 The objective is the loss and, on each column's weights, the minimax concave penalty (MCP) and a
 ridge. A column enters where its gradient exceeds the price. A weak pick is shrunk by the price, and
@@ -7,26 +7,22 @@ one whose gradient would be γ times the price is not shrunk at all.
 
 from __future__ import annotations
 
-import math
 from copy import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import chdtri
 
-from distsel.data import Columns
-from distsel.selection._problem import Problem
 from distsel.selection._ridge import Signal
 from distsel.selection._settings import SETTINGS
-from distsel.selection._solver import Fit, inverse_hessian, train
+from distsel.selection._solver import Fit, inverse_hessian
+from distsel.selection.descent._baseline import Baseline
+from distsel.selection.descent._pool import Pool
 
 if TYPE_CHECKING:
     from distsel.selection.descent._compiled import Penalty
 
 _MOST_HALVINGS, _MOST_RAISES = 20, 10
 _UNLIMITED = -1
-# Columns whose products with noise are this close, in its deviations, are the same.
-_SAME_MARK = 1e-11
 
 
 class Descent:
@@ -36,36 +32,19 @@ class Descent:
     ----------
     fixed_coef, coef : a row per output, for the fixed columns and for the pool's.
     price, ridge : the penalty's, in the units of the gradient and the curvature.
+    signal : what the picks explained when all were last clear of the noise, if the ridge is open.
     """
 
     def __init__(
-        self,
-        problem: Problem,
-        forced: Columns,
-        pool: Columns,
-        price: float,
-        ridge: float,
-        signal: Signal | None,
+        self, baseline: Baseline, pool: Pool, price: float, ridge: float, signal: Signal | None
     ) -> None:
-        self.problem, self.loss, self.price, self.ridge = problem, problem.loss, price, ridge
-        self._fixed = problem.design(forced)[0].in_float64()
-        self._fixed_penalties = problem.for_model(0).penalties(problem.n_fixed)
-        null = train(problem, self._fixed, None, 1e-7)
-        self._null_squares = self._residual_squares(null.residuals)
-        self._null_curvature = float(
-            self.loss.shared_curvature(self._fixed.matvec(null.coef)).sum()
-        )
-        self.signal = signal
-        weights, limits = problem.spread(problem.weights), np.full(len(pool), np.inf)
-        design = pool.standardize(None, weights, limits, np.float32)[0]
-        self._lines, self._all_rows = design.lines.take(slice(1, None)), design.line_rows
-        self._rows = self._all_rows if problem.rows is None else self._all_rows[problem.rows]
+        self.baseline, self.pool, self.problem = baseline, pool, baseline.problem
+        self.price, self.ridge, self.signal = price, ridge, signal
 
     def start(self, fixed_coef: np.ndarray, coef: np.ndarray) -> None:
-        self.fixed_coef, self.coef = fixed_coef.copy(), coef.copy()
-        scores = self._lines.combine(coef).take(self._rows, axis=1)
-        self._point = self.loss.evaluate(scores + self._fixed.matvec(fixed_coef))
-        self._curvature = np.empty(0)
+        self.fixed_coef, self.coef = fixed_coef, coef
+        scores = self.baseline.design.matvec(fixed_coef) + self.pool.scores(coef)
+        self._point, self._curvature = self.problem.loss.evaluate(scores), np.empty(0)
         self._renew_curvature()
 
     @property
@@ -75,21 +54,15 @@ class Descent:
 
     @property
     def lengths(self) -> np.ndarray:
+        """Of each column's weights."""
         return np.sqrt(np.einsum("cj,cj->j", self.coef, self.coef))
-
-    def pool_scores(self) -> np.ndarray:
-        """The picks' part of the scores, for all rows of the matrix."""
-        return self._lines.combine(self.coef).take(self._all_rows, axis=1)
 
     def fit_on(self, positions: np.ndarray) -> Fit:
         coef = np.hstack([self.fixed_coef, self.coef[:, positions]])
-        return Fit(coef, self._point.residuals, self._objective())
+        return Fit(coef, self._point.residuals, self._objective(self._penalty()))
 
     def gradients(self, positions: np.ndarray) -> np.ndarray:
-        """The length of each column's gradient, rounded so that ties in theory are ties in fact."""
-        residuals = self._lines.spread(self._point.residuals, self._rows)
-        products = self._lines.take(positions).products(residuals)
-        return np.sqrt(np.einsum("cj,cj->j", products, products)).astype(np.float32)
+        return self.pool.gradients(positions, self._point.residuals)
 
     def admit(self, candidates: np.ndarray, room: int, lowest_price: float) -> bool:
         """Let up to `room` of these enter, best first, and lower the price to where they stop.
@@ -102,8 +75,8 @@ class Descent:
         candidates, gradients = candidates[order], np.append(gradients[order], 0).astype(float)
         n_rivals = min(SETTINGS.rivals_of_an_entry * room, len(candidates))
         price = max(SETTINGS.steepest_price_fall * gradients[0], gradients[n_rivals], lowest_price)
-        before, self.price = self.price, min(self.price, price)
-        n_seen = self._improve(candidates[gradients[:-1] > self.price], room, 0)
+        before, self.price = self.price, float(min(self.price, price))
+        n_seen, _ = self._improve(candidates[gradients[:-1] > self.price], room, 0)
         if gradients[n_seen] <= self.price:
             return price == lowest_price
         unseen = self.gradients(candidates[n_seen : n_seen + n_rivals])
@@ -114,29 +87,15 @@ class Descent:
         """Fit the picks, until few have a gradient that is off by this share of the price."""
         self._converge(tolerance * self.price)
 
-    def for_model(self) -> Descent:
-        """A copy, whose picks are shrunk only as far as helps to predict.
-
-        A ridge that the user gave asks for the plain penalised fit.
-        """
-        model, n_picks = copy(self), len(self.picks)
-        price = min(self.price, self._chance_price(SETTINGS.chance_share * max(n_picks, 1)))
-        model.price, tolerance = price * self.problem.raises_ridge, SETTINGS.final_tolerance * price
-        if (signal := self.signal) is not None:
-            if self._all_are_clear():
-                # A high price hides much of what the picks explain.
-                model._converge(tolerance)
-                signal = model._measure_signal()
-            model.ridge = signal.ridge(n_picks, *SETTINGS.descent_model_ridge)
-        model._converge(tolerance)
-        return model
-
-    def _converge(self, tolerance: float) -> None:
-        picks = self.picks
-        for _ in range(SETTINGS.most_sweeps):
-            self._improve(picks, _UNLIMITED, tolerance)
-            if self._n_moved <= SETTINGS.restless_share * len(picks):
+    def price_out(self, size: int) -> None:
+        """Raise the price until about so many picks are left."""
+        for _ in range(_MOST_RAISES):
+            if len(self.picks) <= size / SETTINGS.round_fill:
                 return
+            (price, concavity, ridge), length = self._penalty(), np.sort(self.lengths)[-size - 1]
+            # Only half of what would take that pick out, since those that stay gain weight.
+            self.price += min(length * (self._total_curvature + ridge - concavity) / 2, price)
+            self.converge(SETTINGS.path_tolerance)
 
     def keep(self, positions: np.ndarray) -> None:
         """Take all other columns out of the model."""
@@ -144,57 +103,32 @@ class Descent:
         coef[:, positions] = self.coef[:, positions]
         self.start(self.fixed_coef, coef)
 
-    def price_out(self, size: int) -> None:
-        """Raise the price by about what leaves so many picks."""
-        for _ in range(_MOST_RAISES):
-            if len(self.picks) <= size / SETTINGS.round_fill:
-                return
-            (price, concavity, ridge), length = self._penalty(), np.sort(self.lengths)[-size - 1]
-            self.price += min(length * (self._total_curvature + ridge - concavity) / 2, price)
-            self.converge(SETTINGS.path_tolerance)
-
-    def find_copies(self) -> np.ndarray:
-        """A mask of the columns that repeat an earlier one on these rows, or its mirror image."""
-        noise = np.random.default_rng(0).random((1, len(self._rows))) - 0.5
-        marks = np.abs(self._lines.products(self._lines.spread(noise, self._rows))[0])
-        order = np.argsort(marks)
-        is_new = np.diff(marks[order], prepend=-1) > _SAME_MARK * np.sqrt(len(self._rows))
-        is_copy = np.ones(len(marks), bool)
-        is_copy[np.minimum.reduceat(order, np.flatnonzero(is_new)) if len(order) else order] = False
-        return is_copy
-
-    def leverage(self) -> float:
-        """Leaving a row out would take its residual, times this, from its score."""
-        used, n_samples = self.degrees_of_freedom(), self.problem.weights.sum()
-        return float(used / self._total_curvature * n_samples / max(n_samples - used, 1))
-
     def choose_ridge(self) -> None:
         """If the problem leaves it open, set the ridge by what the clear picks explain."""
         if not self.problem.raises_ridge:
             return
-        if self.signal is None or self._all_are_clear():
+        if self.signal is None or self.price > self._clear_gradient:
             self.signal = self._measure_signal()
         ridge = self.signal.ridge(len(self.picks), *SETTINGS.descent_ridge)
         self.ridge = max(self.problem.ridge, ridge)
 
-    def _all_are_clear(self) -> bool:
-        return self.price > self._chance_price(SETTINGS.clear_level)
+    def for_prediction(self) -> Descent:
+        """A copy, whose picks are shrunk only as far as helps to predict.
 
-    def _measure_signal(self) -> Signal:
-        n_samples = self.problem.weights.sum()
-        left = self._residual_squares(self._point.residuals) / self._null_squares
-        unexplained = left / max(1 - self.degrees_of_freedom() / n_samples, 1e-3) ** 2
-        noise = float(unexplained / max(1 - unexplained, 1e-9) / n_samples)
-        return Signal(len(self.picks), noise, self._null_curvature, 0.0)
-
-    def _chance_price(self, n_columns: float) -> float:
-        """The gradient that so many of the matrix's columns would reach if all were noise."""
-        degrees, share = max(self.loss.n_outputs - 1, 1), n_columns / self.problem.n_columns
-        variance = (self._point.residuals**2 / self.problem.weights).sum() / degrees
-        return math.sqrt(variance * chdtri(degrees, min(share, 1)))
-
-    def _residual_squares(self, residuals: np.ndarray) -> float:
-        return float((residuals**2 / self.loss.weights).sum()) + 1e-300
+        A ridge that the user gave asks for the plain penalised fit.
+        """
+        model, n_picks = copy(self), len(self.picks)
+        n_by_chance = SETTINGS.chance_share * max(n_picks, 1)
+        price = min(self.price, self.baseline.chance_gradient(self._point.residuals, n_by_chance))
+        model.price, tolerance = price * self.problem.raises_ridge, SETTINGS.final_tolerance * price
+        if (signal := self.signal) is not None:
+            if self.price > self._clear_gradient:
+                # A high price hides much of what the picks explain.
+                model._converge(tolerance)
+                signal = model._measure_signal()
+            model.ridge = signal.ridge(n_picks, *SETTINGS.descent_model_ridge)
+        model._converge(tolerance)
+        return model
 
     def degrees_of_freedom(self) -> float:
         """Stein's, for each output: how fast the weights follow their gradients."""
@@ -203,68 +137,94 @@ class Descent:
         slopes = curvature / (curvature + ridge - concavity * (concavity * lengths < price))
         return self.problem.n_fixed + float(slopes.sum())
 
+    def leverage(self) -> float:
+        """Leaving a row out would take its residual, times this, from its score."""
+        used, n_samples = self.degrees_of_freedom(), self.problem.weights.sum()
+        return float(used / self._total_curvature * n_samples / max(n_samples - used, 1))
+
+    def _measure_signal(self) -> Signal:
+        residuals = self._point.residuals
+        return self.baseline.signal(residuals, len(self.picks), self.degrees_of_freedom())
+
     def _penalty(self) -> Penalty:
         from distsel.selection.descent._compiled import Penalty
 
-        (least, most), nearness = SETTINGS.gammas, min(self._chance / max(self.price, 1e-300), 1)
-        gamma = least + (most - least) * nearness**2
-        concavity = (self._total_curvature + self.ridge) / gamma
+        least, most = SETTINGS.gammas
+        nearness = self._clear_gradient / max(self.price, self._clear_gradient, 1e-300)
+        concavity = (self._total_curvature + self.ridge) / (least + (most - least) * nearness**2)
         return Penalty(float(self.price), float(concavity), float(self.ridge))
 
-    def _objective(self) -> float:
-        (price, concavity, ridge), lengths = self._penalty(), self.lengths
+    def _objective(self, penalty: Penalty) -> float:
+        (price, concavity, ridge), lengths = penalty, self.lengths
         rising = np.minimum(lengths, price / concavity)
-        fixed = float((self.fixed_coef**2 @ self._fixed_penalties).sum())
-        on_picks = rising @ (price - concavity / 2 * rising) if math.isfinite(price) else 0
-        return self._point.value + float(on_picks + ridge * lengths @ lengths / 2) + fixed / 2
+        concave = (price * rising.sum() if rising.any() else 0) - concavity * (rising @ rising) / 2
+        fixed = np.vdot(self.fixed_coef, self.baseline.penalties * self.fixed_coef)
+        return float(self._point.value + concave + (ridge * (lengths @ lengths) + fixed) / 2)
 
     def _renew_curvature(self) -> None:
         """One curvature serves all outputs. It is nowhere zero, so residuals tell the scores."""
-        loss, scores = self.loss, self._point.scores
-        self._chance = self._chance_price(SETTINGS.clear_level)
-        curvature = loss.curvature(scores).mean(axis=0)
+        loss, baseline = self.problem.loss, self.baseline
+        self._clear_gradient = baseline.chance_gradient(self._point.residuals, SETTINGS.clear_level)
+        curvature = loss.curvature(self._point.scores).mean(axis=0)
         mean = max(curvature.sum() / loss.weights.sum(), SETTINGS.least_curvature)
         curvature = np.maximum(curvature, SETTINGS.least_curvature_share * mean * loss.weights)
         if np.array_equal(curvature, self._curvature):
             return
         self._curvature, self._total_curvature = curvature, float(curvature.sum())
-        self._along = self._lines.spread(curvature, self._rows)
-        self._fixed_inverse = inverse_hessian(self._fixed.gram(curvature), self._fixed_penalties)
+        self._curvature_along_lines = self.pool.along_lines(curvature)
+        self._fixed_inverse = inverse_hessian(baseline.design.gram(curvature), baseline.penalties)
         self._column_moments = np.full((2, self.coef.shape[1]), np.nan)
 
-    def _improve(self, order: np.ndarray, room: int, tolerance: float) -> int:
-        """One sweep on the quadratic model, then as much of its move as lowers the objective."""
+    def _converge(self, tolerance: float) -> None:
+        picks = self.picks
+        for _ in range(SETTINGS.most_quadratics):
+            if self._improve(picks, _UNLIMITED, tolerance)[1]:
+                return
+
+    def _improve(self, order: np.ndarray, room: int, tolerance: float) -> tuple[int, bool]:
+        """Sweep on a quadratic model of the loss, and move towards its minimum.
+
+        Returns how many columns a sweep saw, and whether there is no more to gain.
+        """
         from distsel.selection.descent._compiled import Quadratic, sweep
 
-        residuals, n_outputs = self._point.residuals, self.loss.n_outputs
-        before = self._lines.spread(residuals, self._rows)
-        after, offsets, coef = before.copy(), np.zeros(n_outputs), self.coef.copy()
-        totals = residuals.sum(axis=1)
-        model = Quadratic(
-            self._along, self._total_curvature, after, totals, offsets, *self._column_moments
+        pool, fixed, penalty = self.pool, self.baseline.design, self._penalty()
+        residuals, curvature = self._point.residuals, self._curvature_along_lines
+        before, coef, offsets = (
+            pool.along_lines(residuals),
+            self.coef.copy(),
+            np.zeros(len(residuals)),
         )
-        arguments = order, room, float(tolerance), np.empty(n_outputs)
-        n_seen, self._n_moved = sweep(self._lines, model, coef, self._penalty(), *arguments)
+        state = before.copy(), residuals.sum(axis=1), offsets, *self._column_moments
+        model, scratch = Quadratic(curvature, self._total_curvature, *state), np.empty(len(coef))
+        for _ in range(SETTINGS.sweeps_of_a_quadratic if room == _UNLIMITED else 1):
+            arguments = penalty, order, room, float(tolerance), scratch
+            n_seen, n_moved = sweep(pool.lines, model, coef, *arguments)
+            if is_calm := n_moved <= SETTINGS.restless_share * len(order):
+                break
 
-        change = (before - after).take(self._rows, axis=1) / self._along.take(self._rows)
+        change = (before - model.residuals).take(pool.rows, axis=1) / curvature.take(pool.rows)
         change -= offsets[:, None]
-        descent = self._fixed.rmatvec(residuals - self._curvature * change)
-        fixed_move = (descent - self._fixed_penalties * self.fixed_coef) @ self._fixed_inverse
-        change += self._fixed.matvec(fixed_move)
-        fixed_move[:, 0] -= offsets + (coef - self.coef) @ self._lines.zeros
-        self._move(fixed_move, coef, change)
-        return n_seen
+        # The fixed columns may be collinear, so they take one Newton step together.
+        gradient = fixed.rmatvec(residuals - self._curvature * change)
+        fixed_move = (gradient - self.baseline.penalties * self.fixed_coef) @ self._fixed_inverse
+        change += fixed.matvec(fixed_move)
+        fixed_move[:, 0] -= offsets + (coef - self.coef) @ pool.lines.zeros
+        step = self._move(penalty, fixed_move, coef, change)
+        return n_seen, step == 0 or (is_calm and step == 1)
 
-    def _move(self, fixed_move: np.ndarray, coef: np.ndarray, change: np.ndarray) -> None:
-        start, objective = (self.fixed_coef, self.coef, self._point), self._objective()
-        for halvings in range(_MOST_HALVINGS):
-            step = 0.5**halvings
+    def _move(
+        self, penalty: Penalty, fixed_move: np.ndarray, coef: np.ndarray, change: np.ndarray
+    ) -> float:
+        """Halve the move until it lowers the objective. Returns the share that was taken."""
+        start, objective = (self.fixed_coef, self.coef, self._point), self._objective(penalty)
+        for step in 0.5 ** np.arange(_MOST_HALVINGS):
             self.fixed_coef = start[0] + step * fixed_move
-            self.coef = start[1] + step * (coef - start[1]) if halvings else coef
-            self._point = self.loss.evaluate(start[2].scores + step * change)
-            if self._objective() <= objective + 1e-12 * abs(objective):
-                if halvings:
+            self.coef = coef if step == 1 else start[1] + step * (coef - start[1])
+            self._point = self.problem.loss.evaluate(start[2].scores + step * change)
+            if self._objective(penalty) <= objective + 1e-12 * abs(objective):
+                if step < 1:
                     self._renew_curvature()
-                return
+                return step
         self.fixed_coef, self.coef, self._point = start
-        self._n_moved = 0
+        return 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from distsel.selection._problem import Problem
 from distsel.selection._ridge import Signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit
+from distsel.selection.descent._baseline import Baseline
 from distsel.selection.descent._descent import Descent
+from distsel.selection.descent._pool import Pool
 
 _MOST_STALLS, _MOST_FILLS = 4, 20
 
@@ -32,6 +35,10 @@ class Task:
     forced: Columns
     test: np.ndarray
     every_size: bool
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        return Baseline(self.problem, self.forced)
 
 
 @dataclass(frozen=True)
@@ -79,13 +86,12 @@ def run_round(task: Task, request: Request, columns: Columns) -> Result:
 class _Round:
     def __init__(self, task: Task, request: Request, columns: Columns) -> None:
         self.task, self.request = task, request
-        self.descent = Descent(
-            task.problem, task.forced, columns, request.price, request.ridge, request.signal
-        )
+        pool = Pool(task.problem, columns)
+        self.descent = Descent(task.baseline, pool, request.price, request.ridge, request.signal)
         n_fixed, coef = task.problem.n_fixed, np.zeros((len(request.coef), len(request.pool)))
         coef[:, request.pool.searchsorted(request.chosen)] = request.coef[:, n_fixed:]
         self.descent.start(request.coef[:, :n_fixed], coef)
-        self.is_copy = self.descent.find_copies()
+        self.is_copy = pool.find_copies()
         self.lowest_price = max(request.stale_price, request.least_price)
         self.steps: list[Step] = []
 
@@ -164,8 +170,8 @@ class _Round:
 
     def _record(self, picks: np.ndarray) -> None:
         problem = self.task.problem
-        descent = self.descent.for_model()
-        scores = descent.pool_scores()
+        descent = self.descent.for_prediction()
+        scores = descent.pool.scores_of_all(descent.coef)
         own = scores if problem.rows is None else scores[:, problem.rows]
         spread = problem.deviation(own)
         model = self.request.pool[picks], descent.fit_on(picks).coef, descent.ridge

@@ -123,6 +123,8 @@ class DescentSearch(Search):
         if selection.n_iter + 1 >= self.goal.max_iter:
             # The last pass allowed must be able to fill the selection.
             return max(_pass_size(aim), 2 * (aim - len(selection.chosen)))
+        if selection.n_iter == 0 and self.problem.n_columns <= _all_at_once(self.goal.count):
+            return self.problem.n_columns + 1
         return _pass_size(aim if len(selection.chosen) < aim else aim // 2)
 
     def _has_stalled(self, selection: Selection) -> bool:
@@ -137,7 +139,8 @@ class DescentSearch(Search):
 
 def round_bytes(source: ColumnSource, n_picks: int, n_outputs: int) -> int:
     """What a round needs: its pool as it is read and as it is standardised, and some vectors."""
-    pool = fetched_bytes(source, min(_pool_size(n_picks), source.shape[1]))
+    width = source.shape[1]
+    pool = fetched_bytes(source, width if width <= _all_at_once(n_picks) else _pool_size(n_picks))
     return (6 if source.sparse else 2) * pool + _VECTOR_BYTES * (1 + n_outputs) * source.shape[0]
 
 
@@ -148,3 +151,8 @@ def _pass_size(aim: int) -> int:
 def _pool_size(n_picks: int) -> int:
     """The windows' leaders come on top of a pass's best columns."""
     return n_picks + 2 * _pass_size(n_picks)
+
+
+def _all_at_once(n_picks: int) -> int:
+    """One pool of all columns is cheaper than several of most of them."""
+    return int(SETTINGS.whole_pool * _pool_size(n_picks))

@@ -80,6 +80,7 @@ def _descend(
             continue
         answers[slot.index] = result = run_round(slot.data, request, columns)
         if source is None:
-            slot.notes[_HELD] = columns.only(result.chosen).copy()
+            slot.notes[_HELD] = columns.only(result.chosen)
+            slot.notes[_HELD].update(sent.only(result.chosen).copy())
         del columns
     return answers
