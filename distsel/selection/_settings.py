@@ -123,12 +123,10 @@ class Settings:
     that, the pool lacks too many of the columns that should enter."""
     least_growth: float = 1.1
     """After a round that grew by less, the next has no such limit."""
-    passes_when_full: int = 1
-    """So many passes look for better columns once the model has k picks."""
     rival_share: float = 0.25
-    """They let in up to this share of k, and then the weakest picks leave."""
-    settled_share: float = 0.05
-    """No further pass follows one that changed less than this share of the picks."""
+    """The last round lets in up to this share of k, and then the weakest picks leave."""
+    settled_growth: float = 1.02
+    """With a threshold, the search ends with a round that grew by no more than this."""
 
     # Descent: the steps of a round.
     first_step: int = 8

@@ -103,6 +103,12 @@ class Descent:
         coef[:, positions] = self.coef[:, positions]
         self.start(self.fixed_coef, coef)
 
+    def on(self, pool: Pool, positions: np.ndarray) -> Descent:
+        """A copy, on a pool of just these columns."""
+        other = Descent(self.baseline, pool, self.price, self.ridge, self.signal)
+        other.start(self.fixed_coef, np.ascontiguousarray(self.coef[:, positions]))
+        return other
+
     def choose_ridge(self) -> None:
         """If the problem leaves it open, set the ridge by what the clear picks explain."""
         if not self.problem.raises_ridge:

@@ -19,8 +19,8 @@ class Pool:
     rows : where the problem's rows are in the lines.
     """
 
-    def __init__(self, problem: Problem, columns: Columns) -> None:
-        weights, limits = problem.spread(problem.weights), np.full(len(columns), np.inf)
+    def __init__(self, problem: Problem, columns: Columns, z_limit: float) -> None:
+        weights, limits = problem.spread(problem.weights), np.full(len(columns), z_limit)
         design = columns.standardize(None, weights, limits, np.float32)[0]
         self.lines, self._all_rows = design.lines.take(slice(1, None)), design.line_rows
         self.rows = self._all_rows if problem.rows is None else self._all_rows[problem.rows]

@@ -52,7 +52,6 @@ class Request:
     is_exact : whether to end with exactly so many, if the pool has them.
     least_price : no column enters with a smaller gradient.
     stale_price : the round ends here, since the pool lacks too many columns that are better.
-    is_last : whether there will be no other round.
     """
 
     pool: np.ndarray
@@ -65,7 +64,6 @@ class Request:
     is_exact: bool
     least_price: float
     stale_price: float
-    is_last: bool
 
 
 @dataclass(frozen=True)
@@ -85,8 +83,8 @@ def run_round(task: Task, request: Request, columns: Columns) -> Result:
 
 class _Round:
     def __init__(self, task: Task, request: Request, columns: Columns) -> None:
-        self.task, self.request = task, request
-        pool = Pool(task.problem, columns)
+        self.task, self.request, self.columns = task, request, columns
+        pool = Pool(task.problem, columns, task.problem.loss.z_limit)
         self.descent = Descent(task.baseline, pool, request.price, request.ridge, request.signal)
         n_fixed, coef = task.problem.n_fixed, np.zeros((len(request.coef), len(request.pool)))
         coef[:, request.pool.searchsorted(request.chosen)] = request.coef[:, n_fixed:]
@@ -97,14 +95,11 @@ class _Round:
 
     def run(self) -> Result:
         descent, request = self.descent, self.request
-        if len(request.chosen) == request.size:
+        if request.is_exact and len(request.chosen) >= request.size * SETTINGS.round_fill:
             self._admit_rivals()
         self._grow()
-        picks, is_close = descent.picks, self._size >= request.size * SETTINGS.round_fill
-        if is_end := request.is_exact and (is_close or request.is_last or request.least_price > 0):
-            picks = self._settle()
-        picks = self._by_importance(picks)
-        if self.task.every_size or is_end:
+        picks = self._by_importance(self._settle() if request.is_exact else descent.picks)
+        if self.task.every_size or request.is_exact:
             self._record(picks)
         path = Path(descent.price, descent.ridge, tuple(self.steps))
         return Result(
@@ -169,13 +164,15 @@ class _Round:
         return positions[np.argsort(-lengths, kind="stable")]
 
     def _record(self, picks: np.ndarray) -> None:
-        problem = self.task.problem
-        descent = self.descent.for_prediction()
-        scores = descent.pool.scores_of_all(descent.coef)
-        own = scores if problem.rows is None else scores[:, problem.rows]
-        spread = problem.deviation(own)
-        model = self.request.pool[picks], descent.fit_on(picks).coef, descent.ridge
+        """Add the model that would predict from these picks to the path."""
+        problem, chosen, descent = self.task.problem, self.request.pool[picks], self.descent
+        if problem.loss.z_limit < np.inf:
+            # New samples' values are taken as they are.
+            descent = descent.on(Pool(problem, self.columns.only(chosen), np.inf), picks)
+            picks = np.arange(len(picks))
+        model = descent.for_prediction()
+        scores = model.pool.scores_of_all(model.coef)
+        spread = problem.deviation(scores if problem.rows is None else scores[:, problem.rows])
+        fit = chosen, model.fit_on(picks).coef, model.ridge
         tested = scores[:, self.task.test].astype(np.float32)
-        self.steps.append(
-            Step(*model, descent.degrees_of_freedom(), descent.leverage(), spread, tested)
-        )
+        self.steps.append(Step(*fit, model.degrees_of_freedom(), model.leverage(), spread, tested))

@@ -71,25 +71,21 @@ class DescentSearch(Search):
         elif not self._has_stalled(selection):
             stale_price = SETTINGS.stale_price * math.sqrt(np.median(fresh.scores) * unit)
         model = selection.chosen, selection.fit.coef, selection.path.price, selection.path.ridge
-        is_exact = size == self.goal.count or least_price > 0
-        return Request(
-            pool, *model, selection.signal, size, is_exact, least_price, stale_price, is_last
-        )
+        is_exact = is_last or least_price > 0 or self._is_nearly_full(selection)
+        return Request(pool, *model, selection.signal, size, is_exact, least_price, stale_price)
 
     def absorb(self, selection: Selection, ranking: Ranking, result: Result) -> Selection:
         assert selection.path is not None
-        sizes = (*selection.sizes, len(result.chosen))
-        n_new = len(np.setdiff1d(result.chosen, selection.chosen, assume_unique=True))
-        is_full = sizes[-1] == self.goal.count or self.goal.threshold is not None
-        is_settled = n_new <= SETTINGS.settled_share * sizes[-1]
-        is_settled |= sizes.count(self.goal.count) > SETTINGS.passes_when_full
+        before, size = len(selection.chosen), len(result.chosen)
+        is_full = self._is_nearly_full(selection) and size == self.goal.count
+        is_settled = self.goal.threshold is not None and size <= before * SETTINGS.settled_growth
         return replace(
             selection,
             chosen=result.chosen,
             fit=result.fit,
             signal=result.signal,
-            sizes=sizes,
-            done=self._is_last(selection, ranking) or (is_full and is_settled),
+            sizes=(*selection.sizes, size),
+            done=self._is_last(selection, ranking) or is_full or is_settled,
             copies=np.union1d(selection.copies, result.copies),
             path=selection.path.followed_by(result.path),
         )
@@ -125,11 +121,15 @@ class DescentSearch(Search):
             return max(_pass_size(aim), 2 * (aim - len(selection.chosen)))
         if selection.n_iter == 0 and self.problem.n_columns <= _all_at_once(self.goal.count):
             return self.problem.n_columns + 1
-        return _pass_size(aim if len(selection.chosen) < aim else aim // 2)
+        return _pass_size(aim // 2 if self._is_nearly_full(selection) else aim)
+
+    def _is_nearly_full(self, selection: Selection) -> bool:
+        """Whether this round should look for better picks, and then complete the model."""
+        return len(selection.chosen) >= self.goal.count * SETTINGS.round_fill
 
     def _has_stalled(self, selection: Selection) -> bool:
         sizes = selection.sizes
-        return len(sizes) > 1 and sizes[-1] <= SETTINGS.least_growth * sizes[-2] < self.goal.count
+        return len(sizes) > 1 and sizes[-1] <= SETTINGS.least_growth * sizes[-2]
 
     def _is_last(self, selection: Selection, ranking: Ranking) -> bool:
         """Whether no other pass is allowed, or could bring anything."""
