@@ -11,13 +11,14 @@ import numpy as np
 
 from distsel._base import Training, draw_seed, recorded, run_rounds
 from distsel._base._sklearn import Interval
+from distsel.data import fetched_bytes
 from distsel.engine import Job, single_threaded_blas
 from distsel.selection._rare_variants import AlleleFloor
 from distsel.selection._scanner import Needs, Scanner
 from distsel.selection._settings import SETTINGS
 from distsel.selection.inference._discoveries import DiscoverySearch, DiscoveryState
 from distsel.selection.inference._null_model import NullModel
-from distsel.selection.inference._signal import count_vectors
+from distsel.selection.inference._signal import count_vectors, survey_bytes
 from distsel.selectors._any_model import AnyModelSelector
 
 
@@ -126,7 +127,11 @@ class FDRSelector(AnyModelSelector):
         )
         with Job("discover", verbose=bool(self.verbose)) as job, single_threaded_blas():
             width = min(SETTINGS.alike_sample, self.n_features_in_)
-            needs = Needs(1, n_vectors, most, _driver_bytes(training, n_vectors, width))
+            n_bytes = _driver_bytes(training, n_vectors, width)
+            if most == 0:
+                n_bytes = survey_bytes(len(training.rows), n_vectors)
+                n_bytes += fetched_bytes(training.source, width)
+            needs = Needs(1, n_vectors, most, n_bytes)
             scanner = Scanner(job, training.source, [None], needs, AlleleFloor.of(training.matrix))
             null = NullModel(problem, codes, scanner.fetch(problem.forced))
             reserve = partial(_reserve, job, training, n_vectors)

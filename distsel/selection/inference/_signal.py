@@ -9,6 +9,7 @@ So a column whose own p-value passes a strict Bonferroni bound is signal too.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,8 +25,8 @@ from distsel.selection.inference._replicated import replicated_query
 
 SIGNIFICANT = 0.05
 
-# Random columns are made dense so many at a time.
-_TILE = 50
+# Columns are made dense so many at a time, or fewer if they would have more than so many cells.
+_TILE, _TILE_CELLS = 50, 2**21
 # Each clipping narrows the deviation, and so the next one's limit.
 _CLIPPINGS = 3
 # Scores are rounded, so a shuffle that comes this close to the data's own ties with it.
@@ -54,6 +55,11 @@ class Survey:
 def count_vectors(n_permutations: int, groups: np.ndarray | None) -> int:
     """The most vectors that `survey` sends for each output."""
     return 2 + SETTINGS.replicas + n_permutations * (1 if groups is None else 2)
+
+
+def survey_bytes(n_rows: int, n_vectors: int) -> int:
+    """What `survey` takes on the driver, besides the columns that it fetches."""
+    return n_rows * (6 * n_vectors + 32 * max(_tile_width(n_rows), SETTINGS.replicated_shortlist))
 
 
 def survey(
@@ -119,18 +125,28 @@ def _best_score(
 ) -> float:
     """The data's own, less what a column owes to its own noise, which no shuffle would show."""
     best = ranking.take(ranking.best_positions(SETTINGS.checked_columns))
-    columns = null.adjust(null.z_scores(scanner.fetch(best.indices)))
+    columns = (x for z in _z_scores(null, scanner, best.indices) for x in null.adjust(z))
     excess = [score_variance(x, residuals, null.exchange, noise)[2] for x in columns]
     return float((best.scores / excess).max(initial=0))
+
+
+def _z_scores(null: NullModel, scanner: Scanner, indices: np.ndarray) -> Iterator[np.ndarray]:
+    """Those of these columns, a few at a time."""
+    columns = scanner.fetch(indices)
+    step = _tile_width(columns.n_rows)
+    for start in range(0, len(indices), step):
+        yield null.z_scores(columns.only(indices[start : start + step]))
+
+
+def _tile_width(n_rows: int) -> int:
+    return min(_TILE, _TILE_CELLS // max(n_rows, 1) + 1)
 
 
 def _noise(null: NullModel, scanner: Scanner, sample: np.ndarray) -> np.ndarray:
     exchange, limit = null.exchange, SETTINGS.noise_z_limit
     freedom = np.maximum(exchange.freedom, 1)
     total, squares = np.zeros((2, len(freedom)))
-    columns = scanner.fetch(sample)
-    for start in range(0, len(sample), _TILE):
-        z = null.z_scores(columns.only(sample[start : start + _TILE]))
+    for z in _z_scores(null, scanner, sample):
         variances = exchange.energy(null.adjust(z.clip(-limit, limit))) / freedom
         total += variances.sum(axis=0)
         squares += (variances**2).sum(axis=0)
