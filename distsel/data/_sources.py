@@ -19,6 +19,8 @@ Index: TypeAlias = slice | np.ndarray
 ALL = slice(None)
 
 _GATHERED_ROWS = 512
+# With so many stored cells to a column, what a block of rows spends on each column is little.
+_DEEP_COLUMN = 16
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:
@@ -77,6 +79,7 @@ class ColumnSource(ABC):
     Attributes
     ----------
     sparse : whether `read` returns a CSC array.
+    by_rows : whether it is stored as CSR, so that a few columns cost as much to read as all.
     packed : whether the cells are hard calls, which `read_calls` gives at two bits each.
     portable : whether a worker can read it after unpickling. Otherwise its values are sent.
     resident : whether reading slices gives views, which cost no memory.
@@ -89,6 +92,7 @@ class ColumnSource(ABC):
     shape: tuple[int, int]
     dtype: np.dtype
     sparse: bool = False
+    by_rows: bool = False
     packed: bool = False
     portable: bool = True
     resident: bool = False
@@ -100,6 +104,12 @@ class ColumnSource(ABC):
     @abstractmethod
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         """The values, as a NumPy or CSC array that the caller must not change."""
+
+    def read_rows(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        """The values as a CSR array, with no repeated index, that the caller must not change."""
+        from scipy.sparse import csr_array
+
+        return csr_array(self.read(rows, columns))
 
     def read_calls(self, rows: Index = ALL, columns: Index = ALL) -> Calls:
         """The values of a `packed` source, which the caller must not change."""
@@ -140,6 +150,8 @@ class ColumnSource(ABC):
 
     def natural_axis(self) -> int:
         """Whether to cut it into blocks of rows (0) or of columns (1), where either would serve."""
+        if self.by_rows and self.n_stored() > self.shape[1] * _DEEP_COLUMN:
+            return 0
         row_edges, column_edges = self.edges(0), self.edges(1)
         if row_edges is None or column_edges is None:
             return int(self.sparse or self.shape[1] > self.shape[0])
@@ -175,7 +187,7 @@ class Subset(ColumnSource):
     def __init__(self, parent: ColumnSource, rows: Index, columns: Index) -> None:
         self.parent, self.rows, self.columns = parent, rows, columns
         self.shape = (extent(rows, parent.shape[0]), extent(columns, parent.shape[1]))
-        self.dtype, self.sparse = parent.dtype, parent.sparse
+        self.dtype, self.sparse, self.by_rows = parent.dtype, parent.sparse, parent.by_rows
         self.portable, self.missing = parent.portable, parent.missing
         self.packed, self.asks_cluster = parent.packed, parent.asks_cluster
         self.reads_single_columns = parent.reads_single_columns
@@ -189,6 +201,9 @@ class Subset(ColumnSource):
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         return self.parent.read(*self._in_parent(rows, columns))
+
+    def read_rows(self, rows: Index = ALL, columns: Index = ALL) -> Any:
+        return self.parent.read_rows(*self._in_parent(rows, columns))
 
     def read_calls(self, rows: Index = ALL, columns: Index = ALL) -> Calls:
         return self.parent.read_calls(*self._in_parent(rows, columns))

@@ -12,6 +12,25 @@ NO_COLUMNS = np.empty(0, dtype=np.int64)
 
 
 @dataclass(frozen=True)
+class Needs:
+    """What the searches that share a scanner will ask of it.
+
+    Attributes
+    ----------
+    n_vectors : the most vectors in a pass, which has one for each output of each query.
+    n_outputs : the vectors of one query.
+    n_picks : the most columns that one search ends with.
+    driver_bytes : what the searches themselves take on the driver.
+    """
+
+    n_searches: int
+    n_vectors: int
+    n_picks: int
+    driver_bytes: int
+    n_outputs: int
+
+
+@dataclass(frozen=True)
 class Query:
     """One selection's part in a pass.
 
@@ -29,16 +48,29 @@ class Query:
     depth: int
 
     def price(self, block: Block, statistics: ColumnStatistics) -> np.ndarray:
-        """The qualities of a block's columns. Linear queries are priced together instead."""
+        """The qualities of a block's columns. A `ProductQuery` is priced with others instead."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class LinearQuery(Query):
-    """`vectors` are the residuals, as int16. `units` turn their products into correlations."""
+class ProductQuery(Query):
+    """It needs only the columns' products with its `vectors`, which are int16."""
 
     vectors: np.ndarray
+
+    def weigh(self, products: np.ndarray) -> np.ndarray:
+        """The qualities, from the products with the columns' z-scores, which it may overwrite."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class LinearQuery(ProductQuery):
+    """`vectors` are the residuals. `units` turn their products into correlations."""
+
     units: np.ndarray
+
+    def weigh(self, products: np.ndarray) -> np.ndarray:
+        return np.einsum("c,cj->j", self.units**2, np.square(products, out=products))
 
 
 def quality_unit(residuals: np.ndarray) -> float:

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from distsel.data import Columns, ColumnSource, fetched_bytes, fetched_column_bytes
-from distsel.engine import Job, Ranking, column_results_bytes, place_columns
-from distsel.selection._blocks import Prefetch, merge_shortlists, rank_columns, take_columns
-from distsel.selection._queries import NO_COLUMNS, Query
+from distsel.engine import Job, Ranking, column_results_bytes
+from distsel.selection._column_passes import ColumnPasses
+from distsel.selection._queries import NO_COLUMNS, Needs, ProductQuery, Query
 from distsel.selection._rare_variants import AlleleFloor
+from distsel.selection._row_passes import RowPasses
 
-# Each query has a fixed cost per block, so many queries want large blocks.
-_BLOCK_BYTES_FOR_MANY = 64 * 2**20
 _ROUND_COLUMNS = 200
-# For each column of the block in hand: its sums and statistics, and its product with one vector.
-_SUMS_BYTES, _PRODUCT_BYTES = 160, 40
-_STATISTICS_BYTES = 16
 # A float32 in this pass's answers, their joined copy, and the last pass's.
 _QUALITY_BYTES = 12
 
@@ -29,23 +25,6 @@ class Qualities(NamedTuple):
 
     values: np.ndarray
     columns: np.ndarray | None
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What the searches that share a scanner will ask of it.
-
-    Attributes
-    ----------
-    n_vectors : the most vectors in a pass, which has one for each output of each query.
-    n_picks : the most columns that one search ends with.
-    driver_bytes : what the searches themselves take on the driver.
-    """
-
-    n_searches: int
-    n_vectors: int
-    n_picks: int
-    driver_bytes: int
 
 
 class Scanner:
@@ -65,24 +44,13 @@ class Scanner:
         needs: Needs,
         floor: AlleleFloor | None = None,
     ) -> None:
-        self._n_features, self._floor = source.shape[1], floor
+        self._n_features = source.shape[1]
         column_bytes = fetched_column_bytes(source)
         self._room = _reserve(job, source, needs, column_bytes)
-        many = needs.n_searches > 10 and not source.resident
-        self._placement, self._keep_statistics = place_columns(
-            job,
-            source,
-            _SUMS_BYTES + _PRODUCT_BYTES * needs.n_vectors,
-            note_bytes=_STATISTICS_BYTES * len(scalings),
-            block_bytes=_BLOCK_BYTES_FOR_MANY if many else None,
-            constants=scalings,
-        )
-        self._starts = np.array([region.columns.start for region in self._placement.regions])  # type: ignore[union-attr]
-        # What the threads send unasked adds up to a few shortlists, however many they are.
-        self._prefetch_share = min(4 / job.n_threads, 1.0)
-        self._columns_in_a_round_trip = job.round_trip_bytes // column_bytes
-        self._most_prefetched = max(
-            min(self._room // job.n_threads, job.thread_budget // 3 // column_bytes), 1
+        self._by_columns = partial(ColumnPasses, job, source, scalings, needs, self._room, floor)
+        by_rows = floor is None and RowPasses.suit(job, source, len(scalings), needs.n_outputs)
+        self._passes: Any = (
+            RowPasses(job, source, scalings, needs.n_outputs) if by_rows else self._by_columns()
         )
         self._occupied: np.ndarray | None = None
         self._recent, self._older, self._final = Columns(), Columns(), Columns()
@@ -92,19 +60,16 @@ class Scanner:
     ) -> tuple[list[Ranking], Qualities]:
         """One pass. Returns each query's shortlist, and all qualities for the first.
 
-        Fetching the shortlists, or the sorted columns `also`, then takes no second read.
+        From blocks of columns, the shortlists and the sorted columns `also` take no second read.
         """
-        cheap = sum(query.count for query in queries) <= self._columns_in_a_round_trip
-        prefetch = Prefetch(self._prefetch_share, also, self._most_prefetched, cheap)
-        answers = self._placement.scan(
-            "rank features", rank_columns, queries, prefetch, self._keep_statistics, self._floor
-        )
+        needs_cells = not all(isinstance(query, ProductQuery) for query in queries)
+        if needs_cells and isinstance(self._passes, RowPasses):
+            self._passes.release()
+            self._passes = self._by_columns()
+        answer = self._passes.rank(queries, also)
         self._older, self._recent = self._recent, Columns()
-        for answer in answers:
-            self._older.update(answer.columns)
-        by_query = zip(*(answer.rankings for answer in answers), strict=True)
-        rankings = merge_shortlists(by_query, queries)
-        return rankings, self._join([piece for answer in answers for piece in answer.quality])
+        self._older.update(answer.columns)
+        return answer.rankings, self._join(answer.quality)
 
     def _join(self, pieces: list[tuple[int, np.ndarray | None, np.ndarray]]) -> Qualities:
         pieces.sort(key=lambda piece: piece[0])
@@ -142,9 +107,7 @@ class Scanner:
         self._recent.update(self._older.only(self._recent.lacks(columns)))
         self._recent.update(self._final.only(columns))
         if len(unread := self._recent.lacks(columns)):
-            blocks = self._starts.searchsorted(unread, side="right") - 1
-            for taken in self._placement.scan("fetch features", take_columns, unread, only=blocks):
-                self._recent.update(taken)
+            self._recent.update(self._passes.fetch(unread))
         return self._recent.only(columns)
 
 

@@ -131,7 +131,7 @@ class FDRSelector(AnyModelSelector):
             if most == 0:
                 n_bytes = survey_bytes(len(training.rows), n_vectors)
                 n_bytes += fetched_bytes(training.source, width)
-            needs = Needs(1, n_vectors, most, n_bytes)
+            needs = Needs(1, n_vectors, most, n_bytes, n_outputs)
             scanner = Scanner(job, training.source, [None], needs, AlleleFloor.of(training.matrix))
             null = NullModel(problem, codes, scanner.fetch(problem.forced))
             reserve = partial(_reserve, job, training, n_vectors)

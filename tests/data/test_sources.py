@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from distsel import open_matrix, write_matrix
-from distsel.data import _plain_chunks, _stored
+from distsel.data import _plain_chunks, _stored, _stored_sparse
 
 
 def indices(length):
@@ -74,7 +74,7 @@ def test_a_sparse_matrix_knows_where_its_cells_crowd(form, tmp_path):
 
 @pytest.mark.parametrize("width", [512, 700])
 def test_a_sparse_store_too_wide_to_hold_its_index_reads_it_in_parts(width, tmp_path, monkeypatch):
-    monkeypatch.setattr(_stored, "_LONGEST_HELD_INDPTR", 45)
+    monkeypatch.setattr(_stored_sparse, "_LONGEST_HELD_INDPTR", 45)
     X = uneven((12, width), 0.1)
     source = write_matrix(tmp_path / "s", sparse.csc_array(X)).source
     assert source.n_stored() == np.count_nonzero(X)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from distsel._messages import some
-from distsel.data import ColumnSource, FeatureMatrix, text_ids
-from distsel.engine import Band, Spool, spool_compressed_rows
+from distsel.data import ColumnSource, FeatureMatrix, PinnedFile, text_ids
+from distsel.engine import Band, Spool
 from distsel.io._contents import Contents, Options
 from distsel.io._location import Location, parsing
+from distsel.io.formats._compressed import compressed_rows
 
 _GENES = "Gene Expression"
 
@@ -45,7 +46,7 @@ def read_tenx_files(location: Location, options: Options) -> Contents:
     return _of_one_kind(source, names, kinds, [row[0] for row in cells], options.array)
 
 
-def read_tenx_hdf5(root: Any, options: Options) -> Contents:
+def read_tenx_hdf5(root: Any, options: Options, pin: PinnedFile | None) -> Contents:
     """Cell Ranger 3 has one group, and earlier versions have one for each genome."""
     genomes = [name for name in root if f"{name}/barcodes" in root]
     genomes = [name for name in genomes if name == options.array] or genomes
@@ -60,7 +61,8 @@ def read_tenx_hdf5(root: Any, options: Options) -> Contents:
         is_new = "features" in group
         names = text_ids(group["features/name" if is_new else "gene_names"][:])
         kinds = text_ids(group["features/feature_type"][:]) if is_new else [_GENES] * len(names)
-        source, cells = spool_compressed_rows(group, int(group["shape"][0])), group["barcodes"][:]
+        n_features, n_cells = map(int, group["shape"])
+        source, cells = compressed_rows(group, n_cells, n_features, pin), group["barcodes"][:]
     return _of_one_kind(source, names, kinds, cells, options.array if is_new else None)
 
 
