@@ -17,11 +17,12 @@ from distsel.io._labels import clean_words, plainly_spelt, read_numbers
 from distsel.io._location import reading
 from distsel.io._sample_table import SampleTable, read_sample_table
 from distsel.io.tables._layouts import PLINK_COLUMNS
-from distsel.io.tables._numbers import Notation, find_decimal_mark
+from distsel.io.tables._numbers import Notation, find_decimal_mark, missing_numbers
 from distsel.io.tables._roles import ROW_NUMBERS, id_like
 
 # Fewer values may be in the same order by chance.
 _FEWEST_TO_COMPARE = 7
+_NOT_IN_A_NUMBER = re.compile(r"[^-+.0-9eE]")
 # Under such a name, 1, 2 and 3 are no amounts.
 _BATCH = re.compile(
     r"(.* )?(batch|site|cent(er|re)|plate|chip|slide|lane|run|flow ?cell|cohort|study|hospital"
@@ -79,13 +80,17 @@ def read_covariates(
         columns: list[tuple[str, np.ndarray]] = []
         levels = {}
         for j in _covariate_columns(table, options):
-            words = clean_words(table.column(j)[rows[rows >= 0]], options)
+            name, cells = table.names[j], table.column(j)[rows[rows >= 0]]
+            numbers = _plain_decimals(name, cells, options)
+            values: Any = clean_words(cells, options) if numbers is None else numbers
             if options.features is None and people.labels is not None:
-                _refuse_labels(table.names[j], words, people.labels, options)
-            made, found = _encode(table.names[j], words, options)
+                _refuse_labels(name, values, people.labels, options)
+            made, found = (
+                _encode(name, values, options) if numbers is None else ({name: values}, None)
+            )
             columns += made.items()
             if made:
-                levels[table.names[j]] = found
+                levels[name] = found
         if not columns:
             raise ValueError(f"None of the columns {some(table.names)} is a covariate to use.")
         names = [name for name, _ in columns]
@@ -112,6 +117,26 @@ def _covariate_columns(table: SampleTable, options: Options) -> list[int]:
     named = [*options.categorical, *options.numeric]
     is_wanted = {j for j in usable if options.features or _is_named(table.names[j], named)}
     return [j for j in usable if j in is_wanted or not (id_like(table.names[j]) and holds_ids(j))]
+
+
+def _plain_decimals(name: str, cells: np.ndarray, options: Options) -> np.ndarray | None:
+    """A column of amounts that leaves nothing to decide, as a biobank's millions of cells do."""
+    is_wanted = options.features is None or name in options.features
+    may_have_commas = options.decimal == "," or options.separator == ";"
+    if may_have_commas or not is_wanted or _is_named(name, options.categorical):
+        return None
+    if set(map(type, cells)) != {str}:
+        return None
+    is_known = (cells != "NA") & (cells != "")
+    if _NOT_IN_A_NUMBER.search("".join(cells[is_known])):
+        return None
+    numbers = np.full(len(cells), np.nan)
+    try:
+        numbers[is_known] = cells[is_known].astype(float)
+    except ValueError:
+        return None
+    numbers[np.isin(numbers, missing_numbers(options.missing))] = np.nan
+    return numbers if (np.floor(numbers) < numbers).any() else None
 
 
 def _encode(
@@ -187,22 +212,30 @@ def _kind(cell: str) -> str:
     return cell if plain and plain == 2 * plain[:1] else plain
 
 
-def _refuse_labels(name: str, cells: list[str], labels: np.ndarray, options: Options) -> None:
-    """Refuse a covariate that is the outcome, or a part of it, under another name."""
-    rows = np.flatnonzero(~is_missing(labels))
-    cells, labels = [cells[row].casefold() for row in rows], labels[rows]
+def _refuse_labels(name: str, cells: Any, labels: np.ndarray, options: Options) -> None:
+    """Refuse a covariate that is the outcome, or a part of it, under another name.
+
+    `cells` are a list of words, or an array of numbers.
+    """
+    rows, own = np.flatnonzero(~is_missing(labels)), None
+    if isinstance(cells, np.ndarray):
+        own, cells = cells[rows], np.unique(cells[rows], return_inverse=True)[1].tolist()
+    else:
+        cells = [cells[row].casefold() for row in rows]
+    labels = labels[rows]
     parts = {"tells the classes apart exactly": labels}
     if is_survival(labels):
         parts = {"holds the times": labels["time"], "holds the events": labels["event"]}
     for fault, values in parts.items():
         n_values = len(set(values.tolist()))
         if 2 * n_values <= len(rows) or values.dtype.kind not in "iuf":
-            n_pairs = len(set(zip(cells, values.tolist(), strict=True)))
-            is_copy = 1 < n_values == n_pairs == len(set(cells))
+            pairs = zip(cells, values.tolist(), strict=True)
+            is_copy = 1 < n_values == len(set(cells)) == len(set(pairs))
         else:
             # Any two columns of distinct values pair off one to one, so compare their order.
-            numbers = read_numbers(cells, options, f"The column {name!r}")
-            own = np.array([numbers.get(cell, np.nan) for cell in cells])
+            if own is None:
+                numbers = read_numbers(cells, options, f"The column {name!r}")
+                own = np.array([numbers.get(cell, np.nan) for cell in cells])
             ranks = [np.unique(each, return_inverse=True)[1] for each in (own, values)]
             is_copy = n_values >= _FEWEST_TO_COMPARE and np.array_equal(ranks[0], ranks[1])
             fault = fault if is_survival(labels) else "holds the outcome"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -169,7 +169,8 @@ def _read_text(location: Location, options: Options, ids: set[str], matrix: Any)
             return _read_text(location, replace(options, separator="\t"), ids, matrix)
         blocks = [] if matrix is None else list(reader.map(lambda cells: cells))
 
-    @cache
+    # Half a million people's covariates would take gigabytes as strings.
+    @lru_cache(4)
     def column(j: int) -> np.ndarray:
         return np.array([cell for block in blocks for cell in block.column(j)], dtype=object)
 
