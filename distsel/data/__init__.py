@@ -3,20 +3,23 @@
 from distsel.data._alleles import minor_allele_counts, usual_allele_count
 from distsel.data._blocks import TILE_CELLS, Block, ColumnStatistics, round_to_int16
 from distsel.data._buffer import Buffer
+from distsel.data._calls import Calls, NotHardCalls, packed_length
 from distsel.data._coerce import (
     as_block,
     as_matrix,
     as_vector,
+    assemble_block,
     holds_numbers,
     index_ids,
     may_be_row_numbers,
     read_block,
+    read_columns,
     read_tiles,
 )
 from distsel.data._columns import Columns, Moments
 from distsel.data._dask_source import set_watcher
 from distsel.data._fetched import fetched_bytes, fetched_column_bytes
-from distsel.data._genotypes import BedSource, CallsSource
+from distsel.data._genotypes import BED_MAGIC, BedSource, CallsSource, PackedAsRead, ZarrCalls
 from distsel.data._in_memory import InMemory, Stacked, concatenate, from_arrays, to_arrays
 from distsel.data._joined import Joined
 from distsel.data._labels import (
@@ -34,6 +37,7 @@ from distsel.data._labels import (
 )
 from distsel.data._matrix import FeatureMatrix, check_label_count, text_ids
 from distsel.data._npy_source import NpySource
+from distsel.data._pgen import pgen_source
 from distsel.data._row_sums import RowSums
 from distsel.data._sources import (
     ALL,
@@ -60,6 +64,7 @@ from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_va
 
 __all__ = [
     "ALL",
+    "BED_MAGIC",
     "MAY_BE_REVERSED",
     "MOST_NUMBERED_CLASSES",
     "TILE_CELLS",
@@ -68,6 +73,7 @@ __all__ = [
     "BedSource",
     "Block",
     "Buffer",
+    "Calls",
     "CallsSource",
     "ColumnSource",
     "ColumnStatistics",
@@ -80,7 +86,9 @@ __all__ = [
     "LabelKind",
     "Lines",
     "Moments",
+    "NotHardCalls",
     "NpySource",
+    "PackedAsRead",
     "PinnedFile",
     "RowSums",
     "Scaling",
@@ -92,11 +100,13 @@ __all__ = [
     "StoredCscSource",
     "Subset",
     "Transposed",
+    "ZarrCalls",
     "ZarrSource",
     "as_block",
     "as_labels",
     "as_matrix",
     "as_vector",
+    "assemble_block",
     "check_indices",
     "check_indptr",
     "check_label_count",
@@ -119,9 +129,12 @@ __all__ = [
     "may_be_row_numbers",
     "minor_allele_counts",
     "no_variants",
+    "packed_length",
+    "pgen_source",
     "pinned",
     "positions",
     "read_block",
+    "read_columns",
     "read_pinned",
     "read_tiles",
     "round_to_int16",

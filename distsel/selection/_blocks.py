@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distsel.data import Columns, ColumnStatistics
+from distsel.data import Columns, ColumnStatistics, read_columns
 from distsel.engine import Occupied, Ranking
 from distsel.selection._queries import ProductQuery, Query
 from distsel.selection._rare_variants import AlleleFloor
@@ -88,7 +88,7 @@ def rank_columns(
             pending = [[ranking] for ranking in answer.rankings]
         if slot.kept:
             kept.append(slot)
-        else:
+        elif not slot.source.reads_single_columns:
             wanted = prefetch.wanted(queries, answer.rankings)
             answer.columns = answer.columns.only(wanted)
             answer.columns.update(_take(slot, wanted).copy())
@@ -168,6 +168,8 @@ def candidates(quality: np.ndarray, copies: np.ndarray, chosen: np.ndarray) -> n
 def _take(slot: Slot, columns: np.ndarray) -> Columns:
     if len(inside := _within(columns, slot)) == 0:
         return Columns()
+    if slot.streamed and slot.source.reads_single_columns:
+        return read_columns(slot.source, inside - slot.first_column, inside)
     part = Occupied.of(slot)
     return part.block.columns(part.in_block(inside), inside)
 

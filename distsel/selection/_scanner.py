@@ -44,7 +44,7 @@ class Scanner:
         needs: Needs,
         floor: AlleleFloor | None = None,
     ) -> None:
-        self._n_features = source.shape[1]
+        self.job, self.source, self._n_features = job, source, source.shape[1]
         column_bytes = fetched_column_bytes(source)
         self._room = _reserve(job, source, needs, column_bytes)
         self._by_columns = partial(ColumnPasses, job, source, scalings, needs, self._room, floor)

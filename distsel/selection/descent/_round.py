@@ -61,7 +61,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Result:
-    """The picks, most important first, the round's part of the path, and the pool's exact copies."""
+    """The picks, most important first, the round's part of the path, and the pool's copies."""
 
     chosen: np.ndarray
     fit: Fit
