@@ -29,10 +29,11 @@ def test_gene_signature(run, tmp_path):
     assert "No signal" not in (tmp_path / "report.html").read_text("utf-8")
 
 
-def test_genotypes_with_covariates(run):
-    naive, adjusted = run("genotypes_with_covariates").splitlines()
-    assert adjusted == "With covariates: age ancestry variant1000 variant2000 variant3000"
-    assert any(int(name.removeprefix("variant")) < 20 for name in naive.split()[2:])
+def test_polygenic_score(run, tmp_path):
+    lines = run("polygenic_score", tmp_path, "--people", 1200, "--variants", 400).splitlines()
+    n_variants, with_score, without = (float(line.split(": ")[1]) for line in lines)
+    assert with_score > without + 0.25
+    assert len((tmp_path / "score.tsv").read_text().splitlines()) == 1 + n_variants
 
 
 def test_several_sources(run):

@@ -111,3 +111,19 @@ def test_calibration_shows_the_share_observed_at_each_probability(ax):
 def test_the_area_under_a_roc_curve_is_the_share_of_pairs_in_order(ax):
     curve = plotting.plot_roc(list("abab"), {"b": [1, 2, 3, 4]}, ax).lines[0]
     assert np.trapezoid(curve.get_ydata(), curve.get_xdata()) == 0.75
+
+
+def test_a_manhattan_plot_keeps_every_peak_of_many_variants():
+    n = 400_000
+    variants = np.zeros(n, [("chromosome", object), ("position", int)])
+    variants["chromosome"] = np.repeat(["chrX", "chr10", "chr2", ""], n // 4)
+    variants["position"] = np.arange(n) % (n // 4)
+    heights = np.random.default_rng(0).exponential(0.43, n)
+    heights[[5, 250_000]], heights[300_000:] = (700, 9), np.nan
+    ax = plotting.plot_manhattan(variants, heights, [250_000, n - 1], Figure().add_subplot())
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["2", "10", "X"]
+    points = np.vstack([line.get_xydata() for line in ax.lines[:2]])
+    assert len(points) < n / 5
+    assert_allclose(points[points[:, 1] > 8], [[1 / 6, 9], [2 / 3, 700]], atol=0.01)
+    assert_allclose(ax.lines[-1].get_xydata(), [[1 / 6, 9]], atol=0.01)
+    assert ax.get_ylim()[1] > 700
