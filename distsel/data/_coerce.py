@@ -20,6 +20,7 @@ from distsel.data._joined_block import JoinedBlock
 from distsel.data._matrix import FeatureMatrix, is_text, text_ids
 from distsel.data._packed_block import PackedBlock
 from distsel.data._sources import (
+    ALL,
     ArraySource,
     ColumnSource,
     FrameSource,
