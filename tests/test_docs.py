@@ -4,6 +4,7 @@ import doctest
 import importlib
 import pkgutil
 import re
+import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -67,6 +68,8 @@ def test_a_pages_examples_run(page, given, monkeypatch):
         distsel.write_matrix("genes.zarr", given["X"], labels=given["y"])
     if any("train-detector" in code for _, code in examples(page)):
         draw_pictures()
+    if any("first/chr" in code for _, code in examples(page)):
+        runpy.run_path(str(ROOT / "examples/polygenic_score.py"))["write_cohorts"](".", 400, 200)
     for language, code in examples(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), given)

@@ -104,7 +104,8 @@ def _note_alleles(cohort: Cohort, estimator: Any, columns: Any, match: Any) -> N
     )
     if match.ambiguous:
         cohort.note(
-            f"The strand of these A/T and C/G variants cannot be told: {some(match.ambiguous, 50)}."
+            f"The strand of {counted(len(match.ambiguous), 'A/T or C/G variant')} cannot be told:"
+            f" {some(match.ambiguous, 50)}."
         )
     cohort.changes |= {"flipped": flipped, "other_strand": match.other_strand}
     cohort.changes["ambiguous"] = match.ambiguous
