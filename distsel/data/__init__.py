@@ -17,6 +17,16 @@ from distsel.data._coerce import (
     read_tiles,
 )
 from distsel.data._columns import Columns, Moments
+from distsel.data._counts import (
+    FEWEST_GENES,
+    are_counts,
+    declared_counts,
+    joined_with,
+    likely_counts,
+    mark_counts,
+    read_as_stored,
+    seems_whole,
+)
 from distsel.data._dask_source import set_watcher
 from distsel.data._fetched import fetched_bytes, fetched_column_bytes
 from distsel.data._genotypes import BED_MAGIC, BedSource, CallsSource, PackedAsRead, ZarrCalls
@@ -36,6 +46,7 @@ from distsel.data._labels import (
     whole_if_possible,
 )
 from distsel.data._matrix import FeatureMatrix, check_label_count, text_ids
+from distsel.data._normalized import Normalized
 from distsel.data._npy_source import NpySource
 from distsel.data._pgen import pgen_source
 from distsel.data._row_sums import RowSums
@@ -65,6 +76,7 @@ from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_va
 __all__ = [
     "ALL",
     "BED_MAGIC",
+    "FEWEST_GENES",
     "MAY_BE_REVERSED",
     "MOST_NUMBERED_CLASSES",
     "TILE_CELLS",
@@ -86,6 +98,7 @@ __all__ = [
     "LabelKind",
     "Lines",
     "Moments",
+    "Normalized",
     "NotHardCalls",
     "NpySource",
     "PackedAsRead",
@@ -102,6 +115,7 @@ __all__ = [
     "Transposed",
     "ZarrCalls",
     "ZarrSource",
+    "are_counts",
     "as_block",
     "as_labels",
     "as_matrix",
@@ -113,6 +127,7 @@ __all__ = [
     "compact",
     "compose",
     "concatenate",
+    "declared_counts",
     "event_and_time",
     "extent",
     "fetched_bytes",
@@ -124,8 +139,11 @@ __all__ = [
     "is_instance",
     "is_missing",
     "is_survival",
+    "joined_with",
     "label_kind",
+    "likely_counts",
     "make_variants",
+    "mark_counts",
     "may_be_row_numbers",
     "minor_allele_counts",
     "no_variants",
@@ -133,12 +151,14 @@ __all__ = [
     "pgen_source",
     "pinned",
     "positions",
+    "read_as_stored",
     "read_block",
     "read_columns",
     "read_pinned",
     "read_tiles",
     "round_to_int16",
     "sections",
+    "seems_whole",
     "set_watcher",
     "sparse_cell_bytes",
     "survival_labels",
