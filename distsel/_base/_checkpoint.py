@@ -54,6 +54,10 @@ class Checkpoint:
             raise ValueError(f"The checkpoint {self._path} is from a newer distsel. {_ADVICE}")
         # A setting that is newer than the checkpoint had its default then.
         then = self._defaults | header["settings"]
+        sizes = then.get("max_features"), self._settings.get("max_features")
+        if "solver" not in header["settings"] and sizes == (_digest(50), _digest(None)):
+            # Before a size could be left open, the commands asked for 50.
+            then["max_features"] = _digest(None)
         changed = [name for name, value in self._identity.items() if header[name] != value]
         if "estimator" not in changed:
             changed += [f"setting {key}" for key, now in self._settings.items() if then[key] != now]

@@ -79,5 +79,6 @@ def _left_out(
     problem: Problem, design: Standardized, model: LinearModel, leverage: float
 ) -> np.ndarray:
     parts = np.array([design.matvec(each.coef) for each in model.split(len(problem.forced))], float)
-    parts[-1] -= leverage * problem.loss.evaluate(parts.sum(axis=0)).residuals / problem.weights
+    residuals = problem.loss.evaluate(design.matvec(model.coef)).residuals
+    parts[-1] -= leverage * residuals / problem.weights
     return parts

@@ -96,6 +96,8 @@ class Settings:
     # Descent: its penalty.
     most_swapped: int = 200
     """solver="auto" swaps up to so many picks. Swaps choose better among few, but cost k³."""
+    most_swapped_for_many_classes: int = 500
+    """With three or more they go further, since they serve a rare class better."""
     gammas: tuple[float, float] = (1.2, 2.0)
     """MCP's γ far above the gradients that noise reaches, and from there down. Far above there is
     little noise to shrink away, and a shrunk pick would attract the columns that resemble it."""
@@ -125,8 +127,6 @@ class Settings:
     """After a round that grew by less, the next has no such limit."""
     rival_share: float = 0.25
     """The last round lets in up to this share of k, and then the weakest picks leave."""
-    settled_growth: float = 1.02
-    """With a threshold, the search ends with a round that grew by no more than this."""
 
     # Descent: the steps of a round.
     first_step: int = 8

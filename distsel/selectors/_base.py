@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import ColumnSelectorMixin, Training, peek_at_checkpoint, run_rounds
+from distsel._base import Classes, ColumnSelectorMixin, Training, peek_at_checkpoint, run_rounds
 from distsel._base._sklearn import StrOptions
 from distsel.engine import Job
 from distsel.selection._migration import from_format_1
@@ -87,13 +87,16 @@ class BaseSelector(ColumnSelectorMixin):
         forced = training.matrix.column_positions(self.forced)
         return forced[np.sort(np.unique(forced, return_index=True)[1])]
 
-    def _descends(self, n_picks: int, obstacle: str | None) -> bool:
+    def _descends(self, training: Training, n_picks: int, obstacle: str | None) -> bool:
         """Whether to search by descent, which cannot be combined with an `obstacle`."""
         if self.solver == "descent" and obstacle:
             raise ValueError(f"solver='descent' cannot be combined with {obstacle}.")
         if self.solver != "auto":
             return self.solver == "descent"
-        is_large = min(n_picks, self.n_features_in_) > SETTINGS.most_swapped
+        most = SETTINGS.most_swapped
+        if has_many_classes(training):
+            most = SETTINGS.most_swapped_for_many_classes
+        is_large = min(n_picks, self.n_features_in_) > most
         return is_large and not obstacle and not self._resumes_swaps()
 
     def _resumes_swaps(self) -> bool:
@@ -134,3 +137,7 @@ class BaseSelector(ColumnSelectorMixin):
             n_searches, n_queries * n_outputs, search.most_picks(), driver_bytes, n_outputs
         )
         return Scanner(job, training.source, scalings, needs, AlleleFloor.of(training.matrix))
+
+
+def has_many_classes(training: Training) -> bool:
+    return isinstance(training.outcome, Classes) and len(training.outcome.classes) > 2

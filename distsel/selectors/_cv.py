@@ -28,6 +28,7 @@ from distsel.selection._search import Search, SearchState, run_searches
 from distsel.selection._settings import SETTINGS
 from distsel.selection._splits import Fold, make_folds
 from distsel.selection.descent._search import round_bytes
+from distsel.selectors._base import has_many_classes
 from distsel.selectors._folds import FoldJudge
 from distsel.selectors._forward import ForwardSelector
 from distsel.selectors._panel import Panel
@@ -56,19 +57,20 @@ class CrossValidatedSelector(ForwardSelector):
         seed = draw_seed(self.random_state)
         folds, obstacle = make_folds(self.cv, training, groups, seed), self._obstacle_to_descent()
         if self.max_features is not None:
-            descends = self._descends(self.max_features, obstacle)
+            descends = self._descends(training, self.max_features, obstacle)
             self._cross_validate(training, groups, folds, seed, self.max_features, descends)
             return
-        n_rows, usual = len(training.rows), self._usual_max_features(training)
-        is_large = n_rows > SETTINGS.most_rows_to_swap
-        if self._descends(_most_open_picks(training) if is_large else usual, obstacle):
+        usual, most = self._usual_max_features(training), _most_open_picks(training)
+        # Many classes mostly want a small panel, and each class would multiply the cost.
+        may_grow = min(most, self.n_features_in_) > usual and not has_many_classes(training)
+        is_tall = may_grow and len(training.rows) > SETTINGS.most_rows_to_swap
+        if self._descends(training, most if is_tall else usual, obstacle):
             self._cross_validate(training, groups, folds, seed, None, True)
             return
         unfitted = copy(self)
         self._cross_validate(training, groups, folds, seed, usual, False)
-        may_grow = _most_open_picks(training) > SETTINGS.most_swapped < self.n_features_in_
-        is_cramped = self.n_features_ >= SETTINGS.nearly_all * usual
-        if is_cramped and may_grow and self.solver == "auto" and not obstacle:
+        is_cramped = may_grow and self.n_features_ >= SETTINGS.nearly_all * usual
+        if is_cramped and most >= SETTINGS.first_round and self.solver == "auto" and not obstacle:
             self._try_descent(unfitted, training, groups, folds, seed)
 
     def _try_descent(

@@ -46,7 +46,7 @@ class FixedSizeSelector(ForwardSelector):
             n_folds, rng = SETTINGS.calibration_folds, np.random.default_rng(seed)
             sets = deal(training.outcome.bins(n_folds), codes, n_folds, rng)
             folds = usable_folds(training.outcome, sets)
-        descends = self._descends(count, self._obstacle_to_descent())
+        descends = self._descends(training, count, self._obstacle_to_descent())
         searches = self._searches(training, folds, self._goal(count), descends, seed)
         with Job("select", verbose=bool(self.verbose)) as job, single_threaded_blas():
             scanner = self._scanner(job, training, searches[0], [training.weights], len(searches))

@@ -170,7 +170,9 @@ class StabilitySelector(AnyModelSelector):
         depths = find_depths(training.matrix)
         with Job("stability", verbose=bool(self.verbose)) as job, single_threaded_blas():
             most = max(self.n_features_to_select or SETTINGS.stability_picks, ranked)
-            descends = self._descends(most, "kernel='rbf'" if self.kernel == "rbf" else None)
+            descends = self._descends(
+                training, most, "kernel='rbf'" if self.kernel == "rbf" else None
+            )
             passes = SETTINGS.descent_passes if descends else family.stability_passes
 
             def new_search(problem: Problem, goal: Goal) -> Search:

@@ -11,6 +11,7 @@ from distsel.engine import Placement
 METHODS = {
     "select": distsel.ForwardSVMSelector(30),
     "cross-validate": distsel.ForwardSVMSelectorCV(30, cv=2),
+    "descend": distsel.ForwardSVMSelectorCV(60, cv=2, solver="descent"),
     "stability": distsel.StabilitySelector(8, n_resamples=6, n_permutations=9),
     "discover": distsel.FDRSelector(n_permutations=19),
     "mkl": distsel.MultipleKernelSVC(

@@ -6,6 +6,7 @@ from scipy import sparse
 
 from distsel import open_matrix
 from distsel.data import Columns, read_block
+from tests.genotypes import write_bed
 
 
 def held(X, first=0):
@@ -45,6 +46,32 @@ def test_standardised_columns_act_as_their_z_scores(seed, resampled, limit, stor
     assert_allclose(view.rmatvec(on_rows), on_rows @ Z, atol=1e-4)
     assert_allclose(view.gram(curvature), Z.T * curvature @ Z, atol=1e-4)
     assert_allclose(view.take(some).gram(), Z[:, some].T @ Z[:, some], atol=1e-4)
+
+
+@given(n=st.integers(5, 70), resampled=st.booleans(), limit=st.sampled_from([1.0, np.inf]))
+def test_packed_columns_stay_packed_and_act_as_dense_ones(n, resampled, limit, tmp_path_factory):
+    rng = np.random.default_rng(n)
+    X = rng.choice([0, 1, 2, np.nan], (n, 9))
+    X[:, 1], X[:, 2], X[:, 8] = 2, np.nan, rng.normal(size=n)
+    bed = open_matrix(write_bed(tmp_path_factory.mktemp("bed") / "a.bed", X[:, :8]))
+    columns, order = held(bed), rng.permutation(9)
+    columns.update(held(X[:, 8:], first=8))
+    rows = rng.integers(n, size=n) if resampled else None
+    given = rows, rng.random(n) + 0.1, np.full(9, limit), float
+
+    view, moments = columns.only(order).standardize(*given)
+
+    dense, expected = held(X).only(order).standardize(*given)
+    on_columns, on_rows = rng.normal(size=(2, 10)), rng.random((2, n))
+    assert view.lines.codes.shape == (8, -(-n // 4))
+    assert_allclose(moments, expected, atol=1e-12)
+    assert_allclose(view.to_numpy(), dense.to_numpy(), atol=1e-9)
+    assert_allclose(view.matvec(on_columns), dense.matvec(on_columns), atol=1e-9)
+    assert_allclose(view.rmatvec(on_rows), dense.rmatvec(on_rows), atol=1e-9)
+    assert_allclose(
+        view.take(order).gram(on_rows[0]), dense.take(order).gram(on_rows[0]), atol=1e-9
+    )
+    assert_array_equal(columns.only(order).to_numpy(np.array([4, 0])), X[[4, 0]][:, order])
 
 
 def test_columns_are_known_by_their_place_in_the_matrix():

@@ -21,8 +21,8 @@ from distsel.selection.descent._pool import Pool
 if TYPE_CHECKING:
     from distsel.selection.descent._compiled import Penalty
 
-_MOST_HALVINGS, _MOST_RAISES = 20, 10
-_UNLIMITED = -1
+_MOST_HALVINGS, _MOST_PRICES = 20, 10
+_UNLIMITED, _JUST_UNDER = -1, 0.9
 
 
 class Descent:
@@ -89,7 +89,7 @@ class Descent:
 
     def price_out(self, size: int) -> None:
         """Raise the price until about so many picks are left."""
-        for _ in range(_MOST_RAISES):
+        for _ in range(_MOST_PRICES):
             if len(self.picks) <= size / SETTINGS.round_fill:
                 return
             (price, concavity, ridge), length = self._penalty(), np.sort(self.lengths)[-size - 1]
@@ -133,7 +133,8 @@ class Descent:
                 model._converge(tolerance)
                 signal = model._measure_signal()
             model.ridge = signal.ridge(n_picks, *SETTINGS.descent_model_ridge)
-        model._converge(tolerance)
+        model._converge(tolerance, is_final=True)
+        model._revive(self.picks)
         return model
 
     def degrees_of_freedom(self) -> float:
@@ -147,6 +148,16 @@ class Descent:
         """Leaving a row out would take its residual, times this, from its score."""
         used, n_samples = self.degrees_of_freedom(), self.problem.weights.sum()
         return float(used / self._total_curvature * n_samples / max(n_samples - used, 1))
+
+    def _revive(self, picks: np.ndarray) -> None:
+        """Give each of these that has lost its weight a small one, so that it is a pick."""
+        price = self.price
+        for _ in range(_MOST_PRICES):
+            if not len(idle := picks[self.lengths[picks] == 0]):
+                break
+            self.price = _JUST_UNDER * float(self.gradients(idle).min())
+            self._improve(idle, len(idle), 0)
+        self.price = price
 
     def _measure_signal(self) -> Signal:
         residuals = self._point.residuals
@@ -172,6 +183,9 @@ class Descent:
         loss, baseline = self.problem.loss, self.baseline
         self._clear_gradient = baseline.chance_gradient(self._point.residuals, SETTINGS.clear_level)
         curvature = loss.curvature(self._point.scores).mean(axis=0)
+        if loss.n_outputs > 1 and not loss.separable:
+            # A softmax's scores move against each other, which its diagonal leaves out.
+            curvature *= loss.n_outputs / (loss.n_outputs - 1)
         mean = max(curvature.sum() / loss.weights.sum(), SETTINGS.least_curvature)
         curvature = np.maximum(curvature, SETTINGS.least_curvature_share * mean * loss.weights)
         if np.array_equal(curvature, self._curvature):
@@ -181,16 +195,20 @@ class Descent:
         self._fixed_inverse = inverse_hessian(baseline.design.gram(curvature), baseline.penalties)
         self._column_moments = np.full((2, self.coef.shape[1]), np.nan)
 
-    def _converge(self, tolerance: float) -> None:
+    def _converge(self, tolerance: float, *, is_final: bool = False) -> None:
+        """On the way, one quadratic model is close enough. In the end, a new one must agree."""
         picks = self.picks
         for _ in range(SETTINGS.most_quadratics):
-            if self._improve(picks, _UNLIMITED, tolerance)[1]:
+            n_restless = self._improve(picks, _UNLIMITED, tolerance)[1]
+            if n_restless < (1 if is_final else SETTINGS.sweeps_of_a_quadratic):
                 return
+            if is_final:
+                self._renew_curvature()
 
-    def _improve(self, order: np.ndarray, room: int, tolerance: float) -> tuple[int, bool]:
+    def _improve(self, order: np.ndarray, room: int, tolerance: float) -> tuple[int, int]:
         """Sweep on a quadratic model of the loss, and move towards its minimum.
 
-        Returns how many columns a sweep saw, and whether there is no more to gain.
+        Returns how many columns a sweep saw, and in how many sweeps many moved.
         """
         from distsel.selection.descent._compiled import Quadratic, sweep
 
@@ -203,11 +221,13 @@ class Descent:
         )
         state = before.copy(), residuals.sum(axis=1), offsets, *self._column_moments
         model, scratch = Quadratic(curvature, self._total_curvature, *state), np.empty(len(coef))
+        n_restless = 0
         for _ in range(SETTINGS.sweeps_of_a_quadratic if room == _UNLIMITED else 1):
             arguments = penalty, order, room, float(tolerance), scratch
             n_seen, n_moved = sweep(pool.lines, model, coef, *arguments)
-            if is_calm := n_moved <= SETTINGS.restless_share * len(order):
+            if n_moved <= SETTINGS.restless_share * len(order):
                 break
+            n_restless += 1
 
         change = (before - model.residuals).take(pool.rows, axis=1) / curvature.take(pool.rows)
         change -= offsets[:, None]
@@ -217,7 +237,8 @@ class Descent:
         change += fixed.matvec(fixed_move)
         fixed_move[:, 0] -= offsets + (coef - self.coef) @ pool.lines.zeros
         step = self._move(penalty, fixed_move, coef, change)
-        return n_seen, step == 0 or (is_calm and step == 1)
+        # A move that was cut short leaves work for another model, unless nothing came of it.
+        return n_seen, n_restless if step == 1 else SETTINGS.sweeps_of_a_quadratic * (step > 0)
 
     def _move(
         self, penalty: Penalty, fixed_move: np.ndarray, coef: np.ndarray, change: np.ndarray

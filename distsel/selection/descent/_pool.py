@@ -41,11 +41,13 @@ class Pool:
         products = self.lines.take(positions).products(self.along_lines(residuals))
         return np.sqrt(np.einsum("cj,cj->j", products, products)).astype(np.float32)
 
-    def find_copies(self) -> np.ndarray:
-        """A mask of the columns that repeat an earlier one, or its mirror image."""
+    def find_copies(self, picks: np.ndarray) -> np.ndarray:
+        """A mask of the columns that repeat or mirror a pick, or else an earlier column."""
         noise = np.random.default_rng(0).random((1, len(self.rows))) - 0.5
         marks = np.abs(self.lines.products(self.along_lines(noise))[0])
-        order, is_copy = np.argsort(marks), np.ones(len(marks), bool)
+        order, rank = np.argsort(marks), np.arange(len(marks))
+        rank[picks] -= len(marks)
         is_new = np.diff(marks[order], prepend=-1) > _SAME_MARK * np.sqrt(len(self.rows))
-        is_copy[np.minimum.reduceat(order, np.flatnonzero(is_new))] = False
+        is_copy = np.ones(len(marks), bool)
+        is_copy[np.minimum.reduceat(rank[order], np.flatnonzero(is_new))] = False
         return is_copy

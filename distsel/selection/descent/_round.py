@@ -17,7 +17,8 @@ from distsel.selection.descent._baseline import Baseline
 from distsel.selection.descent._descent import Descent
 from distsel.selection.descent._pool import Pool
 
-_MOST_STALLS, _MOST_FILLS = 4, 20
+_MOST_STALLS, _MOST_FILLS = 8, 20
+_NUDGE = 0.9
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class _Round:
         n_fixed, coef = task.problem.n_fixed, np.zeros((len(request.coef), len(request.pool)))
         coef[:, request.pool.searchsorted(request.chosen)] = request.coef[:, n_fixed:]
         self.descent.start(request.coef[:, :n_fixed], coef)
-        self.is_copy = pool.find_copies()
+        self.is_copy = pool.find_copies(self.descent.picks)
         self.lowest_price = max(request.stale_price, request.least_price)
         self.steps: list[Step] = []
 
@@ -135,7 +136,9 @@ class _Round:
             is_spent = descent.admit(self._candidates(), room, self.lowest_price)
             descent.converge(SETTINGS.path_tolerance)
             descent.choose_ridge()
-            stalls = stalls + 1 if self._size <= size else 0
+            if stalls := stalls + 1 if self._size <= size else 0:
+                # At this price, each column that enters only pushes another out.
+                descent.price = min(descent.price, max(descent.price * _NUDGE, self.lowest_price))
             if every_size and self._size:
                 self._record(self._by_importance(descent.picks))
 

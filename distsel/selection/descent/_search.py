@@ -78,7 +78,9 @@ class DescentSearch(Search):
         assert selection.path is not None
         before, size = len(selection.chosen), len(result.chosen)
         is_full = self._is_nearly_full(selection) and size == self.goal.count
-        is_settled = self.goal.threshold is not None and size <= before * SETTINGS.settled_growth
+        is_settled = False
+        if (threshold := self.goal.threshold) is not None and size <= before:
+            is_settled = self._has_stalled(selection) or not (ranking.scores > threshold).any()
         return replace(
             selection,
             chosen=result.chosen,
@@ -119,7 +121,9 @@ class DescentSearch(Search):
         if selection.n_iter + 1 >= self.goal.max_iter:
             # The last pass allowed must be able to fill the selection.
             return max(_pass_size(aim), 2 * (aim - len(selection.chosen)))
-        if selection.n_iter == 0 and self.problem.n_columns <= _all_at_once(self.goal.count):
+        # Cross-validation may end a search after any round, so it takes them one by one.
+        is_narrow = self.problem.n_columns <= _all_at_once(self.goal.count)
+        if is_narrow and not self.every_size and self.goal.threshold is None:
             return self.problem.n_columns + 1
         return _pass_size(aim // 2 if self._is_nearly_full(selection) else aim)
 
