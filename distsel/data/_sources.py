@@ -49,7 +49,7 @@ def compose(outer: Index, inner: Index, length: int) -> Index:
         return outer[inner]
     span = range(length)[outer]
     if not isinstance(inner, slice):
-        return inner + span.start
+        return inner + span.start if span.start else inner
     span = span[inner]
     return slice(span.start, span.stop)
 

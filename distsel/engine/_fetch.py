@@ -109,7 +109,8 @@ def _pieces(
     job: Job, source: ColumnSource, read: Prepare, nbytes: float
 ) -> Iterator[tuple[Any, Any]]:
     """Spans of columns and their cells, which take `nbytes` in all, in any order."""
-    regions = job.split(source, block_bytes=2**20)
+    # Each read of packed calls finds its rows anew, which takes as long as a few columns do.
+    regions = job.split(source, block_bytes=2**23 if source.packed else 2**20)
     placement = job.place(source, regions, read, keep=False)
     # A worker holds several copies of what it sends, so much data comes in instalments.
     count = min(int(8 * nbytes / (job.thread_budget * job.n_threads)) + 1, len(regions))
