@@ -13,6 +13,7 @@ from distsel.data._coerce import (
     index_ids,
     may_be_row_numbers,
     read_block,
+    read_columns,
     read_tiles,
 )
 from distsel.data._columns import Columns, Moments
@@ -37,6 +38,7 @@ from distsel.data._labels import (
 from distsel.data._matrix import FeatureMatrix, check_label_count, text_ids
 from distsel.data._npy_source import NpySource
 from distsel.data._pgen import pgen_source
+from distsel.data._row_sums import RowSums
 from distsel.data._sources import (
     ALL,
     ArraySource,
@@ -53,10 +55,11 @@ from distsel.data._sources import (
     sparse_cell_bytes,
 )
 from distsel.data._sparse_block import SparseBlock
-from distsel.data._sparse_source import SparseSource
+from distsel.data._sparse_source import SparseSource, check_indices, check_indptr
 from distsel.data._stamps import PinnedFile, StoreError
 from distsel.data._standardized import Lines, Scaling, Standardized
-from distsel.data._stored import StoredCscSource, Transposed, ZarrSource, pinned, read_pinned
+from distsel.data._stored import Transposed, ZarrSource, pinned, read_pinned
+from distsel.data._stored_sparse import StoredCscSource
 from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
 
 __all__ = [
@@ -87,6 +90,7 @@ __all__ = [
     "NpySource",
     "PackedAsRead",
     "PinnedFile",
+    "RowSums",
     "Scaling",
     "SparseBlock",
     "SparseSource",
@@ -103,6 +107,8 @@ __all__ = [
     "as_matrix",
     "as_vector",
     "assemble_block",
+    "check_indices",
+    "check_indptr",
     "check_label_count",
     "compact",
     "compose",
@@ -128,6 +134,7 @@ __all__ = [
     "pinned",
     "positions",
     "read_block",
+    "read_columns",
     "read_pinned",
     "read_tiles",
     "round_to_int16",

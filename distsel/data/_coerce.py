@@ -13,6 +13,7 @@ import scipy
 
 from distsel.data._blocks import Block, spans
 from distsel.data._calls import Calls, NotHardCalls
+from distsel.data._columns import Columns
 from distsel.data._dask_source import DaskSource, compute_vector, watched
 from distsel.data._dense_block import DenseBlock
 from distsel.data._joined_block import JoinedBlock
@@ -161,6 +162,13 @@ def assemble_block(
             blocks = [as_block((read_calls if p.packed else read)(p), p) for p in parts]
             return blocks[0] if source.packed else JoinedBlock(blocks, source)
     return as_block(read(source), source)
+
+
+def read_columns(source: ColumnSource, positions: np.ndarray, indices: np.ndarray) -> Columns:
+    """`Block.columns`, read on their own from the source."""
+    if len(positions) == 0:
+        return Columns(source.shape[0])
+    return read_block(source.narrowed(ALL, positions)).columns(np.arange(len(positions)), indices)
 
 
 def read_tiles(

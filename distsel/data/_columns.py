@@ -9,7 +9,14 @@ import scipy
 
 from distsel.data._calls import NO_CALL, packed_length, unpack
 from distsel.data._packed_view import PackedStandardized, packed_line_rows, standardize_calls
-from distsel.data._standardized import (DENSE, PACKED, SPARSE_SHARE, Lines, SparseStandardized, Standardized)
+from distsel.data._standardized import (
+    DENSE,
+    PACKED,
+    SPARSE_SHARE,
+    Lines,
+    SparseStandardized,
+    Standardized,
+)
 
 # Columns are standardised so many cells at a time, which stay in the cache.
 _TILE_CELLS = 2**16
@@ -172,7 +179,8 @@ class Columns:
         totals = np.bincount(np.repeat(np.arange(len(self)), counts), cell_weights, len(self))
         has_zeros = counts < len(weights)
         of_zeros = np.maximum(weights.sum() - totals, 0) * has_zeros
-        z, zeros = np.empty(stored.nnz, dtype), np.empty(len(self), dtype)
+        z: np.ndarray = np.empty(stored.nnz, dtype)
+        zeros: np.ndarray = np.empty(len(self), dtype)
         standardize_sparse(
             stored.data, stored.indptr, cell_weights, of_zeros, limits, z, zeros, moments
         )

@@ -8,6 +8,7 @@ from ._parallel import in_order
 from ._plan import MemoryPlanError, Region, require_memory
 from ._progress import Progress, ProgressBar
 from ._ranking import Ranking
+from ._rows import gather_columns, place_rows
 from ._settings import local_threads
 from ._shelf import Slot
 from ._spool import Band, Spool, spool_array, spool_compressed_rows
@@ -32,6 +33,7 @@ __all__ = [
     "current_fit",
     "fetch_block",
     "fetch_columns",
+    "gather_columns",
     "hold_columns",
     "hold_if_small",
     "in_order",
@@ -41,6 +43,7 @@ __all__ = [
     "missing_in",
     "panels",
     "place_columns",
+    "place_rows",
     "read_as_given",
     "record_fit",
     "require_memory",

@@ -24,6 +24,7 @@ from distsel.data import (
 )
 from distsel.engine._job import Job
 from distsel.engine._plan import Region
+from distsel.engine._rows import gather_columns, place_rows
 from distsel.engine._shelf import Prepare, Slot
 
 _HELD_BYTES = 64 * 2**20
@@ -39,7 +40,9 @@ def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
     with Job("read columns", local=source.asks_cluster) as job:
         pieces = _pieces(job, part, _read, part.nbytes)
         values: Any = None
-        if source.sparse:
+        if source.by_rows:
+            values = gather_columns(place_rows(job, source, keep=False), wanted)
+        elif source.sparse:
             in_order = sorted(pieces, key=lambda piece: piece[0].start)
             values = sparse.hstack([cells for _, cells in in_order], format="csc")
         else:
