@@ -12,12 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _common import best_time, load, print_row, run_parts
+from _common import best_time, load, print_row, run_parts, threads
 from scipy import io, sparse
 from scipy.io.arff import loadarff
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import distsel
+from distsel.engine import Job, place_columns
 
 SHAPES = {"tall": (100_000, 1000), "wide": (500, 200_000)}
 FORMAT_SHAPES = [(150, 600), (250_000, 12), (60, 40_000)]
@@ -93,6 +94,47 @@ def beds(_):
         print_row("22 beds", best_time(lambda: distsel.open_matrix(paths), 2)[0])
         peer = best_time(lambda: [open_bed(path).properties for path in paths], 1)[0]
         print_row("22 beds, with bed-reader", peer)
+
+
+def multiply(slot, vectors):
+    if "statistics" not in slot.notes:
+        slot.notes["statistics"] = slot.data.summarize()[0]
+    return slot.data.product(vectors, slot.notes["statistics"])
+
+
+def pass_rate(matrix, n_vectors, keep):
+    """Cells a second, in 10⁹, once the statistics are known."""
+    vectors = np.random.default_rng(0).integers(-(2**15), 2**15, (n_vectors, len(matrix)), np.int16)
+    with threads(1), Job("pass") as job:
+        placement, _ = place_columns(job, matrix.source, 200, keep=keep)
+        seconds, _ = best_time(lambda: placement.map("pass", multiply, vectors), 4)
+    return round(np.prod(matrix.shape) / seconds / 1e9, 1)
+
+
+def passes(_):
+    """10⁹ hard calls, of which 1% are missing. Streamed files are in the page cache."""
+    from bed_reader import to_bed
+
+    rng = np.random.default_rng(0)
+    print_row("samples", "matrix", "kept", "kept, 6 vectors", "streamed", header=True)
+    for n_people in (50_000, 500_000):
+        calls = rng.choice(np.int8([0, 1, 2, -127]), (100, n_people), p=[0.5, 0.4, 0.09, 0.01])
+        calls = np.tile(calls, (10**9 // calls.size, 1)).T
+        with tempfile.TemporaryDirectory() as folder:
+            to_bed(Path(folder, "a.bed"), calls)
+            np.save(Path(folder, "a.npy"), np.maximum(calls, -1, out=calls))
+            bed = distsel.open_matrix(Path(folder, "a.bed"))
+            matrices = {
+                "bed": bed,
+                "bed, 99% of the samples": bed[rng.random(n_people) < 0.99],
+                "bed, 50% of the samples": bed[rng.random(n_people) < 0.5],
+                "bed, shuffled": bed[rng.permutation(n_people)],
+                "store": distsel.write_matrix(Path(folder, "a.zarr"), bed),
+                "int8 npy": distsel.open_matrix(Path(folder, "a.npy"), missing=-1),
+            }
+            for name, matrix in matrices.items():
+                rates = (pass_rate(matrix, *case) for case in [(1, True), (6, True), (1, False)])
+                print_row(f"{n_people:,}", name, *rates)
 
 
 def start(arguments):
@@ -251,6 +293,7 @@ if __name__ == "__main__":
         "tall": lambda arguments: convert(arguments, "tall"),
         "wide": lambda arguments: convert(arguments, "wide"),
         "beds": beds,
+        "passes": passes,
         "formats": formats,
         "start": start,
         "write": write,

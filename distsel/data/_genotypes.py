@@ -28,6 +28,8 @@ BED_MAGIC = b"\x6c\x1b\x01"
 _PIECE_BYTES = 8 * 2**20
 # A scan needs some hundred bytes for each column of a block, however short the column is.
 _BLOCK_BYTES, _BLOCK_COLUMNS = 31 * 2**20, 2**16
+# Reading on over so much is quicker than a seek.
+_SEEK_BYTES = 2**14
 _PROBED_CELLS = 256
 
 
@@ -96,7 +98,13 @@ class BedSource(StoredCalls):
 
     def _read_codes(self, top: int, bottom: int, columns: np.ndarray) -> np.ndarray:
         codes = np.empty((len(columns), packed_length(bottom - top)), np.uint8)
-        starts = len(BED_MAGIC) + top // 4 + columns.astype(np.int64) * packed_length(self.shape[0])
+        length = packed_length(self.shape[0])
+        if 0 < length - codes.shape[1] < _SEEK_BYTES:
+            for group in spans(len(columns), _PIECE_BYTES // length):
+                whole = self._read_codes(0, self.shape[0], columns[group])
+                codes[group] = whole[:, top // 4 : packed_length(bottom)]
+            return codes
+        starts = len(BED_MAGIC) + top // 4 + columns.astype(np.int64) * length
         runs = np.flatnonzero(np.diff(starts) != codes.shape[1]) + 1
         with self._file.unchanged() as path, open(path, "rb") as file:
             for first, stop in pairwise([0, *runs.tolist(), len(columns)]):
