@@ -37,7 +37,7 @@ from distsel.data._labels import (
 )
 from distsel.data._matrix import FeatureMatrix, check_label_count, text_ids
 from distsel.data._npy_source import NpySource
-from distsel.data._pgen import pgen_source
+from distsel.data._pgen import pgen_source, pgenlib_message
 from distsel.data._row_sums import RowSums
 from distsel.data._sources import (
     ALL,
@@ -131,6 +131,7 @@ __all__ = [
     "no_variants",
     "packed_length",
     "pgen_source",
+    "pgenlib_message",
     "pinned",
     "positions",
     "read_block",

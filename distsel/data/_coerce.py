@@ -168,7 +168,9 @@ def read_columns(source: ColumnSource, positions: np.ndarray, indices: np.ndarra
     """`Block.columns`, read on their own from the source."""
     if len(positions) == 0:
         return Columns(source.shape[0])
-    return read_block(source.narrowed(columns=positions)).columns(np.arange(len(positions)), indices)
+    return read_block(source.narrowed(columns=positions)).columns(
+        np.arange(len(positions)), indices
+    )
 
 
 def read_tiles(

@@ -32,7 +32,7 @@ class _Pgen:
         from pgenlib import PgenReader
 
         step = _TILE_CELLS // self.shape[0] + 1
-        room = np.empty((min(step, len(columns)), self.shape[0]), dtype)
+        room: np.ndarray = np.empty((min(step, len(columns)), self.shape[0]), dtype)
         offsets = None if self.allele_offsets is None else self.allele_offsets.copy()
         with self.file.unchanged() as path:
             try:
@@ -43,7 +43,10 @@ class _Pgen:
                         read(columns[span].astype(np.uint32), tile, allele_idx=0)
                         yield span, np.subtract(2, tile, out=tile)
             except RuntimeError as error:
-                raise StoreError(f"{path} is damaged: {error}") from error
+                raise StoreError(
+                    f"{path} is damaged, or does not have {self.shape[0]:,} samples and"
+                    f" {self.shape[1]:,} variants. {pgenlib_message(error)}"
+                ) from error
 
 
 class _HardCalls(StoredCalls):
@@ -83,6 +86,11 @@ class _Dosages(ColumnSource):
 
     def natural_axis(self) -> int:
         return 1
+
+
+def pgenlib_message(error: RuntimeError) -> str:
+    """pgenlib words its errors in bytes."""
+    return " ".join(os.fsdecode(part).strip() for part in error.args)
 
 
 def pgen_source(file: PinnedFile, n_rows: int, allele_offsets: np.ndarray) -> ColumnSource:

@@ -120,18 +120,29 @@ def _qualities(
 ) -> Iterable[tuple[int, np.ndarray]]:
     """Each query's qualities, with −1 for a column that is constant, or too rare a variant."""
     block, scalings = Occupied.of(slot).block, slot.constants
-    for scaling in sorted({query.scaling for query in queries}):
+    in_use = sorted({query.scaling for query in queries})
+    noted = {s: slot.notes[key] for s in in_use if (key := f"statistics {s}") in slot.notes}
+
+    def vectors(scaling: int) -> np.ndarray:
+        linear = [
+            q.vectors for q in queries if q.scaling == scaling and isinstance(q, ProductQuery)
+        ]
+        if len(linear) == 1:
+            return linear[0]
+        return np.concatenate([np.empty((0, slot.source.shape[0]), np.int16), *linear])
+
+    # The folds of a cross-validation share their sweeps.
+    shared = iter(block.products(list(map(vectors, noted)), list(noted.values())))
+    for scaling in in_use:
         members = {i: query for i, query in enumerate(queries) if query.scaling == scaling}
-        linear = [query.vectors for query in members.values() if isinstance(query, ProductQuery)]
-        vectors = np.concatenate([np.empty((0, slot.source.shape[0]), np.int16), *linear])
-        if (statistics := slot.notes.get(f"statistics {scaling}")) is None:
-            statistics, products = block.summarize(scalings[scaling], vectors)
+        if (statistics := noted.get(scaling)) is None:
+            statistics, products = block.summarize(scalings[scaling], vectors(scaling))
             if floor is not None:
                 statistics = floor.apply(statistics, Occupied.of(slot), scalings[scaling])
             if keep_statistics:
                 slot.notes[f"statistics {scaling}"] = replace(statistics, present=np.nan)
         else:
-            products = block.product(vectors, statistics)
+            products = next(shared)
         products = per_deviation(products, statistics)
         for position, query in members.items():
             if isinstance(query, ProductQuery):

@@ -97,6 +97,7 @@ def test_the_first_phenotype_is_the_label(tmp_path, header, line, has_families):
         (".psam", lambda text: text + b"extra\t1\n", "not a readable PLINK 2"),
         (".psam", lambda text: text + b"extra\n", "'extra' has 1 fields"),
         (".pvar", lambda text: text + b"1\t99\trs9\tA\tC\n", "not a readable PLINK 2"),
+        (".pvar", lambda text: text + b"1\t99\n", "a.pvar cannot be read"),
         (".pgen", lambda text: text[:-2], "not a readable PLINK 2"),
         (".pgen", lambda text: b"", "not a readable PLINK 2"),
     ],

@@ -25,6 +25,7 @@ from distsel.data import (
     make_variants,
     packed_length,
     pgen_source,
+    pgenlib_message,
     text_ids,
 )
 from distsel.engine import in_order
@@ -59,7 +60,12 @@ def read_pgen(location: Location, options: Options) -> Contents:
     pgen, pvar, psam = _file_set(location, options, *endings)
     pgenlib = require("pgenlib", "plink")
     file, people = PinnedFile(pgen), _read_people(psam, options)
-    with parsing("PLINK 2"), pgenlib.PvarReader(os.fsencode(pvar)) as reader:
+    try:
+        reader = pgenlib.PvarReader(os.fsencode(pvar))
+    except RuntimeError as error:
+        cause = pgenlib_message(error) or "It has a line that is blank, or too short."
+        raise ValueError(f"{pvar.name} cannot be read. {cause}") from error
+    with parsing("PLINK 2"), reader:
         offsets, every = reader.get_allele_idx_offsets(), range(reader.get_variant_ct())
         source = pgen_source(file, len(people.samples.sample_ids), np.array(offsets))
 
@@ -141,16 +147,18 @@ def _read_psam(path: Path, options: Options) -> dict[str, np.ndarray]:
     if not (rows := lines[n_remarks:]):
         raise ValueError(f"{path.name} lists no samples.")
     names = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"][: max(len(rows[0]), 5)]
-    if n_remarks and (header := lines[n_remarks - 1])[0] in ("#FID", "#IID"):
+    if n_remarks and (header := lines[n_remarks - 1])[0].upper() in ("#FID", "#IID"):
         names = [header[0][1:], *header[1:]]
-    elif rows[0][0] in ("FID", "IID"):
+    elif rows[0][0].upper() in ("FID", "IID"):
         names = rows.pop(0)
+    names = [name.upper() if name.upper() in _PEDIGREE else name for name in names]
     if "IID" not in names:
         raise ValueError(f"The header of {path.name} has no IID.")
     if uneven := next((row for row in rows if len(row) != len(names)), None):
         raise ValueError(
             f"In {path.name}, the line that begins {' '.join(uneven[:2])!r} has {len(uneven)}"
-            f" fields, for the {len(names)} columns {some(names)}."
+            f" fields, for the {len(names)} columns {some(names)}. A header must begin with #FID or"
+            " #IID, and only white space separates fields."
         )
     table = dict(zip(names, np.array(rows, dtype=object).T, strict=True))
     # NONE is PLINK 2's mark for a missing category.
