@@ -11,13 +11,15 @@ import numpy as np
 
 from distsel._base import Training, draw_seed, recorded, run_rounds
 from distsel._base._sklearn import Interval
+from distsel._base.counts import find_depths
+from distsel.data import fetched_bytes
 from distsel.engine import Job, single_threaded_blas
 from distsel.selection._rare_variants import AlleleFloor
 from distsel.selection._scanner import Needs, Scanner
 from distsel.selection._settings import SETTINGS
 from distsel.selection.inference._discoveries import DiscoverySearch, DiscoveryState
 from distsel.selection.inference._null_model import NullModel
-from distsel.selection.inference._signal import count_vectors
+from distsel.selection.inference._signal import count_vectors, survey_bytes
 from distsel.selectors._any_model import AnyModelSelector
 
 
@@ -39,7 +41,7 @@ class FDRSelector(AnyModelSelector):
         The search stops here, with a warning. With 0, only the test for signal is made.
     n_permutations : int, default=99
         How many shuffles `p_value_` rests on. They share one pass.
-    forced, random_state, checkpoint_dir, verbose :
+    forced, counts, random_state, checkpoint_dir, verbose :
         As in `ForwardSVMSelector`.
 
     Attributes
@@ -124,11 +126,16 @@ class FDRSelector(AnyModelSelector):
         n_vectors = n_outputs * max(
             count_vectors(self.n_permutations, codes), count_vectors(most, None)
         )
+        depths = find_depths(training.matrix)
         with Job("discover", verbose=bool(self.verbose)) as job, single_threaded_blas():
             width = min(SETTINGS.alike_sample, self.n_features_in_)
-            needs = Needs(1, n_vectors, most, _driver_bytes(training, n_vectors, width), n_outputs)
+            n_bytes = _driver_bytes(training, n_vectors, width)
+            if most == 0:
+                n_bytes = survey_bytes(len(training.rows), n_vectors)
+                n_bytes += fetched_bytes(training.source, width)
+            needs = Needs(1, n_vectors, most, n_bytes, n_outputs)
             scanner = Scanner(job, training.source, [None], needs, AlleleFloor.of(training.matrix))
-            null = NullModel(problem, codes, scanner.fetch(problem.forced))
+            null = NullModel(problem, codes, scanner.fetch(problem.forced), depths)
             reserve = partial(_reserve, job, training, n_vectors)
             search = DiscoverySearch(
                 null, scanner, self.fdr, most, self.n_permutations, seed, reserve

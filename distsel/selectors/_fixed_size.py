@@ -20,6 +20,7 @@ from distsel.selection._search import Search, SearchState, run_searches
 from distsel.selection._settings import SETTINGS
 from distsel.selection._splits import Fold, deal, group_codes, usable_folds
 from distsel.selectors._forward import ForwardSelector
+from distsel.selectors._panel import Panel
 
 _DEFAULT_COUNT = 10
 
@@ -65,7 +66,11 @@ class FixedSizeSelector(ForwardSelector):
                 _solve, scanner, searches, sets, needs_no_folds if may_estimate else None
             )
             state = self._run(job, training, searches, solve)
-            self._finish([models(state, i) for i in range(len(state.selections))], folds, seed)
+            every = [models(state, i) for i in range(len(state.selections))]
+            self._finish(every, folds, seed)
+            if panel := Panel.of(self, training, scanner.fetch):
+                panel.twin._finish([panel.refit(each) for each in every], folds, seed)
+                panel.keep()
         self._describe_search(state, training)
         asked = 1 if self.n_features_to_select is None else count
         self._warn_if_short(state.selections[0].chosen, asked)

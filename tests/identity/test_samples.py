@@ -93,9 +93,9 @@ def test_commands_take_a_bed_for_each_chromosome_and_plinks_tables(command, tmp_
 
 def test_beds_that_share_their_people_parse_them_once(tmp_path):
     paths = [write_bed(tmp_path / f"chr{j}.bed", [j]) for j in range(8)]
-    with patch.object(_genotypes, "_read_fam", wraps=_genotypes._read_fam) as read_fam:
+    with patch.object(_genotypes, "_parse_people", wraps=_genotypes._parse_people) as parse:
         matrix = open_matrix(tmp_path / "chr?.bed")
-    assert read_fam.call_count == 1
+    assert parse.call_count == 1
     assert_array_equal(matrix.to_numpy(), np.nan_to_num(simulate()[0], nan=-1))
 
     fam = paths[3].with_suffix(".fam")

@@ -115,8 +115,12 @@ class _People(NamedTuple):
 def _read_people(path: Path, options: Options) -> _People:
     """A .fam or .psam, which is parsed once however many files have a copy of it."""
     same = (seen for seen in options.shared if filecmp.cmp(path, seen, shallow=False))
-    if (people := options.shared.get(next(same, None))) is not None:
-        return people
+    if (people := options.shared.get(next(same, None))) is None:
+        people = options.shared[path] = _parse_people(path, options)
+    return people
+
+
+def _parse_people(path: Path, options: Options) -> _People:
     if path.suffix == ".fam":
         names = ("FID", "IID", "SEX", "phenotype")
         table = dict(zip(names, _read_columns(path, (0, 1, 4, 5), options), strict=True))
@@ -135,8 +139,7 @@ def _read_people(path: Path, options: Options) -> _People:
         samples, columns["family"] = pedigree_ids(table["IID"], table["FID"]), table["FID"]
     if "SEX" in table:
         columns["sex"] = partial(codes, table["SEX"])
-    options.shared[path] = _People(samples, columns, label)
-    return options.shared[path]
+    return _People(samples, columns, label)
 
 
 def _read_psam(path: Path, options: Options) -> dict[str, np.ndarray]:
