@@ -43,7 +43,7 @@ def polygenic(n, d, n_causal, seed=0, heritability=0.6):
         haplotypes[:, j] = np.where(rng.random(2 * n) < 0.4, *haplotypes[:, j - 1 : j + 1].T)
     X = haplotypes[:n].astype(float) + haplotypes[n:]
     causal = rng.choice(d, n_causal, replace=False)
-    genetic = X[:, causal] @ rng.normal(size=n_causal)
+    genetic = X[:, causal] @ rng.choice([-1, 1], n_causal)
     genetic = (genetic - genetic.mean()) / genetic.std() * np.sqrt(heritability)
     X[rng.random(X.shape) < 0.01] = np.nan
     return X, genetic + np.sqrt(1 - heritability) * rng.normal(size=n), causal
@@ -64,7 +64,7 @@ def small():
 @pytest.fixture(scope="module")
 def large():
     """4,000 people to learn from, and 3,000 new ones."""
-    X, trait, _ = polygenic(7000, 1500, 300, seed=1)
+    X, trait, _ = polygenic(7000, 1500, 200, seed=1)
     X = filled(X).astype(np.float32)
     return X[:4000], trait[:4000], X[4000:], trait[4000:]
 
@@ -278,8 +278,7 @@ def test_workers_run_the_folds_and_give_the_same_model(stored, large, tmp_path, 
     if stored == "bed":
         X = distsel.open_matrix(write_bed(tmp_path / "cohort.bed", X))
     elif stored == "store":
-        distsel.write_matrix(X, tmp_path / "store.zarr")
-        X = distsel.open_matrix(tmp_path / "store.zarr")
+        X = distsel.write_matrix(tmp_path / "store.zarr", X)
     request.getfixturevalue("client")
     with before_each_scan(lambda _: None) as scans:
         selector.fit(X, y)
