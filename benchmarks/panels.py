@@ -128,7 +128,7 @@ def thinning(arguments):
     file, train, test = written(arguments, 200_000)
     print_row("genes", "max_samples", "the judge", "its own model", "seconds", header=True)
     for size in 30, 100:
-        for most in 15_000, 30_000, None:
+        for most in 30_000, None:
             with threads():
                 seconds, selector = best_time(partial(our_panel, file, size, max_samples=most), 1)
             own = balanced_accuracy_score([f"type{t}" for t in test[1]], selector.predict(test[0]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -35,7 +35,8 @@ def score_panel(
     genes = reader.read_panel(panel, dataset.matrix)
     with cluster(workers, scheduler), asking_about_counts():
         validation = evidence.score_panel(dataset.matrix, genes, groups=dataset.groups, cv=folds)
-    performance = Performance(validation, positive_class(validation.predictions.outcome.classes))
+    outcome: Any = validation.predictions.outcome
+    performance = Performance(validation, positive_class(outcome.classes))
     say_performance(performance, "Cross-validated")
     if as_json:
         about = {"features": genes, "classes": performance.classes}

@@ -168,7 +168,7 @@ def select(
         dataset = _filter(reader, dataset, {"geno": geno, "maf": maf, "mac": mac})
         matrix = dataset.matrix
         width = matrix.shape[1] - sum(table.shape[1] for table in tables)
-        forced = matrix[:, width:].feature_names if covariates else None
+        forced: Any = matrix[:, width:].feature_names if covariates else None
         if panel is not None:
             given = reader.read_panel(panel, matrix[:, :width])
             forced = [*given, *(() if forced is None else forced)]

@@ -96,6 +96,8 @@ class Settings:
     # Descent: its penalty.
     most_swapped: int = 200
     """solver="auto" swaps up to so many picks. Swaps choose better among few, but cost k³."""
+    most_swapped_for_many_classes: int = 500
+    """With three or more they go further, since they serve a rare class better."""
     gammas: tuple[float, float] = (1.2, 2.0)
     """MCP's γ far above the gradients that noise reaches, and from there down. Far above there is
     little noise to shrink away, and a shrunk pick would attract the columns that resemble it."""
@@ -116,17 +118,15 @@ class Settings:
     candidates_of_a_pick: float = 0.7
     fewest_candidates: int = 100
     """A pass brings so many columns, and so many more for each pick of the aim."""
-    stale_price: float = 0.7
+    whole_pool: float = 1.5
+    """A matrix of up to so many times the largest pool's columns is taken whole, in one round."""
+    stale_price: float = 0.5
     """A round lowers the price to this share of its candidates' median gradient at most. Below
     that, the pool lacks too many of the columns that should enter."""
     least_growth: float = 1.1
     """After a round that grew by less, the next has no such limit."""
-    passes_when_full: int = 1
-    """So many passes look for better columns once the model has k picks."""
     rival_share: float = 0.25
-    """They let in up to this share of k, and then the weakest picks leave."""
-    settled_share: float = 0.05
-    """No further pass follows one that changed less than this share of the picks."""
+    """The last round lets in up to this share of k, and then the weakest picks leave."""
 
     # Descent: the steps of a round.
     first_step: int = 8
@@ -143,8 +143,10 @@ class Settings:
     """Weights stay where their gradient is off by less than this share of the price, on the way
     and in a model. That is well within their own error."""
     restless_share: float = 0.15
-    most_sweeps: int = 30
-    """Sweeps end when under this share of the picks moved, or after so many."""
+    """Sweeps end when under this share of the picks moved."""
+    sweeps_of_a_quadratic: int = 3
+    most_quadratics: int = 10
+    """A quadratic model of the loss serves so many sweeps, and a fit takes so many at most."""
     unsettled_share: float = 0.04
     """Up to this share of k may enter last, with no sweep after them that could push others out."""
     least_curvature: float = 1e-3
@@ -153,6 +155,13 @@ class Settings:
     hinge has none beyond its margin."""
 
     # Many classes.
+    many_classes: int = 5
+    """From so many on, logistic selection searches as the SVM does if one of them is rare."""
+    rarity: float = 4.0
+    """That is, if the largest is so many times its size. Among equals the likelihood picks better."""
+    most_free_columns: int = 20
+    """With more forced columns, such as a gene panel, an SVM of three or more classes gives them
+    the picks' ridge. Free, they would separate each small class by chance."""
     least_kept_of_a_class: int = 200
     """No class is thinned to fewer samples, however many classes there are."""
     most_fitted_noise: float = 0.03

@@ -30,7 +30,7 @@ from distsel.selectors._base import BaseSelector
 from distsel.selectors._panel import panel_model
 
 # So many rows, evenly spaced, show what a column's values are like.
-_MOST_ROWS_FOR_QUARTILES = 2000
+_MOST_ROWS_FOR_QUARTILES = 1000
 
 
 class ForwardSelector(BaseSelector):
@@ -155,7 +155,7 @@ class ForwardSelector(BaseSelector):
         return self._family().search(problem, goal, scaling, seed)
 
     def _models(self, search: Search, selection: Selection, scanner: Scanner, seed: int) -> Models:
-        common = self._family(), search.problem_of(selection), scanner.fetch, seed
+        common = self._family(), search.problem_for_model(selection), scanner.fetch, seed
         if selection.path is not None:
             return PathModels(*common, selection.path)
         return NestedModels(*common, selection.chosen, self._prefix_lengths(selection.chosen))

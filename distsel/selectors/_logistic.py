@@ -9,6 +9,8 @@ import numpy as np
 
 from distsel._base import recorded
 from distsel.selection._family import Family, LogisticFamily
+from distsel.selection._problem import Problem
+from distsel.selection._search import Goal, Search
 from distsel.selection.losses import Logistic, log_probabilities
 from distsel.selectors._classifying import (
     CLASS_CONSTRAINTS,
@@ -21,6 +23,7 @@ from distsel.selectors._ridged import (
     RidgedSelector,
     read_ridge,
 )
+from distsel.svm._balanced import BalancedSearch, has_rare_classes
 
 
 class BaseLogisticSelector(ClassifyingSelector, RidgedSelector):
@@ -35,11 +38,21 @@ class BaseLogisticSelector(ClassifyingSelector, RidgedSelector):
     def _family(self) -> Family:
         return LogisticFamily(Logistic, *read_ridge(self.ridge), self.class_weight)
 
+    def _search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
+        is_usual = self.ridge == "auto" and self.class_weight in (None, "balanced")
+        is_plain = self.threshold is None and self._groups is None
+        # The hinge overlooks rare variants.
+        if is_usual and is_plain and has_rare_classes(problem) and not hasattr(self, "variants_in_"):
+            return BalancedSearch(problem, goal, scaling)
+        return super()._search(problem, goal, scaling, seed)
+
 
 class ForwardLogisticSelector(BaseLogisticSelector, FixedSizeRidged):
     """Choose the few columns that predict a class, and give probabilities from them.
 
     Two classes get a logistic regression, and more a softmax. `predict` is the likeliest class.
+    Among five or more classes of very unequal sizes, `ridge="auto"` takes the columns that
+    `ForwardSVMSelector` would choose, so that the small classes get their share of them.
 
     Parameters
     ----------
@@ -95,7 +108,7 @@ class ForwardLogisticSelector(BaseLogisticSelector, FixedSizeRidged):
         threshold: float | None = None,
         max_iter: int = 20,
         class_weight: Any = None,
-        max_samples: int | None = 50_000,
+        max_samples: int | None = 30_000,
         forced: Any = None,
         feature_groups: Any = None,
         counts: bool | str = "auto",
@@ -161,7 +174,7 @@ class ForwardLogisticSelectorCV(BaseLogisticSelector, CrossValidatedRidged):
         threshold: float | None = None,
         max_iter: int = 20,
         class_weight: Any = None,
-        max_samples: int | None = 50_000,
+        max_samples: int | None = 30_000,
         forced: Any = None,
         feature_groups: Any = None,
         counts: bool | str = "auto",

@@ -173,7 +173,7 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
     probability : bool, default=False
         Whether to offer `predict_proba`. Five folds then repeat the selection, on the same passes,
         so that the probabilities are calibrated on rows that it did not see.
-    max_samples : int or None, default=50_000
+    max_samples : int or None, default=30_000
         With three or more classes and no sample weights, learn from about so many samples: all of
         each small class, and a random part of each large one. If the classes then prove hard to
         tell apart, the fit is repeated on more. None uses all.
@@ -245,7 +245,7 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         max_iter: int = 20,
         class_weight: Any = "balanced",
         probability: bool = False,
-        max_samples: int | None = 50_000,
+        max_samples: int | None = 30_000,
         forced: Any = None,
         feature_groups: Any = None,
         counts: bool | str = "auto",
@@ -359,7 +359,7 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         max_iter: int = 20,
         class_weight: Any = "balanced",
         probability: bool = False,
-        max_samples: int | None = 50_000,
+        max_samples: int | None = 30_000,
         forced: Any = None,
         feature_groups: Any = None,
         counts: bool | str = "auto",
