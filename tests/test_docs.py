@@ -70,6 +70,8 @@ def test_a_pages_examples_run(page, given, monkeypatch):
         draw_pictures()
     if any("first/chr" in code for _, code in examples(page)):
         runpy.run_path(str(ROOT / "examples/polygenic_score.py"))["write_cohorts"](".", 400, 200)
+    if any("types.csv" in code for _, code in examples(page)):
+        runpy.run_path(str(ROOT / "examples/gene_panel.py"))["write_cells"](".", 800, 100)
     for language, code in examples(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), given)

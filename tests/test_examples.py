@@ -36,6 +36,13 @@ def test_polygenic_score(run, tmp_path):
     assert len((tmp_path / "score.tsv").read_text().splitlines()) == 1 + n_variants
 
 
+def test_gene_panel(run, tmp_path):
+    accuracy, *lines = run("gene_panel", tmp_path).splitlines()
+    assert float(accuracy.split(": ")[1]) > 0.7
+    markers = dict(line.split(": ") for line in lines)
+    assert int(markers["dendritic"].split()[0][1:]) // 8 == 4
+
+
 def test_several_sources(run):
     values = dict(line.split(": ") for line in run("several_sources").splitlines())
     assert float(values["clinical"]) > float(values["methylation"])

@@ -124,6 +124,10 @@ def select(
         Solver | None,
         typer.Option(help="auto is swap for up to about a hundred features, and descent for more."),
     ] = None,
+    all_samples: Annotated[
+        bool,
+        typer.Option("--all-samples", help="Do not thin the large classes of a large study."),
+    ] = False,
     geno: Geno = None,
     maf: Maf = None,
     mac: Mac = None,
@@ -160,7 +164,8 @@ def select(
     kind = _KINDS.get(model)
     dataset = reader.read_labelled(data, kind, numeric_labels=kind == "numbers", **named)
     choices = {"kernel": kernel, "strategy": strategy, "solver": solver}
-    options = {name: choice.value for name, choice in choices.items() if choice is not None}
+    options: dict[str, Any] = {"max_samples": None} if all_samples else {}
+    options |= {name: choice.value for name, choice in choices.items() if choice is not None}
     taken_as = {"categorical": categorical or [], "numeric": numeric or []}
     dataset, tables = reader.add_covariates(dataset, covariates or [], **named, **taken_as)
     _check_covariate_names([*taken_as["categorical"], *taken_as["numeric"]], tables)

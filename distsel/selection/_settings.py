@@ -158,7 +158,8 @@ class Settings:
     many_classes: int = 5
     """From so many on, logistic selection searches as the SVM does if one of them is rare."""
     rarity: float = 4.0
-    """That is, if the largest is so many times its size. Among equals the likelihood picks better."""
+    """That is, if the largest is so many times as large. Among equals,
+    the likelihood picks better."""
     most_free_columns: int = 20
     """With more forced columns, such as a gene panel, an SVM of three or more classes gives them
     the picks' ridge. Free, they would separate each small class by chance."""

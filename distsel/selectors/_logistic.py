@@ -42,7 +42,12 @@ class BaseLogisticSelector(ClassifyingSelector, RidgedSelector):
         is_usual = self.ridge == "auto" and self.class_weight in (None, "balanced")
         is_plain = self.threshold is None and self._groups is None
         # The hinge overlooks rare variants.
-        if is_usual and is_plain and has_rare_classes(problem) and not hasattr(self, "variants_in_"):
+        if (
+            is_usual
+            and is_plain
+            and has_rare_classes(problem)
+            and not hasattr(self, "variants_in_")
+        ):
             return BalancedSearch(problem, goal, scaling)
         return super()._search(problem, goal, scaling, seed)
 
