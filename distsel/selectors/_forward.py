@@ -30,7 +30,7 @@ from distsel.selectors._base import BaseSelector
 from distsel.selectors._panel import panel_model
 
 # So many rows, evenly spaced, show what a column's values are like.
-_MOST_ROWS_FOR_QUARTILES = 2000
+_MOST_ROWS_FOR_QUARTILES = 1000
 
 
 class ForwardSelector(BaseSelector):
