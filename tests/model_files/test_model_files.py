@@ -112,7 +112,7 @@ def test_a_cut_or_changed_file_is_refused(saved):
             load_model(saved)
 
 
-@pytest.mark.parametrize("change", [{"format": 2}, {"estimator": "os.system"}])
+@pytest.mark.parametrize("change", [{"format": 99}, {"estimator": "os.system"}])
 def test_a_newer_file_is_refused(saved, change):
     rewrite(saved, "distsel-model.json", lambda text: json.dumps(json.loads(text) | change))
     with pytest.raises(ValueError, match="Upgrade distsel"):
