@@ -54,19 +54,22 @@ def fit(folder, trait, selector, n_workers=0, part=(None, None)):
     from distributed import Client
 
     options = {"threads_per_worker": 1, "memory_limit": "3GB", "dashboard_address": None}
-    with local_cluster(n_workers, **options) if n_workers else nullcontext() as cluster:
-        with Client(cluster) if cluster else threads():
-            # Loading the compiled loops is not timed.
-            X, y, forced = open_cohort(folder, trait)
-            few = X[:1000, np.append(np.arange(2000), forced)]
-            type(selector)(201, forced=np.arange(2000, few.shape[1])).fit(few, y[:1000])
+    with (
+        local_cluster(n_workers, **options) if n_workers else nullcontext() as cluster,
+        Client(cluster) if cluster else threads(),
+    ):
+        # Loading the compiled loops is not timed.
+        X, y, forced = open_cohort(folder, trait)
+        few = X[:1000, np.append(np.arange(2000), forced)]
+        type(selector)(201, forced=np.arange(2000, few.shape[1])).fit(few, y[:1000])
+        del X, few
 
-            start = time.perf_counter()
-            X, y, forced = open_cohort(folder, trait)
-            if any(part):
-                X, y = X[: part[0], np.append(np.arange(part[1]), forced)], y[: part[0]]
-            selector.set_params(forced=np.arange(-len(forced), 0) + X.shape[1]).fit(X, y)
-            return time.perf_counter() - start, peak_megabytes(), selector
+        start = time.perf_counter()
+        X, y, forced = open_cohort(folder, trait)
+        if any(part):
+            X, y = X[: part[0], np.append(np.arange(part[1]), forced)], y[: part[0]]
+        selector.set_params(forced=np.arange(-len(forced), 0) + X.shape[1]).fit(X, y)
+        return time.perf_counter() - start, peak_megabytes(), selector
 
 
 def fit_apart(*arguments):
@@ -80,7 +83,7 @@ def our_accuracy(folder, trait, selector):
 
 
 def adelie_path(python, folder, trait, settings):
-    """For each penalty the seconds so far, the number of variants, the weights and the intercept."""
+    """For each penalty the seconds so far, the number of variants, the weights and intercept."""
     X, y, forced = open_cohort(folder, trait)
     covariates = X[:, forced].to_numpy()
     mean, std = covariates.mean(axis=0), covariates.std(axis=0)

@@ -176,6 +176,11 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
     counts : bool or "auto", default="auto"
         Whether X holds sequencing counts, which are normalised for depth in `fit` and `predict`.
         "auto" goes by the format that X came from, and warns of a bare table that seems to.
+    solver : {"auto", "swap", "descent"}, default="auto"
+        "swap" chooses best among few picks, but its cost grows with their cube. "descent" serves
+        hundreds to tens of thousands, and with C="auto" it shrinks the weak ones. "auto" takes it
+        above 200 picks, or 500 with three or more classes, unless there is a `threshold`. It
+        cannot be combined with `feature_groups`, another `strategy` or the RBF kernel.
     random_state : int, RandomState or None, default=0
         Draws the columns that "rerank" and "shrink" start from, the rows that "rbf" samples, and
         the folds of `probability`.
@@ -283,8 +288,10 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
 
     Parameters
     ----------
-    max_features : int, default=50
-        The most features to consider. Smaller models take the most important of those.
+    max_features : int or None, default=50
+        The most features to consider. Smaller models take the most important of those, or are
+        steps of the descent. None is 50 too, but goes on by descent while larger models score
+        better. That is the default of the other models.
     cv : int, scikit-learn splitter, or iterable of (train, test), default=5
         A number means shuffled, stratified folds, which keep each of `groups` on one side.
     scoring : str or callable, optional
