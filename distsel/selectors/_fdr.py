@@ -41,6 +41,8 @@ class FDRSelector(AnyModelSelector):
         The search stops here, with a warning. With 0, only the test for signal is made.
     n_permutations : int, default=99
         How many shuffles `p_value_` rests on. They share one pass.
+    solver : {"auto", "swap", "descent"}, default="auto"
+        Accepted as by every selector. Each pick needs its test, so the search is always its own.
     forced, counts, random_state, checkpoint_dir, verbose :
         As in `ForwardSVMSelector`.
 

@@ -51,7 +51,7 @@ class ForwardLogisticSelector(BaseLogisticSelector, FixedSizeRidged):
         As in scikit-learn, the probabilities then refer to the weighted classes.
     random_state : int, RandomState or None, default=0
         Draws the folds that calibrate the probabilities.
-    threshold, max_iter, forced, feature_groups, counts, checkpoint_dir, verbose :
+    threshold, max_iter, forced, feature_groups, counts, solver, checkpoint_dir, verbose :
         As in `ForwardSVMSelector`.
 
     Attributes

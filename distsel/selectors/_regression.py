@@ -50,7 +50,8 @@ class ForwardRegressionSelector(BaseRegressionSelector, FixedSizeRidged):
     ridge : float or "auto", default="auto"
         The penalty on the picks' weights per standard deviation, as `alpha` is in scikit-learn's
         `Ridge`. "auto" takes more of it the fewer and noisier the samples are, and 0 takes none.
-    threshold, max_iter, forced, feature_groups, counts, random_state, checkpoint_dir, verbose :
+    threshold, max_iter, forced, feature_groups, counts, solver, random_state, checkpoint_dir,
+    verbose :
         As in `ForwardSVMSelector`.
 
     Attributes

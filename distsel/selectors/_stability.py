@@ -57,7 +57,7 @@ class StabilitySelector(AnyModelSelector):
         As in `ForwardSVMSelector`, for that model alone.
     ridge : float or "auto", default="auto"
         As in `ForwardRegressionSelector`, for the other models.
-    forced, counts, random_state, checkpoint_dir, verbose :
+    forced, counts, solver, random_state, checkpoint_dir, verbose :
         As in `ForwardSVMSelector`.
 
     Attributes

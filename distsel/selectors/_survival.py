@@ -144,7 +144,7 @@ class ForwardSurvivalSelector(BaseSurvivalSelector, FixedSizeRidged):
         and 0 the maximum of the partial likelihood.
     random_state : int, RandomState or None, default=0
         Draws the folds that calibrate the curves.
-    threshold, max_iter, forced, feature_groups, counts, checkpoint_dir, verbose :
+    threshold, max_iter, forced, feature_groups, counts, solver, checkpoint_dir, verbose :
         As in `ForwardSVMSelector`.
 
     Attributes

@@ -296,7 +296,7 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         A number means shuffled, stratified folds, which keep each of `groups` on one side.
     scoring : str or callable, optional
         Any scikit-learn scorer. By default, balanced accuracy.
-    strategy, threshold, C, kernel, max_iter, class_weight, forced, feature_groups, counts,
+    strategy, threshold, C, kernel, max_iter, class_weight, forced, feature_groups, counts, solver,
     random_state, checkpoint_dir, verbose : as in `ForwardSVMSelector`.
     probability : bool, default=False
         Whether to offer `predict_proba`, which the same folds calibrate.
