@@ -103,9 +103,13 @@ def show(recalls):
 
 def accuracy(arguments):
     print_row("cells", "genes", "distsel", *PEERS, header=True)
-    for name, cases in {"pbmc_facs": pbmc_facs, "simulated": simulated}.items():
-        cases = list(cases(arguments))
-        found = [[run_peer(arguments, file, method) for file, *_ in cases] for method in PEERS]
+    sorted_cells = list(pbmc_facs(arguments))
+    for name, cases, peers in [
+        ("pbmc_facs, three splits", sorted_cells, PEERS[:2]),
+        ("pbmc_facs, the first", sorted_cells[:1], PEERS),
+        ("simulated", list(simulated(arguments)), PEERS),
+    ]:
+        found = [[run_peer(arguments, file, method) for file, *_ in cases] for method in peers]
         for size in SIZES:
             ours = [our_panel(file, size).selected_ for file, *_ in cases]
             row = []
@@ -113,7 +117,7 @@ def accuracy(arguments):
                 recalls = [judge(g, *case[1:]) for g, case in zip(panels, cases, strict=True)]
                 fewest = min(map(len, panels))
                 row.append(show(recalls) + f", with {fewest} genes" * (fewest < size))
-            print_row(name, size, *row)
+            print_row(name, size, *row, *[""] * (len(PEERS) - len(peers)))
 
 
 def written(arguments, n_cells, n_types=30):
