@@ -111,7 +111,7 @@ def select(
     ] = None,
     solver: Annotated[
         Solver | None,
-        typer.Option(help="auto is swap for up to about a hundred features, and descent for more."),
+        typer.Option(help="auto is swap for few features, and descent for hundreds or more."),
     ] = None,
     geno: Geno = None,
     maf: Maf = None,
