@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from distsel.cli._cluster import Checkpoints, Scheduler, Workers, cluster
+from distsel.cli._counts import asking_about_counts
 from distsel.cli._data import Covariates, Data, Positive, Reader, Specificity, Strata, reads_data
 from distsel.cli._destination import Overwrite, check_folder
 from distsel.cli._filters import Geno, Mac, Maf
@@ -153,7 +154,7 @@ def select(
     taken_as = {"categorical": categorical or [], "numeric": numeric or []}
     dataset, tables = reader.add_covariates(dataset, covariates or [], **named, **taken_as)
     _check_covariate_names([*taken_as["categorical"], *taken_as["numeric"]], tables)
-    with cluster(workers, scheduler):
+    with cluster(workers, scheduler), asking_about_counts():
         dataset = _filter(reader, dataset, {"geno": geno, "maf": maf, "mac": mac})
         matrix = dataset.matrix
         width = matrix.shape[1] - sum(table.shape[1] for table in tables)

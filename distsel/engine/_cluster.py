@@ -37,6 +37,8 @@ from distsel.engine._shelf import Layout, RemoteShelf, Scan, Shelf
 
 _MOST_ATTEMPTS = 8
 _MOST_SUMS = 4
+# A task's argument passes through the scheduler, which keeps it and sends it with every task.
+_LARGEST_ARGUMENT = 2**20
 _LOSSES = (WorkersChanged, CancelledError, asyncio.CancelledError, distributed.KilledWorker)
 
 _checked_workers: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
@@ -138,6 +140,12 @@ class Cluster:
             for future in futures:
                 future.release()
 
+    async def scatter(self, name: str, data: Any, worker: str) -> Any:
+        """A future of data that is sent to a worker, and is no part of any task."""
+        key = f"distsel-{name}-{uuid.uuid4().hex}"
+        options = {"workers": [worker], "direct": self.direct, "asynchronous": True}
+        return (await self.client.scatter({key: data}, **options))[key]
+
     def _submit(self, name: str, function: Any, tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
         workers, *arguments = zip(*tasks, strict=True)
         keys = [f"{name.replace(' ', '-')}-{uuid.uuid4().hex}" for _ in tasks]
@@ -216,14 +224,26 @@ class ClusterShelves:
     def _run(self, scan: Scan, payload: bytes, blocks: np.ndarray) -> list[Any]:
         wanted = np.zeros(len(self._costs), dtype=bool)
         wanted[blocks] = True
+        state = self._scatter(payload) if len(payload) > _LARGEST_ARGUMENT else payload
         tasks = [
-            (worker, self._shelves[worker], (payload, _packed(lane), _packed(owned)))
+            (worker, self._shelves[worker], (state, _packed(lane), _packed(owned)))
             for worker, (owned, threads, _) in self._shares.items()
             for lane in deal(owned[wanted[owned]], self._costs, np.ones(threads))
             if len(lane)
         ]
-        # The scheduler unpickles a task's function, and its Python may lack `operator.call`.
-        return self._cluster.run(scan.name, dask.utils.apply, tasks, scan.summed)
+        try:
+            # The scheduler unpickles a task's function, and its Python may lack `operator.call`.
+            return self._cluster.run(scan.name, dask.utils.apply, tasks, scan.summed)
+        finally:
+            if isinstance(state, distributed.Future):
+                state.release()
+
+    def _scatter(self, payload: bytes) -> Any:
+        """The driver sends a large state once, and the workers pass it on among themselves."""
+        worker = next(iter(self._shares))
+        return self._cluster.members.wait_for(
+            lambda: self._cluster.scatter("state", payload, worker), {worker}
+        )
 
     def _follow(self, members: dict[str, Member]) -> None:
         """Give every member its share of the blocks, and a shelf that can make them."""
@@ -262,18 +282,11 @@ class ClusterShelves:
         return RemoteShelf(source, self._layout, budget >> self._members[worker].n_pauses)
 
     def _send(self, shelves: dict[str, Shelf]) -> None:
-        client = self._cluster.client
-
-        async def send(worker: str, shelf: Shelf) -> Any:
-            # Scattered, a store's credentials never become part of a task, which Dask may log.
-            key = f"distsel-blocks-{uuid.uuid4().hex}"
-            sent = await client.scatter(
-                {key: shelf}, workers=[worker], direct=self._cluster.direct, asynchronous=True
-            )
-            return sent[key]
-
+        # Scattered, a store's credentials never become part of a task, which Dask may log.
+        send = partial(self._cluster.scatter, "blocks")
         futures = self._cluster.members.wait_for(
-            lambda: asyncio.gather(*(send(*item) for item in shelves.items())), set(shelves)
+            lambda: asyncio.gather(*(send(shelves[worker], worker) for worker in shelves)),
+            set(shelves),
         )
         self._shelves |= zip(shelves, futures, strict=True)
 

@@ -116,17 +116,17 @@ class Settings:
     candidates_of_a_pick: float = 0.7
     fewest_candidates: int = 100
     """A pass brings so many columns, and so many more for each pick of the aim."""
-    stale_price: float = 0.7
+    whole_pool: float = 1.5
+    """A matrix of up to so many times the largest pool's columns is taken whole, in one round."""
+    stale_price: float = 0.5
     """A round lowers the price to this share of its candidates' median gradient at most. Below
     that, the pool lacks too many of the columns that should enter."""
     least_growth: float = 1.1
     """After a round that grew by less, the next has no such limit."""
-    passes_when_full: int = 1
-    """So many passes look for better columns once the model has k picks."""
     rival_share: float = 0.25
-    """They let in up to this share of k, and then the weakest picks leave."""
-    settled_share: float = 0.05
-    """No further pass follows one that changed less than this share of the picks."""
+    """The last round lets in up to this share of k, and then the weakest picks leave."""
+    settled_growth: float = 1.02
+    """With a threshold, the search ends with a round that grew by no more than this."""
 
     # Descent: the steps of a round.
     first_step: int = 8
@@ -143,8 +143,10 @@ class Settings:
     """Weights stay where their gradient is off by less than this share of the price, on the way
     and in a model. That is well within their own error."""
     restless_share: float = 0.15
-    most_sweeps: int = 30
-    """Sweeps end when under this share of the picks moved, or after so many."""
+    """Sweeps end when under this share of the picks moved."""
+    sweeps_of_a_quadratic: int = 3
+    most_quadratics: int = 10
+    """A quadratic model of the loss serves so many sweeps, and a fit takes so many at most."""
     unsettled_share: float = 0.04
     """Up to this share of k may enter last, with no sweep after them that could push others out."""
     least_curvature: float = 1e-3
@@ -277,6 +279,10 @@ class Settings:
     """Within a batch, they are shuffled among at least so many with like covariates."""
     most_bands: int = 10
     """More bands would match the covariates hardly any better."""
+    most_depth_terms: int = 4
+    """Tests on counts adjust for a curve in log depth with up to so many terms."""
+    samples_for_a_depth_term: int = 30
+    """But for only one for so many samples, since each costs a degree of freedom."""
     noise_z_limit: float = 4.0
     """A sample's noise is measured on z-scores within this, or one rare variant would decide it."""
     noisier_errors: float = 1.5

@@ -27,9 +27,10 @@ from distsel.selection._search import Goal, Search, SearchState, Selection
 from distsel.selection._splits import Fold
 from distsel.selection.descent._search import DescentSearch
 from distsel.selectors._base import BaseSelector
+from distsel.selectors._panel import panel_model
 
 # So many rows, evenly spaced, show what a column's values are like.
-_MOST_ROWS_FOR_QUARTILES = 2000
+_MOST_ROWS_FOR_QUARTILES = 1000
 
 
 class ForwardSelector(BaseSelector):
@@ -82,6 +83,11 @@ class ForwardSelector(BaseSelector):
         model = self._linear_model()
         return model.intercept - model.slopes @ model.mean
 
+    @property
+    def panel_model_(self) -> Self | None:
+        """For counts, the model that predicts where only the selected genes were measured."""
+        return panel_model(self)
+
     @cached_property
     def feature_quality_(self) -> np.ndarray:
         """Each column's quality in the last ranking. It is built on first use."""
@@ -94,9 +100,10 @@ class ForwardSelector(BaseSelector):
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        block = self._read_columns(X, columns := np.sort(self.selected_))
-        scores = self.model_.scores(block)
-        if doubt := self._doubt_about_scale(block, columns, scores):
+        fitted, X = self._for_cohort(X)
+        block = fitted._read_columns(X, columns := np.sort(self.selected_))
+        scores = fitted.model_.scores(block)
+        if doubt := fitted._doubt_about_scale(block, columns, scores):
             warnings.warn(f"{doubt} Or see distsel.report.standardize_cohort.", ScaleWarning, 3)
         return scores
 

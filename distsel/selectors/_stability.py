@@ -12,6 +12,7 @@ import numpy as np
 
 from distsel._base import draw_seed, recorded
 from distsel._base._sklearn import Interval
+from distsel._base.counts import find_depths
 from distsel.data import Columns, Standardized
 from distsel.engine import Job, single_threaded_blas
 from distsel.selection._family import Family
@@ -56,7 +57,7 @@ class StabilitySelector(AnyModelSelector):
         As in `ForwardSVMSelector`, for that model alone.
     ridge : float or "auto", default="auto"
         As in `ForwardRegressionSelector`, for the other models.
-    forced, random_state, checkpoint_dir, verbose :
+    forced, counts, random_state, checkpoint_dir, verbose :
         As in `ForwardSVMSelector`.
 
     Attributes
@@ -166,6 +167,7 @@ class StabilitySelector(AnyModelSelector):
                 raise ValueError(f"The samples cannot be halved. {defect} in one half.")
         whole = family.problem(training, self._forced_columns(training))
         ranked = min(self.n_features_to_rank or 0, self.n_features_in_)
+        depths = find_depths(training.matrix)
         with Job("stability", verbose=bool(self.verbose)) as job, single_threaded_blas():
             most = max(self.n_features_to_select or SETTINGS.stability_picks, ranked)
             descends = self._descends(most, "kernel='rbf'" if self.kernel == "rbf" else None)
@@ -183,7 +185,8 @@ class StabilitySelector(AnyModelSelector):
             scanner = self._scanner(
                 job, training, search, [training.weights], len(halves), n_queries
             )
-            null = NullModel(self._problem_to_test(training), codes, scanner.fetch(whole.forced))
+            tested, forced = self._problem_to_test(training), scanner.fetch(whole.forced)
+            null = NullModel(tested, codes, forced, depths)
             seen = survey(null, scanner, self.n_permutations, seed)
             self.p_value_, n_distinct = seen.p_value, _count_distinct(whole, scanner, seen)
             self.n_picks_, self.cutoff_ = self._picks_and_cutoff(n_distinct)
