@@ -18,7 +18,7 @@ def signal_test(
     strata: Any = None,
     **options: Any,
 ) -> float:
-    """The p-value for "no feature adds to the forced ones", from one pass.
+    """The p-value for "no feature adds to the forced ones", usually from one pass.
 
     It is `FDRSelector`'s `p_value_`, and takes that estimator's arguments.
     """

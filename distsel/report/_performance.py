@@ -15,6 +15,8 @@ from distsel.evidence import Estimate, Predictions, Validation, validate_cohort
 from distsel.report._models import find_class, name_class, outcome_kind, positive_class
 
 SPECIFICITY = 0.9
+# A narrower interval, as from a biobank, needs another digit.
+_NARROW = 0.02
 MEASURES = {
     "balanced_accuracy": "balanced accuracy",
     "auc": "AUC",
@@ -36,10 +38,11 @@ class Accuracy(Estimate):
     def show(self, value: float, digits: int = 0) -> str:
         """A value of this measure, as its users write it."""
         is_share = self.measure == "balanced_accuracy"
-        return f"{value:.{digits}%}" if is_share else f"{value:.{digits + 2}f}"
+        return f"{value:z.{digits}%}" if is_share else f"{value:z.{digits + 2}f}"
 
     def __str__(self) -> str:
-        interval = f"{self.show(self.low)} to {self.show(self.high)}"
+        digits = int(0 < self.high - self.low < _NARROW)
+        interval = f"{self.show(self.low, digits)} to {self.show(self.high, digits)}"
         return f"{self.show(self.value, 1)} (95% interval {interval})"
 
 

@@ -40,7 +40,7 @@ class FDRSelector(AnyModelSelector):
     max_features : int, default=200
         The search stops here, with a warning. With 0, only the test for signal is made.
     n_permutations : int, default=99
-        How many shuffles `p_value_` rests on. They share one pass.
+        How many shuffles `p_value_` rests on. They share passes.
     forced, counts, random_state, checkpoint_dir, verbose :
         As in `ForwardSVMSelector`.
 
@@ -131,7 +131,7 @@ class FDRSelector(AnyModelSelector):
             width = min(SETTINGS.alike_sample, self.n_features_in_)
             n_bytes = _driver_bytes(training, n_vectors, width)
             if most == 0:
-                n_bytes = survey_bytes(len(training.rows), n_vectors)
+                n_bytes = survey_bytes(len(training.rows), n_vectors // n_outputs, n_outputs)
                 n_bytes += fetched_bytes(training.source, width)
             needs = Needs(1, n_vectors, most, n_bytes, n_outputs)
             scanner = Scanner(job, training.source, [None], needs, AlleleFloor.of(training.matrix))

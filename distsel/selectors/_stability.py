@@ -52,7 +52,7 @@ class StabilitySelector(AnyModelSelector):
     max_false_discoveries : float, default=1
         The bound on the expected number of kept features that have no signal.
     n_permutations : int, default=99
-        How many shuffles of the labels `p_value_` rests on. They share one pass.
+        How many shuffles of the labels `p_value_` rests on. They share passes.
     C, kernel, class_weight :
         As in `ForwardSVMSelector`, for that model alone.
     ridge : float or "auto", default="auto"
@@ -201,7 +201,7 @@ class StabilitySelector(AnyModelSelector):
             self._ranked = [whole.with_forced(each.chosen) for each in state.selections]
             best = [each.chosen[: self.n_picks_] for each in state.selections]
             self._count_votes(best, whole, scanner)
-        self.n_passes_ = state.n_passes + 1
+        self.n_passes_ = state.n_passes + seen.n_passes
         return self
 
     @cached_property

@@ -27,6 +27,8 @@ SIGNIFICANT = 0.05
 
 # Columns are made dense so many at a time, or fewer if they would have more than so many cells.
 _TILE, _TILE_CELLS = 50, 2**21
+# The shuffles share one pass, unless so many samples would make it too large a message.
+_SHUFFLED_CELLS, _FEWEST_SHUFFLES = 2**24, 20
 # Each clipping narrows the deviation, and so the next one's limit.
 _CLIPPINGS = 3
 # Scores are rounded, so a shuffle that comes this close to the data's own ties with it.
@@ -35,7 +37,7 @@ _TIE = 1e-4
 
 @dataclass(frozen=True)
 class Survey:
-    """What one pass shows.
+    """What the test's passes show.
 
     Attributes
     ----------
@@ -50,6 +52,7 @@ class Survey:
     n_varying: int
     sample: np.ndarray
     noise: np.ndarray
+    n_passes: int = 1
 
 
 def count_vectors(n_permutations: int, groups: np.ndarray | None) -> int:
@@ -57,9 +60,12 @@ def count_vectors(n_permutations: int, groups: np.ndarray | None) -> int:
     return 2 + SETTINGS.replicas + n_permutations * (1 if groups is None else 2)
 
 
-def survey_bytes(n_rows: int, n_vectors: int) -> int:
+def survey_bytes(n_rows: int, n_vectors: int, n_outputs: int) -> int:
     """What `survey` takes on the driver, besides the columns that it fetches."""
-    return n_rows * (6 * n_vectors + 32 * max(_tile_width(n_rows), SETTINGS.replicated_shortlist))
+    n_vectors = min(n_vectors, count_vectors(_shuffles_in_a_pass(n_rows), None))
+    return n_rows * (
+        6 * n_outputs * n_vectors + 32 * max(_tile_width(n_rows), SETTINGS.replicated_shortlist)
+    )
 
 
 def survey(
@@ -72,41 +78,50 @@ def survey(
     # Only a constant column has a product of zero with a random vector.
     probe = null.for_pass(rng.standard_normal((1, residuals.shape[1])))
     queries: list[Query] = [linear_query(probe, 0, 1, forced)]
-    energies = []
     shuffles = [each for each in exchange.shuffles() for _ in range(n_permutations)]
-    for shuffle in [None, *shuffles] if len(residuals) else []:
-        values = residuals if shuffle is None else null.project(shuffle(residuals, rng))
-        vectors, wanted = (
-            null.for_pass(values),
-            0 if shuffle else max(count, SETTINGS.checked_columns),
-        )
-        queries.append(linear_query(vectors, wanted, max(wanted, 1), forced))
+    step, energies = _shuffles_in_a_pass(null.problem.n_rows), []
+
+    def ask(values: np.ndarray, wanted: int = 0) -> Query:
+        vectors = null.for_pass(values)
         energy = exchange.energy(values).sum(axis=0) / quality_unit(vectors)
         energies.append(energy.astype(np.float32))
+        return linear_query(vectors, wanted, max(wanted, 1), forced)
+
+    def shuffled(start: int) -> list[Query]:
+        return [ask(null.project(each(residuals, rng))) for each in shuffles[start : start + step]]
+
     if len(residuals):
+        queries += [ask(residuals, max(count, SETTINGS.checked_columns)), *shuffled(0)]
         queries.append(replicated_query(null.for_pass(residuals), forced))
     sample = np.sort(rng.choice(n_columns, min(SETTINGS.alike_sample, n_columns), replace=False))
     (_, *rankings), quality = scanner.rank(queries, also=sample)
+    queries.clear()
     noise = _noise(null, scanner, np.setdiff1d(sample, forced))
 
     n_varying = int(np.count_nonzero(quality.values))
     if not rankings:
         return Survey(1.0, NO_COLUMNS, n_varying, sample, noise)
 
-    replicated = rankings.pop().indices
-    best = np.array(
-        [
-            _best_score(rankings[0], residuals, null, scanner, noise),
-            *(each.scores.max(initial=0) for each in rankings[1:]),
-        ]
-    )
-    best = best / np.maximum([energy @ noise for energy in energies], 1e-300)
+    replicated, variances = rankings.pop().indices, [energy @ noise for energy in energies]
+    own = _best_score(rankings[0], residuals, null, scanner, noise)
+    for start in (later := range(step, len(shuffles), step)):
+        energies.clear()
+        rankings += scanner.rank(shuffled(start))[0]
+        variances += [energy @ noise for energy in energies]
+    energies.clear()
+    best = np.array([own, *(each.scores.max(initial=0) for each in rankings[1:])])
+    best = best / np.maximum(variances, 1e-300)
     beaten = (best[1:] >= best[0] * (1 - _TIE)).reshape(len(exchange.shuffles()), n_permutations)
     p_value = float(1 + beaten.sum(axis=1).max()) / (1 + n_permutations)
     if test := Candidates(null, scanner.fetch(replicated), noise).model([]).best():
         bound = test.p_value * n_varying / SETTINGS.bonferroni_share
         p_value = min(p_value, max(bound, 1 / (1 + n_permutations)))
-    return Survey(p_value, np.union1d(rankings[0].indices, replicated), n_varying, sample, noise)
+    shortlist = np.union1d(rankings[0].indices, replicated)
+    return Survey(p_value, shortlist, n_varying, sample, noise, 1 + len(later))
+
+
+def _shuffles_in_a_pass(n_rows: int) -> int:
+    return max(_SHUFFLED_CELLS // n_rows, _FEWEST_SHUFFLES)
 
 
 def _without_long_tails(null: NullModel) -> np.ndarray:
