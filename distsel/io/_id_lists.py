@@ -72,11 +72,16 @@ def _find_in_lines(matrix: FeatureMatrix, lines: list[str]) -> np.ndarray:
     if header := next((names for names in headers if "IID" in names), None):
         places = [header.index(name) for name in ("IID", "FID") if name in header]
         # R writes no header for its row names, which shifts the columns by one.
-        readings = [[column(place + shift) for place in places] for shift in (0, 1)]
+        shifts = (0, 1) if len(rows[-1]) > len(header) else (0,)
+        readings = [[column(place + shift) for place in places] for shift in shifts]
     elif (by_pairs := _find(matrix, list(map("{}_{}".format, column(0), column(1))))).any():
         return by_pairs
     else:
-        readings = [[column(1)], [column(0)], [lines]]
+        readings = [[column(1)], [lines]]
+        # A family's number is not the ID of the person who happens to have that number.
+        has_families = matrix.family_ids is not None and any(matrix.family_ids != matrix.sample_ids)
+        if not (has_families and all(map(str.isdecimal, column(0)))):
+            readings.append([column(0)])
     return max((_find(matrix, *each) for each in readings), key=np.count_nonzero)
 
 

@@ -69,11 +69,14 @@ def score_files(model: Any, positive: Any = None) -> dict[str, str]:
             f"This {type(model).__name__} has no score. That needs a linear selector that predicts,"
             " and was fitted on genotypes with alleles, such as PLINK's."
         )
-    fitted = model.model_.reordered(np.argsort(np.argsort(model.selected_)))
-    is_variant = model.variants_in_["effect_allele"][model.selected_] != ""
-    columns = model.selected_[is_variant]
-    variants, frequencies = model.variants_in_[columns], fitted.mean[is_variant] / 2
-    weights, of_classes = _weights(model, fitted.slopes[:, is_variant], positive)
+    columns = model.selected_[model.variants_in_["effect_allele"][model.selected_] != ""]
+    variants, places = model.variants_in_[columns], np.sort(model.selected_).searchsorted(columns)
+    chromosomes = [plain_chromosome(name) for name in variants["chromosome"]]
+    # PLINK scores a haploid call once, though its files count it twice.
+    is_haploid = np.isin(chromosomes, ("Y", "MT"))
+    units = np.where(is_haploid & (model.training_quartiles_[-1, places] > 1), 2, 1)
+    frequencies = model.model_.mean[places] / np.where(is_haploid, units, 2)
+    weights, of_classes = _weights(model, model.model_.slopes[:, places] * units, positive)
     loci = list(map(_locus, variants))
     ids = _ids(model, columns, loci)
 
@@ -86,7 +89,7 @@ def score_files(model: Any, positive: Any = None) -> dict[str, str]:
         "effect_allele": np.where(is_turned, other, effect),
         "effect_weight": signs * weights,
         "other_allele": np.where(is_turned, effect, other),
-        "chr_name": [plain_chromosome(name) for name in variants["chromosome"]],
+        "chr_name": chromosomes,
         "chr_position": variants["position"],
         "allelefrequency_effect": np.where(is_turned, 1 - frequencies, frequencies),
         "locus_name": loci,

@@ -34,9 +34,9 @@ def with_age(path, age, labels=None):
     return distsel.hstack([genotypes, pd.DataFrame({"age": age}, genotypes.sample_ids)])
 
 
-def plink_sums(*options, score="score", columns=()):
+def plink_sums(*options, score="score", columns=(), data=("--bfile", "b")):
     files = ["--read-freq", f"{score}.afreq", "--score", f"{score}.tsv", *columns]
-    plink2("--bfile", "b", *options, *files, "header", "cols=+scoresums")
+    plink2(*data, *options, *files, "header", "cols=+scoresums")
     return pd.read_table("plink.sscore").SCORE1_SUM.to_numpy()
 
 
@@ -104,6 +104,32 @@ def test_variants_without_an_id_of_their_own_go_by_their_place():
     assert {"2:4600:A:G", "2:5200:A:G", "2:5700:A:G"} < set(pd.read_table("score.tsv").rsID)
     sums = plink_sums("--set-all-var-ids", "@:#:$1:$2", columns=(8, 2, 3))
     assert_same_but_for_a_constant(model.predict(open_matrix("b.bed")), sums)
+
+
+@needs_plink2
+def test_plink_scores_haploid_calls_as_the_model_does():
+    for path, calls in (("a.bed", CALLS), ("b.bed", NEW)):
+        write_bed(path, np.where(calls == 1, 2, calls), chromosome=["MT"] * 60)
+    model = distsel.ForwardRegressionSelector(3).fit(open_matrix("a.bed"), LINK)
+    distsel.write_score(model, "score.tsv")
+    assert_same_but_for_a_constant(model.predict(open_matrix("b.bed")), plink_sums())
+
+
+@needs_plink2
+def test_plink_scores_a_site_of_three_alleles_as_the_model_does():
+    calls = ["0/0", "0/1", "0/2", "1/2", "2/2", "./."] * 5
+    titles = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
+    rows = [
+        titles + [f"p{i}" for i in range(30)],
+        [*["1", "5", "rs1", "A", "T,G", ".", ".", ".", "GT"], *calls],
+    ]
+    Path("m.vcf").write_text("##fileformat=VCFv4.2\n" + "".join("\t".join(r) + "\n" for r in rows))
+    plink2("--vcf", "m.vcf", "--make-pgen")
+    matrix = open_matrix("plink.pgen")
+    model = distsel.ForwardRegressionSelector(1).fit(matrix, np.arange(30) % 6 + 0.5)
+    distsel.write_score(model, "score.tsv")
+    sums = plink_sums(data=("--pfile", "plink"))
+    assert_same_but_for_a_constant(model.predict(matrix), sums)
 
 
 def test_a_score_needs_alleles_and_spares_an_earlier_one():

@@ -115,3 +115,10 @@ def test_both_selectors_report_this_test():
 )
 def test_the_verdict_needs_both_kinds_of_evidence(p, low, expected):
     assert verdict(p, None if low is None else Estimate(0.1, low, 0.2)) == expected
+
+
+def test_a_tall_studys_shuffles_agree_with_the_t_test():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 200_000))
+    y += x * (1.2 / np.sqrt(len(y)) - np.corrcoef(x, y)[0, 1])
+    assert signal_test(x[:, None], y) == pytest.approx(0.23, abs=0.1)

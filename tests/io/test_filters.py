@@ -53,6 +53,11 @@ def test_families_tell_people_apart_whose_ids_are_numbers(cohort):
     numbered = open_matrix(write_bed("c.bed", CALLS[:6], fid=[1, 1, 2, 2, 3, 3], iid=range(1, 7)))
     Path("list.txt").write_text("2 4\n1 9\n3 8\n")
     assert filter_genotypes(numbered, keep="list.txt").sample_ids.tolist() == ["4"]
+    Path("list.txt").write_text("IID SEX\n5 1\n9 2\n")
+    assert filter_genotypes(numbered, keep="list.txt").sample_ids.tolist() == ["5"]
+    Path("list.txt").write_text("1 9\n3 8\n")
+    with pytest.warns(UserWarning, match="none of the IDs"):
+        assert len(filter_genotypes(numbered, remove="list.txt")) == 6
 
 
 def test_lists_may_be_in_memory_compressed_or_several(cohort):
