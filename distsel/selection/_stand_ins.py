@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from distsel.data import ColumnSource, as_block
+from distsel.data import ColumnSource, as_block, round_to_int16
 from distsel.engine import Job, Occupied, Ranking, Slot, fetch_columns, place_columns
 from distsel.selection._queries import NO_COLUMNS
 from distsel.selection._settings import SETTINGS
@@ -27,12 +27,15 @@ def find_neighbours(source: ColumnSource, picks: np.ndarray, count: int) -> list
     statistics, _ = block.summarize()
     z = (block.to_float() - statistics.mean) / np.where(statistics.std > 0, statistics.std, np.inf)
     vectors = np.ascontiguousarray(np.nan_to_num(z).T) / len(z)
-    most = max(count, _MOST_NEAR_COPIES)
+    most, units = max(count, _MOST_NEAR_COPIES), np.ones((len(picks), 1))
+    if source.has_calls:
+        # Packed calls multiply by these five times as fast, and four digits are left.
+        vectors, units = round_to_int16(vectors)
     with Job("stand-ins") as job:
         placement, _ = place_columns(
             job, source, _SUMS_BYTES + _PICK_BYTES * len(picks), keep=False
         )
-        parts = placement.scan("correlate features", _correlate, vectors, picks, most)
+        parts = placement.scan("correlate features", _correlate, vectors, units, picks, most)
     return [best_neighbours(*_strongest(each, most), count) for each in zip(*parts, strict=True)]
 
 
@@ -46,13 +49,14 @@ def best_neighbours(columns: np.ndarray, correlations: np.ndarray, count: int) -
 
 
 def _correlate(
-    slots: Iterable[Slot], vectors: np.ndarray, picks: np.ndarray, most: int
+    slots: Iterable[Slot], vectors: np.ndarray, units: np.ndarray, picks: np.ndarray, most: int
 ) -> list[Ranking]:
     best = [Ranking(NO_COLUMNS, np.empty(0))] * len(picks)
     for slot in slots:
         part = Occupied.of(slot)
         statistics, products = part.block.summarize(None, vectors)
         products /= np.where(statistics.std > 0, statistics.std, np.inf)
+        products = (products * units).clip(-1, 1)
         columns = part.in_matrix(np.arange(part.width))
         correlations = np.where(np.isin(columns, picks), 0, products[:, : part.width].round(9))
         best = [

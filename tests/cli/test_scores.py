@@ -207,6 +207,13 @@ def test_a_large_studys_odds_ratios_are_near_those_of_plain_fits(large):
         assert np.log(pick["odds_ratio"]) == pytest.approx(slope, rel=tolerance, abs=1e-4)
 
 
+def test_a_variants_stand_ins_are_those_that_correlate_best():
+    model = distsel.ForwardRegressionSelector(1).fit(open_matrix("a.bed"), filled(CALLS)[:, 53])
+    table, expected = model.find_stand_ins(open_matrix("a.bed")), np.corrcoef(filled(CALLS).T)[53]
+    assert table.stand_in_index.tolist() == np.argsort(-abs(expected))[1:6].tolist()
+    assert_allclose(table.correlation, expected[table.stand_in_index], atol=1e-4)
+
+
 def test_a_few_carriers_among_rare_cases_are_not_genome_wide_significant():
     calls, status = draw_calls(3000)[:, -10:], 1 + (np.arange(3000) < 30)
     calls[:, 0] = (np.arange(3000) >= 27) & (np.arange(3000) < 47)
