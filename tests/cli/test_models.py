@@ -201,8 +201,8 @@ def test_the_saved_model_is_calibrated_on_other_patients():
     assert np.abs(model.predict_proba(X[300:]) - 0.5).mean() < 0.15
 
 
-def test_an_analysis_resumes_the_folds_of_a_selector_with_default_settings(tmp_path):
+def test_an_analysis_resumes_the_folds_of_a_selector_with_an_open_size(tmp_path):
     matrix = distsel.open_matrix(GENES, labels=LINK > 0)
-    earlier = distsel.ForwardSVMSelectorCV(checkpoint_dir=tmp_path / "folds").fit(matrix)
+    earlier = distsel.ForwardSVMSelectorCV(None, checkpoint_dir=tmp_path / "folds").fit(matrix)
     resumed = analyze(matrix, thorough=False, checkpoint_dir=tmp_path).selector
     assert resumed.selected_.tolist() == earlier.selected_.tolist()
