@@ -93,8 +93,12 @@ class Study:
         n_samples = len(self.matrix)
         has_many_picks = n_picks > _MANY_PICKS and n_samples * n_picks > _MANY_PICKED_CELLS
         is_tall = n_samples > _MANY_SAMPLES and self.matrix.source.n_stored() > _MANY_CELLS
+        return bool(has_many_picks or is_tall or self.has_many_scores)
+
+    @property
+    def has_many_scores(self) -> bool:
         n_classes = len(set(self.labels.tolist())) if self.model in ("svm", "logistic") else 1
-        return bool(has_many_picks or is_tall or n_samples * (n_classes - 2) > _MANY_SCORES)
+        return len(self.matrix) * (n_classes - 2) > _MANY_SCORES
 
     def of_rows(self, rows: np.ndarray | None) -> Study:
         """The study of these samples, or of all."""
