@@ -10,6 +10,7 @@ from ._stages import (
     solve_cascade,
 )
 from ._stumps import Stumps
+from ._trees import Trees
 
 __all__ = [
     "CascadeClassifier",
@@ -20,6 +21,7 @@ __all__ = [
     "StumpBoostClassifier",
     "Stumps",
     "Supplier",
+    "Trees",
     "run_stages",
     "solve_cascade",
 ]

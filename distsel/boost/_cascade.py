@@ -21,6 +21,7 @@ from distsel._base._sklearn import Interval
 from distsel.boost._estimator import SHARED_CONSTRAINTS
 from distsel.boost._negatives import MatrixSupplier, read_once, run_stages
 from distsel.boost._stages import CascadeSettings, CascadeState, Stage, solve_cascade
+from distsel.boost._trees import LEARNING_RATE
 from distsel.engine import Job
 
 _FEWEST_NEGATIVES = 1000
@@ -42,7 +43,10 @@ class CascadeClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
     max_false_positive_rate : float, default=0.5
         A stage grows until it passes at most this share of its negatives.
     max_stumps : int, default=200
-        The most stumps in a stage.
+        The most stumps, or trees, in a stage.
+    max_depth : int, default=1
+    learning_rate : float, default=0.3
+        As in `StumpBoostClassifier`: from a depth of 2, stages are made of trees.
     n_negatives : int or None, default=None
         How many negatives a stage trains on. By default twice the positives, and at least 1,000.
     screen_error : float or None, default=None
@@ -101,6 +105,8 @@ class CascadeClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
         min_detection_rate: float = 0.995,
         max_false_positive_rate: float = 0.5,
         max_stumps: int = 200,
+        max_depth: int = 1,
+        learning_rate: float = LEARNING_RATE,
         n_negatives: int | None = None,
         screen_error: float | None = None,
         rebalance: bool = False,
@@ -112,6 +118,8 @@ class CascadeClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
         self.min_detection_rate = min_detection_rate
         self.max_false_positive_rate = max_false_positive_rate
         self.max_stumps = max_stumps
+        self.max_depth = max_depth
+        self.learning_rate = learning_rate
         self.n_negatives = n_negatives
         self.screen_error = screen_error
         self.rebalance = rebalance

@@ -21,11 +21,13 @@ from distsel._base import (
 )
 from distsel._base._sklearn import Interval, StrOptions
 from distsel.boost._solver import BoostState, Turn, Validation, solve_boosting
-from distsel.boost._stumps import Stumps
 from distsel.boost._training_error import TrainingError
+from distsel.boost._trees import DEEPEST, LEARNING_RATE, Learners, Rule, against_rest, from_table
 from distsel.engine import Job
 
 SHARED_CONSTRAINTS: dict[str, list[Any]] = {
+    "max_depth": [Interval(Integral, 1, DEEPEST, closed="both")],
+    "learning_rate": [Interval(Real, 0, 1, closed="right")],
     "screen_error": [Interval(Real, 0, 0.5, closed="right"), None],
     "rebalance": ["boolean"],
     "random_state": ["random_state"],
@@ -47,7 +49,12 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
     Parameters
     ----------
     n_estimators : int, default=200
-        The most rounds, each of which adds a stump.
+        The most rounds, each of which adds a stump or a tree.
+    max_depth : int, default=1
+        From 2 to 8, a round adds a tree of stumps, which can tell how features act together. Each
+        of its leaves has a vote of its own, as in Real AdaBoost.
+    learning_rate : float, default=0.3
+        Shrinks the votes of trees. A stump's vote is never shrunk.
     multi_class : {"auto", "samme", "ovr"}, default="auto"
         "samme" boosts all classes together. "ovr" shares the rounds out among the classes, each
         against the rest. "auto" is SAMME up to three classes: a stump names only two, so with
@@ -75,18 +82,20 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
     Attributes
     ----------
     features_, thresholds_ : arrays of shape (n_stumps,)
-        Each stump's column, and its threshold, halfway between two training values.
+        Each stump's column, and its threshold, halfway between two training values. Trees
+        have one for each node, tree after tree.
     polarities_ : array of shape (n_stumps,)
         1 where the later of a stump's two classes lies below its threshold, and -1 where it lies
         above: a stump says `classes_[1]` if `polarity * x < polarity * threshold`. With many
         classes both sides may name the same one, which gives 0. Against the rest, the stump's own
         class counts as the later.
     estimator_weights_, estimator_errors_ : arrays of shape (n_stumps,)
-        Each stump's vote α, and its weighted error in its round.
-    stumps_ : Stumps
+        Each stump's vote α, and its weighted error in its round. A tree's α is the largest
+        vote of its leaves.
+    stumps_ : Stumps or Trees
         All of the above, with the class that each side names.
     feature_importances_ : array of shape (n_features,)
-        Each feature's share of all votes.
+        Each feature's share of all votes. A tree's nodes share its vote equally.
     stop_reason_ : str
         "all rounds", "zero error", "no stump beats chance" or "no improvement".
     n_features_searched_ : int
@@ -115,12 +124,14 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
     }
     _saved_attributes: ClassVar[tuple[str, ...]] = ("stumps_", "stop_reason_")
-    stumps_: Stumps
+    stumps_: Learners
 
     def __init__(
         self,
         n_estimators: int = 200,
         *,
+        max_depth: int = 1,
+        learning_rate: float = LEARNING_RATE,
         multi_class: str = "auto",
         screen_error: float | None = None,
         rebalance: bool = False,
@@ -132,6 +143,8 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
         verbose: bool = False,
     ) -> None:
         self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.learning_rate = learning_rate
         self.multi_class = multi_class
         self.screen_error = screen_error
         self.rebalance = rebalance
@@ -157,9 +170,7 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
                 self, job, training, lambda start: self._solve(job, training, start), BoostState
             )
         together = self._boosts_together(state)
-        self.stumps_ = (
-            Stumps.from_table(state.table) if together else Stumps.against_rest(state.finished)
-        )
+        self.stumps_ = from_table(state.table) if together else against_rest(state.finished)
         self.stop_reason_ = (
             "all rounds" if len(self.stumps_) == self.n_estimators else state.stop_reason
         )
@@ -191,8 +202,8 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
         options = (weights, self.screen_error)
         error = TrainingError(source, codes, weights, self._winners) if job.watched else None
         with StumpSearch(job, source, codes, *options, n_turns=len(turns)) as search:
-            rebalance = bool(self.rebalance)
-            yield from solve_boosting(search, turns, seed, start, rebalance, validation, error)
+            rule = Rule(self.max_depth, bool(self.rebalance), self.learning_rate)
+            yield from solve_boosting(search, turns, seed, start, rule, validation, error)
 
     def _boosts_together(self, state: BoostState | None) -> bool:
         if state:
@@ -242,8 +253,9 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
     @property
     def feature_importances_(self) -> np.ndarray:
         check_is_fitted(self)
-        shares = self.stumps_.weights / self.stumps_.weights.sum()
-        return np.bincount(self.features_, shares, self.n_features_in_)
+        owners = self.stumps_.owners
+        votes = (self.stumps_.weights / np.bincount(owners))[owners]
+        return np.bincount(self.features_, votes / votes.sum(), self.n_features_in_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "stumps_")
@@ -268,9 +280,8 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
         """Yield `decision_function` as it would be after each round."""
         sides = self._split(X)
         votes = np.zeros((len(sides), len(self.classes_)))
-        ballots = self.stumps_.ballots(len(self.classes_))
-        for is_left, left, right in zip(sides.T, *ballots, strict=True):
-            votes = votes + np.where(is_left[:, None], left, right)
+        for added in self.stumps_.votes_by_round(sides, len(self.classes_)):
+            votes = votes + added
             yield self._decide(votes)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:

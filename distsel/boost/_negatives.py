@@ -32,11 +32,11 @@ def run_stages(
     """
     scores, alive, first = np.ones(source.shape[0]), np.arange(source.shape[0]), 0
     by_columns = source.reads_whole_columns
-    n_cells, sides = len(scores) * sum(len(stage.stumps) for stage in stages), None
+    n_cells, sides = len(scores) * sum(len(stage.stumps.features) for stage in stages), None
     if len(stages) > 1 and n_cells <= (_MOST_LOADED_BYTES / 8 if by_columns else _FEW_CELLS):
         sides = Stumps.join([stage.stumps for stage in stages]).split(source, columns)
     for number, stage in enumerate(stages, 1):
-        last = first + len(stage.stumps)
+        last = first + len(stage.stumps.features)
         if sides is None:
             survivors = source if len(alive) == len(scores) else source.subset(alive)
             is_left = stage.stumps.split(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Run(NamedTuple):
     """Consecutive rounds: their stumps, where those lie, the rows sent left, and the weights.
 
     `weights[t]` are those before round t, so there is one row more than there are rounds.
+    A tree is a run of its own, with a row of `is_left` for each node, and the weights after it.
     """
 
     table: np.ndarray
@@ -78,14 +79,37 @@ def boost(ladders: Ladders, rows: Rows, weights: np.ndarray, n_rounds: int, reba
     # After a ladder's last cell come the zeros.
     inside = cells + 1 < ladders.stops[places]
     ends = ladders.values[cells], np.where(inside, ladders.values[cells + inside], 0)
+    _set_thresholds(run.table[: len(keys)], keys, ladders.means[places], ends)
+    return run
+
+
+def split_node(
+    ladders: Ladders, rows: Rows, weights: np.ndarray, members: np.ndarray, floor: float
+) -> Run:
+    """The best stump for the `members` of a node. Its feature is -1 if none scores `floor`."""
+    run = _run(ladders, rows, weights, (int(floor * GRADES), _NO_KEY))
+    _, key, place, cell = run.picks[0]
+    if key == _NO_KEY:
+        run.table[0, FEATURE] = -1
+        return run
+    first, stop = ladders.firsts[place], ladders.stops[place]
+    values = ladders.values[first:stop]
+    # A sparse ladder ends at the zeros, whichever rows have them. A dense one must cut alike.
+    marks = np.flatnonzero(members.take(ladders.rows[first:stop]) | (values == 0))
+    after = marks.searchsorted(cell - first, "right")
+    ends = [values[marks[after - 1]]], [values[marks[after]] if after < len(marks) else 0]
+    _set_thresholds(run.table, key, ladders.means[place], ends)
+    return run
+
+
+def _set_thresholds(table: np.ndarray, keys: Any, means: Any, ends: Any) -> None:
+    """Put each stump halfway between the two values on either side of its cut."""
     low, high = np.sort(np.array(ends, float), axis=0)
     middle = low / 2 + high / 2
     thresholds = np.where((low <= middle) & (middle < high), middle, low)
-    table = run.table[: len(keys)]
     table[:, FEATURE], table[:, THRESHOLD] = keys >> 1, thresholds
     # A mean often lies on the threshold, and then its rounding must not decide.
-    table[:, MISSING_LEFT] = ladders.means[places] <= thresholds + (high / 1e9 - low / 1e9)
-    return run
+    table[:, MISSING_LEFT] = means <= thresholds + (high / 1e9 - low / 1e9)
 
 
 def challenge(ladders: Ladders, rows: Rows, weights: np.ndarray, best: list[int]) -> list[int]:

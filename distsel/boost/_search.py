@@ -15,11 +15,13 @@ import numpy as np
 
 from distsel._lanes import LANES
 from distsel.boost._blocks import BATCH_BYTES, Claim, Indexer, check_claim, collect_ladders
+from distsel.boost._growth import Grower
 from distsel.boost._index import IndexPlan
 from distsel.boost._ladders import Ladders
 from distsel.boost._pool import CELL_BYTES, Pool, Run, boost
 from distsel.boost._rows import Rows
 from distsel.boost._stumps import CHANCE_MARGIN, ERROR
+from distsel.boost._trees import Rule
 from distsel.data import ColumnSource
 from distsel.engine import Job
 
@@ -145,43 +147,73 @@ class StumpSearch:
             self._ladders, self.n_features = self._pool.ladders, n_columns
 
     def boost(
-        self, weights: np.ndarray, n_rounds: int, rebalance: bool, positive: int | None = None
+        self, weights: np.ndarray, n_rounds: int, rule: Rule, positive: int | None = None
     ) -> Iterator[Run]:
         """Yield up to `n_rounds` rounds, a few at a time, beginning with these weights.
 
         If a `positive` class is given, it stands against the rest.
         """
-        rows, self.stop_reason = self.rows.against_rest(positive), None
-        chance, certain = 1 - 1 / rows.n_classes, False
+        self.stop_reason, n_classes = None, self.rows.against_rest(positive).n_classes
+        rounds = self._stumps if rule.max_depth == 1 else self._trees
+        for run in rounds(weights, n_rounds, rule, positive):
+            error = run.table[-1, ERROR].flat[0]
+            if error >= 1 - 1 / n_classes - CHANCE_MARGIN:
+                self.stop_reason = "no stump beats chance"
+                yield run.head(len(run.table) - 1)
+            else:
+                self.stop_reason = "zero error" if error == 0 else None
+                yield run
+            if self.stop_reason:
+                return
+
+    def _stumps(
+        self, weights: np.ndarray, n_rounds: int, rule: Rule, positive: int | None
+    ) -> Iterator[Run]:
+        rows, certain = self.rows.against_rest(positive), False
         depth = max(int(_RUN_CELLS / (self._round_cells + rows.size)) if self._whole else 0, LANES)
-        while n_rounds and not self.stop_reason:
+        while n_rounds:
             count = 1 if certain else min(depth, n_rounds)
-            run = boost(self._ladders, rows, weights, count, rebalance)
+            run = boost(self._ladders, rows, weights, count, rule.rebalance)
             if self._whole:
                 depth = max(min(2 * depth, _RUN_CELLS // rows.size), LANES)
             elif certain:
                 certain = False
             else:
-                confirmed = self._check(run, positive)
+                confirmed = self._check(run.weights[:-1], run.picks[:, :2].tolist(), positive)
                 certain = confirmed < len(run.table)
                 if confirmed == 0:
                     continue
                 run = run.head(confirmed)
-            if self.n_features == 0 and self._screen_error is not None:
-                self._drop_screen()
-                continue
-            if run.table[-1, ERROR] >= chance - CHANCE_MARGIN:
-                run, self.stop_reason = run.head(len(run.table) - 1), "no stump beats chance"
-            elif run.table[-1, ERROR] == 0:
-                self.stop_reason = "zero error"
-            weights, n_rounds = run.weights[-1], n_rounds - len(run.table)
-            yield run
+            if not self._drop_empty_screen():
+                weights, n_rounds = run.weights[-1], n_rounds - len(run.table)
+                yield run
 
-    def _check(self, run: Run, positive: int | None) -> int:
-        """How many of the run's first rounds stand. The pool gains the winner of the next."""
-        claim = Claim(
-            positive, run.weights[:-1], run.picks[:, :2].tolist(), self._ladders.keys.tolist()
-        )
+    def _trees(
+        self, weights: np.ndarray, n_rounds: int, rule: Rule, positive: int | None
+    ) -> Iterator[Run]:
+        """As `_stumps`, but a pass checks the searches of the next nodes, of one tree or more."""
+        grower = Grower(self.rows.against_rest(positive), self._source.shape[1], rule)
+        growth, certain = grower.begin(weights), False
+        while n_rounds:
+            sure = self._whole or certain
+            steps, certain = [grower.step(growth, self._ladders)], False
+            if not sure:
+                while len(steps) < LANES and sum(bool(step.tree) for step in steps) < n_rounds:
+                    steps.append(grower.step(steps[-1].growth, self._ladders))
+                lanes = np.array([step.weights for step in steps])
+                confirmed = self._check(lanes, [step.best for step in steps], positive)
+                steps, certain = steps[:confirmed], confirmed < len(steps)
+            if self._drop_empty_screen():
+                continue
+            for step in steps:
+                growth = step.growth
+                if step.tree:
+                    n_rounds -= 1
+                    yield step.tree
+
+    def _check(self, weights: np.ndarray, best: list[list[int]], positive: int | None) -> int:
+        """How many of the first searches stand. The pool gains the winner of the next."""
+        claim = Claim(positive, weights, best, self._ladders.keys.tolist())
         verdicts = self._placement.scan("search stumps", check_claim, claim, round(self._n_wanted))
         self.n_features = sum(verdict.n_features for verdict in verdicts)
         listed = [key for verdict in verdicts for key in verdict.shortlist]
@@ -191,11 +223,14 @@ class StumpSearch:
         confirmed = min(verdict.confirmed for verdict in verdicts)
         if claim.pooled:
             # Just enough that most passes confirm all of their rounds.
-            wanted = self._n_wanted * (0.95 if confirmed == len(run.table) else 1.3)
+            wanted = self._n_wanted * (0.95 if confirmed == len(best) else 1.3)
             self._n_wanted = min(max(wanted, self._most_wanted / 3, 1), self._most_wanted)
         return confirmed
 
-    def _drop_screen(self) -> None:
+    def _drop_empty_screen(self) -> bool:
+        """Begin again without a screen that has left nothing, and say whether that was so."""
+        if self.n_features or self._screen_error is None:
+            return False
         warnings.warn(
             f"No feature has an error below screen_error={self._screen_error}."
             " Going on without the screen.",
@@ -204,3 +239,4 @@ class StumpSearch:
         self._screen_error = None
         self._placement.release()
         self._place()
+        return True

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.special import softmax
 
 from distsel.boost._rows import by_class
-from distsel.boost._stumps import FEATURE, NO_STUMPS, Stumps
+from distsel.boost._stumps import FEATURE
 from distsel.boost._training_error import TrainingError
+from distsel.boost._trees import Rule, from_table, no_rounds
 from distsel.data import ColumnSource
 from distsel.engine import Progress
 
@@ -45,7 +46,7 @@ class BoostState:
         error = np.nan if self.training_error is None else self.training_error
         table = np.concatenate(self.finished if self.stop_reason else [*self.finished, self.table])
         left = self.n_later + (0 if self.stop_reason else self.n_rounds - len(self.table))
-        n_features = len(set(table[:, FEATURE].tolist()))
+        n_features = len(set(table[:, FEATURE].ravel().tolist()) - {-1})
         return Progress(len(table), len(table) + left, "training error", error, n_features)
 
 
@@ -67,11 +68,10 @@ class Validation:
 
     def follow(self, state: BoostState) -> BoostState:
         """Score the stumps that have no loss yet, and cut back to the best if patience runs out."""
-        stumps = Stumps.from_table(state.table[len(state.losses) :])
+        stumps = from_table(state.table[len(state.losses) :])
         votes, losses = state.votes, state.losses.tolist()
-        ballots = stumps.ballots(votes.shape[1])
-        for is_left, left, right in zip(stumps.split(self.source).T, *ballots, strict=True):
-            votes = votes + np.where(is_left[:, None], left, right)
+        for added in stumps.votes_by_round(stumps.split(self.source), votes.shape[1]):
+            votes = votes + added
             misses = softmax(votes, axis=1)
             misses[np.arange(len(votes)), self.codes] -= 1
             losses.append(self.weights @ (misses**2).sum(axis=1))
@@ -93,7 +93,7 @@ def solve_boosting(
     turns: list[Turn],
     seed: int,
     state: BoostState | None,
-    rebalance: bool,
+    rule: Rule,
     validation: Validation | None,
     error: TrainingError | None,
 ) -> Iterator[BoostState]:
@@ -115,7 +115,7 @@ def solve_boosting(
             state = BoostState(
                 n_rounds,
                 seed,
-                NO_STUMPS,
+                no_rounds(rule.max_depth),
                 weights[order],
                 votes=np.zeros((len(held.codes) if held else 0, rows.n_classes)),
                 losses=np.zeros(0),
@@ -125,7 +125,7 @@ def solve_boosting(
         if error:
             error.begin_turn(positive)
             error.recount(state.table)
-        for run in search.boost(weights, n_rounds - len(state.table), rebalance, positive):
+        for run in search.boost(weights, n_rounds - len(state.table), rule, positive):
             table = np.concatenate([state.table, run.table])
             state = replace(
                 state,

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distsel.boost._stumps import WEIGHT, Stumps
+from distsel.boost._stumps import WEIGHT
+from distsel.boost._trees import LEARNING_RATE, Learners, Rule, from_table
 from distsel.data import ColumnSource
 from distsel.engine import Job, Progress
 
@@ -25,13 +26,13 @@ class Stage:
 
     Attributes
     ----------
-    stumps : Stumps, whose class 1 is the positives.
+    stumps : Stumps or Trees, whose class 1 is the positives.
     detection_rate, false_positive_rate : the shares of its training rows that pass.
     n_positives, n_negatives : how many rows it was trained on.
     stop_reason : "rates met", "max_stumps reached" or "no stump beats chance".
     """
 
-    stumps: Stumps
+    stumps: Learners
     threshold: float
     detection_rate: float
     false_positive_rate: float
@@ -73,6 +74,12 @@ class CascadeSettings:
     max_stumps: int
     screen_error: float | None = None
     rebalance: bool = False
+    max_depth: int = 1
+    learning_rate: float = LEARNING_RATE
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(self.max_depth, bool(self.rebalance), self.learning_rate)
 
     @classmethod
     def of(cls, estimator: object) -> CascadeSettings:
@@ -119,10 +126,10 @@ def _train_stage(job: Job, rows: StageRows, settings: CascadeSettings) -> Stage 
     with StumpSearch(job, rows.source, codes, *options) as search:
         shares, order = search.rows.first_weights(), search.rows.order
         tally = _Tally(2 * shares[order], len(codes) - int(codes.sum()), settings)
-        for run in search.boost(shares, settings.max_stumps, settings.rebalance):
-            ballots = Stumps.from_table(run.table).ballots(2)[:, :, 1]
-            for stump, is_left, left, right in zip(run.table, run.is_left, *ballots, strict=True):
-                tally.add(stump, np.array([right, left]).take(is_left.take(order)))
+        for run in search.boost(shares, settings.max_stumps, settings.rule):
+            rounds = from_table(run.table).votes_by_round(run.is_left.T, 2)
+            for stump, votes in zip(run.table, rounds, strict=True):
+                tally.add(stump, votes[:, 1].take(order))
                 if tally.false_positive_rate <= settings.max_false_positive_rate:
                     return tally.stage("rates met")
     useful = tally.false_positive_rate <= _USELESS_RATE
@@ -145,7 +152,7 @@ class _Tally:
         """Count a stump, and lower the bar from half of all votes until enough positives pass."""
         self._stumps.append(stump)
         self._votes += votes
-        self._half += stump[WEIGHT] / 2
+        self._half += stump[WEIGHT].flat[0] / 2
         positives = self._votes[self._positives]
         weakest = positives.argpartition(self._most_lost)[: self._most_lost + 1]
         weakest = weakest[positives[weakest].argsort()]
@@ -162,7 +169,7 @@ class _Tally:
         threshold = (lowest + (lowest - 1 if passes.all() else self._votes[~passes].max())) / 2
         rates = self._rate(self._positives), self.false_positive_rate
         counts = len(passes[self._positives]), len(passes[self._negatives])
-        stumps = Stumps.from_table(np.array(self._stumps))
+        stumps = from_table(np.array(self._stumps))
         return Stage(stumps, float(threshold), *rates, *counts, reason)
 
     def _rate(self, rows: slice) -> float:

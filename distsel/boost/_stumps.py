@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -60,20 +60,16 @@ class Stumps:
         )
 
     @classmethod
-    def against_rest(cls, tables: list[np.ndarray]) -> Stumps:
-        """From each class's two-class stumps. The classes take turns, round by round."""
-        table = np.concatenate(tables)
-        codes = np.repeat(np.arange(len(tables)), [len(each) for each in tables])[:, None]
-        table[:, [LEFT, RIGHT]] = np.where(table[:, [LEFT, RIGHT]] == 1, codes, ~codes)
-        rounds = np.concatenate([np.arange(len(each)) for each in tables])
-        return cls.from_table(table[np.argsort(rounds, kind="stable")])
-
-    @classmethod
     def join(cls, parts: Sequence[Stumps]) -> Stumps:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     def __len__(self) -> int:
-        return len(self.features)
+        return len(self.weights)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The round of each of the `features`."""
+        return np.arange(len(self))
 
     @cached_property
     def _distinct(self) -> Any:
@@ -85,15 +81,15 @@ class Stumps:
             wanted, places = self._distinct
         else:
             wanted, places = np.unique(columns, return_inverse=True)
-        is_left = np.empty((source.shape[0], len(self)), dtype=bool, order="F")
+        is_left = np.empty((source.shape[0], len(self.features)), dtype=bool, order="F")
         if is_left.size == 0:
             return is_left
         # Of a dense matrix in memory, only a few rows' cells are copied at a time.
         piecewise = source.resident and not source.reads_whole_columns
-        for rows in _tiles(len(is_left), len(wanted) if piecewise else 0):
+        for rows in tiles(len(is_left), len(wanted) if piecewise else 0):
             part = source.subset(rows, wanted)
             block = as_block(part.read() if piecewise else fetch_columns(source, wanted), part)
-            for stumps in _tiles(len(self), part.shape[0]):
+            for stumps in tiles(len(self.features), part.shape[0]):
                 values = block.take(places[stumps])
                 if source.missing is None and np.isfinite(values).all():
                     is_left[rows, stumps] = values <= self.thresholds[stumps]
@@ -126,11 +122,16 @@ class Stumps:
             self._tallies[n_classes] = right.sum(axis=0), left - right
         all_right, changes = self._tallies[n_classes]
         votes = np.empty((len(is_left), n_classes))
-        for rows in _tiles(len(is_left), len(self)):
+        for rows in tiles(len(is_left), len(self)):
             votes[rows] = is_left[rows].astype(float) @ changes
         return votes + all_right
 
+    def votes_by_round(self, is_left: np.ndarray, n_classes: int) -> Iterator[np.ndarray]:
+        """Yield what each round adds to `count_votes`."""
+        for sides, left, right in zip(is_left.T, *self.ballots(n_classes), strict=True):
+            yield np.array([right, left]).take(sides, axis=0)
 
-def _tiles(length: int, line_cells: int) -> list[slice]:
+
+def tiles(length: int, line_cells: int) -> list[slice]:
     step = _TILE_CELLS // line_cells + 1 if line_cells else length + 1
     return [slice(start, start + step) for start in range(0, length, step)]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from distsel.boost._stumps import Stumps
+from distsel.boost._trees import from_table
 from distsel.data import ColumnSource
 
 _STUMPS_PER_READ = 200
@@ -45,14 +45,14 @@ class TrainingError:
 
     def add(self, table: np.ndarray, is_left: np.ndarray) -> None:
         """Count stumps, given the rows that go left at each."""
-        self._votes += Stumps.from_table(table).count_votes(is_left.T, self._votes.shape[1])
+        self._votes += from_table(table).count_votes(is_left.T, self._votes.shape[1])
 
     def recount(self, table: np.ndarray) -> None:
         """Count only these stumps in this turn, by reading their columns."""
         self._votes[:] = 0
         for first in range(0, len(table), _STUMPS_PER_READ):
             part = table[first : first + _STUMPS_PER_READ]
-            self.add(part, Stumps.from_table(part).split(self._source).T)
+            self.add(part, from_table(part).split(self._source).T)
 
     def value(self) -> float:
         if self._positive is None:

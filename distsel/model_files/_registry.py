@@ -48,7 +48,7 @@ KINDS = {
     "ForwardSurvivalSelectorCV": _LINEAR_SELECTOR,
     "MultipleKernelSVC": Kind("mkl", "_model.columns", "mkl._model.Model"),
     "StabilitySelector": Kind("selectors", "selected_"),
-    "StumpBoostClassifier": Kind("boost", "features_", "boost._stumps.Stumps"),
+    "StumpBoostClassifier": Kind("boost", "features_", "boost._trees.Learners"),
 }
 
 

@@ -1,0 +1,130 @@
+"""Boost with trees, one search for a stump at a time.
+
+A node is split by the stump of least error on its rows, once their classes are scaled to equal
+weight. For two classes that is the split of Kolmogorov and Smirnov. Each leaf names its heaviest
+class, with a vote of its own, as in Real AdaBoost.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from distsel.boost._ladders import Ladders
+from distsel.boost._pool import Run, split_node
+from distsel.boost._rows import Rows
+from distsel.boost._stumps import BIAS, CHANCE_MARGIN, ERROR, FEATURE, LEFT, WEIGHT
+from distsel.boost._trees import LEFT_VOTE, Rule, no_rounds
+
+
+class _Node(NamedTuple):
+    """A node that waits for its search: its place, its rows, their weights, the score to beat."""
+
+    place: int
+    members: np.ndarray
+    weights: np.ndarray
+    floor: float
+
+
+class Growth(NamedTuple):
+    """A tree in the making. It is never changed, so a search can go back to it.
+
+    Attributes
+    ----------
+    weights : the rows' weights in this round.
+    table, is_left : the nodes so far, and the rows that each sends left.
+    places : the node that each row has reached.
+    waiting : the nodes to search, in order.
+    """
+
+    weights: np.ndarray
+    table: np.ndarray
+    is_left: tuple[np.ndarray, ...]
+    places: np.ndarray
+    waiting: tuple[_Node, ...]
+
+
+class Step(NamedTuple):
+    """One search: its weights, the grade and key that won, what follows, and any finished tree."""
+
+    weights: np.ndarray
+    best: list[int]
+    growth: Growth
+    tree: Run | None
+
+
+@dataclass(frozen=True)
+class Grower:
+    """How trees are grown on these rows, among `n_columns` columns."""
+
+    rows: Rows
+    n_columns: int
+    rule: Rule
+
+    def begin(self, weights: np.ndarray) -> Growth:
+        table = np.zeros(no_rounds(self.rule.max_depth).shape[1:])
+        table[FEATURE] = -1
+        everyone, places = np.ones(self.rows.size, bool), np.zeros(self.rows.size, np.intp)
+        root = _Node(0, everyone, self._balanced(weights)[0], 0)
+        return Growth(weights, table, (), places, (root,))
+
+    def step(self, growth: Growth, ladders: Ladders) -> Step:
+        """Search these ladders for the first waiting node."""
+        node, growth = growth.waiting[0], growth._replace(waiting=growth.waiting[1:])
+        run = split_node(ladders, self.rows, node.weights, node.members, node.floor)
+        if run.table[0, FEATURE] >= 0:
+            growth = self._split(growth, node, run.table[0], run.is_left[0])
+        tree = None if growth.waiting else self._finish(growth)
+        following = self.begin(tree.weights[-1]) if tree else growth
+        return Step(node.weights, run.picks[0, :2].tolist(), following, tree)
+
+    def _balanced(self, weights: np.ndarray) -> tuple[np.ndarray, int]:
+        """With the same total for each class that has any weight, and how many those are."""
+        totals = np.bincount(self.rows.codes, weights, self.rows.n_classes)
+        present = totals > np.finfo(float).tiny
+        count = np.count_nonzero(present)
+        scales = np.divide(1, count * totals, np.zeros(len(totals)), where=present)
+        return weights * scales.take(self.rows.codes), count
+
+    def _split(self, growth: Growth, node: _Node, stump: np.ndarray, is_left: np.ndarray) -> Growth:
+        table, waiting, first = growth.table.copy(), list(growth.waiting), 2 * node.place + 1
+        table[:WEIGHT, node.place] = stump[:WEIGHT]
+        places = growth.places + node.members * (node.place + 2 - is_left)
+        for place in range(first, min(first + 2, table.shape[1])):
+            members = places == place
+            weights, n_classes = self._balanced(growth.weights * members)
+            # The best of so many columns of noise would set two classes about this far apart.
+            noise = np.sqrt(n_classes * np.log(self.n_columns) * (weights @ weights))
+            if n_classes > 1 and noise < 1:
+                floor = (1 + noise) / n_classes + CHANCE_MARGIN
+                waiting.append(_Node(place, members, weights, floor))
+        return Growth(growth.weights, table, (*growth.is_left, is_left), places, tuple(waiting))
+
+    def _finish(self, growth: Growth) -> Run:
+        """Give the leaves their votes, and make the next round's weights."""
+        table, codes, n_classes = growth.table.copy(), self.rows.codes, self.rows.n_classes
+        cells = growth.places * n_classes + codes
+        n_places = 2 * table.shape[1] + 1
+        totals = np.bincount(cells, growth.weights, n_places * n_classes).reshape(n_places, -1)
+        # Classes that differ only by rounding tie, and the first is named.
+        named = (totals >= totals.max(axis=1, keepdims=True) * (1 - 1e-12)).argmax(axis=1)
+        is_named = named[:, None] == np.arange(n_classes)
+        hits, misses = totals[is_named], (totals * ~is_named).sum(axis=1)
+        # A typical row's weight is added to each class, so that a pure leaf's vote is finite.
+        prior = growth.weights @ growth.weights
+        odds = (hits + prior) / (misses / (n_classes - 1) + prior)
+        votes = self.rule.learning_rate * np.log(odds).clip(min=0)
+        factors = np.exp(votes[:, None] * (1 / n_classes - is_named))
+        shares = (totals * factors).sum(axis=0)
+        factors /= n_classes * shares if self.rule.rebalance else shares.sum()
+
+        table[LEFT : LEFT + 2], table[LEFT_VOTE:] = (x[1:].reshape(-1, 2).T for x in (named, votes))
+        table[WEIGHT, 0], table[ERROR, 0] = votes.max(), misses.sum() / totals.sum()
+        table[BIAS, 0] = np.log(shares[1] / shares[0]) / 2 if self.rule.rebalance else 0
+        if not growth.is_left:
+            table[ERROR, 0] = 1
+        weights = growth.weights * factors.take(cells)
+        is_left = np.array(growth.is_left, bool).reshape(-1, len(codes))
+        return Run(table[None], np.zeros((1, 0)), is_left, weights[None])
