@@ -7,10 +7,11 @@ from ._stages import (
     Stage,
     StageRows,
     Supplier,
+    grow_trees,
     solve_cascade,
 )
 from ._stumps import Stumps
-from ._trees import Trees
+from ._trees import Rule, Trees
 
 __all__ = [
     "CascadeClassifier",

@@ -136,6 +136,23 @@ def _train_stage(job: Job, rows: StageRows, settings: CascadeSettings) -> Stage 
     return tally.stage(search.stop_reason or "max_stumps reached") if useful else None
 
 
+def grow_trees(job, source, is_positive, weights, n_trees, rule, per_batch, width):
+    from distsel.boost._rows import Rows
+    from distsel.boost._search import StumpSearch
+
+    codes, tables = is_positive.astype(np.uint8), []
+    weights = Rows.of(codes, weights).first_weights()
+    for batch, done in enumerate(range(0, n_trees, per_batch)):
+        first = batch % max(source.shape[1] // width, 1) * width
+        with StumpSearch(job, source.subset(columns=slice(first, first + width)), codes, None) as search:
+            for run in search.boost(weights, min(per_batch, n_trees - done), rule):
+                if len(run.table):
+                    weights = run.weights[-1]
+                    run.table[:, 0] += first * (run.table[:, 0] >= 0)
+                    tables.append(run.table)
+    return from_table(np.concatenate(tables))
+
+
 class _Tally:
     """A growing stage's votes. The negatives come first, and each class's shares sum to 1."""
 

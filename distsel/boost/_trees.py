@@ -29,8 +29,8 @@ class Trees(Stumps):
     Attributes
     ----------
     sizes : each tree's number of nodes.
-    children : (n_nodes, 2). Where in its tree the node is that splits the left side, and the
-        right. 0 is a leaf.
+    children : (n_nodes, 2). How far ahead the node is that splits the left side, and the right.
+        0 is a leaf.
     votes : (n_nodes, 2). What a leaf gives the class that it names.
     """
 
@@ -42,8 +42,9 @@ class Trees(Stumps):
     def from_table(cls, table: np.ndarray) -> Trees:
         splits = table[:, FEATURE] >= 0
         nodes = table.transpose(0, 2, 1)[splits]
-        places = np.pad(splits * (splits.cumsum(axis=1) - 1), [(0, 0), (0, splits.shape[1] + 1)])
-        children = np.column_stack([places[:, 1::2][splits], places[:, 2::2][splits]])
+        places = splits * splits.cumsum(axis=1, dtype=np.int32)
+        below = np.pad(places[:, 1:], [(0, 0), (0, splits.shape[1] + 1)]).reshape(*splits.shape, 2)
+        children = (below - places[:, :, None])[splits].clip(min=0)
         stumps = Stumps.from_table(nodes)
         return cls(
             *(stumps.features, stumps.thresholds, stumps.leaves, stumps.missing_left),
@@ -72,12 +73,11 @@ class Trees(Stumps):
     @cached_property
     def _levels(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Below the roots, each level's nodes, their parents, and whether they are on the left."""
-        nodes = self.sizes.cumsum() - self.sizes
-        roots, levels = nodes[self.owners], []
+        nodes, levels = self.sizes.cumsum() - self.sizes, []
         while self.children[nodes].any():
             places, sides = np.nonzero(self.children[nodes])
             parents = nodes[places]
-            nodes = roots[parents] + self.children[parents, sides]
+            nodes = parents + self.children[parents, sides]
             levels.append((nodes, parents, sides == 0))
         return levels
 

@@ -13,7 +13,7 @@ from distsel.vision._features import N_PLANES, TILTED, Rectangles, check_window
 from distsel.vision._planes import Planes, least_contrast
 
 if TYPE_CHECKING:
-    from distsel.boost import Stage
+    from distsel.boost import Stage, Trees
 
 # OpenCV lowers every stage's threshold by this much.
 _SLACK = 1e-5
@@ -129,18 +129,34 @@ class Cascade:
     ) -> Cascade:
         """`features` has one for each stump."""
         stumps = [stage.stumps for stage in stages]
-        exact = np.concatenate([[], *(each.thresholds for each in stumps)])
         votes = np.hstack([np.zeros((2, 0)), *(each.ballots(2)[:, :, 1] for each in stumps)])
-        # Boosting sends a value on the threshold left, so ours is the next float32 above it.
-        near = exact.astype(np.float32)
+        branching = any(hasattr(each, "children") for each in stumps)
         return cls(
             kind,
             window,
             features,
-            np.where(near > exact, near, np.nextafter(near, np.float32(np.inf))),
+            _just_above(np.concatenate([[], *(each.thresholds for each in stumps)])),
             np.ascontiguousarray(votes.T, np.float32),
-            np.array([len(each) for each in stumps], np.int32),
+            np.array([len(each.features) for each in stumps], np.int32),
             np.array([stage.threshold for stage in stages], np.float32),
+            np.concatenate([each.children for each in stumps]) if branching else None,
+        )
+
+    @classmethod
+    def from_trees(
+        cls, kind: str, window: tuple[int, int], trees: Trees, features: Rectangles, bars: np.ndarray
+    ) -> Cascade:
+        """A soft cascade, with the total that a window needs after each tree."""
+        return cls(
+            kind,
+            window,
+            features,
+            _just_above(trees.thresholds),
+            np.ascontiguousarray((trees.ballots(2) @ [-0.5, 0.5]).T, np.float32),
+            trees.sizes.astype(np.int32),
+            bars.astype(np.float32),
+            trees.children,
+            soft=True,
         )
 
     @cached_property
@@ -214,3 +230,9 @@ class Cascade:
             step=step,
             least_contrast=least_contrast(self.kind, planes.area),
         )
+
+
+def _just_above(thresholds: np.ndarray) -> np.ndarray:
+    """Boosting sends a value on the threshold left, so ours is the next float32 above it."""
+    near = thresholds.astype(np.float32)
+    return np.where(near > thresholds, near, np.nextafter(near, np.float32(np.inf)))

@@ -163,3 +163,62 @@ class Miner:
                 break
             low, high = high, 4 * high
         return parts[0].patches
+
+
+from distsel.vision._knobs import K
+
+
+def _sheet(pictures):
+    tiles = [read_picture(p) for p in pictures]
+    if len(tiles) == 1:
+        return tiles[0]
+    shape = np.max([tile.shape for tile in tiles], axis=0)
+    tiles = [np.pad(tile, np.column_stack([(0, 0), shape - tile.shape]), "symmetric") for tile in tiles]
+    across = int(np.ceil(np.sqrt(len(tiles) * shape[0] / shape[1])))
+    return np.block([[tiles[(i + j) % len(tiles)] for j in range(across)] for i in range(0, len(tiles), across)])
+
+
+def _hardest(slots, request):
+    cascade, grid = request.cascade, Grid(_SCALE_FACTOR, request.step, OVERHANG)
+    parts = [_Found(np.zeros(0), np.zeros((0, *cascade.window[::-1]), np.uint8))]
+    limit, held = np.inf, 0
+    for slot in slots:
+        picture, rng = slot.data, np.random.default_rng([*request.seed, slot.index])
+        turn = rng.integers(K.turns)
+        picture = picture[:: -1 if turn & 2 else 1, :: -1 if turn & 1 else 1]
+        picture = picture.T if turn & 4 else picture
+        first = K.first * _SCALE_FACTOR ** rng.random()
+        bands = grid.bands(cascade.kind, cascade.window, picture.shape, first)
+        lots = rng.random(len(bands))
+        bands = bands[lots < request.high * np.minimum(bands[:, 6], 3) ** 1]
+        if len(bands) == 0:
+            continue
+        picture = np.ascontiguousarray(picture)
+        hits = scan_bands(cascade, picture, bands, skips=False)
+        keys = np.log(rng.random(len(hits))) - K.hard * hits[:, 3]
+        chosen = np.flatnonzero(keys < limit)
+        chosen = chosen[np.argsort(keys[chosen])[: max(request.wanted // 30, 1)]]
+        views = bands[hits[chosen, 0].astype(int), :4]
+        views[:, :2] += hits[chosen, 1:3]
+        parts.append(
+            _Found(keys[chosen], cut_windows(cascade.kind, picture, views, cascade.window))
+        )
+        if (held := held + len(chosen)) >= 2 * request.wanted:
+            parts, held = [_lowest(parts, request.wanted)], request.wanted
+            limit = parts[0].keys[-1]
+    return _lowest(parts, request.wanted)
+
+
+class Backgrounds:
+    def __init__(self, job, pictures, window):
+        small = [p for p in pictures if count_pixels(p) <= 4 * prod(window)]
+        items = [[p] for p in pictures if count_pixels(p) > 4 * prod(window)]
+        items += [small[i : i + 32] for i in range(0, len(small), 32)]
+        sizes = [sum(map(count_pixels, item)) for item in items]
+        self._placement = job.place_items(items, _sheet, sizes)
+        self._n_windows = 1.3 * sum(sizes) / K.first**2
+
+    def hardest(self, cascade, seed, wanted):
+        share = K.windows * min(2.0 ** (seed[1] - 3), 1) / self._n_windows
+        request = _Request(cascade, seed, 2, 0, share, wanted)
+        return _lowest(self._placement.scan("mine negatives", _hardest, request), wanted)

@@ -36,6 +36,7 @@ class Positives:
     pool: np.ndarray
     per_stage: int
     parts: np.ndarray
+    mirrored: bool
 
     @property
     def window(self) -> Size:
@@ -75,10 +76,10 @@ def read_positives(
             stacklevel=4,
         )
     count = len(given)
-    if _is_symmetric(given) if mirror == "auto" else mirror:
+    if mirrored := _is_symmetric(given) if mirror == "auto" else bool(mirror):
         pool = np.concatenate([pool, pool[:, :, ::-1]])
     per_stage = max(count, _JITTERED) if jitter else len(pool)
-    return Positives(given, pool, per_stage, parts[rng.permutation(len(parts))[:_JITTERED]])
+    return Positives(given, pool, per_stage, parts[rng.permutation(len(parts))[:_JITTERED]], mirrored)
 
 
 def _crops(positives: Any) -> list[tuple[Any, np.ndarray]]:

@@ -120,6 +120,17 @@ def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: 
     return np.concatenate(found)
 
 
+def score_patches(cascade: Cascade, patches: np.ndarray) -> np.ndarray:
+    """The score of each window-sized patch, or NaN if it is rejected."""
+    count, height, width = patches.shape
+    bands = np.tile([0.0, 0, 1, 1, width, height, 1, 1], (count, 1))
+    bands[:, 1] = height * np.arange(count)
+    hits = scan_bands(cascade, patches.reshape(-1, width), bands, skips=False)
+    scores = np.full(count, np.nan)
+    scores[hits[:, 0].astype(int)] = hits[:, 3]
+    return scores
+
+
 def find_windows(cascade: Cascade, picture: np.ndarray, grid: Grid, threaded: bool) -> np.ndarray:
     """The x, y, width, height and score of each window that passes, in no particular order."""
     bands = _remembered_bands(grid, cascade.kind, cascade.window, picture.shape)
