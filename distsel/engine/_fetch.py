@@ -12,6 +12,7 @@ from scipy import sparse
 from distsel.data import ALL, ColumnSource, Index, InMemory, compact, set_watcher
 from distsel.engine._job import Job
 from distsel.engine._plan import Region
+from distsel.engine._rows import gather_columns, place_rows
 from distsel.engine._shelf import Slot
 
 _HELD_BYTES = 64 * 2**20
@@ -27,7 +28,9 @@ def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
     with Job("read columns", local=source.asks_cluster) as job:
         pieces = _pieces(job, part)
         values: Any = None
-        if source.sparse:
+        if source.by_rows:
+            values = gather_columns(place_rows(job, source, keep=False), wanted)
+        elif source.sparse:
             in_order = sorted(pieces, key=lambda piece: piece[0].start)
             values = sparse.hstack([cells for _, cells in in_order], format="csc")
         else:
@@ -36,6 +39,23 @@ def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
                     values = np.empty_like(cells, part.dtype, shape=part.shape)
                 values[:, span] = cells
     return values if np.array_equal(wanted, columns) else values[:, order]
+
+
+def map_columns(
+    name: str,
+    source: ColumnSource,
+    function: Callable[[Slot], np.ndarray],
+    constants: Any = None,
+    column_bytes: int = 0,
+) -> np.ndarray:
+    """One pass, in which `function(slot)` gives a result for each column along its last axis.
+
+    `column_bytes` is the memory that it needs for each column.
+    """
+    with Job(name, local=source.asks_cluster or not source.portable) as job:
+        regions = job.split(source, column_bytes=column_bytes)
+        placement = job.place(source, regions, constants=constants, keep=False)
+        return np.concatenate(placement.map(name, function), axis=-1)
 
 
 def hold_if_small(source: ColumnSource, columns: Index = ALL) -> ColumnSource:

@@ -9,10 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from distsel._base._sklearn import Interval, StrOptions
-from distsel.data import Columns
 from distsel.selection._held_out import HeldOut
 from distsel.selection._linear_model import LinearModel
-from distsel.selection._problem import Problem
+from distsel.selection._models import Fitted
 from distsel.selectors._cv import CV_ATTRIBUTES, CrossValidatedSelector
 from distsel.selectors._fixed_size import FixedSizeSelector
 from distsel.selectors._forward import ForwardSelector
@@ -34,10 +33,8 @@ class RidgedSelector(ForwardSelector):
     def _calibrates(self) -> bool:
         return self.ridge == "auto"
 
-    def _describe_model(
-        self, problem: Problem, columns: Columns, model: LinearModel, held_out: HeldOut | None
-    ) -> None:
-        self.ridge_ = problem.for_model(len(columns) - len(problem.forced)).ridge
+    def _describe_model(self, fitted: Fitted, model: LinearModel, held_out: HeldOut | None) -> None:
+        self.ridge_ = fitted.ridge
 
 
 class OneOutput(ForwardSelector):
@@ -69,6 +66,8 @@ class FixedSizeRidged(RidgedSelector, FixedSizeSelector):
         max_iter: int = 20,
         forced: Any = None,
         feature_groups: Any = None,
+        counts: bool | str = "auto",
+        solver: str = "auto",
         random_state: Any = 0,
         checkpoint_dir: Any = None,
         verbose: bool | int = False,
@@ -79,6 +78,8 @@ class FixedSizeRidged(RidgedSelector, FixedSizeSelector):
         self.max_iter = max_iter
         self.forced = forced
         self.feature_groups = feature_groups
+        self.counts = counts
+        self.solver = solver
         self.random_state = random_state
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
@@ -105,6 +106,8 @@ class CrossValidatedRidged(RidgedSelector, CrossValidatedSelector):
         max_iter: int = 20,
         forced: Any = None,
         feature_groups: Any = None,
+        counts: bool | str = "auto",
+        solver: str = "auto",
         random_state: Any = 0,
         checkpoint_dir: Any = None,
         verbose: bool | int = False,
@@ -117,6 +120,8 @@ class CrossValidatedRidged(RidgedSelector, CrossValidatedSelector):
         self.max_iter = max_iter
         self.forced = forced
         self.feature_groups = feature_groups
+        self.counts = counts
+        self.solver = solver
         self.random_state = random_state
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose

@@ -1,4 +1,4 @@
-"""AnnData objects, and their layout in HDF5 or zarr. Dense and CSC zarr is read in place."""
+"""AnnData objects, and their layout in HDF5 or zarr. Only dense HDF5 is not read in place."""
 
 from __future__ import annotations
 
@@ -9,29 +9,24 @@ from typing import Any
 import numpy as np
 
 from distsel._messages import some
-from distsel.data import (
-    ColumnSource,
-    StoredCscSource,
-    Transposed,
-    as_matrix,
-    as_vector,
-    is_instance,
-)
-from distsel.engine import spool_array, spool_compressed_rows
+from distsel.data import ColumnSource, PinnedFile, as_matrix, as_vector, is_instance
+from distsel.engine import spool_array
 from distsel.io._contents import Contents, Options, oriented, require
 from distsel.io._labels import is_categorical
 from distsel.io._location import Location, parsing
+from distsel.io.formats._compressed import compressed_columns, compressed_rows
 from distsel.io.formats._tenx import read_tenx_hdf5
 from distsel.io.tables._roles import find_column, only_label
 
 
 def read_hdf5(location: Location, options: Options) -> Contents:
     h5py = require("h5py", "hdf5")
+    pin = PinnedFile(location.path) if location.in_place else None
     with location.open() as file:
         with parsing("HDF5"):
             root = h5py.File(file)
         with root:
-            return (read_anndata if is_anndata(root) else read_tenx_hdf5)(root, options)
+            return (read_anndata if is_anndata(root) else read_tenx_hdf5)(root, options, pin)
 
 
 def read_anndata_object(data: Any, options: Options) -> Contents:
@@ -42,7 +37,10 @@ def read_anndata_object(data: Any, options: Options) -> Contents:
     values = holder.X if name not in data.layers else data.layers[name]  # noqa: SIM401
     # A backed matrix is still in its file.
     values = getattr(values, "group", values)
-    source = matrix_source(values) if hasattr(values, "attrs") else as_matrix(values).source
+    # A file that is open for writing may not have all of the changes yet.
+    is_settled = data.isbacked and getattr(getattr(values, "file", None), "mode", None) == "r"
+    pin = PinnedFile(data.filename) if is_settled else None
+    source = matrix_source(values, pin) if hasattr(values, "attrs") else as_matrix(values).source
     features, samples = (holder.var, data.obs)[:: -1 if options.features_in_rows else 1]
     columns = {str(title): column.to_numpy for title, column in samples.items()}
     matrix = oriented(source, options, features.index, samples.index)
@@ -54,7 +52,7 @@ def is_anndata(root: Any) -> bool:
     return "obs" in root and "var" in root
 
 
-def read_anndata(root: Any, options: Options) -> Contents:
+def read_anndata(root: Any, options: Options, pin: PinnedFile | None = None) -> Contents:
     wanted = options.array or "X"
     spellings = (wanted, f"layers/{wanted}", f"{wanted}/X", f"{wanted}.X")
     matrices = (name for name in spellings if re.fullmatch(r"(raw[/.])?X|layers/.+", name))
@@ -75,7 +73,7 @@ def read_anndata(root: Any, options: Options) -> Contents:
                 if _categories(root, samples, names[j]) is not None:
                     categorical.add(str(names[j]))
         indexes = _index(root, features), _index(root, samples)
-        matrix = oriented(matrix_source(root[path]), options, *indexes)
+        matrix = oriented(matrix_source(root[path], pin), options, *indexes)
     return Contents(matrix, columns, label, categorical=categorical)
 
 
@@ -85,18 +83,16 @@ def _no_matrix(wanted: str, matrices: list[str]) -> ValueError:
     )
 
 
-def matrix_source(node: Any) -> ColumnSource:
+def matrix_source(node: Any, pin: PinnedFile | None = None) -> ColumnSource:
+    """`pin` is the local file of an HDF5 node."""
     if is_instance(node, "zarr", "Array"):
         return as_matrix(node).source
     if hasattr(node, "shape"):
         return spool_array(node)
     about = node.attrs
     n_rows, n_columns = map(int, about.get("shape", about.get("h5sparse_shape")))
-    if "csr" in str(about.get("encoding-type", about.get("h5sparse_format"))):
-        return spool_compressed_rows(node, n_columns)
-    if is_instance(node, "zarr", "Group"):
-        return StoredCscSource(node, n_rows)
-    return Transposed(spool_compressed_rows(node, n_rows))
+    by_rows = "csr" in str(about.get("encoding-type", about.get("h5sparse_format")))
+    return (compressed_rows if by_rows else compressed_columns)(node, n_rows, n_columns, pin)
 
 
 def _column_names(table: Any) -> list[str]:
