@@ -88,7 +88,7 @@ def standardize_sparse(
     zeros: np.ndarray,
     moments: np.ndarray,
 ) -> None:
-    """The same for CSC columns, with a weight for each stored cell. `zeros` get the z-score of 0."""
+    """The same for CSC columns, with a weight for each stored cell. `zeros` get 0's z-score."""
     for j in range(len(zeros)):
         cells = slice(starts[j], starts[j + 1])
         x, shares, z, shift = data[cells], weights[cells], out[cells], np.float64(0)

@@ -118,8 +118,8 @@ class BaseSurvivalSelector(OneOutput, RidgedSelector):
 
     def _describe_model(self, fitted: Fitted, model: LinearModel, held_out: HeldOut | None) -> None:
         super()._describe_model(fitted, model, held_out)
-        assert isinstance(loss := fitted.problem.loss, Cox)
-        risks = fitted.design.matvec(model.coef)
+        loss, risks = fitted.problem.loss, fitted.design.matvec(model.coef)
+        assert isinstance(loss, Cox)
         # The rows that failed early have too much risk in the model that they trained.
         if held_out is not None:
             risks[:, held_out.rows] = held_out.parts.sum(axis=0)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from distsel.vision._features import N_PLANES, TILTED, Rectangles, check_window
+from distsel.vision._features import N_PLANES, TILTED, Rectangles, check_window, interior
 from distsel.vision._planes import Planes, least_contrast
 
 if TYPE_CHECKING:
@@ -100,6 +100,12 @@ class Cascade:
     @cached_property
     def tilted(self) -> bool:
         return self.kind == "haar" and TILTED in self.features.planes
+
+    @cached_property
+    def spacing(self) -> int:
+        """2 if all corners lie in odd rows and columns, as those of the usual channels do."""
+        used = Rectangles.joined([self.features, interior(self.window)])
+        return 2 if (np.stack(used.vertices(self.tilted))[:, used.weights != 0] % 2).all() else 1
 
     def _check_trees(self, children: np.ndarray) -> None:
         count = len(self.thresholds)

@@ -195,14 +195,17 @@ def contrasts(sums: Rectangles, window: Size, rng: np.random.Generator) -> Recta
 
 @cache
 def gradient_table(kind: str) -> np.ndarray:
-    """What each gradient (dy, dx) adds to the two orientations nearest to its own. Empty for Haar.
+    """What each gradient (dy, dx) adds to the channels, a byte for each. Empty for Haar.
 
-    A row has the two planes, and then the two amounts. The square root of the magnitude keeps a
-    few strong edges from drowning the others.
+    The two orientations nearest to its own share it. The square root of the magnitude keeps a few
+    strong edges from drowning the others.
     """
     dy, dx = np.mgrid[-255:256, -255:256].reshape(2, -1) if kind == "channels" else np.zeros((2, 0))
     strength = np.rint(12 * np.sqrt(np.hypot(dx, dy)))
     first, share = np.divmod(np.arctan2(dy, dx) * 6 / np.pi, 1)
     second = np.rint(strength * share)
-    columns = [first % 6 + 2, (first + 1) % 6 + 2, strength - second, second]
-    return np.column_stack(columns).astype(np.uint8)
+    amounts, rows = np.zeros((len(dx), len(CHANNELS)), np.uint8), np.arange(len(dx))
+    amounts[:, 1] = strength
+    for orientation, amount in (first, strength - second), (first + 1, second):
+        amounts[rows, orientation.astype(int) % 6 + 2] = amount
+    return amounts.view(np.int64).ravel()

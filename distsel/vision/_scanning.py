@@ -5,7 +5,7 @@ from __future__ import annotations
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
-from math import inf
+from math import gcd, inf
 
 import numpy as np
 
@@ -103,7 +103,8 @@ def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: 
             width, height = (int(side) for side in part[:, 4:].max(axis=0))
             # A few widths serve all pictures, and the cascade is laid out once for each.
             width += -width % 128 + 16 * step
-            planes = Planes.empty(cascade.kind, cascade.window, width, height, step, cascade.tilted)
+            layout = (step, cascade.tilted, gcd(step, cascade.spacing))
+            planes = Planes.empty(cascade.kind, cascade.window, width, height, *layout)
             program, hits, count = cascade.program(planes, step), found[0], _FIRST_HITS
             room = (
                 resizing_room(source, width),
@@ -123,7 +124,7 @@ def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: 
 def score_patches(cascade: Cascade, patches: np.ndarray) -> np.ndarray:
     """The score of each window-sized patch, or NaN if it is rejected."""
     count, height, width = patches.shape
-    bands = np.tile([0.0, 0, 1, 1, width, height, 1, 1], (count, 1))
+    bands = np.tile([0.0, 0, 1, 1, width, height, 1, 2], (count, 1))
     bands[:, 1] = height * np.arange(count)
     hits = scan_bands(cascade, patches.reshape(-1, width), bands, skips=False)
     scores = np.full(count, np.nan)
