@@ -1,3 +1,4 @@
+from ._batches import boost_in_batches
 from ._cascade import CascadeClassifier
 from ._estimator import StumpBoostClassifier
 from ._negatives import run_stages
@@ -7,11 +8,10 @@ from ._stages import (
     Stage,
     StageRows,
     Supplier,
-    grow_trees,
     solve_cascade,
 )
 from ._stumps import Stumps
-from ._trees import Rule, Trees
+from ._trees import Trees
 
 __all__ = [
     "CascadeClassifier",
@@ -23,6 +23,7 @@ __all__ = [
     "Stumps",
     "Supplier",
     "Trees",
+    "boost_in_batches",
     "run_stages",
     "solve_cascade",
 ]

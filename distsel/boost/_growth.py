@@ -64,7 +64,7 @@ class Grower:
     rule: Rule
 
     def begin(self, weights: np.ndarray) -> Growth:
-        table = np.zeros(no_rounds(self.rule.max_depth).shape[1:])
+        table = np.zeros(no_rounds(self.rule).shape[1:])
         table[FEATURE] = -1
         everyone, places = np.ones(self.rows.size, bool), np.zeros(self.rows.size, np.intp)
         root = _Node(0, everyone, self._balanced(weights)[0], 0)

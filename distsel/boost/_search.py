@@ -154,7 +154,7 @@ class StumpSearch:
         If a `positive` class is given, it stands against the rest.
         """
         self.stop_reason, n_classes = None, self.rows.against_rest(positive).n_classes
-        rounds = self._stumps if rule.max_depth == 1 else self._trees
+        rounds = self._stumps if rule.is_discrete else self._trees
         for run in rounds(weights, n_rounds, rule, positive):
             error = run.table[-1, ERROR].flat[0]
             if error >= 1 - 1 / n_classes - CHANCE_MARGIN:

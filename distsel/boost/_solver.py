@@ -115,7 +115,7 @@ def solve_boosting(
             state = BoostState(
                 n_rounds,
                 seed,
-                no_rounds(rule.max_depth),
+                no_rounds(rule),
                 weights[order],
                 votes=np.zeros((len(held.codes) if held else 0, rows.n_classes)),
                 losses=np.zeros(0),

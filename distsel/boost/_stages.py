@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,8 @@ class Stage:
     stumps : Stumps or Trees, whose class 1 is the positives.
     detection_rate, false_positive_rate : the shares of its training rows that pass.
     n_positives, n_negatives : how many rows it was trained on.
-    stop_reason : "rates met", "max_stumps reached" or "no stump beats chance".
+    stop_reason : "rates met", "max_stumps reached" or "no stump beats chance". In a soft cascade,
+        "all rounds".
     """
 
     stumps: Learners
@@ -82,18 +83,26 @@ class CascadeSettings:
         return Rule(self.max_depth, bool(self.rebalance), self.learning_rate)
 
     @classmethod
-    def of(cls, estimator: object) -> CascadeSettings:
-        return cls(*(getattr(estimator, item.name) for item in fields(cls)))
+    def of(cls, estimator: object, **changes: Any) -> CascadeSettings:
+        return cls(**{item.name: getattr(estimator, item.name) for item in fields(cls)} | changes)
 
 
 @dataclass(frozen=True)
 class CascadeState:
-    """The stages so far. `seed` is kept for the supplier, so that a resumed fit draws alike."""
+    """The stages so far. `seed` is kept for the supplier, so that a resumed fit draws alike.
+
+    `soft` says that they are a detector's, whose votes add up over all stages.
+    """
 
     n_stages: int
     seed: int = 0
     stages: list[Stage] = field(default_factory=list)
     stop_reason: str | None = None
+    soft: bool = False
+
+    def add(self, stage: Stage) -> CascadeState:
+        reason = "target met" if len(self.stages) + 1 == self.n_stages else None
+        return replace(self, stages=[*self.stages, stage], stop_reason=reason)
 
     def progress(self) -> Progress:
         total = len(self.stages) if self.stop_reason else self.n_stages
@@ -113,8 +122,7 @@ def solve_cascade(
         elif (stage := _train_stage(job, rows, settings)) is None:
             state = replace(state, stop_reason="no progress")
         else:
-            reason = "target met" if len(state.stages) + 1 == state.n_stages else None
-            state = replace(state, stages=[*state.stages, stage], stop_reason=reason)
+            state = state.add(stage)
         yield state
 
 
@@ -134,23 +142,6 @@ def _train_stage(job: Job, rows: StageRows, settings: CascadeSettings) -> Stage 
                     return tally.stage("rates met")
     useful = tally.false_positive_rate <= _USELESS_RATE
     return tally.stage(search.stop_reason or "max_stumps reached") if useful else None
-
-
-def grow_trees(job, source, is_positive, weights, n_trees, rule, per_batch, width):
-    from distsel.boost._rows import Rows
-    from distsel.boost._search import StumpSearch
-
-    codes, tables = is_positive.astype(np.uint8), []
-    weights = Rows.of(codes, weights).first_weights()
-    for batch, done in enumerate(range(0, n_trees, per_batch)):
-        first = batch % max(source.shape[1] // width, 1) * width
-        with StumpSearch(job, source.subset(columns=slice(first, first + width)), codes, None) as search:
-            for run in search.boost(weights, min(per_batch, n_trees - done), rule):
-                if len(run.table):
-                    weights = run.weights[-1]
-                    run.table[:, 0] += first * (run.table[:, 0] >= 0)
-                    tables.append(run.table)
-    return from_table(np.concatenate(tables))
 
 
 class _Tally:

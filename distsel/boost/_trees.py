@@ -111,11 +111,16 @@ class Rule(NamedTuple):
     max_depth: int = 1
     rebalance: bool = False
     learning_rate: float = LEARNING_RATE
+    real_stumps: bool = False
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.max_depth == 1 and not self.real_stumps
 
 
-def no_rounds(max_depth: int) -> np.ndarray:
+def no_rounds(rule: Rule) -> np.ndarray:
     """The empty table of stumps or trees."""
-    return NO_STUMPS if max_depth == 1 else np.zeros((0, RIGHT_VOTE + 1, 2**max_depth - 1))
+    return NO_STUMPS if rule.is_discrete else np.zeros((0, RIGHT_VOTE + 1, 2**rule.max_depth - 1))
 
 
 def from_table(table: np.ndarray) -> Learners:

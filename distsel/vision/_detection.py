@@ -11,9 +11,9 @@ import numpy as np
 
 from distsel import engine
 from distsel.vision._cascade import Cascade
-from distsel.vision._merging import best_first, drop_nested, merge_and_count
+from distsel.vision._merging import best_first, drop_nested, drop_rivals, merge_and_count, vote_and_count
 from distsel.vision._pictures import count_pixels, read_picture
-from distsel.vision._scanning import OVERHANG, Grid, find_windows
+from distsel.vision._scanning import OVERHANG, Grid, find_windows, rows_apart
 
 
 def _between(kind: Any, low: float, high: float = np.inf) -> Callable[[Any], bool]:
@@ -67,10 +67,15 @@ class Detection:
         if len(self.cascade.stage_sizes) == 0:
             return np.zeros((0, 5))
         overhang = OVERHANG * self.merge if self.overhang is None else self.overhang
-        skips = not self.merge and self.step is None and self.cascade.kind == "haar"
-        grid = Grid(float(self.scale_factor), self.step, overhang, *self._sizes, skips)
+        soft, usual_step = self.cascade.soft, self.step is None
+        skips = not (self.merge or soft) and usual_step and self.cascade.kind == "haar"
+        down = rows_apart(self.cascade.window) if soft and usual_step else 1
+        grid = Grid(float(self.scale_factor), self.step, overhang, *self._sizes, skips, down, soft)
         boxes = find_windows(self.cascade, picture, grid, threaded)
-        if self.merge:
+        if self.merge and soft:
+            boxes, counts = vote_and_count(boxes)
+            boxes = drop_rivals(boxes[counts > self.min_neighbors])
+        elif self.merge:
             boxes, counts = merge_and_count(boxes)
             boxes = drop_nested(boxes[counts > self.min_neighbors])
         else:

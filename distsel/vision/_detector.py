@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -22,13 +22,15 @@ from distsel.engine import Job
 from distsel.io import staged
 from distsel.vision._cascade import Cascade
 from distsel.vision._detection import Detection
-from distsel.vision._features import N_PLANES, Size
-from distsel.vision._mining import Miner
+from distsel.vision._features import N_PLANES, FeatureSamples, Size
+from distsel.vision._mining import Miner, fingerprint
 from distsel.vision._opencv import opencv_xml, read_opencv
 from distsel.vision._pictures import list_pictures, read_picture
-from distsel.vision._positives import read_positives
+from distsel.vision._positives import Positives, read_positives
+from distsel.vision._soft import SoftTrainer
 
 _FEWEST_NEGATIVES = 1000
+_USUAL_RATES = (0.999, 0.3)
 
 
 class CascadeDetector(BaseEstimator):
@@ -101,6 +103,10 @@ class CascadeDetector(BaseEstimator):
         "max_features": [Interval(Integral, 1, None, closed="left"), None],
         "mirror": ["boolean", StrOptions({"auto"})],
         "jitter": ["boolean"],
+        "distort": ["boolean"],
+        "soft": ["boolean", StrOptions({"auto"})],
+        "max_depth": [*CascadeClassifier._parameter_constraints["max_depth"], None],
+        "max_rejected": [Interval(Real, 0, 1, closed="left")],
     }
     _saved_attributes: ClassVar[tuple[str, ...]] = ("cascade_", "stop_reason_")
     cascade_: Cascade
@@ -111,7 +117,11 @@ class CascadeDetector(BaseEstimator):
         window: Size | None = None,
         features: str = "haar",
         *,
+        soft: bool | str = "auto",
         n_stages: int = 12,
+        max_depth: int | None = None,
+        learning_rate: float = 0.5,
+        max_rejected: float = 0.04,
         min_detection_rate: float = 0.999,
         max_false_positive_rate: float = 0.3,
         max_stumps: int = 300,
@@ -119,6 +129,7 @@ class CascadeDetector(BaseEstimator):
         max_features: int | None = 5000,
         mirror: bool | str = "auto",
         jitter: bool = True,
+        distort: bool = True,
         screen_error: float | None = None,
         rebalance: bool = False,
         random_state: Any = 0,
@@ -127,7 +138,11 @@ class CascadeDetector(BaseEstimator):
     ) -> None:
         self.window = window
         self.features = features
+        self.soft = soft
         self.n_stages = n_stages
+        self.max_depth = max_depth
+        self.learning_rate = learning_rate
+        self.max_rejected = max_rejected
         self.min_detection_rate = min_detection_rate
         self.max_false_positive_rate = max_false_positive_rate
         self.max_stumps = max_stumps
@@ -135,6 +150,7 @@ class CascadeDetector(BaseEstimator):
         self.max_features = max_features
         self.mirror = mirror
         self.jitter = jitter
+        self.distort = distort
         self.screen_error = screen_error
         self.rebalance = rebalance
         self.random_state = random_state
@@ -158,19 +174,16 @@ class CascadeDetector(BaseEstimator):
         check_parameters(self)
         pictures, kind = list(list_pictures(backgrounds).values()), self.features
         examples = read_positives(positives, boxes, kind, self._window(), self.mirror, self.jitter)
-        n_negatives = self.n_negatives or max(examples.per_stage, _FEWEST_NEGATIVES)
         # A checkpoint knows its fit by these pixels, and by the backgrounds' checksums.
         count = len(examples.given)
         record_data(f"{count:,} positives, {len(pictures):,} backgrounds")
         pixels, codes = as_matrix(examples.given.reshape(count, -1)), np.zeros(count, int)
         training = Training(pixels, np.arange(count), count, Classes(np.array([1]), codes), None)
         with Job("detector", verbose=self.verbose) as job:
-            miner = Miner(job, pictures, examples, kind, n_negatives, self.max_features)
-            splits = None if self.checkpoint_dir is None else miner.fingerprint()
-            solve = partial(self._solve, job, miner)
+            splits = None if self.checkpoint_dir is None else fingerprint(job, pictures)
+            solve = partial(self._solve, job, pictures, examples)
             state = run_rounds(self, job, training, solve, CascadeState, splits)
         self.stages_, self.stop_reason_ = state.stages, state.stop_reason
-        self.cascade_ = miner.cascade(state.seed, state.stages)
         if not state.stages:
             warnings.warn(
                 f"No stage was trained ({state.stop_reason}), so the detector finds nothing."
@@ -187,10 +200,37 @@ class CascadeDetector(BaseEstimator):
             raise ValueError(f"window must be (width, height) in pixels, not {self.window!r}.")
         return int(self.window[0]), int(self.window[1])
 
-    def _solve(self, job: Job, miner: Miner, start: CascadeState | None) -> Iterator[CascadeState]:
-        start = start or CascadeState(self.n_stages, draw_seed(self.random_state))
-        settings = CascadeSettings.of(self)
-        return solve_cascade(job, partial(miner.supply, start.seed), settings, start)
+    def _is_soft(self) -> bool:
+        if self.soft != "auto":
+            return bool(self.soft)
+        # Whoever sets the rates of stages wants stages.
+        rates = (self.min_detection_rate, self.max_false_positive_rate)
+        return self.features == "channels" and rates == _USUAL_RATES
+
+    def _solve(
+        self, job: Job, pictures: list[Any], examples: Positives, start: CascadeState | None
+    ) -> Iterator[CascadeState]:
+        """Yield a state after each stage, and then set `cascade_`."""
+        # A checkpoint goes on as it began, which was in stages before there were soft cascades.
+        state = start or CascadeState(
+            self.n_stages, draw_seed(self.random_state), soft=self._is_soft()
+        )
+        settings = CascadeSettings.of(self, max_depth=self.max_depth or (2 if state.soft else 1))
+        features = FeatureSamples(self.features, examples.window, self.max_features, state.seed)
+        n_negatives = self.n_negatives or max(examples.per_stage, _FEWEST_NEGATIVES)
+        vary = bool(self.jitter and self.distort)
+        trainer: SoftTrainer | Miner
+        if state.soft:
+            options = (n_negatives, vary, self.max_rejected)
+            trainer = SoftTrainer(job, pictures, examples, features, *options)
+            states = trainer.solve(settings, state)
+        else:
+            examples = examples.distort(np.random.default_rng(state.seed)) if vary else examples
+            trainer = Miner(job, pictures, examples, features, n_negatives)
+            states = solve_cascade(job, trainer.supply, settings, state)
+        for state in states:
+            yield state
+        self.cascade_ = trainer.cascade(state.stages)
 
     @property
     def window_(self) -> Size:

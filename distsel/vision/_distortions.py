@@ -9,11 +9,11 @@ from distsel.vision._knobs import K
 _BATCH = 256
 
 
-def distorted(patches: np.ndarray, count: int, rng: Generator) -> np.ndarray:
+def distorted(patches: np.ndarray, count: int, reach: tuple[float, float], rng: Generator) -> np.ndarray:
     """Copies that are moved, zoomed and turned a little, relit, and some of them partly hidden."""
     spread = rng.uniform(-1, 1, (5, count))
     zooms = np.exp(K.zoom * spread[0] + K.aspect / 2 * spread[1] * [[1], [-1]])
-    copies = _warped(patches, zooms.T, K.shift * spread[2:4].T, np.radians(K.turn) * spread[4])
+    copies = _warped(patches, zooms.T, reach * spread[2:4].T, np.radians(K.turn) * spread[4])
     for copy in np.flatnonzero(rng.random(count) < K.hidden):
         _hide(copies[copy], patches[rng.integers(len(patches))], rng)
     return _relit(copies, rng)
@@ -27,7 +27,10 @@ def near_misses(patches: np.ndarray, count: int, rng: Generator) -> np.ndarray:
     ways = rng.uniform(-1, 1, (count, 2))
     aside = ways / abs(ways).max(axis=1, keepdims=True) * 0.45
     shifts = np.where(kinds[:, None] == 2, aside, ways * abs(1 - zooms) / 2) * size
-    return _relit(_warped(patches, zooms.repeat(2, axis=1), shifts, np.zeros(count)), rng)
+    misses = _relit(_warped(patches, zooms.repeat(2, axis=1), shifts, np.zeros(count)), rng)
+    flip = rng.random(count) < K.flip
+    misses[flip] = misses[flip, ::-1]
+    return misses
 
 
 def _warped(

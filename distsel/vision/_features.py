@@ -193,6 +193,28 @@ def contrasts(sums: Rectangles, window: Size, rng: np.random.Generator) -> Recta
     return Rectangles(sums.planes, boxes, weights)
 
 
+@dataclass(frozen=True)
+class FeatureSamples:
+    """The features that each stage searches: a random sample of this `size`, or all."""
+
+    kind: str
+    window: Size
+    size: int | None
+    seed: int
+
+    def none(self) -> Rectangles:
+        return all_features(self.kind, self.window)[np.arange(0)]
+
+    def of_stage(self, stage: int) -> Rectangles:
+        """Checkpoints hold positions in these, so add features only at the end."""
+        rng, sample = np.random.default_rng([stage, self.seed]), all_features(self.kind, self.window)
+        if self.size is not None:
+            sample = sample[np.sort(rng.permutation(len(sample))[: self.size])]
+        if self.kind == "haar":
+            return sample
+        return Rectangles.joined([sample, contrasts(sample, self.window, rng)])
+
+
 @cache
 def gradient_table(kind: str) -> np.ndarray:
     """What each gradient (dy, dx) adds to the channels, a byte for each. Empty for Haar.

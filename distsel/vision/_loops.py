@@ -307,6 +307,7 @@ def scan_views(
     program: Any,
     planes: Any,
     skips: bool,
+    rows_apart: int,
     work: np.ndarray,
     pixels: np.ndarray,
     scores: np.ndarray,
@@ -323,7 +324,7 @@ def scan_views(
         if planes.diagonals.size:
             _integrate_tilted(width, height, step, planes)
         count = (width - program.width) // step + 1
-        for y in range(0, height - program.height + 1, step):
+        for y in range(0, height - program.height + 1, step * rows_apart):
             at = y * planes.n_planes * planes.stride
             _normalise(planes, at, count, program.least_contrast, scores)
             if _scan_row(program, planes, at, count, skips, scores, masks):

@@ -7,6 +7,10 @@ from typing import Any
 import numpy as np
 
 OVERLAP = 0.6
+# Windows have margins, so those of two people side by side overlap more than the people do.
+_NESTED = 0.8
+# The powers of their scores by which windows count for a box's place, and for its score.
+_PLACE_POWER, _SCORE_POWER = 2, 3
 
 
 def merge_windows(boxes: Any, overlap: float = OVERLAP) -> np.ndarray:
@@ -70,9 +74,29 @@ def merge_and_count(boxes: np.ndarray, overlap: float = OVERLAP) -> tuple[np.nda
         boxes[:, :4] /= counts[:, None]
 
 
-def drop_nested(boxes: np.ndarray) -> np.ndarray:
+def vote_and_count(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `merge_and_count`, for the many weak windows that a soft cascade leaves around an object.
+
+    Better windows count for more. Boxes are not merged again, which would join neighbours.
+    """
+    boxes = boxes[best_first(boxes)]
+    owners = np.unique(_owners(boxes, OVERLAP, of_both=True), return_inverse=True)[1]
+    weights = boxes[:, 4] ** _PLACE_POWER
+    places = [np.bincount(owners, weights * x) / np.bincount(owners, weights) for x in boxes.T[:4]]
+    scores = np.bincount(owners, boxes[:, 4] ** _SCORE_POWER) ** (1 / _SCORE_POWER)
+    order = best_first(boxes := np.column_stack([*places, scores]))
+    return boxes[order], np.bincount(owners)[order]
+
+
+def drop_rivals(boxes: np.ndarray) -> np.ndarray:
+    """Of boxes listed best first, drop those that a better one would merge with, or is nested with."""
+    leads = _owners(boxes, OVERLAP, of_both=True) == np.arange(len(boxes))
+    return drop_nested(boxes[leads], _NESTED)
+
+
+def drop_nested(boxes: np.ndarray, overlap: float = OVERLAP) -> np.ndarray:
     """Of boxes listed best first, drop those that lie mostly within a better one, or around it."""
-    return boxes[_owners(boxes, OVERLAP, of_both=False) == np.arange(len(boxes))]
+    return boxes[_owners(boxes, overlap, of_both=False) == np.arange(len(boxes))]
 
 
 def _owners(boxes: np.ndarray, overlap: float, *, of_both: bool) -> np.ndarray:

@@ -15,23 +15,36 @@ import numpy as np
 from distsel.boost import Stage, StageRows, run_stages
 from distsel.engine import Job, Slot
 from distsel.vision._cascade import Cascade
-from distsel.vision._features import Rectangles, all_features, contrasts
+from distsel.vision._features import FeatureSamples, Rectangles, Size
+from distsel.vision._knobs import K
 from distsel.vision._pictures import count_pixels, read_picture
 from distsel.vision._planes import cut_windows
 from distsel.vision._positives import Positives
-from distsel.vision._scanning import OVERHANG, Grid, scan_bands
+from distsel.vision._scanning import OVERHANG, SCALE, Grid, rows_apart, scan_bands
 from distsel.vision._source import RectangleSource
 
+FEWEST_NEGATIVES = 20
 _SCALE_FACTOR = 1.15
 _WINDOWS_PER_PIXEL = 4
 # Bands are scanned whole, so even an easy stage needs many, for its negatives to be varied.
 _FEWEST_WINDOWS = 2**21
-_FEWEST_NEGATIVES = 20
 _NEGATIVES_PER_PART = 10
+# Pictures of up to so many windows' area are laid side by side, so many to a sheet.
+_SMALL_WINDOWS, _PER_SHEET = 4, 32
 
 
-class _Request(NamedTuple):
-    """Scan the bands whose lots are in [low, high), for the `wanted` windows of lowest key."""
+class _Candidates(NamedTuple):
+    """The windows that pass in some bands of a picture. The lowest keys are taken, up to `most`."""
+
+    picture: np.ndarray
+    bands: np.ndarray
+    hits: np.ndarray
+    keys: np.ndarray
+    most: int
+
+
+class _AnyRequest(NamedTuple):
+    """For `wanted` windows at random, from the bands whose lots are in [low, high)."""
 
     cascade: Cascade
     seed: tuple[int, int]
@@ -39,6 +52,50 @@ class _Request(NamedTuple):
     low: float
     high: float
     wanted: int
+
+    def scan(self, picture: np.ndarray, index: int) -> _Candidates:
+        cascade, rng = self.cascade, np.random.default_rng([*self.seed, index])
+        # Each stage sees other scales. A picture of the window's own size has only one.
+        room = min(np.divide(picture.shape[::-1], cascade.window))
+        first = min(max(room, 1), _SCALE_FACTOR) ** rng.random()
+        grid = Grid(_SCALE_FACTOR, self.step, OVERHANG)
+        bands = grid.bands(cascade.kind, cascade.window, picture.shape, first)
+        lots = rng.random(len(bands))
+        bands = bands[(self.low <= lots) & (lots < self.high)]
+        hits = scan_bands(cascade, picture, bands, skips=False)
+        rng = np.random.default_rng([*self.seed, index, int(self.low * 2**52)])
+        # The more windows a picture offers, the less each counts, so that none crowds the rest out.
+        keys = rng.random(len(hits)) * np.sqrt(len(hits))
+        return _Candidates(picture, bands, hits, keys, self.wanted)
+
+
+class _HardRequest(NamedTuple):
+    """For `wanted` windows by their weights, from a `share` of the bands, and `most` a picture."""
+
+    cascade: Cascade
+    seed: tuple[int, int]
+    share: float
+    most: int
+    wanted: int
+
+    def scan(self, picture: np.ndarray, index: int) -> _Candidates:
+        cascade, rng = self.cascade, np.random.default_rng([*self.seed, index])
+        # Flipped and at other scales, a picture has new windows for every stage.
+        picture = picture[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
+        if K.transpose and rng.random() < K.transpose:
+            picture = picture.T
+        first, down = K.first * _SCALE_FACTOR ** rng.random(), rows_apart(cascade.window)
+        grid = Grid(_SCALE_FACTOR, 2, OVERHANG, rows_apart=down)
+        bands = grid.bands(cascade.kind, cascade.window, picture.shape, first)
+        # Large scales have few windows, and those are the least like one another.
+        bands = bands[rng.random(len(bands)) < self.share * bands[:, SCALE].clip(max=3)]
+        hits = scan_bands(cascade, picture, bands, False, down)
+        return _Candidates(picture, bands, hits, boosting_keys(hits[:, 3], rng), self.most)
+
+
+def boosting_keys(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Those with the lowest keys are a sample in which the chances grow as exp(score)."""
+    return np.log1p(-rng.random(len(scores))) - scores
 
 
 class _Found(NamedTuple):
@@ -52,31 +109,18 @@ def _lowest(parts: Sequence[_Found], count: int) -> _Found:
     return _Found(keys[order], patches[order])
 
 
-def _mine(slots: Iterable[Slot], request: _Request) -> _Found:
-    cascade, grid = request.cascade, Grid(_SCALE_FACTOR, request.step, OVERHANG)
-    parts = [_Found(np.zeros(0), np.zeros((0, *cascade.window[::-1]), np.uint8))]
+def _mine(slots: Iterable[Slot], request: _AnyRequest | _HardRequest) -> _Found:
+    kind, window = request.cascade.kind, request.cascade.window
+    parts = [_Found(np.zeros(0), np.zeros((0, *window[::-1]), np.uint8))]
     limit, held = np.inf, 0
     for slot in slots:
-        picture, rng = slot.data, np.random.default_rng([*request.seed, slot.index])
-        # Each stage sees other scales. A picture of the window's own size has only one.
-        room = min(np.divide(picture.shape[::-1], cascade.window))
-        first = min(max(room, 1), _SCALE_FACTOR) ** rng.random()
-        bands = grid.bands(cascade.kind, cascade.window, picture.shape, first)
-        lots = rng.random(len(bands))
-        bands = bands[(request.low <= lots) & (lots < request.high)]
-        if len(bands) == 0:
-            continue
-        hits = scan_bands(cascade, picture, bands, skips=False)
-        rng = np.random.default_rng([*request.seed, slot.index, int(request.low * 2**52)])
-        # The more windows a picture offers, the less each counts, so that none crowds the rest out.
-        keys = rng.random(len(hits)) * np.sqrt(len(hits))
+        picture, bands, hits, keys, most = request.scan(slot.data, slot.index)
         chosen = np.flatnonzero(keys < limit)
-        chosen = chosen[np.argsort(keys[chosen])[: request.wanted]]
+        if len(chosen := chosen[np.argsort(keys[chosen])[:most]]) == 0:
+            continue
         views = bands[hits[chosen, 0].astype(int), :4]
         views[:, :2] += hits[chosen, 1:3]
-        parts.append(
-            _Found(keys[chosen], cut_windows(cascade.kind, picture, views, cascade.window))
-        )
+        parts.append(_Found(keys[chosen], cut_windows(kind, picture, views, window)))
         if (held := held + len(chosen)) >= 2 * request.wanted:
             parts, held = [_lowest(parts, request.wanted)], request.wanted
             limit = parts[0].keys[-1]
@@ -87,6 +131,52 @@ def _checksum(slot: Slot) -> tuple[int, int]:
     return slot.index, zlib.crc32(slot.data.tobytes())
 
 
+def fingerprint(job: Job, pictures: Sequence[Any]) -> list[tuple[int, int]]:
+    sizes = [count_pixels(picture) for picture in pictures]
+    placement = job.place_items(pictures, read_picture, sizes, keep=False)
+    checksums = placement.map("fingerprint pictures", _checksum)
+    placement.release()
+    return checksums
+
+
+def _read_sheet(pictures: Sequence[Any]) -> np.ndarray:
+    """The pictures in a grid. Smaller ones are filled out with their reflections."""
+    tiles = [read_picture(picture) for picture in pictures]
+    shape, count = np.max([tile.shape for tile in tiles], axis=0), len(tiles)
+    tiles = [np.pad(t, [(0, more) for more in shape - t.shape], "symmetric") for t in tiles]
+    across = int(np.clip(np.sqrt(count * shape[0] / shape[1]), 1, count))
+    rows = [range(first, first + across) for first in range(0, count, across)]
+    return np.block([[tiles[place % count] for place in row] for row in rows])
+
+
+class HardNegatives:
+    """The backgrounds, decoded on the workers, as a supplier of a soft cascade's negatives.
+
+    A patch of the window's size holds one window, but a sheet of them has hundreds for each.
+    """
+
+    def __init__(self, job: Job, backgrounds: Sequence[Any], window: Size) -> None:
+        sizes = np.array([count_pixels(picture) for picture in backgrounds])
+        small = np.flatnonzero(is_small := sizes <= _SMALL_WINDOWS * prod(window))
+        sheets = [small[first : first + _PER_SHEET] for first in range(0, len(small), _PER_SHEET)]
+        sheets += list(np.flatnonzero(~is_small)[:, None])
+        items = [[backgrounds[place] for place in sheet] for sheet in sheets]
+        self._placement = job.place_items(items, _read_sheet, [sizes[s].sum() for s in sheets])
+        self._n_pixels, self._count = sizes.sum(), len(items)
+
+    def find(self, cascade: Cascade, seed: int, stage: int, wanted: int) -> np.ndarray:
+        """Up to `wanted` windows that pass, and mostly those that score best."""
+        # The first stages pass so many windows that a few bands are enough.
+        share = K.pixels * wanted * min(2.0 ** (stage - 3), 1) / self._n_pixels
+        most = int(np.ceil(wanted * max(1 / 30, 4 / self._count)))
+        while True:
+            request = _HardRequest(cascade, (seed, stage), share, most, wanted)
+            found = _lowest(self._placement.scan("mine negatives", _mine, request), wanted)
+            if 2 * len(found.keys) >= wanted or share * K.first >= 1:
+                return found.patches
+            share *= 4
+
+
 class Miner:
     """The backgrounds, decoded on the workers, as a supplier of stages' rows."""
 
@@ -95,50 +185,35 @@ class Miner:
         job: Job,
         backgrounds: Sequence[Any],
         positives: Positives,
-        kind: str,
+        features: FeatureSamples,
         n_negatives: int,
-        max_features: int | None,
     ) -> None:
         sizes = [count_pixels(picture) for picture in backgrounds]
         self._placement = job.place_items(backgrounds, read_picture, sizes)
-        self._positives, self._kind = positives, kind
-        self._n_negatives, self._max_features = n_negatives, max_features
-        self._all = all_features(kind, positives.window)
-        self._used = [self._all[np.arange(0)]]
-        self._step = 1 if kind == "haar" else 2
+        self._positives, self._features, self._n_negatives = positives, features, n_negatives
+        self._kind, self._seed, self._used = features.kind, features.seed, [features.none()]
+        self._step = 1 if self._kind == "haar" else 2
         self._n_windows = _WINDOWS_PER_PIXEL * sum(sizes) / self._step**2
 
-    def fingerprint(self) -> list[tuple[int, int]]:
-        return self._placement.map("fingerprint pictures", _checksum)
-
-    def supply(self, seed: int, stages: Sequence[Stage]) -> StageRows | str:
-        cascade = self.cascade(seed, stages)
-        negatives = self._find_negatives(cascade, seed, stages)
+    def supply(self, stages: Sequence[Stage]) -> StageRows | str:
+        cascade = self.cascade(stages)
+        negatives = self._find_negatives(cascade, stages)
         if len(negatives) == 0 and not stages:
             return "negatives used up"
         parts = self._find_parts(cascade, stages)[: self._n_negatives // _NEGATIVES_PER_PART]
         negatives = np.concatenate([parts, negatives])[: self._n_negatives]
-        if stages and len(negatives) < min(_FEWEST_NEGATIVES, self._n_negatives):
+        if stages and len(negatives) < min(FEWEST_NEGATIVES, self._n_negatives):
             return "negatives used up"
-        positives = self._positives.draw(np.random.default_rng([seed, len(stages)]))
+        positives = self._positives.draw(np.random.default_rng([self._seed, len(stages)]))
         patches = np.concatenate([negatives, positives])
-        source = RectangleSource(patches, self._kind, self._searched(seed, len(stages)))
+        source = RectangleSource(patches, self._kind, self._features.of_stage(len(stages)))
         return StageRows(source, np.arange(len(patches)) >= len(negatives))
 
-    def cascade(self, seed: int, stages: Sequence[Stage]) -> Cascade:
+    def cascade(self, stages: Sequence[Stage]) -> Cascade:
         for number in range(len(self._used) - 1, len(stages)):
-            self._used.append(self._searched(seed, number)[stages[number].stumps.features])
+            self._used.append(self._features.of_stage(number)[stages[number].stumps.features])
         features = Rectangles.joined(self._used[: len(stages) + 1])
         return Cascade.from_stages(self._kind, self._positives.window, stages, features)
-
-    def _searched(self, seed: int, stage: int) -> Rectangles:
-        """The features of a stage. Checkpoints hold positions in them, so add only at the end."""
-        rng, sample = np.random.default_rng([stage, seed]), self._all
-        if self._max_features is not None:
-            sample = sample[np.sort(rng.permutation(len(sample))[: self._max_features])]
-        if self._kind == "haar":
-            return sample
-        return Rectangles.joined([sample, contrasts(sample, self._positives.window, rng)])
 
     def _find_parts(self, cascade: Cascade, stages: Sequence[Stage]) -> np.ndarray:
         """Parts of the positives that pass. They teach the detector an object's size."""
@@ -148,7 +223,7 @@ class Miner:
         source = RectangleSource(parts, self._kind, cascade.features)
         return parts[run_stages(stages, source, np.arange(source.shape[1])) > 0]
 
-    def _find_negatives(self, cascade: Cascade, seed: int, stages: Sequence[Stage]) -> np.ndarray:
+    def _find_negatives(self, cascade: Cascade, stages: Sequence[Stage]) -> np.ndarray:
         """Scan a share of the bands that should be enough, and more until it is."""
         wanted = self._n_negatives
         rate = max(prod(stage.false_positive_rate for stage in stages), 1e-12)
@@ -156,69 +231,10 @@ class Miner:
         low, high = 0.0, max(8 * wanted / rate, _FEWEST_WINDOWS / self._step**2) / self._n_windows
         parts: list[_Found] = []
         while low < 1:
-            request = _Request(cascade, (seed, len(stages)), self._step, low, high, wanted)
+            request = _AnyRequest(cascade, (self._seed, len(stages)), self._step, low, high, wanted)
             lanes = self._placement.scan("mine negatives", _mine, request)
             parts = [_lowest(parts + lanes, wanted)]
             if len(parts[0].keys) == wanted:
                 break
             low, high = high, 4 * high
         return parts[0].patches
-
-
-from distsel.vision._knobs import K
-
-
-def _sheet(pictures):
-    tiles = [read_picture(p) for p in pictures]
-    if len(tiles) == 1:
-        return tiles[0]
-    shape = np.max([tile.shape for tile in tiles], axis=0)
-    tiles = [np.pad(tile, np.column_stack([(0, 0), shape - tile.shape]), "symmetric") for tile in tiles]
-    across = int(np.ceil(np.sqrt(len(tiles) * shape[0] / shape[1])))
-    return np.block([[tiles[(i + j) % len(tiles)] for j in range(across)] for i in range(0, len(tiles), across)])
-
-
-def _hardest(slots, request):
-    cascade, grid = request.cascade, Grid(_SCALE_FACTOR, request.step, OVERHANG)
-    parts = [_Found(np.zeros(0), np.zeros((0, *cascade.window[::-1]), np.uint8))]
-    limit, held = np.inf, 0
-    for slot in slots:
-        picture, rng = slot.data, np.random.default_rng([*request.seed, slot.index])
-        turn = rng.integers(K.turns)
-        picture = picture[:: -1 if turn & 2 else 1, :: -1 if turn & 1 else 1]
-        picture = picture.T if turn & 4 else picture
-        first = K.first * _SCALE_FACTOR ** rng.random()
-        bands = grid.bands(cascade.kind, cascade.window, picture.shape, first)
-        lots = rng.random(len(bands))
-        bands = bands[lots < request.high * np.minimum(bands[:, 6], 3) ** 1]
-        if len(bands) == 0:
-            continue
-        picture = np.ascontiguousarray(picture)
-        hits = scan_bands(cascade, picture, bands, skips=False)
-        keys = np.log(rng.random(len(hits))) - K.hard * hits[:, 3]
-        chosen = np.flatnonzero(keys < limit)
-        chosen = chosen[np.argsort(keys[chosen])[: max(request.wanted // 30, 1)]]
-        views = bands[hits[chosen, 0].astype(int), :4]
-        views[:, :2] += hits[chosen, 1:3]
-        parts.append(
-            _Found(keys[chosen], cut_windows(cascade.kind, picture, views, cascade.window))
-        )
-        if (held := held + len(chosen)) >= 2 * request.wanted:
-            parts, held = [_lowest(parts, request.wanted)], request.wanted
-            limit = parts[0].keys[-1]
-    return _lowest(parts, request.wanted)
-
-
-class Backgrounds:
-    def __init__(self, job, pictures, window):
-        small = [p for p in pictures if count_pixels(p) <= 4 * prod(window)]
-        items = [[p] for p in pictures if count_pixels(p) > 4 * prod(window)]
-        items += [small[i : i + 32] for i in range(0, len(small), 32)]
-        sizes = [sum(map(count_pixels, item)) for item in items]
-        self._placement = job.place_items(items, _sheet, sizes)
-        self._n_windows = 1.3 * sum(sizes) / K.first**2
-
-    def hardest(self, cascade, seed, wanted):
-        share = K.windows * min(2.0 ** (seed[1] - 3), 1) / self._n_windows
-        request = _Request(cascade, seed, 2, 0, share, wanted)
-        return _lowest(self._placement.scan("mine negatives", _hardest, request), wanted)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from distsel.vision._distortions import distorted
 from distsel.vision._features import Size, check_window, default_window
 from distsel.vision._lists import is_info, locate_info
 from distsel.vision._merging import as_boxes
@@ -42,6 +43,16 @@ class Positives:
     @property
     def window(self) -> Size:
         return self.given.shape[2], self.given.shape[1]
+
+    def both_ways(self, patches: np.ndarray) -> np.ndarray:
+        """With their mirror images, if those count as positives."""
+        return np.concatenate([patches, patches[:, :, ::-1]]) if self.mirrored else patches
+
+    def distort(self, rng: np.random.Generator) -> Positives:
+        """With a pool that also has distorted copies, as many as it has moved ones."""
+        given = self.both_ways(self.given)
+        copies = distorted(given, len(self.pool), (_SHIFT_PIXELS, _SHIFT_PIXELS), rng)
+        return replace(self, pool=np.concatenate([self.pool, copies]))
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         return self.pool[np.sort(rng.permutation(len(self.pool))[: self.per_stage])]

@@ -24,13 +24,18 @@ _BAND_PIXELS = 2**16
 # Less work than this is done sooner than a thread is started.
 _THREAD_PIXELS = 2**16
 _FIRST_HITS = 2**14
+_TALL_WINDOW = 48
 # OpenCV makes one stripe for so many columns of windows at the first scale.
 _STRIPE_COLUMNS = 32
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Where windows are tried. As in `CascadeDetector.detect`, and `skips` as in OpenCV."""
+    """Where windows are tried. As in `CascadeDetector.detect`, and `skips` as in OpenCV.
+
+    Rows of windows are `rows_apart` steps apart. If `outgrows`, a window may be larger than the
+    picture, and stick out of two opposite sides.
+    """
 
     scale_factor: float
     step: int | None
@@ -38,10 +43,15 @@ class Grid:
     min_size: tuple[float, float] = (0, 0)
     max_size: tuple[float, float] = (inf, inf)
     skips: bool = False
+    rows_apart: int = 1
+    outgrows: bool = False
 
     def scales(self, window: Size, shape: tuple[int, ...], first: float) -> np.ndarray:
         """The powers of the factor within the limits, or else the one scale that meets them."""
         room = min(shape[1] / window[0], shape[0] / window[1])
+        if self.outgrows and room >= 1:
+            growth = 1 / (1 - 2 * min(self.overhang, OVERHANG))
+            room, shape = room * growth, tuple(int(side * growth) for side in shape)
         count = max(int(np.log(room / first) / np.log(self.scale_factor)) + 2, 1)
         least = max(self.min_size[0] / window[0], self.min_size[1] / window[1], first)
         for exact in first * self.scale_factor ** np.arange(count), np.array([least]):
@@ -58,13 +68,15 @@ class Grid:
         scales = self.scales(window, shape, first)
         usual = np.where((scales < 2) | (kind == "channels"), 2, 1)
         steps = usual if self.step is None else np.full(len(scales), self.step)
-        sizes = np.maximum(np.rint(np.array(shape[::-1], "f4") / scales[:, None]), window)
         margins = np.rint(self.overhang * np.array(window) / steps[:, None]) * steps[:, None]
+        sizes = np.rint(np.array(shape[::-1], "f4") / scales[:, None])
+        sizes = np.maximum(sizes, np.maximum(window - 2 * margins * self.outgrows, 1))
+        downs = steps * self.rows_apart
         width, height = (sizes + 2 * margins).T
-        n_rows = (height - window[1]) // steps + 1
+        n_rows = (height - window[1]) // downs + 1
         if self.skips and not self.overhang and len(scales):
             n_rows = _rows_in_stripes(sizes - window + 1, steps)
-        counts = np.ceil(n_rows * steps / np.maximum(_BAND_PIXELS / width, 5 * window[1]))
+        counts = np.ceil(n_rows * downs / np.maximum(_BAND_PIXELS / width, 5 * window[1]))
         counts = np.minimum(counts, n_rows).astype(int)
 
         levels = [-margins, 1 / (sizes / shape[::-1]), width, height, scales, steps]
@@ -72,9 +84,14 @@ class Grid:
         place = np.arange(len(level)) - (counts.cumsum() - counts)[level]
         top, bottom = ((place + end) * n_rows[level] // counts[level] for end in (0, 1))
         bands = np.column_stack(levels)[level]
-        bands[:, 1] += top * steps[level]
-        bands[:, 5] = (bottom - top - 1) * steps[level] + window[1]
+        bands[:, 1] += top * downs[level]
+        bands[:, 5] = (bottom - top - 1) * downs[level] + window[1]
         return bands
+
+
+def rows_apart(window: Size) -> int:
+    """For a soft cascade. Two steps are a small share of a tall window, and halve the work."""
+    return 2 if window[1] >= _TALL_WINDOW else 1
 
 
 def _rows_in_stripes(places: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -91,7 +108,7 @@ def _rows_in_stripes(places: np.ndarray, steps: np.ndarray) -> np.ndarray:
 _remembered_bands = lru_cache(maxsize=16)(Grid.bands)
 
 
-def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: bool) -> np.ndarray:
+def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: bool, rows_apart: int = 1) -> np.ndarray:
     """The band, x, y and score of each window that passes."""
     from distsel.vision._loops import scan_views
 
@@ -114,7 +131,7 @@ def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: 
             )
             while count > len(hits):
                 hits = np.empty((count, 4))
-                count = scan_views(source, part, program, planes, skips, *room, hits)
+                count = scan_views(source, part, program, planes, skips, rows_apart, *room, hits)
             hits = hits[:count]
             hits[:, 0] = chosen[steps == step][hits[:, 0].astype(int)]
             found.append(hits)
@@ -137,7 +154,7 @@ def find_windows(cascade: Cascade, picture: np.ndarray, grid: Grid, threaded: bo
     bands = _remembered_bands(grid, cascade.kind, cascade.window, picture.shape)
 
     def scan(part: np.ndarray) -> np.ndarray:
-        hits = scan_bands(cascade, picture, part, grid.skips)
+        hits = scan_bands(cascade, picture, part, grid.skips, grid.rows_apart)
         where = part[hits[:, 0].astype(int)]
         boxes = np.empty((len(hits), 5))
         boxes[:, :2], boxes[:, 2:4] = where[:, :2] + hits[:, 1:3], cascade.window
