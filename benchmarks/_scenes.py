@@ -1,7 +1,7 @@
 """The picture sets of the detection benchmark, and scenes composed from held-out parts of them."""
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from distsel.vision import list_pictures, read_picture
 
@@ -26,6 +26,22 @@ def split_backgrounds(data):
 def rescale(picture, factor):
     size = np.rint(np.multiply(picture.shape[::-1], factor)).astype(int)
     return np.asarray(Image.fromarray(picture).resize(tuple(size), Image.Resampling.BICUBIC))
+
+
+def roughened(objects, others, how, seed=0):
+    """The objects as a scan of a street meets them: off its grid, and blurred or partly hidden."""
+    rng, size, changed = np.random.default_rng(seed), np.array(objects.shape[:0:-1]), []
+    for patch in objects:
+        centre, half = 1.5 * size + rng.uniform(-1, 1, 2), size / 2 * rng.uniform(0.94, 1.06)
+        padded = Image.fromarray(np.pad(patch, size[::-1, None], "edge"))
+        image = padded.resize(tuple(size), Image.Resampling.LANCZOS, (*centre - half, *centre + half))
+        if how == "blurred":
+            image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.5, 1)))
+        changed.append(np.array(image))
+        if how == "hidden":
+            third = [np.s_[-size[1] // 3 :], np.s_[:, : size[0] // 3]][rng.integers(2)]
+            changed[-1][third] = others[rng.integers(len(others))][third]
+    return np.array(changed)
 
 
 def compose(objects, others, scenes, zooms, seed=0):

@@ -16,6 +16,7 @@ from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.tree import DecisionTreeClassifier
 
 import distsel
 from distsel import CascadeClassifier, StumpBoostClassifier
@@ -94,24 +95,29 @@ def data_set(arguments, name):
     return X, np.unique(y, return_inverse=True)[1]
 
 
+def as_floats(X):
+    return sparse.csr_matrix(X, dtype="f4") if sparse.issparse(X) else X.astype("f4", copy=False)
+
+
 def peer_rounds(y):
     """As many stumps in all: with many classes, a peer's round grows one for each."""
     return ROUNDS // (y.max() + 1) if y.max() > 1 else ROUNDS
 
 
-def fit_lightgbm(X, y):
+def fit_lightgbm(X, y, depth):
     import lightgbm
 
     n_classes = y.max() + 1
     many = {"objective": "multiclass", "num_class": n_classes} if n_classes > 2 else {}
-    options = {"objective": "binary", "num_leaves": 2, "num_threads": 1, "verbose": -1}
-    return lightgbm.train(options | many, lightgbm.Dataset(X, y), peer_rounds(y))
+    options = {"objective": "binary", "num_threads": 1, "verbose": -1}
+    shape = {"max_depth": depth, "num_leaves": 2**depth}
+    return lightgbm.train(options | shape | many, lightgbm.Dataset(X, y), peer_rounds(y))
 
 
-def fit_xgboost(X, y):
+def fit_xgboost(X, y, depth):
     import xgboost
 
-    return xgboost.XGBClassifier(n_estimators=peer_rounds(y), max_depth=1, n_jobs=1).fit(X, y)
+    return xgboost.XGBClassifier(n_estimators=peer_rounds(y), max_depth=depth, n_jobs=1).fit(X, y)
 
 
 def least_time(function):
@@ -126,21 +132,20 @@ def speed(arguments, names):
     print_row("data", "shape", "rounds", "distsel, s", *peers, "AdaBoost", "lead", header=True)
     for name in arguments.sets or names:
         X, y = data_set(arguments, name)
-        floats = (
-            sparse.csr_matrix(X, dtype="f4") if sparse.issparse(X) else X.astype("f4", copy=False)
-        )
+        floats, depth = as_floats(X), arguments.depth
         with threads(1):
-            model = StumpBoostClassifier(ROUNDS)
+            model = StumpBoostClassifier(ROUNDS, max_depth=depth)
             clone(model).set_params(n_estimators=2).fit(X, y)
             ours = least_time(partial(model.fit, X, y))
-            times = [least_time(partial(fit, floats, y)) for fit in peers.values()]
+            times = [least_time(partial(fit, floats, y, depth)) for fit in peers.values()]
             few, adaboost = 1 if X.size > 10**7 else 5, float("nan")
             if "AdaBoost" in arguments.peers:
-                fit = partial(AdaBoostClassifier(n_estimators=few).fit, floats, y)
+                tree = DecisionTreeClassifier(max_depth=depth)
+                fit = partial(AdaBoostClassifier(tree, n_estimators=few).fit, floats, y)
                 adaboost = least_time(fit) * ROUNDS / few
         lead = min([*times, adaboost]) / ours
         shape = f"{X.shape[0]:,} x {X.shape[1]:,}"
-        print_row(name, shape, len(model.features_), ours, *times, adaboost, lead)
+        print_row(name, shape, len(model.stumps_), ours, *times, adaboost, lead)
 
 
 def mean_accuracy(model, X, y, n_splits):
@@ -165,6 +170,24 @@ def compare(arguments, names, models, n_splits):
 def accuracy(arguments):
     models = {"distsel": StumpBoostClassifier(50), "AdaBoost": AdaBoostClassifier(random_state=0)}
     compare(arguments, (*WIDE_SETS, *NARROW_SETS), models, 3)
+
+
+def trees(arguments):
+    """Depth two. LightGBM's classes are balanced like ours, and its leaves fit the small sets."""
+    from lightgbm import LGBMClassifier
+
+    print_row("data", "stumps", "trees", "LightGBM", header=True)
+    table = []
+    for name in arguments.sets or (*WIDE_SETS, *NARROW_SETS):
+        X, y = data_set(arguments, name)
+        leaf = min(20, len(y) // (6 * (y.max() + 1)) + 1)
+        options = {"class_weight": "balanced", "min_child_samples": leaf, "verbose": -1}
+        peer = LGBMClassifier(max_depth=2, n_estimators=peer_rounds(y), n_jobs=1, **options)
+        models = [StumpBoostClassifier(ROUNDS, max_depth=depth) for depth in (1, 2)]
+        with threads(1):
+            table.append([mean_accuracy(model, as_floats(X), y, 3) for model in (*models, peer)])
+        print_row(name, *table[-1])
+    print_row("mean", *np.mean(table, axis=0))
 
 
 def defaults(arguments):
@@ -256,6 +279,7 @@ def timed_passes(store):
 
 def configure(parser):
     parser.add_argument("--sets", nargs="+", help="only these data sets")
+    parser.add_argument("--depth", type=int, default=1, help="of the trees that are timed")
     parser.add_argument("--peers", nargs="*", default=["LightGBM", "XGBoost", "AdaBoost"])
 
 
@@ -263,6 +287,7 @@ PARTS = {
     "large": partial(speed, names=MADE),
     "real": partial(speed, names=(*WIDE_SETS, *NARROW_SETS)),
     "accuracy": accuracy,
+    "trees": trees,
     "defaults": defaults,
     "classes": classes_apart,
     "first": first_fit,

@@ -15,7 +15,7 @@ from distributed import Client
 
 from distsel.engine import local_cluster
 from distsel.vision import CascadeDetector, list_pictures, read_boxes, score_detections
-from distsel.vision._merging import drop_nested, merge_and_count
+from distsel.vision._merging import drop_rivals, vote_and_count
 
 STOCK = [f"{cv2.data.haarcascades}haarcascade_frontalface_{n}.xml" for n in ("default", "alt")]
 # The true boxes of the MIT+CMU faces are loose, and CBCL's end at the brows and the mouth.
@@ -177,12 +177,11 @@ def cars(arguments):
         print_row(kind, len(detector.cascade_.thresholds), *recalls, *defaults)
 
 
-def miss_rate(score, positives, backgrounds):
-    """The share of positives missed where one background window in 10,000 passes, at most."""
+def miss_rates(score, sets, backgrounds):
+    """The share of each set that is missed where one background window in 10,000 passes."""
     negatives = np.sort(np.concatenate([score(picture) for picture in backgrounds]))
     threshold = negatives[-(len(negatives) // 10_000) - 1]
-    misses = [score(patch)[0] <= threshold for patch in positives]
-    return np.mean(misses), np.mean(negatives > threshold), len(negatives)
+    return [np.mean([score(patch)[0] <= threshold for patch in patches]) for patches in sets]
 
 
 def cascade_scores(detector, picture):
@@ -192,41 +191,58 @@ def cascade_scores(detector, picture):
     return np.append(found, np.zeros(count - len(found)))
 
 
+# Each detector's settings, and whether it has the scenes besides the negative patches.
+PEDESTRIANS = {
+    "soft": ({}, True),
+    "patches": ({}, False),
+    "stages": ({"soft": False, "distort": False}, True),
+}
+
+
 def pedestrians(arguments):
     stored = scenes.patches(arguments.data, "inria_patches.npz")
     X, is_person = stored["X"], stored["y"] == 1
     is_test = np.unique(stored["group"], return_inverse=True)[1] % 4 == 0
     backgrounds, held_out = scenes.split_backgrounds(arguments.data)
-    detector = CascadeDetector(features="channels")
-    examples = X[is_person & ~is_test], [*X[~is_person & ~is_test], *backgrounds]
-    seconds, _ = best_time(lambda: detector.fit(*examples), 1)
-    print(f"{len(detector.cascade_.thresholds)} stumps in {seconds:.0f} s\n")
+    examples = X[is_person & ~is_test], [*X[~is_person & ~is_test]]
+    detectors = {}
+    for name in arguments.detectors:
+        settings, more = PEDESTRIANS[name]
+        fit = CascadeDetector(features="channels", **settings).fit
+        with threads(arguments.threads):
+            seconds, detectors[name] = best_time(
+                partial(fit, examples[0], examples[1] + backgrounds * more), 1
+            )
+        print(f"{name}: {len(detectors[name].cascade_.thresholds)} splits in {seconds:.0f} s\n")
 
-    hog = peers.fit_hog(X[~is_test], is_person[~is_test])
+    people, others = X[is_person & is_test], X[~is_person & is_test]
+    ways = ("moved", "blurred", "hidden")
+    sets = [people, *(scenes.roughened(people, others, how) for how in ways)]
     levels = [scenes.rescale(scene, zoom) for scene in held_out for zoom in (1, 0.5)]
     levels = [level for level in levels if min(level.shape) >= 64]
-    print_row("windows", "miss rate", "false positive rate", "negatives", header=True)
-    scorers = {
-        "distsel": lambda picture: cascade_scores(detector, picture),
-        "HOG and linear SVM": lambda picture: peers.hog_scores(hog, picture),
-    }
-    for name, score in scorers.items():
-        print_row(name, *miss_rate(score, X[is_person & is_test], levels))
+    print_row("share of people", "as they are", *ways, header=True)
+    for name, detector in detectors.items():
+        score = partial(cascade_scores, detector)
+        print_row(f"{name}, missed", *miss_rates(score, sets, levels))
+        print_row(f"{name}, rejected", *(np.mean([score(p)[0] == 0 for p in s]) for s in sets))
+    hog = peers.fit_hog(X[~is_test], is_person[~is_test])
+    print_row("HOG and SVM, missed", *miss_rates(partial(peers.hog_scores, hog), sets, levels))
 
-    people, others = X[is_person & is_test][::2], X[~is_person & is_test]
     large = [scenes.rescale(scene, 2) for scene in held_out]
-    streets, truth = scenes.compose(people, others, large[::2], zooms=(2, 3))
+    streets, truth = scenes.compose(people[::2], others, large[::2], zooms=(2, 3))
     stock = peers.people_detector()
 
     def merged_hog(picture, scale_factor):
         """Merged as ours are, so that only the windows and their scores differ."""
-        return drop_nested(merge_and_count(peers.hog_windows(stock, picture, scale_factor))[0])
+        return drop_rivals(vote_and_count(peers.hog_windows(stock, picture, scale_factor))[0])
 
-    ours = partial(detector.detect, min_size=(64, 128), min_neighbors=0)
-    finders = {"OpenCV's HOG, own grouping, 1.05": partial(peers.hog_boxes, stock)}
-    for factor in 1.1, 1.05:
-        finders[f"OpenCV's HOG, our merging, {factor}"] = partial(merged_hog, scale_factor=factor)
-        finders[f"distsel, {factor}"] = partial(ours, scale_factor=factor)
+    finders = {
+        "OpenCV's HOG": partial(peers.hog_boxes, stock),
+        "its windows, our merging": partial(merged_hog, scale_factor=1.05),
+    }
+    for name, detector in detectors.items():
+        finders[name] = partial(detector.detect, min_size=(64, 128))
+        finders[f"{name}, from 32 x 64"] = detector.detect
     print()
     print_row("scenes", "seconds", "average precision", "people", header=True)
     cv2.setNumThreads(1)
@@ -242,6 +258,8 @@ def configure(parser):
     parser.add_argument("--keep", type=Path, help="an empty folder for that program's files")
     parser.add_argument("--samples", type=int, default=1000, help="per class, in training")
     parser.add_argument("--stages", type=int, default=7, help="in training")
+    parser.add_argument("--detectors", nargs="+", default=PEDESTRIANS, help="of pedestrians")
+    parser.add_argument("--threads", type=int, default=2, help="that train those")
     parser.add_argument("--features", nargs="+", default=["haar", "channels"], help="for cars")
     parser.add_argument("--cascades", default="*", help="a pattern for the names, in stock")
 

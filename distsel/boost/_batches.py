@@ -19,7 +19,7 @@ def boost_in_batches(
     """Trees with real votes: `rounds[0]` of them on the first batch of columns, and so on."""
     from distsel.boost._search import StumpSearch
 
-    rule, codes = settings.rule._replace(real_stumps=True), rows.is_positive.astype(np.uint8)
+    rule, codes = settings.rule._replace(soft=True), rows.is_positive.astype(np.uint8)
     weights, tables = Rows.of(codes, rows.weights).first_weights(), [no_rounds(rule)]
     edges = np.unique(np.linspace(0, rows.source.shape[1], n_batches + 1).astype(int)).tolist()
     for count, (first, stop) in zip(rounds, cycle(pairwise(edges))):

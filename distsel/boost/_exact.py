@@ -13,7 +13,7 @@ import numpy as np
 
 from distsel._jit import helper, kernel
 from distsel._lanes import four_bytes
-from distsel.boost._stumps import BIAS, CHANCE_MARGIN, ERROR, GRADES, LEFT, RIGHT, WEIGHT
+from distsel.boost._stumps import BIAS, CHANCE_MARGIN, ERROR, GRADES, LEAST_ERROR, LEFT, RIGHT, WEIGHT
 
 PICK_GRADE, PICK_KEY, PICK_LADDER, PICK_CELL = range(4)
 """The columns of `picks`, which say where each round's stump lies."""
@@ -24,8 +24,6 @@ _ONE = GRADES * 2**_SHIFT
 _OFFSET = int(0.382 * 2**_SHIFT)
 # Classes that are closer in weight tie, and the first is named.
 _SAME_WEIGHT = int(1e-13 * _ONE)
-# The error that a perfect stump is taken to have, so that its vote is finite.
-_LEAST_ERROR = 1e-12
 
 
 @helper()
@@ -109,7 +107,7 @@ def _reweigh(
         hits, second_hits = hits + hit, second_hits + hit * second
         misses, second_misses = misses + miss, second_misses + miss * second
     error = misses / (hits + misses)
-    gain = (1 - error) / (error if error > _LEAST_ERROR else _LEAST_ERROR) * (n_classes - 1)
+    gain = (1 - error) / (error if error > LEAST_ERROR else LEAST_ERROR) * (n_classes - 1)
     total, second_total = hits + gain * misses, second_hits + gain * second_misses
     first_scale = 0.5 / (total - second_total) if rebalance else 1 / total
     second_scale = 0.5 / second_total if rebalance else first_scale

@@ -15,7 +15,7 @@ import numpy as np
 from distsel.boost._ladders import Ladders
 from distsel.boost._pool import Run, split_node
 from distsel.boost._rows import Rows
-from distsel.boost._stumps import BIAS, CHANCE_MARGIN, ERROR, FEATURE, LEFT, WEIGHT
+from distsel.boost._stumps import BIAS, CHANCE_MARGIN, ERROR, FEATURE, LEAST_ERROR, LEFT, WEIGHT
 from distsel.boost._trees import LEFT_VOTE, Rule, no_rounds
 
 
@@ -116,6 +116,9 @@ class Grower:
         prior = growth.weights @ growth.weights
         odds = (hits + prior) / (misses / (n_classes - 1) + prior)
         votes = self.rule.learning_rate * np.log(odds).clip(min=0)
+        if not (misses.any() or self.rule.soft):
+            # Like a perfect stump, it is the last, and outvotes those before it.
+            votes = -np.log(LEAST_ERROR) * (hits > 0)
         factors = np.exp(votes[:, None] * (1 / n_classes - is_named))
         shares = (totals * factors).sum(axis=0)
         factors /= n_classes * shares if self.rule.rebalance else shares.sum()

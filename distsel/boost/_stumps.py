@@ -20,6 +20,8 @@ GRADES = 2.0**36
 """Errors that agree to one part in this many are ties."""
 CHANCE_MARGIN = 1e-9
 """A stump must beat chance by more than this."""
+LEAST_ERROR = 1e-12
+"""The error that a perfect stump is taken to have, so that its vote is finite."""
 
 _TILE_CELLS = 2**17
 

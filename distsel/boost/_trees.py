@@ -106,16 +106,20 @@ Learners = Stumps | Trees
 
 
 class Rule(NamedTuple):
-    """What a round adds: a stump with a discrete vote, or a tree with real votes, so shrunk."""
+    """What a round adds: a stump with a discrete vote, or a tree with real votes, so shrunk.
+
+    A `soft` cascade goes on with other rows. So its stumps have real votes too, and a tree that is
+    perfect on these rows gets no more than its usual vote.
+    """
 
     max_depth: int = 1
     rebalance: bool = False
     learning_rate: float = LEARNING_RATE
-    real_stumps: bool = False
+    soft: bool = False
 
     @property
     def is_discrete(self) -> bool:
-        return self.max_depth == 1 and not self.real_stumps
+        return self.max_depth == 1 and not self.soft
 
 
 def no_rounds(rule: Rule) -> np.ndarray:
