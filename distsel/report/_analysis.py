@@ -9,6 +9,7 @@ import numpy as np
 from distsel import evidence
 from distsel.data import FeatureMatrix
 from distsel.report._associations import significance
+from distsel.report._depth import judge_counts
 from distsel.report._features import feature_rows
 from distsel.report._findings import Analysis
 from distsel.report._models import choose_model, positive_class
@@ -72,7 +73,7 @@ def analyze(
 
     selector = discoveries = validation = None
     if fdr is not None:
-        most = {"max_features": max_features} if max_features else {}
+        most: dict[str, Any] = {"max_features": max_features} if max_features else {}
         discoveries = study.fit(FDRSelector(fdr, model=model, **most), "discoveries")
         n_features = len(discoveries.selected_) - len(study.forced)
         selector = study.refit(discoveries) if n_features else discoveries
@@ -90,6 +91,7 @@ def analyze(
         held_out = evidence.validate(validation, largest=bool(n_features))
         analysis.performance = Performance(held_out, analysis.positive, specificity or SPECIFICITY)
     _check_features(analysis, study, thorough, is_resampled)
+    judge_counts(analysis, study, largest=bool(n_features))
     if analysis.verdict:
         analysis.selector.verdict_ = analysis.verdict
     return analysis

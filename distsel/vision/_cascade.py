@@ -67,6 +67,8 @@ class Cascade:
     children : (n_splits, 2), or None for stumps. How many rows ahead the next split is on each
         side, or 0 at a leaf.
     soft : whether the votes add up over all stages, instead of starting anew in each.
+    striped : whether raw Haar windows lack a scale's last row where OpenCV's do. Files of 0.2.0
+        and before have no such field, and keep that row.
     """
 
     kind: str
@@ -78,6 +80,7 @@ class Cascade:
     stage_thresholds: np.ndarray
     children: np.ndarray | None = None
     soft: bool = False
+    striped: bool = False
 
     def __post_init__(self) -> None:
         """The loops check no index, and a cascade may come from a file."""
@@ -133,10 +136,12 @@ class Cascade:
     def from_stages(
         cls, kind: str, window: tuple[int, int], stages: Sequence[Stage], features: Rectangles
     ) -> Cascade:
-        """`features` has one for each stump."""
+        """`features` has one for each split."""
+        from distsel.boost import Trees
+
         stumps = [stage.stumps for stage in stages]
         votes = np.hstack([np.zeros((2, 0)), *(each.ballots(2)[:, :, 1] for each in stumps)])
-        branching = any(hasattr(each, "children") for each in stumps)
+        children = [each.children for each in stumps if isinstance(each, Trees)]
         return cls(
             kind,
             window,
@@ -145,7 +150,8 @@ class Cascade:
             np.ascontiguousarray(votes.T, np.float32),
             np.array([len(each.features) for each in stumps], np.int32),
             np.array([stage.threshold for stage in stages], np.float32),
-            np.concatenate([each.children for each in stumps]) if branching else None,
+            np.concatenate(children) if children else None,
+            striped=True,
         )
 
     @classmethod

@@ -70,7 +70,9 @@ class Detection:
         soft, usual_step = self.cascade.soft, self.step is None
         skips = not (self.merge or soft) and usual_step and self.cascade.kind == "haar"
         down = rows_apart(self.cascade.window) if soft and usual_step else 1
-        grid = Grid(float(self.scale_factor), self.step, overhang, *self._sizes, skips, down, soft)
+        striped = skips and not overhang and self.cascade.striped
+        places = (skips, striped, down, soft)
+        grid = Grid(float(self.scale_factor), self.step, overhang, *self._sizes, *places)
         boxes = find_windows(self.cascade, picture, grid, threaded)
         if self.merge and soft:
             boxes, counts = vote_and_count(boxes)

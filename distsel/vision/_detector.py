@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from os import PathLike
@@ -30,11 +31,12 @@ from distsel.vision._positives import Positives, read_positives
 from distsel.vision._soft import SoftTrainer
 
 _FEWEST_NEGATIVES = 1000
+_SOFT_PER_POSITIVE, _SOFT_NEGATIVES = 5, (3000, 8000)
 _USUAL_RATES = (0.999, 0.3)
 
 
 class CascadeDetector(BaseEstimator):
-    """Finds one kind of object in pictures, with a cascade of stumps over rectangle features.
+    """Finds one kind of object in pictures, with a cascade of trees over rectangle features.
 
     Each stage trains on the positives, and on background windows that pass the stages before it.
 
@@ -46,16 +48,30 @@ class CascadeDetector(BaseEstimator):
     features : {"haar", "channels"}, default="haar"
         See `rectangle_features`. Haar suits faces, and runs in OpenCV. Channels suit objects that
         are known by their outline, such as pedestrians and cars.
+    soft : bool or "auto", default="auto"
+        A soft cascade adds up the real votes of all its trees, and may reject a window after any
+        of them. Otherwise each stage decides by its own votes, as in OpenCV. "auto" is soft for
+        channels, unless one of the two rates below is changed.
     n_stages : int, default=12
-        The most stages.
+        The most stages. Those of a soft cascade add 16 trees, then 32, and then 64 each.
+    max_depth : int or None, default=None
+        Of the trees. By default 2 in a soft cascade, and else 1: stumps with discrete votes.
+    learning_rate : float, default=0.5
+        Shrinks real votes.
+    max_rejected : float, default=0.025
+        The share of its held-out positives that a soft cascade may reject. More scans faster.
     min_detection_rate : float, default=0.999
-        The share of its positives that each stage keeps.
+        The share of its positives that each stage keeps, unless the cascade is soft.
     max_false_positive_rate : float, default=0.3
-        A stage grows until it passes at most this share of its negatives.
+        Such a stage grows until it passes at most this share of its negatives.
+    slack : float, default=0.5
+        The votes by which such stages' thresholds are lowered at the end, since new objects get
+        fewer votes than those that were trained on.
     max_stumps : int, default=300
-        The most stumps in a stage.
+        The most stumps, or trees, in a stage.
     n_negatives : int or None, default=None
         How many negatives a stage trains on. By default as many as positives, and at least 1,000.
+        In a soft cascade, five times the positives, from 3,000 to 8,000.
     max_features : int or None, default=5000
         Each stage searches its own random sample of so many features. None searches all.
         For channels it also tries each of them less a rectangle beside or around it.
@@ -64,6 +80,9 @@ class CascadeDetector(BaseEstimator):
     jitter : bool, default=True
         Whether each stage draws its positives, at least 3,000, from slightly moved and zoomed
         copies, as a scan would meet them, and takes small parts of them as negatives.
+    distort : bool, default=True
+        Whether `jitter` also makes copies that are turned, relit, blurred, partly hidden, and
+        spliced from two positives. Without both, a soft cascade takes the positives as they are.
     screen_error : float or None, default=None
     rebalance : bool, default=False
         As in `CascadeClassifier`.
@@ -77,7 +96,7 @@ class CascadeDetector(BaseEstimator):
     Attributes
     ----------
     window_ : (width, height)
-    cascade_ : the stumps and stages as plain arrays, which is all that detection needs.
+    cascade_ : the trees and stages as plain arrays, which is all that detection needs.
     stop_reason_ : "target met", "negatives used up" or "no progress". None if read from OpenCV.
     stages_ : list of Stage, with each one's rates in training. Not saved.
 
@@ -103,6 +122,7 @@ class CascadeDetector(BaseEstimator):
         "max_features": [Interval(Integral, 1, None, closed="left"), None],
         "mirror": ["boolean", StrOptions({"auto"})],
         "jitter": ["boolean"],
+        "slack": [Interval(Real, 0, None, closed="left")],
         "distort": ["boolean"],
         "soft": ["boolean", StrOptions({"auto"})],
         "max_depth": [*CascadeClassifier._parameter_constraints["max_depth"], None],
@@ -121,9 +141,10 @@ class CascadeDetector(BaseEstimator):
         n_stages: int = 12,
         max_depth: int | None = None,
         learning_rate: float = 0.5,
-        max_rejected: float = 0.04,
+        max_rejected: float = 0.025,
         min_detection_rate: float = 0.999,
         max_false_positive_rate: float = 0.3,
+        slack: float = 0.5,
         max_stumps: int = 300,
         n_negatives: int | None = None,
         max_features: int | None = 5000,
@@ -145,6 +166,7 @@ class CascadeDetector(BaseEstimator):
         self.max_rejected = max_rejected
         self.min_detection_rate = min_detection_rate
         self.max_false_positive_rate = max_false_positive_rate
+        self.slack = slack
         self.max_stumps = max_stumps
         self.n_negatives = n_negatives
         self.max_features = max_features
@@ -217,20 +239,23 @@ class CascadeDetector(BaseEstimator):
         )
         settings = CascadeSettings.of(self, max_depth=self.max_depth or (2 if state.soft else 1))
         features = FeatureSamples(self.features, examples.window, self.max_features, state.seed)
-        n_negatives = self.n_negatives or max(examples.per_stage, _FEWEST_NEGATIVES)
         vary = bool(self.jitter and self.distort)
         trainer: SoftTrainer | Miner
         if state.soft:
-            options = (n_negatives, vary, self.max_rejected)
+            usual = int(np.clip(_SOFT_PER_POSITIVE * len(examples.given), *_SOFT_NEGATIVES))
+            options = (self.n_negatives or usual, vary, self.max_rejected)
             trainer = SoftTrainer(job, pictures, examples, features, *options)
             states = trainer.solve(settings, state)
         else:
             examples = examples.distort(np.random.default_rng(state.seed)) if vary else examples
+            n_negatives = self.n_negatives or max(examples.per_stage, _FEWEST_NEGATIVES)
             trainer = Miner(job, pictures, examples, features, n_negatives)
             states = solve_cascade(job, trainer.supply, settings, state)
         for state in states:
             yield state
-        self.cascade_ = trainer.cascade(state.stages)
+        cascade = trainer.cascade(state.stages)
+        slack = np.float32(0 if state.soft else self.slack)
+        self.cascade_ = replace(cascade, stage_thresholds=cascade.stage_thresholds - slack)
 
     @property
     def window_(self) -> Size:
@@ -258,14 +283,16 @@ class CascadeDetector(BaseEstimator):
             The ratio of one size of window to the next.
         merge : bool, default=True
             Whether to merge windows by `merge_windows`, and drop boxes that are nested with a
-            better one. If not, a Haar cascade gives the windows that OpenCV would.
+            better one. If not, a Haar cascade gives the windows that OpenCV would. A soft cascade
+            weighs the windows by their scores.
         min_size, max_size : width, or (width, height), optional
             Limits on the objects' size. None is smaller than `window_`.
         step : int, optional
             The pixels between windows, in the shrunk picture. By default 2, and for Haar features
-            1 from scale 2 on.
+            1 from scale 2 on. A soft cascade goes 4 down if its window is 48 or more high.
         min_score : float, default=0
             A window's score is its mean margin over the stages. A merged box has its windows' sum.
+            In a soft cascade it is the margin after the last tree, and a box has the 3-norm.
         min_neighbors : int, default=3
             How many windows a merged box needs besides its first.
         overhang : float, optional

@@ -4,33 +4,45 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.random import Generator
-from distsel.vision._knobs import K
 
+# The most that a copy is zoomed and stretched, as logarithms, and turned, in radians.
+_ZOOM, _STRETCH, _TURN = 0.08, 0.06, np.radians(5)
+# The same for sharpening (or blurring), and the logarithms of gamma and of contrast.
+_SHARPENING, _GAMMA, _CONTRAST = 0.6, 0.4, 0.4
+_NOISE_LEVELS = 2.0
+_HIDDEN_SHARE, _HIDDEN_PART = 0.2, (0.2, 0.4)
+_SPLICED_SHARE, _SEAM_PLACE, _SEAM_HEIGHT = 0.55, (0.3, 0.7), 1 / 8
+# Near misses lie within the object, around it or beside it: the share and the zooms of each kind.
+_MISS_SHARES, _MISS_ZOOMS = (0.5, 0.3, 0.2), ((0.35, 0.62), (1.65, 2.0), (0.8, 1.2))
+_BESIDE = 0.45
 _BATCH = 256
 
 
-def distorted(patches: np.ndarray, count: int, reach: tuple[float, float], rng: Generator) -> np.ndarray:
-    """Copies that are moved, zoomed and turned a little, relit, and some of them partly hidden."""
-    spread = rng.uniform(-1, 1, (5, count))
-    zooms = np.exp(K.zoom * spread[0] + K.aspect / 2 * spread[1] * [[1], [-1]])
-    copies = _warped(patches, zooms.T, reach * spread[2:4].T, np.radians(K.turn) * spread[4])
-    for copy in np.flatnonzero(rng.random(count) < K.hidden):
+def distorted(
+    patches: np.ndarray, count: int, reach: tuple[float, float], rng: Generator, splice: bool
+) -> np.ndarray:
+    """Copies that are zoomed, turned, relit, moved by up to `reach`, and some partly hidden.
+
+    With `splice`, many get the lower part of another, which makes objects that were never seen.
+    """
+    spread = rng.triangular(-1, 0, 1, (count, 5))
+    zooms = np.exp(_ZOOM * spread[:, :1] + _STRETCH * spread[:, 1:2] * [0.5, -0.5])
+    copies = _warped(patches, zooms, reach * spread[:, 2:4], _TURN * spread[:, 4])
+    for copy in np.flatnonzero(rng.random(count) < _SPLICED_SHARE * splice):
+        _splice(copies[copy], copies[rng.integers(count)], rng)
+    for copy in np.flatnonzero(rng.random(count) < _HIDDEN_SHARE):
         _hide(copies[copy], patches[rng.integers(len(patches))], rng)
     return _relit(copies, rng)
 
 
 def near_misses(patches: np.ndarray, count: int, rng: Generator) -> np.ndarray:
-    """Windows that overlap an object by a third at most: within it, around it, or to one side."""
-    size = np.array(patches.shape[:0:-1])
-    kinds = rng.choice(3, count, p=[1 - K.out - K.side, K.out, K.side])
-    zooms = rng.uniform(*np.array([[0.35, 0.62], [1.65, 2.0], [0.8, 1.2]])[kinds].T)[:, None]
+    """Windows that overlap an object too little to count as finding it."""
+    kinds = rng.choice(len(_MISS_SHARES), count, p=_MISS_SHARES)
+    zooms = rng.uniform(*np.array(_MISS_ZOOMS)[kinds].T)[:, None]
     ways = rng.uniform(-1, 1, (count, 2))
-    aside = ways / abs(ways).max(axis=1, keepdims=True) * 0.45
-    shifts = np.where(kinds[:, None] == 2, aside, ways * abs(1 - zooms) / 2) * size
-    misses = _relit(_warped(patches, zooms.repeat(2, axis=1), shifts, np.zeros(count)), rng)
-    flip = rng.random(count) < K.flip
-    misses[flip] = misses[flip, ::-1]
-    return misses
+    beside = _BESIDE / abs(ways).max(axis=1, keepdims=True)
+    shifts = ways * np.where(kinds[:, None] == 2, beside, abs(1 - zooms) / 2) * patches.shape[:0:-1]
+    return _relit(_warped(patches, zooms.repeat(2, axis=1), shifts, np.zeros(count)), rng)
 
 
 def _warped(
@@ -39,43 +51,51 @@ def _warped(
     """The patches in turn, seen through windows so zoomed, moved and turned. Edges reflect."""
     from PIL import Image
 
-    size = np.array(patches.shape[:0:-1])
-    cos, sin = np.cos(angles), np.sin(angles)
+    (height, width), cos, sin = patches.shape[1:], np.cos(angles), np.sin(angles)
+    size = np.array([width, height])
     linear = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1) * zooms[:, None]
     corners = 1.5 * size + shifts - linear @ size / 2
     maps = np.dstack([linear, corners]).reshape(-1, 6).tolist()
-    out = np.empty((len(maps), *patches.shape[1:]), np.uint8)
+    out = np.empty((len(maps), height, width), np.uint8)
     for first, patch in enumerate(patches[: len(maps)]):
         image = Image.fromarray(np.pad(patch, size[::-1, None], "symmetric"))
         for copy in range(first, len(maps), len(patches)):
+            # Bilinear copies would be blurrier than the backgrounds, and be known by that.
             out[copy] = image.transform(
-                tuple(size), Image.Transform.AFFINE, maps[copy], Image.Resampling.BICUBIC
+                (width, height), Image.Transform.AFFINE, maps[copy], Image.Resampling.BICUBIC
             )
     return out
 
 
+def _splice(patch: np.ndarray, other: np.ndarray, rng: Generator) -> None:
+    """Fade into the other patch on the way down. Their brightness is matched along the seam."""
+    depths = np.arange(len(patch)) / len(patch) - rng.uniform(*_SEAM_PLACE)
+    shares = (depths / _SEAM_HEIGHT + 0.5).clip(0, 1)
+    changes = other - patch.astype(np.float32)
+    seam = np.exp(-((2 * depths / _SEAM_HEIGHT) ** 2))
+    changes -= seam @ changes.mean(axis=1) / seam.sum()
+    patch[:] = np.rint(patch + shares[:, None] * changes).clip(0, 255)
+
+
 def _hide(patch: np.ndarray, other: np.ndarray, rng: Generator) -> None:
-    """Cover one side of a patch, or its bottom, with some of another that is upside down."""
-    view, cover = [(patch, other), (patch[:, ::-1], other), (patch[::-1].T, other.T)][
-        rng.integers(3)
-    ]
-    width = round(view.shape[1] * rng.uniform(0.2, 0.4))
+    """Cover the left, the right or the bottom of a patch with some of another, upside down."""
+    sides = [(patch, other), (patch[:, ::-1], other), (patch[::-1].T, other.T)]
+    view, cover = sides[rng.integers(len(sides))]
+    width = round(view.shape[1] * rng.uniform(*_HIDDEN_PART))
     start = rng.integers(view.shape[1] - width + 1)
     view[:, :width] = cover[::-1, ::-1][:, start : start + width]
 
 
 def _relit(patches: np.ndarray, rng: Generator) -> np.ndarray:
-    """Change each patch in place: its focus, its gamma, its contrast and its noise."""
+    """Change each patch in place: its gamma, its focus, its contrast and its noise."""
     for first in range(0, len(patches), _BATCH):
         batch = patches[first : first + _BATCH]
-        sharpening, gamma, gain, noise = rng.uniform(
-            *np.transpose([K.sharp, (-K.gamma, K.gamma), K.gain, (0, K.noise)]), (len(batch), 4)
-        ).T.astype(np.float32)[:, :, None, None]
-        pixels = (batch / np.float32(255)) ** np.exp(gamma) * 255
-        padded = np.pad(pixels, [(0, 0), (1, 1), (1, 1)], "edge")
-        around = padded[:, 2:, 1:-1] + padded[:, :-2, 1:-1] + padded[:, 1:-1, 2:] + padded[:, 1:-1, :-2]
-        pixels += sharpening * (pixels - around / 4)
-        pixels += (np.exp(gain) - 1) * (pixels - pixels.mean(axis=(1, 2), keepdims=True))
-        pixels += noise * rng.standard_normal(pixels.shape[1:], np.float32)
+        gamma, focus, contrast, noise = rng.uniform(-1, 1, (4, len(batch), 1, 1)).astype("f4")
+        pixels = 255 * (batch / np.float32(255)) ** np.exp(_GAMMA * gamma)
+        edged = np.pad(pixels, [(0, 0), (1, 1), (1, 1)], "edge")
+        around = edged[:, 2:, 1:-1] + edged[:, :-2, 1:-1] + edged[:, 1:-1, 2:] + edged[:, 1:-1, :-2]
+        pixels += _SHARPENING * focus * (pixels - around / 4)
+        pixels += np.expm1(_CONTRAST * contrast) * (pixels - pixels.mean((1, 2), keepdims=True))
+        pixels += _NOISE_LEVELS * noise * rng.standard_normal(pixels.shape[1:], np.float32)
         batch[:] = np.rint(pixels.clip(0, 255))
     return patches

@@ -16,7 +16,6 @@ from distsel.boost import Stage, StageRows, run_stages
 from distsel.engine import Job, Slot
 from distsel.vision._cascade import Cascade
 from distsel.vision._features import FeatureSamples, Rectangles, Size
-from distsel.vision._knobs import K
 from distsel.vision._pictures import count_pixels, read_picture
 from distsel.vision._planes import cut_windows
 from distsel.vision._positives import Positives
@@ -31,6 +30,10 @@ _FEWEST_WINDOWS = 2**21
 _NEGATIVES_PER_PART = 10
 # Pictures of up to so many windows' area are laid side by side, so many to a sheet.
 _SMALL_WINDOWS, _PER_SHEET = 4, 32
+# A soft cascade's stage scans so much of the backgrounds, from a scale that enlarges them.
+_PIXELS_PER_NEGATIVE, _FIRST_SCALE = 500, 0.75
+# One picture gives at most this share of its negatives, or else so many times its even share.
+_MOST_OF_ONE, _MOST_TIMES_EVEN = 1 / 30, 4
 
 
 class _Candidates(NamedTuple):
@@ -82,9 +85,7 @@ class _HardRequest(NamedTuple):
         cascade, rng = self.cascade, np.random.default_rng([*self.seed, index])
         # Flipped and at other scales, a picture has new windows for every stage.
         picture = picture[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
-        if K.transpose and rng.random() < K.transpose:
-            picture = picture.T
-        first, down = K.first * _SCALE_FACTOR ** rng.random(), rows_apart(cascade.window)
+        first, down = _FIRST_SCALE * _SCALE_FACTOR ** rng.random(), rows_apart(cascade.window)
         grid = Grid(_SCALE_FACTOR, 2, OVERHANG, rows_apart=down)
         bands = grid.bands(cascade.kind, cascade.window, picture.shape, first)
         # Large scales have few windows, and those are the least like one another.
@@ -167,12 +168,12 @@ class HardNegatives:
     def find(self, cascade: Cascade, seed: int, stage: int, wanted: int) -> np.ndarray:
         """Up to `wanted` windows that pass, and mostly those that score best."""
         # The first stages pass so many windows that a few bands are enough.
-        share = K.pixels * wanted * min(2.0 ** (stage - 3), 1) / self._n_pixels
-        most = int(np.ceil(wanted * max(1 / 30, 4 / self._count)))
+        share = _PIXELS_PER_NEGATIVE * wanted * min(2.0 ** (stage - 3), 1) / self._n_pixels
+        most = int(np.ceil(wanted * max(_MOST_OF_ONE, _MOST_TIMES_EVEN / self._count)))
         while True:
             request = _HardRequest(cascade, (seed, stage), share, most, wanted)
             found = _lowest(self._placement.scan("mine negatives", _mine, request), wanted)
-            if 2 * len(found.keys) >= wanted or share * K.first >= 1:
+            if 2 * len(found.keys) >= wanted or share * _FIRST_SCALE >= 1:
                 return found.patches
             share *= 4
 

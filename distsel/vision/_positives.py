@@ -51,7 +51,7 @@ class Positives:
     def distort(self, rng: np.random.Generator) -> Positives:
         """With a pool that also has distorted copies, as many as it has moved ones."""
         given = self.both_ways(self.given)
-        copies = distorted(given, len(self.pool), (_SHIFT_PIXELS, _SHIFT_PIXELS), rng)
+        copies = distorted(given, len(self.pool), (_SHIFT_PIXELS, _SHIFT_PIXELS), rng, splice=True)
         return replace(self, pool=np.concatenate([self.pool, copies]))
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:

@@ -31,8 +31,9 @@ _STRIPE_COLUMNS = 32
 
 @dataclass(frozen=True)
 class Grid:
-    """Where windows are tried. As in `CascadeDetector.detect`, and `skips` as in OpenCV.
+    """Where windows are tried. As in `CascadeDetector.detect`.
 
+    `skips` and `striped` leave out the windows and the rows that OpenCV does.
     Rows of windows are `rows_apart` steps apart. If `outgrows`, a window may be larger than the
     picture, and stick out of two opposite sides.
     """
@@ -43,6 +44,7 @@ class Grid:
     min_size: tuple[float, float] = (0, 0)
     max_size: tuple[float, float] = (inf, inf)
     skips: bool = False
+    striped: bool = False
     rows_apart: int = 1
     outgrows: bool = False
 
@@ -74,7 +76,7 @@ class Grid:
         downs = steps * self.rows_apart
         width, height = (sizes + 2 * margins).T
         n_rows = (height - window[1]) // downs + 1
-        if self.skips and not self.overhang and len(scales):
+        if self.striped and len(scales):
             n_rows = _rows_in_stripes(sizes - window + 1, steps)
         counts = np.ceil(n_rows * downs / np.maximum(_BAND_PIXELS / width, 5 * window[1]))
         counts = np.minimum(counts, n_rows).astype(int)

@@ -17,7 +17,6 @@ from distsel.engine import Job
 from distsel.vision._cascade import Cascade
 from distsel.vision._distortions import distorted, near_misses
 from distsel.vision._features import FeatureSamples, Rectangles
-from distsel.vision._knobs import K
 from distsel.vision._mining import FEWEST_NEGATIVES, HardNegatives, boosting_keys
 from distsel.vision._positives import Positives
 from distsel.vision._scanning import rows_apart, score_patches
@@ -25,7 +24,16 @@ from distsel.vision._source import RectangleSource
 
 # The held-out positives: their share, or at least so many if that is not more than a third.
 _HELD_SHARE, _FEWEST_HELD = 0.1, 60
-_HELD_RUNS = 8
+_HELD_RUNS, _HELD_COPIES = 8, 3000
+# The distorted positives would fill so many stages. A stage picks from a few times what it needs.
+_POOL_STAGES, _MOST_POOLED_BYTES = 8, 2**28
+_POSITIVES_SCORED, _MISSES_SCORED = 3, 15
+_MISSES_SHARE = 0.15
+# Stages double in length from the first. Trees take a share of the stage's features in turns.
+_FIRST_TREES, _MOST_TREES = 16, 64
+_TREES_PER_BATCH, _BATCHES = 16, 4
+# By this tree, half of the allowance for rejections is used.
+_HALFWAY_TREE = 100
 # A window that scores more than this is never rejected, however well the positives do.
 _HIGHEST_BAR = 0.0
 _SAME_SCORE = 1e-3
@@ -36,6 +44,7 @@ class SoftTrainer:
 
     Parameters
     ----------
+    n_negatives : for each stage, which has as many positives.
     vary : whether to train on distorted copies of the positives, and on near misses.
     max_rejected : the share of the held-out positives that the thresholds may reject.
     """
@@ -52,15 +61,16 @@ class SoftTrainer:
     ) -> None:
         self._job, self._features, self._n_negatives = job, features, n_negatives
         self._negatives = HardNegatives(job, backgrounds, positives.window)
-        self._n_positives = max(positives.per_stage, n_negatives) if vary else positives.per_stage
         rng = np.random.default_rng(features.seed)
         held, kept = (positives.both_ways(part) for part in _hold_out(positives.given, rng))
         self._held, self._pool, self._misses = held, kept, kept[:0]
         if vary:
-            reach = (K.shift, K.shift * rows_apart(positives.window))
-            self._held = distorted(held, max(len(held), self._n_positives), reach, rng)
-            self._pool = distorted(kept, K.pool * self._n_positives, reach, rng)
-            self._misses = near_misses(kept, K.pool * n_negatives // 2, rng)
+            # Half of a scan's step is as far as an object can be from a window.
+            reach = (1, rows_apart(positives.window))
+            count = min(_POOL_STAGES * n_negatives, _MOST_POOLED_BYTES // kept[0].size)
+            self._held = distorted(held, max(len(held), _HELD_COPIES), reach, rng, splice=False)
+            self._pool = distorted(kept, max(len(kept), count), reach, rng, splice=True)
+            self._misses = near_misses(kept, count // 2, rng)
         self._bars = _Bars(len(self._held), max_rejected)
         self._used = [features.none()]
 
@@ -74,21 +84,21 @@ class SoftTrainer:
     def _train_stage(self, settings: CascadeSettings, stages: list[Stage]) -> Stage | str:
         number, cascade, wanted = len(stages), self.cascade(stages), self._n_negatives
         rng = np.random.default_rng([self._features.seed, number])
-        misses = _draw(cascade, self._misses, int(K.parts * wanted), False, rng)
+        misses = _draw(cascade, self._misses, int(_MISSES_SHARE * wanted), False, rng)
         found = self._negatives.find(cascade, self._features.seed, number, wanted - len(misses))
         negatives = np.concatenate([misses, found])
         if len(negatives) < min(FEWEST_NEGATIVES, wanted) if stages else len(found) == 0:
             return "negatives used up"
-        positives = _draw(cascade, self._pool, self._n_positives, True, rng)
+        positives = _draw(cascade, self._pool, wanted, True, rng)
         if len(positives) == 0:
             return "no progress"
 
         patches = np.concatenate([negatives, positives])
         source = RectangleSource(patches, cascade.kind, self._searched(number))
         rows = StageRows(source, np.arange(len(patches)) >= len(negatives))
-        n_trees = min(K.first_trees << number, K.most_trees, settings.max_stumps)
-        rounds = np.diff([*range(0, n_trees, K.batch), n_trees]).tolist()
-        trees = boost_in_batches(self._job, rows, settings, rounds, K.nb)
+        n_trees = min(_FIRST_TREES << number, _MOST_TREES, settings.max_stumps)
+        rounds = np.diff([*range(0, n_trees, _TREES_PER_BATCH), n_trees]).tolist()
+        trees = boost_in_batches(self._job, rows, settings, rounds, _BATCHES)
         if len(trees) == 0:
             return "no progress"
 
@@ -104,17 +114,6 @@ class SoftTrainer:
     def _searched(self, number: int) -> Rectangles:
         """A stage's features, in an order in which every batch is a fair sample."""
         features = self._features.of_stage(number)
-        if K.pairs:
-            r = np.random.default_rng(number + 99)
-            s = features[np.arange(len(features) // 2)]
-            b, w = s.boxes.copy(), s.weights.copy()
-            b[:, 1] = b[:, 0]
-            room = np.array(self._features.window) - 2 - b[:, 0, 2:]
-            far = 1 + 2 * r.integers(room // 2 + 1)
-            mir = r.random(len(b)) < 0.4
-            b[:, 1, 0] = np.where(mir, self._features.window[0] - b[:, 0, 0] - b[:, 0, 2], far[:, 0])
-            w[:, 1] = np.where(mir & (s.planes != 0), 1, -1)
-            features = Rectangles.joined([features, Rectangles(s.planes, b, w)])
         return features[np.random.default_rng(number).permutation(len(features))]
 
     def cascade(self, stages: Sequence[Stage]) -> Cascade:
@@ -147,7 +146,7 @@ class _Bars:
     def add(self, votes: np.ndarray) -> None:
         self._totals += votes
         count = len(self.values) + 1
-        spare = int(self._allowance * count / (count + K.half)) - np.count_nonzero(~self.alive)
+        spare = int(self._allowance * count / (count + _HALFWAY_TREE)) - np.count_nonzero(~self.alive)
         weakest = np.partition(self._totals[self.alive], spare)[spare]
         self.values.append(min(float(weakest) - _SAME_SCORE, _HIGHEST_BAR))
         self.alive &= self._totals > self.values[-1]
@@ -159,12 +158,11 @@ def _hold_out(patches: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray
     Sets often hold copies and mirror images. These are equally bright, so they stay together if
     whole runs of brightness are held out.
     """
-    count = len(patches)
-    share = min(max(K.held, _FEWEST_HELD / count), 1 / 3)
+    if (count := len(patches)) < 4 * _HELD_RUNS:
+        return patches, patches
+    share = min(max(_HELD_SHARE, _FEWEST_HELD / count), 1 / 3)
     ranks = patches.mean(axis=(1, 2)).argsort(kind="stable").argsort()
     is_held = (ranks * _HELD_RUNS / count + 0.5) % 1 < share
-    if count < 3 * _HELD_RUNS:
-        return patches, patches
     return rng.permutation(patches[is_held]), rng.permutation(patches[~is_held])
 
 
@@ -174,7 +172,8 @@ def _draw(
     """Up to `count` patches that pass, and mostly those that the cascade scores worst."""
     if count == 0 or len(pool) == 0:
         return pool[:0]
-    pool = pool[rng.permutation(len(pool))[: K.cand * count * (1 if are_positive else 5)]]
+    n_scored = count * (_POSITIVES_SCORED if are_positive else _MISSES_SCORED)
+    pool = pool[rng.permutation(len(pool))[:n_scored]]
     scores = score_patches(cascade, pool)
     order = np.argsort(boosting_keys(-scores if are_positive else scores, rng))
     return pool[order[: min(count, np.isfinite(scores).sum())]]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from distsel._messages import some
-from distsel.data import ColumnSource, PinnedFile, as_matrix, as_vector, is_instance
+from distsel.data import ColumnSource, PinnedFile, as_matrix, as_vector, is_instance, mark_counts
 from distsel.engine import spool_array
 from distsel.io._contents import Contents, Options, oriented, require
 from distsel.io._labels import is_categorical
@@ -43,7 +43,7 @@ def read_anndata_object(data: Any, options: Options) -> Contents:
     source = matrix_source(values, pin) if hasattr(values, "attrs") else as_matrix(values).source
     features, samples = (holder.var, data.obs)[:: -1 if options.features_in_rows else 1]
     columns = {str(title): column.to_numpy for title, column in samples.items()}
-    matrix = oriented(source, options, features.index, samples.index)
+    matrix = mark_counts(oriented(source, options, features.index, samples.index))
     categorical = {str(title) for title, column in samples.items() if is_categorical(column)}
     return Contents(matrix, columns, only_label(list(columns)), categorical=categorical)
 
@@ -73,7 +73,7 @@ def read_anndata(root: Any, options: Options, pin: PinnedFile | None = None) -> 
                 if _categories(root, samples, names[j]) is not None:
                     categorical.add(str(names[j]))
         indexes = _index(root, features), _index(root, samples)
-        matrix = oriented(matrix_source(root[path], pin), options, *indexes)
+        matrix = mark_counts(oriented(matrix_source(root[path], pin), options, *indexes))
     return Contents(matrix, columns, label, categorical=categorical)
 
 

@@ -71,22 +71,23 @@ class DescentSearch(Search):
         elif not self._has_stalled(selection):
             stale_price = SETTINGS.stale_price * math.sqrt(np.median(fresh.scores) * unit)
         model = selection.chosen, selection.fit.coef, selection.path.price, selection.path.ridge
-        is_exact = size == self.goal.count or least_price > 0
-        return Request(pool, *model, size, is_exact, least_price, stale_price, is_last)
+        is_exact = is_last or least_price > 0 or self._is_nearly_full(selection)
+        return Request(pool, *model, selection.signal, size, is_exact, least_price, stale_price)
 
     def absorb(self, selection: Selection, ranking: Ranking, result: Result) -> Selection:
         assert selection.path is not None
-        sizes = (*selection.sizes, len(result.chosen))
-        n_new = len(np.setdiff1d(result.chosen, selection.chosen, assume_unique=True))
-        is_full = sizes[-1] == self.goal.count or self.goal.threshold is not None
-        is_settled = n_new <= SETTINGS.settled_share * sizes[-1]
-        is_settled |= sizes.count(self.goal.count) > SETTINGS.passes_when_full
+        before, size = len(selection.chosen), len(result.chosen)
+        is_full = self._is_nearly_full(selection) and size == self.goal.count
+        is_settled = False
+        if (threshold := self.goal.threshold) is not None and size <= before:
+            is_settled = self._has_stalled(selection) or not (ranking.scores > threshold).any()
         return replace(
             selection,
             chosen=result.chosen,
             fit=result.fit,
-            sizes=sizes,
-            done=self._is_last(selection, ranking) or (is_full and is_settled),
+            signal=result.signal,
+            sizes=(*selection.sizes, size),
+            done=self._is_last(selection, ranking) or is_full or is_settled,
             copies=np.union1d(selection.copies, result.copies),
             path=selection.path.followed_by(result.path),
         )
@@ -120,11 +121,19 @@ class DescentSearch(Search):
         if selection.n_iter + 1 >= self.goal.max_iter:
             # The last pass allowed must be able to fill the selection.
             return max(_pass_size(aim), 2 * (aim - len(selection.chosen)))
-        return _pass_size(aim if len(selection.chosen) < aim else aim // 2)
+        # Cross-validation may end a search after any round, so it takes them one by one.
+        is_narrow = self.problem.n_columns <= _all_at_once(self.goal.count)
+        if is_narrow and not self.every_size and self.goal.threshold is None:
+            return self.problem.n_columns + 1
+        return _pass_size(aim // 2 if self._is_nearly_full(selection) else aim)
+
+    def _is_nearly_full(self, selection: Selection) -> bool:
+        """Whether this round should look for better picks, and then complete the model."""
+        return len(selection.chosen) >= self.goal.count * SETTINGS.round_fill
 
     def _has_stalled(self, selection: Selection) -> bool:
         sizes = selection.sizes
-        return len(sizes) > 1 and sizes[-1] <= SETTINGS.least_growth * sizes[-2] < self.goal.count
+        return len(sizes) > 1 and sizes[-1] <= SETTINGS.least_growth * sizes[-2]
 
     def _is_last(self, selection: Selection, ranking: Ranking) -> bool:
         """Whether no other pass is allowed, or could bring anything."""
@@ -134,7 +143,8 @@ class DescentSearch(Search):
 
 def round_bytes(source: ColumnSource, n_picks: int, n_outputs: int) -> int:
     """What a round needs: its pool as it is read and as it is standardised, and some vectors."""
-    pool = fetched_bytes(source, min(_pool_size(n_picks), source.shape[1]))
+    width = source.shape[1]
+    pool = fetched_bytes(source, width if width <= _all_at_once(n_picks) else _pool_size(n_picks))
     return (6 if source.sparse else 2) * pool + _VECTOR_BYTES * (1 + n_outputs) * source.shape[0]
 
 
@@ -145,3 +155,8 @@ def _pass_size(aim: int) -> int:
 def _pool_size(n_picks: int) -> int:
     """The windows' leaders come on top of a pass's best columns."""
     return n_picks + 2 * _pass_size(n_picks)
+
+
+def _all_at_once(n_picks: int) -> int:
+    """One pool of all columns is cheaper than several of most of them."""
+    return int(SETTINGS.whole_pool * _pool_size(n_picks))
