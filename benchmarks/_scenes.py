@@ -34,7 +34,9 @@ def roughened(objects, others, how, seed=0):
     for patch in objects:
         centre, half = 1.5 * size + rng.uniform(-1, 1, 2), size / 2 * rng.uniform(0.94, 1.06)
         padded = Image.fromarray(np.pad(patch, size[::-1, None], "edge"))
-        image = padded.resize(tuple(size), Image.Resampling.LANCZOS, (*centre - half, *centre + half))
+        image = padded.resize(
+            tuple(size), Image.Resampling.LANCZOS, (*centre - half, *centre + half)
+        )
         if how == "blurred":
             image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.5, 1)))
         changed.append(np.array(image))

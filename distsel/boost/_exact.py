@@ -13,7 +13,16 @@ import numpy as np
 
 from distsel._jit import helper, kernel
 from distsel._lanes import four_bytes
-from distsel.boost._stumps import BIAS, CHANCE_MARGIN, ERROR, GRADES, LEAST_ERROR, LEFT, RIGHT, WEIGHT
+from distsel.boost._stumps import (
+    BIAS,
+    CHANCE_MARGIN,
+    ERROR,
+    GRADES,
+    LEAST_ERROR,
+    LEFT,
+    RIGHT,
+    WEIGHT,
+)
 
 PICK_GRADE, PICK_KEY, PICK_LADDER, PICK_CELL = range(4)
 """The columns of `picks`, which say where each round's stump lies."""

@@ -91,14 +91,14 @@ class CascadeSettings:
 class CascadeState:
     """The stages so far. `seed` is kept for the supplier, so that a resumed fit draws alike.
 
-    `soft` says that they are a detector's, whose votes add up over all stages.
+    `soft` says whether a detector's votes add up over all stages. Earlier releases left it out.
     """
 
     n_stages: int
     seed: int = 0
     stages: list[Stage] = field(default_factory=list)
     stop_reason: str | None = None
-    soft: bool = False
+    soft: bool | None = None
 
     def add(self, stage: Stage) -> CascadeState:
         reason = "target met" if len(self.stages) + 1 == self.n_stages else None

@@ -10,7 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distsel.boost._stumps import BIAS, ERROR, FEATURE, LEFT, NO_STUMPS, RIGHT, WEIGHT, Stumps, tiles
+from distsel.boost._stumps import (
+    BIAS,
+    ERROR,
+    FEATURE,
+    LEFT,
+    NO_STUMPS,
+    RIGHT,
+    WEIGHT,
+    Stumps,
+    tiles,
+)
 
 # A table of trees has a third axis, of nodes, on which node k has the children 2k + 1 and 2k + 2.
 # A node that does not split has the feature -1. The root holds what concerns the whole tree.
@@ -67,7 +77,10 @@ class Trees(Stumps):
         votes, owners = self.votes.T[:, :, None], self.owners
         ballots = (1.0 * (named == classes) - (named == ~classes)) * votes
         if n_classes == 2:
-            ballots += (self.weights[owners, None] - votes) / 2 + self.biases[owners, None] * [-1, 1]
+            ballots += (self.weights[owners, None] - votes) / 2 + self.biases[owners, None] * [
+                -1,
+                1,
+            ]
         return np.round(ballots * (self.children.T == 0)[:, :, None] * 2.0**32) / 2.0**32
 
     @cached_property

@@ -85,6 +85,8 @@ def train_detector(
     configured(detector, settings or [])
     if is_opencv_file(out) and detector.features != "haar":
         raise typer.BadParameter("OpenCV's .xml holds Haar features only")
+    if is_opencv_file(out) and detector.soft is True:
+        raise typer.BadParameter("OpenCV's .xml cannot hold a soft cascade")
     with cluster(workers, scheduler):
         detector.fit(positives, backgrounds, boxes)
     if not detector.stages_:

@@ -156,7 +156,12 @@ class Cascade:
 
     @classmethod
     def from_trees(
-        cls, kind: str, window: tuple[int, int], trees: Trees, features: Rectangles, bars: np.ndarray
+        cls,
+        kind: str,
+        window: tuple[int, int],
+        trees: Trees,
+        features: Rectangles,
+        bars: np.ndarray,
     ) -> Cascade:
         """A soft cascade, with the total that a window needs after each tree."""
         return cls(

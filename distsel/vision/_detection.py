@@ -11,7 +11,13 @@ import numpy as np
 
 from distsel import engine
 from distsel.vision._cascade import Cascade
-from distsel.vision._merging import best_first, drop_nested, drop_rivals, merge_and_count, vote_and_count
+from distsel.vision._merging import (
+    best_first,
+    drop_nested,
+    drop_rivals,
+    merge_and_count,
+    vote_and_count,
+)
 from distsel.vision._pictures import count_pixels, read_picture
 from distsel.vision._scanning import OVERHANG, Grid, find_windows, rows_apart
 

@@ -233,13 +233,13 @@ class CascadeDetector(BaseEstimator):
         self, job: Job, pictures: list[Any], examples: Positives, start: CascadeState | None
     ) -> Iterator[CascadeState]:
         """Yield a state after each stage, and then set `cascade_`."""
-        # A checkpoint goes on as it began, which was in stages before there were soft cascades.
         state = start or CascadeState(
             self.n_stages, draw_seed(self.random_state), soft=self._is_soft()
         )
         settings = CascadeSettings.of(self, max_depth=self.max_depth or (2 if state.soft else 1))
         features = FeatureSamples(self.features, examples.window, self.max_features, state.seed)
-        vary = bool(self.jitter and self.distort)
+        # A checkpoint of an earlier release goes on as it began: in stages, and undistorted.
+        vary = bool(self.jitter and self.distort) and state.soft is not None
         trainer: SoftTrainer | Miner
         if state.soft:
             usual = int(np.clip(_SOFT_PER_POSITIVE * len(examples.given), *_SOFT_NEGATIVES))
@@ -254,7 +254,7 @@ class CascadeDetector(BaseEstimator):
         for state in states:
             yield state
         cascade = trainer.cascade(state.stages)
-        slack = np.float32(0 if state.soft else self.slack)
+        slack = np.float32(self.slack if state.soft is False else 0)
         self.cascade_ = replace(cascade, stage_thresholds=cascade.stage_thresholds - slack)
 
     @property

@@ -43,7 +43,14 @@ class Planes(NamedTuple):
 
     @classmethod
     def empty(
-        cls, kind: str, window: Size, width: int, height: int, step: int = 1, tilted: bool = False, spacing: int = 1
+        cls,
+        kind: str,
+        window: Size,
+        width: int,
+        height: int,
+        step: int = 1,
+        tilted: bool = False,
+        spacing: int = 1,
     ) -> Planes:
         n_planes = TILTED + 1 if tilted else N_PLANES[kind]
         stride, places, corners = _layout(n_planes, window, width, step)

@@ -91,7 +91,9 @@ def read_positives(
     if mirrored := _is_symmetric(given) if mirror == "auto" else bool(mirror):
         pool = np.concatenate([pool, pool[:, :, ::-1]])
     per_stage = max(count, _JITTERED) if jitter else len(pool)
-    return Positives(given, pool, per_stage, parts[rng.permutation(len(parts))[:_JITTERED]], mirrored)
+    return Positives(
+        given, pool, per_stage, parts[rng.permutation(len(parts))[:_JITTERED]], mirrored
+    )
 
 
 def _crops(positives: Any) -> list[tuple[Any, np.ndarray]]:

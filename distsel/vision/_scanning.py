@@ -110,7 +110,9 @@ def _rows_in_stripes(places: np.ndarray, steps: np.ndarray) -> np.ndarray:
 _remembered_bands = lru_cache(maxsize=16)(Grid.bands)
 
 
-def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: bool, rows_apart: int = 1) -> np.ndarray:
+def scan_bands(
+    cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: bool, rows_apart: int = 1
+) -> np.ndarray:
     """The band, x, y and score of each window that passes."""
     from distsel.vision._loops import scan_views
 

@@ -78,7 +78,9 @@ class SoftTrainer:
         """Yield a state after each stage."""
         while not state.stop_reason:
             stage = self._train_stage(settings, state.stages)
-            state = replace(state, stop_reason=stage) if isinstance(stage, str) else state.add(stage)
+            state = (
+                replace(state, stop_reason=stage) if isinstance(stage, str) else state.add(stage)
+            )
             yield state
 
     def _train_stage(self, settings: CascadeSettings, stages: list[Stage]) -> Stage | str:
@@ -146,7 +148,9 @@ class _Bars:
     def add(self, votes: np.ndarray) -> None:
         self._totals += votes
         count = len(self.values) + 1
-        spare = int(self._allowance * count / (count + _HALFWAY_TREE)) - np.count_nonzero(~self.alive)
+        spare = int(self._allowance * count / (count + _HALFWAY_TREE)) - np.count_nonzero(
+            ~self.alive
+        )
         weakest = np.partition(self._totals[self.alive], spare)[spare]
         self.values.append(min(float(weakest) - _SAME_SCORE, _HIGHEST_BAR))
         self.alive &= self._totals > self.values[-1]

@@ -93,7 +93,9 @@ def test_a_tree_tells_what_no_sum_of_stumps_can():
     assert_allclose(model.feature_importances_, [1 / 3, 2 / 3])
 
 
-@pytest.mark.parametrize("model", [StumpBoostClassifier(max_depth=2), CascadeClassifier(max_depth=2)])
+@pytest.mark.parametrize(
+    "model", [StumpBoostClassifier(max_depth=2), CascadeClassifier(max_depth=2)]
+)
 def test_constant_columns_give_no_tree(either_search, model):
     model = clone(model).fit(np.ones((20, 3)), np.arange(20) % 2)
     assert len(model.features_) == 0
@@ -145,7 +147,9 @@ def test_staged_outputs_have_a_step_for_each_tree(n_classes):
     model = StumpBoostClassifier(8, max_depth=2).fit(X, y)
     staged = list(model.staged_decision_function(X))
     assert len(staged) == len(model.estimator_weights_) == 8 < len(model.features_)
-    assert_array_equal(staged[3], clone(model).set_params(n_estimators=4).fit(X, y).decision_function(X))
+    assert_array_equal(
+        staged[3], clone(model).set_params(n_estimators=4).fit(X, y).decision_function(X)
+    )
     assert_array_equal(staged[-1], model.decision_function(X))
 
 
@@ -154,7 +158,9 @@ def test_a_cascade_of_trees_has_the_rates_that_it_reports():
     y = (X[:, 3] > 1) & (X[:, 5] * X[:, 8] > 0)
     model = CascadeClassifier(1, max_depth=3, max_false_positive_rate=0.05, n_negatives=2000)
     passes, (stage,) = model.fit(X, y).predict(X), model.stages_
-    assert_allclose([passes[y].mean(), passes[~y].mean()], [stage.detection_rate, stage.false_positive_rate])
+    assert_allclose(
+        [passes[y].mean(), passes[~y].mean()], [stage.detection_rate, stage.false_positive_rate]
+    )
     assert stage.detection_rate >= 0.995
     assert stage.stop_reason == "rates met"
 

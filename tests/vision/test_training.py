@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from distsel.engine import Job
 from distsel.vision import CascadeDetector, score_detections
+from distsel.vision._features import FeatureSamples
 from distsel.vision._mining import Miner
 from distsel.vision._positives import read_positives
 from tests.vision.pictures import QUICK, backgrounds, clutter, positives, save, scene
@@ -36,13 +37,14 @@ def test_folders_threads_and_workers_give_the_same_detector(tmp_path, scheduler_
         assert_same(clone(expected).fit(*folders), expected)
 
 
-def test_a_scan_sees_mined_windows_as_training_does(detector):
-    kind, stages = detector.features, detector.stages_[:2]
+def test_a_scan_sees_mined_windows_as_training_does(haar):
+    kind, stages = haar.features, haar.stages_[:2]
     examples = read_positives(positives(), None, kind, None, "auto", True)
     with Job("mine") as job:
-        miner = Miner(job, backgrounds(), examples, kind, 50, QUICK["max_features"])
-        rows, early = miner.supply(0, stages), clone(detector)
-    early.cascade_ = miner.cascade(0, stages)
+        features = FeatureSamples(kind, examples.window, QUICK["max_features"], 0)
+        miner = Miner(job, backgrounds(), examples, features, 50)
+        rows, early = miner.supply(stages), clone(haar)
+    early.cascade_ = miner.cascade(stages)
     negatives = rows.source.patches[~rows.is_positive]
     assert len(negatives) == 50
     assert all(len(early.detect(patch, merge=False)) == 1 for patch in negatives)
@@ -52,11 +54,11 @@ def test_a_resumed_fit_gives_the_same_detector(tmp_path, monkeypatch):
     expected = CascadeDetector(**SHORT).fit(positives(), backgrounds())
     resumed, supply, asked = CascadeDetector(checkpoint_dir=tmp_path, **SHORT), Miner.supply, []
 
-    def interrupted_once(self, seed, stages):
+    def interrupted_once(self, stages):
         asked.append(len(stages))
         if len(asked) == 3:
             raise KeyboardInterrupt
-        return supply(self, seed, stages)
+        return supply(self, stages)
 
     monkeypatch.setattr(Miner, "supply", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
