@@ -33,7 +33,7 @@ def cells():
 
 def test_an_anndata_object_is_an_input_like_any_other(cells):
     for selector in (ForwardSVMSelector(3), ForwardSVMSelectorCV(3)):
-        expected = selector.fit(*counts()).selected_
+        expected = selector.fit(open_matrix(counts()[0], counts=True), counts()[1]).selected_
         assert_array_equal(selector.fit(cells, cells.obs.kind).selected_, expected)
     assert_array_equal(selector.predict(cells[:, ::-1]), selector.predict(counts()[0]))
     with pytest.raises(ValueError, match="another order"):
