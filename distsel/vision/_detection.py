@@ -21,6 +21,8 @@ from distsel.vision._merging import (
 from distsel.vision._pictures import count_pixels, read_picture
 from distsel.vision._scanning import OVERHANG, Grid, find_windows, rows_apart
 
+_SCALE_FACTOR = 1.1
+
 
 def _between(kind: Any, low: float, high: float = np.inf) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, kind) and bool(low <= value <= high)
@@ -48,7 +50,7 @@ class Detection:
     """A cascade, with the options of `CascadeDetector.detect`."""
 
     cascade: Cascade
-    scale_factor: float = 1.1
+    scale_factor: float | None = None
     merge: bool = True
     min_size: Any = None
     max_size: Any = None
@@ -77,8 +79,8 @@ class Detection:
         skips = not (self.merge or soft) and usual_step and self.cascade.kind == "haar"
         down = rows_apart(self.cascade.window) if soft and usual_step else 1
         striped = skips and not overhang and self.cascade.striped
-        places = (skips, striped, down, soft)
-        grid = Grid(float(self.scale_factor), self.step, overhang, *self._sizes, *places)
+        places = (skips, striped, down, soft, soft and self.scale_factor is None)
+        grid = Grid(float(self.scale_factor or _SCALE_FACTOR), self.step, overhang, *self._sizes, *places)
         boxes = find_windows(self.cascade, picture, grid, threaded)
         if self.merge and soft:
             boxes, counts = vote_and_count(boxes)

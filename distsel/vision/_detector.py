@@ -31,7 +31,7 @@ from distsel.vision._positives import Positives, read_positives
 from distsel.vision._soft import SoftTrainer
 
 _FEWEST_NEGATIVES = 1000
-_SOFT_PER_POSITIVE, _SOFT_NEGATIVES = 5, (3000, 8000)
+_SOFT_PER_POSITIVE, _SOFT_NEGATIVES = 7, (3000, 12_000)
 _USUAL_RATES = (0.999, 0.3)
 
 
@@ -56,7 +56,7 @@ class CascadeDetector(BaseEstimator):
         The most stages. Those of a soft cascade add 16 trees, then 32, and then 64 each.
     max_depth : int or None, default=None
         Of the trees. By default 2 in a soft cascade, and else 1: stumps with discrete votes.
-    learning_rate : float, default=0.5
+    learning_rate : float, default=0.4
         Shrinks real votes.
     max_rejected : float, default=0.025
         The share of its held-out positives that a soft cascade may reject. More scans faster.
@@ -71,7 +71,7 @@ class CascadeDetector(BaseEstimator):
         The most stumps, or trees, in a stage.
     n_negatives : int or None, default=None
         How many negatives a stage trains on. By default as many as positives, and at least 1,000.
-        In a soft cascade, five times the positives, from 3,000 to 8,000.
+        In a soft cascade, seven times the positives, from 3,000 to 12,000.
     max_features : int or None, default=5000
         Each stage searches its own random sample of so many features. None searches all.
         For channels it also tries each of them less a rectangle beside or around it.
@@ -140,7 +140,7 @@ class CascadeDetector(BaseEstimator):
         soft: bool | str = "auto",
         n_stages: int = 12,
         max_depth: int | None = None,
-        learning_rate: float = 0.5,
+        learning_rate: float = 0.4,
         max_rejected: float = 0.025,
         min_detection_rate: float = 0.999,
         max_false_positive_rate: float = 0.3,
@@ -264,7 +264,7 @@ class CascadeDetector(BaseEstimator):
     def detect(
         self,
         image: Any,
-        scale_factor: float = Detection.scale_factor,
+        scale_factor: float | None = Detection.scale_factor,
         merge: bool = True,
         *,
         min_size: Any = None,
@@ -279,8 +279,9 @@ class CascadeDetector(BaseEstimator):
         Parameters
         ----------
         image : array, file or Pillow image
-        scale_factor : float, default=1.1
-            The ratio of one size of window to the next.
+        scale_factor : float, optional
+            The ratio of one size of window to the next. By default 1.1, and in a soft cascade
+            1.21 below twice the window's size.
         merge : bool, default=True
             Whether to merge windows by `merge_windows`, and drop boxes that are nested with a
             better one. If not, a Haar cascade gives the windows that OpenCV would. A soft cascade

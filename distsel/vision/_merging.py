@@ -89,7 +89,7 @@ def vote_and_count(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def drop_rivals(boxes: np.ndarray) -> np.ndarray:
-    """Of boxes listed best first, drop those that a better one would merge with, or is nested with."""
+    """Of boxes listed best first, drop those that much overlap a better one, or nest with it."""
     leads = _owners(boxes, OVERLAP, of_both=True) == np.arange(len(boxes))
     return drop_nested(boxes[leads], _NESTED)
 

@@ -35,7 +35,8 @@ class Grid:
 
     `skips` and `striped` leave out the windows and the rows that OpenCV does.
     Rows of windows are `rows_apart` steps apart. If `outgrows`, a window may be larger than the
-    picture, and stick out of two opposite sides.
+    picture, and stick out of two opposite sides. If `thinned`, every other scale below 2 is left
+    out: those have most of the windows.
     """
 
     scale_factor: float
@@ -47,6 +48,7 @@ class Grid:
     striped: bool = False
     rows_apart: int = 1
     outgrows: bool = False
+    thinned: bool = False
 
     def scales(self, window: Size, shape: tuple[int, ...], first: float) -> np.ndarray:
         """The powers of the factor within the limits, or else the one scale that meets them."""
@@ -56,7 +58,10 @@ class Grid:
             room, shape = room * growth, tuple(int(side * growth) for side in shape)
         count = max(int(np.log(room / first) / np.log(self.scale_factor)) + 2, 1)
         least = max(self.min_size[0] / window[0], self.min_size[1] / window[1], first)
-        for exact in first * self.scale_factor ** np.arange(count), np.array([least]):
+        powers = first * self.scale_factor ** np.arange(count)
+        if self.thinned:
+            powers = powers[(powers >= 2) | (np.arange(count) % 2 == 0)]
+        for exact in powers, np.array([least]):
             sizes = np.rint(exact[:, None] * window)
             fits = (sizes >= self.min_size) & (sizes <= np.minimum(self.max_size, shape[::-1]))
             if len(scales := exact[fits.all(axis=1)].astype(np.float32)):

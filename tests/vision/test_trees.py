@@ -36,7 +36,7 @@ def random_trees(haar, soft):
         thresholds=rng.normal(0, 0.02, len(rows)).astype("f4"),
         votes=rng.normal(size=children.shape).astype("f4"),
         stage_sizes=np.array([len(stage) for stage in stages]),
-        stage_thresholds=np.full(6, -0.7 if soft else -2, "f4"),
+        stage_thresholds=np.full(6, -2, "f4"),
         children=children,
         soft=soft,
     )
