@@ -53,12 +53,12 @@ class CascadeDetector(BaseEstimator):
         of them. Otherwise each stage decides by its own votes, as in OpenCV. "auto" is soft for
         channels, unless one of the two rates below is changed.
     n_stages : int, default=12
-        The most stages. Those of a soft cascade add 16 trees, then 32, and then 64 each.
+        The most stages. Those of a soft cascade add 16, 32 and 64 trees, and then 96 each.
     max_depth : int or None, default=None
         Of the trees. By default 2 in a soft cascade, and else 1: stumps with discrete votes.
-    learning_rate : float, default=0.4
+    learning_rate : float, default=0.33
         Shrinks real votes.
-    max_rejected : float, default=0.025
+    max_rejected : float, default=0.03
         The share of its held-out positives that a soft cascade may reject. More scans faster.
     min_detection_rate : float, default=0.999
         The share of its positives that each stage keeps, unless the cascade is soft.
@@ -140,8 +140,8 @@ class CascadeDetector(BaseEstimator):
         soft: bool | str = "auto",
         n_stages: int = 12,
         max_depth: int | None = None,
-        learning_rate: float = 0.4,
-        max_rejected: float = 0.025,
+        learning_rate: float = 0.33,
+        max_rejected: float = 0.03,
         min_detection_rate: float = 0.999,
         max_false_positive_rate: float = 0.3,
         slack: float = 0.5,

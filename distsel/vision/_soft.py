@@ -30,7 +30,7 @@ _POOL_STAGES, _MOST_POOLED_BYTES = 8, 2**28
 _POSITIVES_SCORED, _MISSES_SCORED = 3, 15
 _MISSES_SHARE = 0.15
 # Stages double in length from the first. Trees take a share of the stage's features in turns.
-_FIRST_TREES, _MOST_TREES = 16, 64
+_FIRST_TREES, _MOST_TREES = 16, 96
 _TREES_PER_BATCH, _BATCHES = 16, 4
 # By this tree, half of the allowance for rejections is used.
 _HALFWAY_TREE = 100

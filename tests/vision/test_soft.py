@@ -41,7 +41,7 @@ def test_it_rejects_few_new_objects_and_ranks_them_above_the_background(small):
     assert len(found) > 0.95 * 200
     others = small.detect(clutter((116, 116), 77), merge=False, max_size=16)
     assert (others[:, 4] > np.median(found[:, 4])).sum() < 0.1 * 51**2
-    assert 0.975 <= np.prod([stage.detection_rate for stage in small.stages_]) < 1
+    assert 0.97 <= np.prod([stage.detection_rate for stage in small.stages_]) < 1
 
 
 def test_workers_and_interruptions_leave_it_as_it_is(
