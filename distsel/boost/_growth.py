@@ -84,7 +84,7 @@ class Grower:
         """With the same total for each class that has any weight, and how many those are."""
         totals = np.bincount(self.rows.codes, weights, self.rows.n_classes)
         present = totals > np.finfo(float).tiny
-        count = np.count_nonzero(present)
+        count = int(present.sum())
         scales = np.divide(1, count * totals, np.zeros(len(totals)), where=present)
         return weights * scales.take(self.rows.codes), count
 

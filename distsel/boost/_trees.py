@@ -55,10 +55,15 @@ class Trees(Stumps):
         places = splits * splits.cumsum(axis=1, dtype=np.int32)
         below = np.pad(places[:, 1:], [(0, 0), (0, splits.shape[1] + 1)]).reshape(*splits.shape, 2)
         children = (below - places[:, :, None])[splits].clip(min=0)
-        stumps = Stumps.from_table(nodes)
+        by_node, by_tree = Stumps.from_table(nodes), Stumps.from_table(table[:, :, 0])
         return cls(
-            *(stumps.features, stumps.thresholds, stumps.leaves, stumps.missing_left),
-            *(table[:, column, 0].copy() for column in (WEIGHT, ERROR, BIAS)),
+            by_node.features,
+            by_node.thresholds,
+            by_node.leaves,
+            by_node.missing_left,
+            by_tree.weights,
+            by_tree.errors,
+            by_tree.biases,
             sizes=splits.sum(axis=1),
             children=children,
             votes=nodes[:, [LEFT_VOTE, RIGHT_VOTE]] * (children == 0),

@@ -71,18 +71,28 @@ class Detection:
     def _sizes(self) -> tuple[tuple[float, float], tuple[float, float]]:
         return _limits(self.min_size, 0), _limits(self.max_size, np.inf)
 
+    @property
+    def _grid(self) -> Grid:
+        cascade, usual_step = self.cascade, self.step is None
+        overhang = OVERHANG * self.merge if self.overhang is None else self.overhang
+        skips = not (self.merge or cascade.soft) and usual_step and cascade.kind == "haar"
+        return Grid(
+            float(self.scale_factor or _SCALE_FACTOR),
+            self.step,
+            overhang,
+            *self._sizes,
+            skips=skips,
+            striped=skips and not overhang and cascade.striped,
+            rows_apart=rows_apart(cascade.window) if cascade.soft and usual_step else 1,
+            outgrows=cascade.soft,
+            thinned=cascade.soft and self.scale_factor is None,
+        )
+
     def run(self, picture: np.ndarray, threaded: bool = True) -> np.ndarray:
         if len(self.cascade.stage_sizes) == 0:
             return np.zeros((0, 5))
-        overhang = OVERHANG * self.merge if self.overhang is None else self.overhang
-        soft, usual_step = self.cascade.soft, self.step is None
-        skips = not (self.merge or soft) and usual_step and self.cascade.kind == "haar"
-        down = rows_apart(self.cascade.window) if soft and usual_step else 1
-        striped = skips and not overhang and self.cascade.striped
-        places = (skips, striped, down, soft, soft and self.scale_factor is None)
-        grid = Grid(float(self.scale_factor or _SCALE_FACTOR), self.step, overhang, *self._sizes, *places)
-        boxes = find_windows(self.cascade, picture, grid, threaded)
-        if self.merge and soft:
+        boxes = find_windows(self.cascade, picture, self._grid, threaded)
+        if self.merge and self.cascade.soft:
             boxes, counts = vote_and_count(boxes)
             boxes = drop_rivals(boxes[counts > self.min_neighbors])
         elif self.merge:

@@ -61,9 +61,10 @@ def _warped(
         image = Image.fromarray(np.pad(patch, size[::-1, None], "symmetric"))
         for copy in range(first, len(maps), len(patches)):
             # Bilinear copies would be blurrier than the backgrounds, and be known by that.
-            out[copy] = image.transform(
+            warped = image.transform(
                 (width, height), Image.Transform.AFFINE, maps[copy], Image.Resampling.BICUBIC
             )
+            out[copy] = np.asarray(warped)
     return out
 
 
