@@ -1,3 +1,4 @@
+from ._batches import boost_in_batches
 from ._cascade import CascadeClassifier
 from ._estimator import StumpBoostClassifier
 from ._negatives import run_stages
@@ -10,6 +11,7 @@ from ._stages import (
     solve_cascade,
 )
 from ._stumps import Stumps
+from ._trees import Trees
 
 __all__ = [
     "CascadeClassifier",
@@ -20,6 +22,8 @@ __all__ = [
     "StumpBoostClassifier",
     "Stumps",
     "Supplier",
+    "Trees",
+    "boost_in_batches",
     "run_stages",
     "solve_cascade",
 ]
