@@ -113,21 +113,17 @@ def real_speed(arguments):
 
 
 def many_picks(arguments):
-    adelie = peers.Adelie(arguments.adelie)
-    print_row(
-        "set", *(f"{what}, k = {k}" for k in (100, 300) for what in ("ms", "ratio")), header=True
-    )
-    sets = {
-        name: held_out(arguments.data, name)[0][:2] for name in ("basehock", "dorothea", "isolet")
-    }
+    adelie, k = peers.Adelie(arguments.adelie), 300
+    print_row("set", "ms", "adelie's", "ratio", "accuracy", "adelie's", header=True)
+    sets = {name: held_out(arguments.data, name)[0] for name in ("basehock", "dorothea", "isolet")}
     for n, d in (1000, 20_000), (10_000, 1000):
-        sets[f"{n:,} x {d:,}"] = simulate(n, d, 2)
-    for name, (X, y) in sets.items():
-        cells = []
-        for k in (100, 300):
-            mine, _ = best_time(partial(ours, X, y, k), 2)
-            cells += [1e3 * mine, ratio(adelie.timed(X, y, k, "gaussian")[0] / mine)]
-        print_row(name, *cells)
+        X, y = simulate(n + 1000, d, 2)
+        sets[f"{n:,} x {d:,}"] = X[:n], y[:n], X[n:], y[n:]
+    for name, (X, y, *test) in sets.items():
+        mine, picks = best_time(partial(ours, X, y, k), 5)
+        theirs, their_picks = adelie.timed(X, y, k, "gaussian", repeats=1 if mine > 0.2 else 5)
+        scores = (peers.judge(each, X, y, *test) for each in (picks, their_picks))
+        print_row(name, 1e3 * mine, 1e3 * theirs, ratio(theirs / mine), *scores)
 
 
 def one_pass(arguments):

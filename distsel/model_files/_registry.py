@@ -27,7 +27,9 @@ class Kind(NamedTuple):
         return resolve_name(f"distsel.{self.package}.{name}")
 
     def records(self) -> list[type]:
-        return [resolve_name(f"distsel.{name}") for name in (_NORMALIZATION, self.record) if name]
+        # A detector has no counts, and loads without what training imports.
+        names = self.record, self.package != "vision" and _NORMALIZATION
+        return [resolve_name(f"distsel.{name}") for name in names if name]
 
 
 _NORMALIZATION = "_base.counts.Normalization"
