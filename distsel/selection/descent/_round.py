@@ -52,7 +52,7 @@ class Request:
     size : how many picks to aim for.
     is_exact : whether to end with exactly so many, if the pool has them.
     least_price : no column enters with a smaller gradient.
-    stale_price : the round ends here, since the pool lacks too many columns that are better.
+    uses_all : whether the price may fall as far as it takes, though better columns are left out.
     """
 
     pool: np.ndarray
@@ -64,7 +64,7 @@ class Request:
     size: int
     is_exact: bool
     least_price: float
-    stale_price: float
+    uses_all: bool
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,10 @@ class _Round:
         coef[:, request.pool.searchsorted(request.chosen)] = request.coef[:, n_fixed:]
         self.descent.start(request.coef[:, :n_fixed], coef)
         self.is_copy = pool.find_copies(self.descent.picks)
-        self.lowest_price = max(request.stale_price, request.least_price)
+        self.lowest_price = request.least_price
+        if not request.uses_all and len(candidates := self._candidates()):
+            median = float(np.median(self.descent.gradients(candidates)))
+            self.lowest_price = max(self.lowest_price, SETTINGS.stale_price * median)
         self.steps: list[Step] = []
 
     def run(self) -> Result:

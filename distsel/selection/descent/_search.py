@@ -65,14 +65,12 @@ class DescentSearch(Search):
         if self.goal.threshold is not None:
             # Any price above zero keeps the model from being filled up.
             least_price = math.sqrt(self.goal.threshold * unit) or 1e-300
-        stale_price = 0.0
         if is_last := self._is_last(selection, ranking):
             size = self.goal.count
-        elif not self._has_stalled(selection):
-            stale_price = SETTINGS.stale_price * math.sqrt(np.median(fresh.scores) * unit)
+        uses_all = is_last or self._has_stalled(selection)
         model = selection.chosen, selection.fit.coef, selection.path.price, selection.path.ridge
         is_exact = is_last or least_price > 0 or self._is_nearly_full(selection)
-        return Request(pool, *model, selection.signal, size, is_exact, least_price, stale_price)
+        return Request(pool, *model, selection.signal, size, is_exact, least_price, uses_all)
 
     def absorb(self, selection: Selection, ranking: Ranking, result: Result) -> Selection:
         assert selection.path is not None
