@@ -37,7 +37,7 @@ def planted(n=2000, d=50_000, k=50, seed=0):
 
 
 def ours(X, y, k):
-    return ForwardSVMSelector(k).fit(X, y).selected_
+    return ForwardSVMSelector(k, counts=False).fit(X, y).selected_
 
 
 def held_out(data, name):
