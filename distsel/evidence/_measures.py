@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from distsel._base import Classes, Survival
+from distsel._base import Classes, Numbers, Survival
 from distsel.selection._predictions import Predictions
 
 # A sample's rank among the others has a third of the variance that a coin's toss has.
@@ -24,7 +24,7 @@ class Measure:
     compute : the measure under these weights of the predictions, or NaN where it is undefined.
     chance : its value for a model that knows nothing.
     trials : for a share, about how many independent trials it rests on, given a number for each
-        prediction's independent unit. None for R².
+        prediction's independent unit. None for R² and its like.
     """
 
     compute: Callable[[np.ndarray], float]
@@ -37,9 +37,10 @@ def measures_of(predictions: Predictions) -> dict[str, Measure]:
     if isinstance(outcome, Survival):
         events = partial(_trials, [outcome.event], _PAIRS)
         return {"concordance": Measure(partial(outcome.score, scores), 0.5, events)}
-    if not isinstance(outcome, Classes):
-        return {"r2": Measure(partial(outcome.score, scores), 0.0)}
+    if isinstance(outcome, Numbers):
+        return {outcome.measure: Measure(partial(outcome.judge, scores[:, 0]), 0.0)}
 
+    assert isinstance(outcome, Classes)
     present = np.unique(outcome.codes)
     members = [outcome.codes == code for code in present]
     right = outcome.codes == predictions.codes

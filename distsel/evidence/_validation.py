@@ -45,7 +45,8 @@ class Validation:
 
     Attributes
     ----------
-    measures : "balanced_accuracy" and "auc" for classes, "r2" for numbers, or "concordance".
+    measures : "balanced_accuracy" and "auc" for classes, "r2" for numbers, "d2" (the deviance
+        explained) for counts, or "concordance".
     measure : the name of the one to state. It is "auc" for logistic regression.
     chance : that measure for a model that knows nothing.
     baseline : that measure for the forced features alone, on the same folds. None without any.

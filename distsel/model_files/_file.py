@@ -20,7 +20,7 @@ from distsel.data import VARIANT_FIELDS, no_variants
 from distsel.io import Location, staged
 from distsel.model_files._registry import KINDS, kind_of, read_columns
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LARGEST_UNPACKED = 8 * 2**30
 MOST_FEATURES = 2**30
 
@@ -77,8 +77,7 @@ def save_model(
     packed = io.BytesIO()
     write_archive(packed, _contents(model), compress=True)
     header = {
-        # Releases that read only format 1 would not normalise counts, and can read all else.
-        "format": 1 if getattr(model, "normalization_", None) is None else 2,
+        "format": _lowest_format(model),
         "estimator": type(model).__name__,
         "written_by": f"distsel {distsel.__version__}",
     }
@@ -145,6 +144,13 @@ _DAMAGE = (
     TypeError,
     ValueError,
 )
+
+
+def _lowest_format(model: Any) -> int:
+    """Earlier releases ignore what they do not know, and must refuse what they would mispredict."""
+    if getattr(model, "loss", "squared_error") != "squared_error":
+        return 3
+    return 1 if getattr(model, "normalization_", None) is None else 2
 
 
 def _contents(model: Any) -> dict[str, Any]:

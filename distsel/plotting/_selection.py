@@ -44,7 +44,7 @@ def _measure(selector: Any) -> tuple[str, float | None]:
     if hasattr(selector, "predict_survival"):
         return "concordance", 0.5
     if not hasattr(selector, "classes_"):
-        return "R²", 0
+        return selector._outcome_type(None).measure_in_words, 0
     if hasattr(selector, "kernel"):
         return "balanced accuracy", 1 / len(selector.classes_)
     return "negative log loss", None

@@ -27,7 +27,7 @@ _DOTS_PER_INCH = 150
 
 def performance_figures(performance: Performance) -> Figures:
     outcome, predictions = performance.outcome, performance.predictions
-    if performance.validation.measure == "r2":
+    if performance.rmse is not None:
         plot = partial(plotting.plot_predicted, outcome.values, predictions.scores)
         return {"Predicted against observed": plot}
     if not performance.classes:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from distsel._base import Numbers
 from distsel._messages import some
 from distsel.data import FeatureMatrix, is_missing, label_kind
 from distsel.evidence import Estimate, Predictions, Validation, validate_cohort
@@ -21,6 +22,7 @@ MEASURES = {
     "balanced_accuracy": "balanced accuracy",
     "auc": "AUC",
     "r2": "R²",
+    "d2": "deviance explained",
     "concordance": "concordance",
 }
 
@@ -134,7 +136,7 @@ class Performance:
 
     @property
     def rmse(self) -> float | None:
-        if self.validation.measure != "r2":
+        if not isinstance(self.outcome, Numbers):
             return None
         return float(np.sqrt(np.mean((self.outcome.values - self.predictions.scores) ** 2)))
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from distsel._base import MatrixRegressorMixin, Numbers, Outcome, Training, recorded
+from distsel._base import MatrixRegressorMixin, Numbers, Training, check_sample_orders, recorded
+from distsel._base._sklearn import StrOptions
+from distsel._base._training import read_training
+from distsel.data import as_matrix
 from distsel.selection._family import Family
 from distsel.selection._problem import as_counts
 from distsel.selection._settings import SETTINGS
-from distsel.selection.losses import Squared
+from distsel.selection.losses import REGRESSION_LOSSES
 from distsel.selectors._ridged import (
     CrossValidatedRidged,
     FixedSizeRidged,
@@ -19,25 +23,39 @@ from distsel.selectors._ridged import (
     read_ridge,
 )
 
+_LOSS_CONSTRAINTS = {"loss": [StrOptions(set(REGRESSION_LOSSES))]}
+
 
 class BaseRegressionSelector(MatrixRegressorMixin, OneOutput, RidgedSelector):
+    # Also the loss of a pickle that has none.
+    loss: str = "squared_error"
+
     def predict(self, X: Any) -> np.ndarray:
         """A number for each sample. Only the chosen columns of `X` are read."""
-        return self._scores(X)[:, 0]
+        return self._outcome_type(None).expected(self._scores(X)[:, 0])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the deviance that is explained. For the squared error, that is R²."""
+        if (kind := self._outcome_type(y)) is Numbers:
+            # scikit-learn's R² has a value for a constant y too.
+            return super().score(X, y, sample_weight)
+        check_sample_orders(X, y=y, sample_weight=sample_weight)
+        given = read_training(as_matrix(X), y, sample_weight, kind)
+        return given.outcome.judge(self.predict(X)[given.rows], given.weigh())
 
     @property
     def _calibrates(self) -> bool:
         return False
 
-    def _outcome_type(self, y: Any) -> type[Outcome]:
-        return Numbers
+    def _outcome_type(self, y: Any) -> type[Numbers]:
+        return REGRESSION_LOSSES[self.loss].outcome_type
 
     def _family(self) -> Family:
-        return Family(Squared, *read_ridge(self.ridge))
+        return Family(REGRESSION_LOSSES[self.loss], *read_ridge(self.ridge))
 
 
 class ForwardRegressionSelector(BaseRegressionSelector, FixedSizeRidged):
-    """Choose the few columns that predict a number, by least squares.
+    """Choose the few columns that predict a number, by least squares or Poisson regression.
 
     The residuals of a model on a few columns price every column in one pass over the matrix. The
     passes run on local threads, or on the current `distributed.Client`, with the same result.
@@ -47,6 +65,9 @@ class ForwardRegressionSelector(BaseRegressionSelector, FixedSizeRidged):
     n_features_to_select : int or float, optional
         How many columns to choose, or what fraction. By default 10, or any number
         with `threshold`.
+    loss : {"squared_error", "poisson"}, default="squared_error"
+        "poisson" is for a `y` of counts or rates. `predict` then gives expected counts, `coef_`
+        log rate ratios, and `score` the share of the deviance that is explained.
     ridge : float or "auto", default="auto"
         The penalty on the picks' weights per standard deviation, as `alpha` is in scikit-learn's
         `Ridge`. "auto" takes more of it the fewer and noisier the samples are, and 0 takes none.
@@ -75,6 +96,42 @@ class ForwardRegressionSelector(BaseRegressionSelector, FixedSizeRidged):
     (array([   7, 4000]), array([ 2., -1.]))
     """
 
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **FixedSizeRidged._parameter_constraints,
+        **_LOSS_CONSTRAINTS,
+    }
+
+    def __init__(
+        self,
+        n_features_to_select: int | float | None = None,
+        *,
+        loss: str = "squared_error",
+        ridge: float | str = "auto",
+        threshold: float | None = None,
+        max_iter: int = 20,
+        forced: Any = None,
+        feature_groups: Any = None,
+        counts: bool | str = "auto",
+        solver: str = "auto",
+        random_state: Any = 0,
+        checkpoint_dir: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        super().__init__(
+            n_features_to_select,
+            ridge=ridge,
+            threshold=threshold,
+            max_iter=max_iter,
+            forced=forced,
+            feature_groups=feature_groups,
+            counts=counts,
+            solver=solver,
+            random_state=random_state,
+            checkpoint_dir=checkpoint_dir,
+            verbose=verbose,
+        )
+        self.loss = loss
+
     @recorded("select")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the columns, and fit the model on them. See `ForwardSVMSelector.fit`."""
@@ -85,9 +142,9 @@ class ForwardRegressionSelector(BaseRegressionSelector, FixedSizeRidged):
 class ForwardRegressionSelectorCV(BaseRegressionSelector, CrossValidatedRidged):
     """`ForwardRegressionSelector` with the number of features chosen by cross-validation.
 
-    Its parameters and attributes are those of `ForwardSVMSelectorCV`, with the `ridge` of
-    `ForwardRegressionSelector`. The default score is R², and the default `max_features` is a
-    fifth of the samples, within 50 to 100.
+    Its parameters and attributes are those of `ForwardSVMSelectorCV`, with the `loss` and `ridge`
+    of `ForwardRegressionSelector`. The default score is R², or for counts the deviance explained.
+    The default `max_features` is a fifth of the samples, within 50 to 100.
 
     Examples
     --------
@@ -98,6 +155,46 @@ class ForwardRegressionSelectorCV(BaseRegressionSelector, CrossValidatedRidged):
     >>> ForwardRegressionSelectorCV(max_features=10).fit(X, y).selected_
     array([  7, 900])
     """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **CrossValidatedRidged._parameter_constraints,
+        **_LOSS_CONSTRAINTS,
+    }
+
+    def __init__(
+        self,
+        max_features: int | None = None,
+        *,
+        cv: Any = 5,
+        scoring: str | Callable[..., float] | None = None,
+        loss: str = "squared_error",
+        ridge: float | str = "auto",
+        threshold: float | None = None,
+        max_iter: int = 20,
+        forced: Any = None,
+        feature_groups: Any = None,
+        counts: bool | str = "auto",
+        solver: str = "auto",
+        random_state: Any = 0,
+        checkpoint_dir: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        super().__init__(
+            max_features,
+            cv=cv,
+            scoring=scoring,
+            ridge=ridge,
+            threshold=threshold,
+            max_iter=max_iter,
+            forced=forced,
+            feature_groups=feature_groups,
+            counts=counts,
+            solver=solver,
+            random_state=random_state,
+            checkpoint_dir=checkpoint_dir,
+            verbose=verbose,
+        )
+        self.loss = loss
 
     @recorded("cross-validate")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -12,6 +12,11 @@ from distsel._base.outcomes._base import Outcome, count_members, quantile_bins, 
 
 @dataclass(frozen=True)
 class Numbers(Outcome):
+    """A subclass may give the scores a link, in `expected`, and a measure, in `explained`."""
+
+    measure: ClassVar[str] = "r2"
+    measure_in_words: ClassVar[str] = "R²"
+
     values: np.ndarray
 
     @classmethod
@@ -35,18 +40,35 @@ class Numbers(Outcome):
         return quantile_bins(self.values, n_sets)
 
     def require_members(self, groups: np.ndarray | None, least: int, why: str) -> None:
-        count, members = count_members(np.ones(len(self.values), bool), groups)
+        rows, which = self.informative()
+        count, members = count_members(rows, groups)
         if count < least:
-            raise ValueError(f"The data has only {members}, and {why}.")
+            raise ValueError(f"The data has only {members}{which}, and {why}.")
+
+    def informative(self) -> tuple[np.ndarray, str]:
+        """A mask of the rows of which each fold needs one, and any words that single them out."""
+        return np.ones(len(self.values), bool), ""
 
     def defect(self) -> str | None:
         return None if (self.values != self.values[:1]).any() else "The outcome is constant"
 
+    @staticmethod
+    def expected(scores: np.ndarray) -> np.ndarray:
+        """The predictions that a model's scores stand for."""
+        return scores
+
     def score(self, scores: np.ndarray, weights: np.ndarray) -> float:
-        """R², which a constant outcome does not have."""
-        if self.defect():
-            return np.nan
-        errors = (self.values - scores[:, 0]) / self.mean_and_std(weights)[1]
+        return self.judge(self.expected(scores[:, 0]), weights)
+
+    def judge(self, predictions: np.ndarray, weights: np.ndarray) -> float:
+        """The `measure` of these predictions, which a constant outcome does not have."""
+        rows = np.flatnonzero(weights)
+        counted = self.take(rows)
+        return np.nan if counted.defect() else counted.explained(predictions[rows], weights[rows])
+
+    def explained(self, predictions: np.ndarray, weights: np.ndarray) -> float:
+        """The share of the mean's loss that these predictions avoid. Here that is R²."""
+        errors = (self.values - predictions) / self.mean_and_std(weights)[1]
         return 1 - float(np.average(errors**2, weights=weights))
 
     def fingerprint(self) -> list[np.ndarray]:

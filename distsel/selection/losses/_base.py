@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+
+from distsel._base import Numbers
 
 # A line search ends where the slope is within this share of what it was at the start.
 _FLAT = 0.1
@@ -99,3 +101,9 @@ class Loss(ABC):
         else:
             step, point = low, self.evaluate(start.scores + low * change)
         return np.full(self.n_outputs, step), point
+
+
+class RegressionLoss(Loss):
+    """A loss for a number. Its `outcome_type` checks `y`, and makes and measures predictions."""
+
+    outcome_type: ClassVar[type[Numbers]] = Numbers

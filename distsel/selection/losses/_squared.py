@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distsel.selection.losses._base import Loss, Point
+from distsel.selection.losses._base import Point, RegressionLoss
 
 if TYPE_CHECKING:
     from distsel._base import Numbers
 
 
-class Squared(Loss):
+class Squared(RegressionLoss):
     """½ Σ wᵢ (yᵢ − fᵢ)², on a y that is standardised so that its units do not matter."""
 
     def __init__(self, outcome: Numbers, weights: np.ndarray) -> None:
