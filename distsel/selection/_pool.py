@@ -13,6 +13,7 @@ The model only proposes. After each batch of moves the loss itself is fitted, an
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from itertools import groupby
 
 import numpy as np
@@ -101,6 +102,15 @@ class Pool:
             gains = np.where(inside, -1, (table[len(inside) :] ** 2).sum(axis=0) / table.diagonal())
             yield float(gains.max())
             sweep(table, inside, gains.argmax())
+
+    def forward_fits(self) -> Iterator[tuple[Fit, float]]:
+        """Before `start`, the fit and its total curvature as a copy adds one column at a time."""
+        trial = copy(self)
+        trial.inside = self.inside.copy()
+        trial.start(self.problem.with_ridge(SETTINGS.least_ridge * self.curvature.sum()))
+        while trial.add(1, None):
+            scores = trial._model().matvec(trial.fit.coef)
+            yield trial.fit, float(self.problem.loss.shared_curvature(scores).sum())
 
     def swap(self) -> None:
         """Exchange columns for better ones. Swaps stand only if J falls, so they cannot cycle."""

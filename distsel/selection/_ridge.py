@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from scipy.special import chdtri
 
 from distsel.selection._settings import SETTINGS
+from distsel.selection.losses import RegressionLoss
 
 if TYPE_CHECKING:
     from distsel.selection._pool import Pool
@@ -45,13 +46,22 @@ class Signal:
 
 
 def measure_signal(pool: Pool) -> Signal:
-    """Select forward from a pool that has no pick yet, by least squares on the fit's residuals."""
+    """Select forward from a pool that has no pick yet."""
     problem, loss = pool.problem, pool.problem.loss
     n_samples, degrees = problem.weights.sum(), max(loss.n_outputs - 1, 1)
     by_chance = chdtri(degrees, SETTINGS.clear_level / problem.n_columns) / degrees
     # Forced columns that fit perfectly leave no curvature.
     curvature = max(float(pool.curvature.sum()), 1e-300)
-    left = (pool.fit.residuals**2 / loss.weights).sum()
+    # A number's residuals have no bound, and through a link a straight line explains few of them.
+    needs_fits = isinstance(loss, RegressionLoss) and not loss.is_quadratic(pool.fit.residuals)
+    n_clear, noise = (_by_fits if needs_fits else _by_least_squares)(pool, by_chance)
+    return Signal(n_clear, noise, curvature, pool.mean_squared_correlation() - 1 / float(n_samples))
+
+
+def _by_least_squares(pool: Pool, by_chance: float) -> tuple[int, float]:
+    """A signal's `n_clear` and `noise`, from regressing the fit's residuals on the columns."""
+    problem, n_samples = pool.problem, pool.problem.weights.sum()
+    left = (pool.fit.residuals**2 / problem.loss.weights).sum()
     n_clear, unexplained = 0, 1.0
     for gain in pool.least_squares_gains():
         n_free = n_samples - problem.n_fixed - n_clear - 1
@@ -60,5 +70,24 @@ def measure_signal(pool: Pool) -> Signal:
         if (factor := (1 - gain / left) * (1 + by_chance / n_free)) >= 1:
             break
         left, n_clear, unexplained = left - gain, n_clear + 1, unexplained * max(factor, 0)
-    noise = float(unexplained / max(1 - unexplained, 1e-9) / n_samples)
-    return Signal(n_clear, noise, curvature, pool.mean_squared_correlation() - 1 / float(n_samples))
+    return n_clear, float(unexplained / max(1 - unexplained, 1e-9) / n_samples)
+
+
+def _by_fits(pool: Pool, by_chance: float) -> tuple[int, float]:
+    """The same from fits of the loss, whose gains are measured against the residuals' dispersion.
+
+    Strong columns that are still outside inflate that, so a later pick can clear earlier ones.
+    """
+    problem, n_samples = pool.problem, pool.problem.weights.sum()
+    first = last = pool.fit.objective
+    n_clear, noise = 0, 1e9
+    for size, (fit, curvature) in enumerate(pool.forward_fits(), 1):
+        n_free = n_samples - problem.n_fixed - size
+        gain, last = last - fit.objective, fit.objective
+        if n_free <= 0 or gain <= by_chance * last / n_free:
+            break
+        dispersion = (fit.residuals**2 / problem.weights).sum() / curvature * n_samples / n_free
+        explained = 2 * (first - last) - size * by_chance * dispersion
+        if 2 * gain > by_chance * dispersion and explained > 0:
+            n_clear, noise = size, float(dispersion / explained)
+    return n_clear, noise
