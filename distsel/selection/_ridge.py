@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 from scipy.special import chdtri
 
 from distsel.selection._settings import SETTINGS
-from distsel.selection.losses import RegressionLoss
 
 if TYPE_CHECKING:
     from distsel.selection._pool import Pool
@@ -52,9 +51,7 @@ def measure_signal(pool: Pool) -> Signal:
     by_chance = chdtri(degrees, SETTINGS.clear_level / problem.n_columns) / degrees
     # Forced columns that fit perfectly leave no curvature.
     curvature = max(float(pool.curvature.sum()), 1e-300)
-    # A number's residuals have no bound, and through a link a straight line explains few of them.
-    needs_fits = isinstance(loss, RegressionLoss) and not loss.is_quadratic(pool.fit.residuals)
-    n_clear, noise = (_by_fits if needs_fits else _by_least_squares)(pool, by_chance)
+    n_clear, noise = (_by_fits if loss.is_steep else _by_least_squares)(pool, by_chance)
     return Signal(n_clear, noise, curvature, pool.mean_squared_correlation() - 1 / float(n_samples))
 
 
@@ -80,13 +77,14 @@ def _by_fits(pool: Pool, by_chance: float) -> tuple[int, float]:
     """
     problem, n_samples = pool.problem, pool.problem.weights.sum()
     first = last = pool.fit.objective
-    n_clear, noise = 0, 1e9
+    n_clear, noise, least = 0, 1e9, problem.loss.least_dispersion * problem.weight_of_a_sample
     for size, (fit, curvature) in enumerate(pool.forward_fits(), 1):
         n_free = n_samples - problem.n_fixed - size
         gain, last = last - fit.objective, fit.objective
         if n_free <= 0 or gain <= by_chance * last / n_free:
             break
-        dispersion = (fit.residuals**2 / problem.weights).sum() / curvature * n_samples / n_free
+        squares = (fit.residuals**2 / problem.weights).sum()
+        dispersion = max(squares / curvature * n_samples / n_free, least)
         explained = 2 * (first - last) - size * by_chance * dispersion
         if 2 * gain > by_chance * dispersion and explained > 0:
             n_clear, noise = size, float(dispersion / explained)

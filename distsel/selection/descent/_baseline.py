@@ -14,12 +14,12 @@ from distsel.selection._solver import ROUGH, train
 
 
 class Baseline:
-    """The `design` of the fixed columns, and the `penalties` on them."""
+    """The `design` of the fixed columns, the `penalties` on them, and the `fit`."""
 
     def __init__(self, problem: Problem, forced: Columns) -> None:
         self.problem, self.design = problem, problem.design(forced)[0]
         self.penalties = problem.for_model(0).penalties(problem.n_fixed)
-        fit = train(problem, self.design, tolerance=ROUGH)
+        self.fit = fit = train(problem, self.design, tolerance=ROUGH)
         self._squares = self._sum_of_squares(fit.residuals)
         self._curvature = float(problem.loss.shared_curvature(self.design.matvec(fit.coef)).sum())
 

@@ -161,7 +161,10 @@ class Descent:
 
     def _measure_signal(self) -> Signal:
         residuals = self._point.residuals
-        return self.baseline.signal(residuals, len(self.picks), self.degrees_of_freedom())
+        signal = self.baseline.signal(residuals, len(self.picks), self.degrees_of_freedom())
+        if self.problem.loss.is_steep and self.signal and self.signal.noise < signal.noise:
+            return self.signal
+        return signal
 
     def _penalty(self) -> Penalty:
         from distsel.selection.descent._compiled import Penalty
@@ -197,7 +200,7 @@ class Descent:
 
     def _converge(self, tolerance: float, *, is_final: bool = False) -> None:
         """On the way, one quadratic model is close enough. In the end, a new one must agree."""
-        picks = self.picks
+        picks, is_final = self.picks, is_final or self.problem.loss.is_steep
         for _ in range(SETTINGS.most_quadratics):
             n_restless = self._improve(picks, _UNLIMITED, tolerance)[1]
             if n_restless < (1 if is_final else SETTINGS.sweeps_of_a_quadratic):

@@ -9,8 +9,9 @@ import numpy as np
 
 from distsel.data import Columns
 from distsel.selection._path import Path, Step
+from distsel.selection._pool import Pool as SwapPool
 from distsel.selection._problem import Problem
-from distsel.selection._ridge import Signal
+from distsel.selection._ridge import Signal, measure_signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit
 from distsel.selection.descent._baseline import Baseline
@@ -82,11 +83,25 @@ def run_round(task: Task, request: Request, columns: Columns) -> Result:
     return _Round(task, request, columns).run()
 
 
+def _first_signal(task: Task, request: Request, columns: Columns, pool: Pool) -> Signal | None:
+    """For a steep loss, the signal as swaps measure it. Shrunk picks would hide most of it."""
+    problem, baseline = task.problem, task.baseline
+    if not (problem.loss.is_steep and problem.raises_ridge):
+        return None
+    gradients = pool.gradients(np.arange(len(request.pool)), baseline.fit.residuals)
+    best = request.pool[np.argsort(-gradients, kind="stable")[: SETTINGS.fewest_candidates]]
+    values = task.forced.copy()
+    values.update(columns.only(best))
+    design = problem.design(values, np.float32)[0]
+    return measure_signal(SwapPool(problem, design, np.zeros(len(best), bool), baseline.fit))
+
+
 class _Round:
     def __init__(self, task: Task, request: Request, columns: Columns) -> None:
         self.task, self.request, self.columns = task, request, columns
         pool = Pool(task.problem, columns, task.problem.loss.z_limit)
-        self.descent = Descent(task.baseline, pool, request.price, request.ridge, request.signal)
+        signal = request.signal or _first_signal(task, request, columns, pool)
+        self.descent = Descent(task.baseline, pool, request.price, request.ridge, signal)
         n_fixed, coef = task.problem.n_fixed, np.zeros((len(request.coef), len(request.pool)))
         coef[:, request.pool.searchsorted(request.chosen)] = request.coef[:, n_fixed:]
         self.descent.start(request.coef[:, :n_fixed], coef)

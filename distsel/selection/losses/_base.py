@@ -37,12 +37,18 @@ class Loss(ABC):
         its whole Hessian.
     is_likelihood : whether it is a negative log likelihood with no scale of its own to estimate,
         so that its curvature gives the weights' errors.
+    is_steep : whether its curvature has no bound, as under a log link. A quadratic model then holds
+        only near its fit, and a few samples may have most of the residuals.
+    least_dispersion : for a steep loss, the least variance of a residual over its curvature, for
+        each unit of weight. A few columns can fit rare events so well that they show less.
     z_limit : the search holds z-scores within this.
     """
 
     n_outputs = 1
     separable = True
     is_likelihood = False
+    is_steep = False
+    least_dispersion = 0.0
     z_limit = np.inf
 
     def __init__(self, outcome: Any, weights: np.ndarray) -> None:

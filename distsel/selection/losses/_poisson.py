@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import kl_div
+from scipy.special import kl_div, xlogy
 
 from distsel._base import Numbers
 from distsel.selection.losses._base import Point, RegressionLoss
@@ -55,15 +55,20 @@ class Poisson(RegressionLoss):
     """
 
     outcome_type = EventCounts
+    is_steep = True
 
     def __init__(self, outcome: EventCounts, weights: np.ndarray) -> None:
         self._mean = outcome.mean_and_std(weights)[0]
         self._y = outcome.values / self._mean
+        self._perfect = xlogy(self._y, self._y) - self._y
+        # With weights that carry the mean, scores start at zero and the loss keeps its units.
         super().__init__(outcome, weights * self._mean)
+        # Poisson's own is one event, which in a rate may be worth less than 1.
+        self.least_dispersion = outcome.values[outcome.values > 0].min(initial=1) / self._mean
 
     def evaluate(self, scores: np.ndarray) -> Point:
         expected = EventCounts.expected(scores)
-        value = np.vdot(self.weights, kl_div(self._y, expected))
+        value = np.vdot(self.weights, np.maximum(expected - self._y * scores + self._perfect, 0))
         return Point(scores, float(value), self.weights * (self._y - expected))
 
     def curvature(self, scores: np.ndarray) -> np.ndarray:
