@@ -63,7 +63,7 @@ def read_training(
 ) -> Training[_Outcome]:
     y = kind.as_array(y)
     check_label_count(y, matrix.shape)
-    weights = _sample_weights(sample_weight, len(y))
+    weights = read_sample_weights(sample_weight, len(y))
     rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
     if weights is not None and len(rows) < len(y):
         matrix, weights = matrix[rows], weights[rows]
@@ -72,7 +72,7 @@ def read_training(
     return Training(matrix, rows, len(y), kind.read(y, rows), weights, y)
 
 
-def _sample_weights(sample_weight: Any, n_samples: int) -> np.ndarray | None:
+def read_sample_weights(sample_weight: Any, n_samples: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     weights = as_vector(sample_weight).astype(np.float64)

@@ -61,7 +61,9 @@ def choose_model(matrix: FeatureMatrix, model: str = "auto", options: Iterable[s
 
 def _foreign(options: set[str], model: str) -> list[str]:
     own = _OF_ANALYSIS[_OUTCOMES[model]]
-    return sorted(options.difference(own, selector_classes(model)[0]().get_params()))
+    # A report's p-values, effects and stability know only each model's usual loss.
+    parameters = selector_classes(model)[0]().get_params().keys() - {"loss"}
+    return sorted(options.difference(own, parameters))
 
 
 def _refuse_doubtful(labels: np.ndarray, kind: str) -> None:

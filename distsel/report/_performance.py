@@ -14,6 +14,7 @@ from distsel._messages import some
 from distsel.data import FeatureMatrix, is_missing, label_kind
 from distsel.evidence import Estimate, Predictions, Validation, validate_cohort
 from distsel.report._models import find_class, name_class, outcome_kind, positive_class
+from distsel.selection.losses import REGRESSION_LOSSES
 
 SPECIFICITY = 0.9
 # A narrower interval, as from a biobank, needs another digit.
@@ -21,9 +22,10 @@ _NARROW = 0.02
 MEASURES = {
     "balanced_accuracy": "balanced accuracy",
     "auc": "AUC",
-    "r2": "R²",
-    "d2": "deviance explained",
     "concordance": "concordance",
+} | {
+    loss.outcome_type.measure: loss.outcome_type.measure_in_words
+    for loss in REGRESSION_LOSSES.values()
 }
 
 

@@ -107,7 +107,7 @@ class Pool:
         """Before `start`, the fit and its total curvature as a copy adds one column at a time."""
         trial = copy(self)
         trial.inside = self.inside.copy()
-        trial.start(self.problem.with_ridge(SETTINGS.least_ridge * self.curvature.sum()))
+        trial.start(self.problem.with_ridge(SETTINGS.least_steep_ridge * self.curvature.sum()))
         while trial.add(1, None):
             scores = trial._model().matvec(trial.fit.coef)
             yield trial.fit, float(self.problem.loss.shared_curvature(scores).sum())

@@ -29,17 +29,19 @@ class Signal:
     noise : (1 − R²) / (n R²), where R² is theirs, less what noise would have reached.
     curvature : the loss's, along a standardised column. A ridge as large halves a weight.
     overlap : the mean r² among the pool's columns, beyond chance.
+    least : the least share of the curvature that a ridge has.
     """
 
     n_clear: int
     noise: float
     curvature: float
     overlap: float
+    least: float = SETTINGS.least_ridge
 
     def ridge(self, n_picks: int, doubtful_cost: float, largest: float) -> float:
         n_doubtful = max(n_picks - self.n_clear, 0)
         share = (n_picks + doubtful_cost * n_doubtful) * self.noise
-        share = min(max(share, SETTINGS.least_ridge), largest)
+        share = min(max(share, self.least), largest)
         # On a grid, the ridge is the same whatever rounding the pool's cells had.
         return 2 ** (round(2 * math.log2(share)) / 2) * self.curvature
 
@@ -51,8 +53,10 @@ def measure_signal(pool: Pool) -> Signal:
     by_chance = chdtri(degrees, SETTINGS.clear_level / problem.n_columns) / degrees
     # Forced columns that fit perfectly leave no curvature.
     curvature = max(float(pool.curvature.sum()), 1e-300)
-    n_clear, noise = (_by_fits if loss.is_steep else _by_least_squares)(pool, by_chance)
-    return Signal(n_clear, noise, curvature, pool.mean_squared_correlation() - 1 / float(n_samples))
+    overlap = pool.mean_squared_correlation() - 1 / float(n_samples)
+    if loss.is_steep:
+        return Signal(*_by_fits(pool, by_chance), curvature, overlap, SETTINGS.least_steep_ridge)
+    return Signal(*_by_least_squares(pool, by_chance), curvature, overlap)
 
 
 def _by_least_squares(pool: Pool, by_chance: float) -> tuple[int, float]:

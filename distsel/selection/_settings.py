@@ -88,6 +88,8 @@ class Settings:
     site with no case would get a probability of zero. The search leaves them free."""
     least_ridge: float = 1e-4
     """So much keeps a perfect fit finite."""
+    least_steep_ridge: float = 1e-9
+    """The same for a steep loss, where one huge count may have nearly all of the curvature."""
     most_repeats: int = 100
     """Whole sample weights up to this count as repeated rows. A survey's are often larger."""
     clear_level: float = 0.5

@@ -9,8 +9,8 @@ import numpy as np
 
 from distsel._base import MatrixRegressorMixin, Numbers, Training, check_sample_orders, recorded
 from distsel._base._sklearn import StrOptions
-from distsel._base._training import read_training
-from distsel.data import as_matrix
+from distsel._base._training import read_sample_weights
+from distsel.data import as_matrix, check_label_count
 from distsel.selection._family import Family
 from distsel.selection._problem import as_counts
 from distsel.selection._settings import SETTINGS
@@ -40,8 +40,12 @@ class BaseRegressionSelector(MatrixRegressorMixin, OneOutput, RidgedSelector):
             # scikit-learn's R² has a value for a constant y too.
             return super().score(X, y, sample_weight)
         check_sample_orders(X, y=y, sample_weight=sample_weight)
-        given = read_training(as_matrix(X), y, sample_weight, kind)
-        return given.outcome.judge(self.predict(X)[given.rows], given.weigh())
+        predictions, y = self.predict(X), kind.as_array(y)
+        check_label_count(y, as_matrix(X).shape)
+        weights = read_sample_weights(sample_weight, len(y))
+        weights = np.ones(len(y)) if weights is None else weights
+        rows = np.flatnonzero(weights)
+        return kind.read_values(y, rows).judge(predictions[rows], weights[rows])
 
     @property
     def _calibrates(self) -> bool:

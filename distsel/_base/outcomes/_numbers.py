@@ -21,7 +21,7 @@ class Numbers(Outcome):
 
     @classmethod
     def read(cls, y: np.ndarray, rows: np.ndarray) -> Self:
-        outcome = cls(read_numbers(y[rows], rows, "outcome"))
+        outcome = cls.read_values(y, rows)
         if outcome.defect():
             _, samples = count_members(np.ones(len(rows), bool), None)
             raise ValueError(
@@ -29,6 +29,11 @@ class Numbers(Outcome):
                 " to predict."
             )
         return outcome
+
+    @classmethod
+    def read_values(cls, y: np.ndarray, rows: np.ndarray) -> Self:
+        """As `read`, but they may be constant. A subclass refuses here what it cannot predict."""
+        return cls(read_numbers(y[rows], rows, "outcome"))
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(self.values[rows])

@@ -162,8 +162,8 @@ class Descent:
     def _measure_signal(self) -> Signal:
         residuals = self._point.residuals
         signal = self.baseline.signal(residuals, len(self.picks), self.degrees_of_freedom())
-        if self.problem.loss.is_steep and self.signal and self.signal.noise < signal.noise:
-            return self.signal
+        if self.problem.loss.is_steep and self.signal:
+            return min(self.signal, signal, key=lambda each: each.noise)
         return signal
 
     def _penalty(self) -> Penalty:

@@ -22,8 +22,8 @@ class EventCounts(Numbers):
     measure, measure_in_words = "d2", "deviance explained"
 
     @classmethod
-    def read(cls, y: np.ndarray, rows: np.ndarray) -> Self:
-        outcome = super().read(y, rows)
+    def read_values(cls, y: np.ndarray, rows: np.ndarray) -> Self:
+        outcome = super().read_values(y, rows)
         if (negative := outcome.values < 0).any():
             row, value = rows[negative][0], outcome.values[negative][0]
             raise ValueError(f"Counts cannot be negative, but y is {value:g} at row {row}.")
