@@ -151,6 +151,8 @@ class Settings:
     """A quadratic model of the loss serves so many sweeps, and a fit takes so many at most."""
     unsettled_share: float = 0.04
     """Up to this share of k may enter last, with no sweep after them that could push others out."""
+    lopsided_share: float = 0.1
+    """If a steep loss's curvature rests on under this share of the samples, picks move together."""
     least_curvature: float = 1e-3
     least_curvature_share: float = 0.01
     """A sample's curvature is at least this share of the mean, and that is at least so much. The

@@ -68,7 +68,8 @@ def test_no_ridge_is_maximum_likelihood(solver, level, form):
     weights = np.random.default_rng(1).uniform(0.2, 3, len(y))
     model = poisson(4, ridge=0, solver=solver, forced=[8, 9]).fit(form(X), y, weights)
     design = sm.add_constant(X[:, model.selected_])
-    peer = sm.GLM(y, design, sm.families.Poisson(), var_weights=weights).fit()
+    # Its default method misses the maximum where an expected count is nearly zero.
+    peer = sm.GLM(y, design, sm.families.Poisson(), var_weights=weights).fit(method="newton")
     assert_allclose([model.intercept_, *model.coef_[model.selected_]], peer.params, atol=1e-5)
     assert_allclose(model.predict(form(X)), peer.fittedvalues, rtol=1e-4)
     expected = deviance_explained(y, peer.fittedvalues, weights)
@@ -194,4 +195,8 @@ def test_a_saved_model_predicts_counts_from_the_command_line(tmp_path):
 def test_a_report_refuses_a_loss_that_its_checks_would_ignore():
     X, y = planted()
     with pytest.raises(ValueError, match="'loss' does not apply"):
-        analyze(X, y, model="linear", loss="poisson")
+        analyze(
+            distsel.open_matrix(pd.DataFrame(X).add_prefix("g").assign(label=y)),
+            model="linear",
+            loss="poisson",
+        )

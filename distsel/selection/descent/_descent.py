@@ -8,10 +8,12 @@ one whose gradient would be γ times the price is not shrunk at all.
 from __future__ import annotations
 
 from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from distsel.selection._problem import effective_size
 from distsel.selection._ridge import Signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit, inverse_hessian
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from distsel.selection.descent._compiled import Penalty
 
 _MOST_HALVINGS, _MOST_PRICES = 20, 10
+_MOST_NEWTON_STEPS, _MOST_CELLS = 30, 2**22
 _UNLIMITED, _JUST_UNDER = -1, 0.9
 
 
@@ -163,6 +166,8 @@ class Descent:
         residuals = self._point.residuals
         signal = self.baseline.signal(residuals, len(self.picks), self.degrees_of_freedom())
         if self.problem.loss.is_steep and self.signal:
+            # Shrunk picks hide much of what they explain, so the best measurement stands.
+            signal = replace(signal, least=self.signal.least)
             return min(self.signal, signal, key=lambda each: each.noise)
         return signal
 
@@ -201,12 +206,39 @@ class Descent:
     def _converge(self, tolerance: float, *, is_final: bool = False) -> None:
         """On the way, one quadratic model is close enough. In the end, a new one must agree."""
         picks, is_final = self.picks, is_final or self.problem.loss.is_steep
+        if self.problem.loss.is_steep and self._is_lopsided():
+            self._move_together()
         for _ in range(SETTINGS.most_quadratics):
             n_restless = self._improve(picks, _UNLIMITED, tolerance)[1]
             if n_restless < (1 if is_final else SETTINGS.sweeps_of_a_quadratic):
                 return
             if is_final:
                 self._renew_curvature()
+
+    def _is_lopsided(self) -> bool:
+        """Whether so few samples hold the curvature that the picks look alike, and sweeps crawl."""
+        n_samples, n_picks = len(self._curvature), len(self.picks)
+        is_cheap = 0 < n_picks <= SETTINGS.most_swapped and n_samples * n_picks <= _MOST_CELLS
+        return is_cheap and effective_size(self._curvature) < SETTINGS.lopsided_share * n_samples
+
+    def _move_together(self) -> None:
+        """Newton's steps on the fixed columns and all picks at once."""
+        picks, n_fixed, penalty = self.picks, self.problem.n_fixed, self._penalty()
+        picked = self.pool.scores(1.0 * (picks[:, None] == np.arange(self.coef.shape[1])))
+        design = np.vstack([self.baseline.design.matvec(np.eye(n_fixed)), picked])
+        ridges = np.append(self.baseline.penalties, np.full(len(picks), penalty.ridge))
+        for _ in range(_MOST_NEWTON_STEPS):
+            fit, lengths = self.fit_on(picks), self.lengths[picks]
+            gradient = fit.residuals @ design.T - ridges * fit.coef
+            slopes = np.maximum(penalty.price - penalty.concavity * lengths, 0)
+            gradient[:, n_fixed:] -= slopes * np.sign(self.coef[:, picks])
+            gram = design * self.problem.loss.shared_curvature(self._point.scores) @ design.T
+            move, coef = gradient @ inverse_hessian(gram, ridges), self.coef.copy()
+            coef[:, picks] += move[:, n_fixed:]
+            self._move(penalty, move[:, :n_fixed], coef, move @ design)
+            if self._objective(penalty) >= (1 - SETTINGS.pool_tolerance) * fit.objective:
+                break
+        self._renew_curvature()
 
     def _improve(self, order: np.ndarray, room: int, tolerance: float) -> tuple[int, int]:
         """Sweep on a quadratic model of the loss, and move towards its minimum.
