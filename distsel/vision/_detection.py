@@ -11,9 +11,17 @@ import numpy as np
 
 from distsel import engine
 from distsel.vision._cascade import Cascade
-from distsel.vision._merging import best_first, drop_nested, merge_and_count
+from distsel.vision._merging import (
+    best_first,
+    drop_nested,
+    drop_rivals,
+    merge_and_count,
+    vote_and_count,
+)
 from distsel.vision._pictures import count_pixels, read_picture
-from distsel.vision._scanning import OVERHANG, Grid, find_windows
+from distsel.vision._scanning import OVERHANG, Grid, find_windows, rows_apart
+
+_SCALE_FACTOR = 1.1
 
 
 def _between(kind: Any, low: float, high: float = np.inf) -> Callable[[Any], bool]:
@@ -42,7 +50,7 @@ class Detection:
     """A cascade, with the options of `CascadeDetector.detect`."""
 
     cascade: Cascade
-    scale_factor: float = 1.1
+    scale_factor: float | None = None
     merge: bool = True
     min_size: Any = None
     max_size: Any = None
@@ -63,15 +71,31 @@ class Detection:
     def _sizes(self) -> tuple[tuple[float, float], tuple[float, float]]:
         return _limits(self.min_size, 0), _limits(self.max_size, np.inf)
 
+    @property
+    def _grid(self) -> Grid:
+        cascade, usual_step = self.cascade, self.step is None
+        overhang = OVERHANG * self.merge if self.overhang is None else self.overhang
+        skips = not (self.merge or cascade.soft) and usual_step and cascade.kind == "haar"
+        return Grid(
+            float(self.scale_factor or _SCALE_FACTOR),
+            self.step,
+            overhang,
+            *self._sizes,
+            skips=skips,
+            striped=skips and not overhang and cascade.striped,
+            rows_apart=rows_apart(cascade.window) if cascade.soft and usual_step else 1,
+            outgrows=cascade.soft,
+            thinned=cascade.soft and self.scale_factor is None,
+        )
+
     def run(self, picture: np.ndarray, threaded: bool = True) -> np.ndarray:
         if len(self.cascade.stage_sizes) == 0:
             return np.zeros((0, 5))
-        overhang = OVERHANG * self.merge if self.overhang is None else self.overhang
-        skips = not self.merge and self.step is None and self.cascade.kind == "haar"
-        striped = skips and not overhang and self.cascade.striped
-        grid = Grid(float(self.scale_factor), self.step, overhang, *self._sizes, skips, striped)
-        boxes = find_windows(self.cascade, picture, grid, threaded)
-        if self.merge:
+        boxes = find_windows(self.cascade, picture, self._grid, threaded)
+        if self.merge and self.cascade.soft:
+            boxes, counts = vote_and_count(boxes)
+            boxes = drop_rivals(boxes[counts > self.min_neighbors])
+        elif self.merge:
             boxes, counts = merge_and_count(boxes)
             boxes = drop_nested(boxes[counts > self.min_neighbors])
         else:

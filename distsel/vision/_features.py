@@ -193,16 +193,44 @@ def contrasts(sums: Rectangles, window: Size, rng: np.random.Generator) -> Recta
     return Rectangles(sums.planes, boxes, weights)
 
 
+@dataclass(frozen=True)
+class FeatureSamples:
+    """The features that each stage searches: a random sample of this `size`, or all."""
+
+    kind: str
+    window: Size
+    size: int | None
+    seed: int
+
+    def none(self) -> Rectangles:
+        return all_features(self.kind, self.window)[np.arange(0)]
+
+    def of_stage(self, stage: int) -> Rectangles:
+        """Checkpoints hold positions in these, so add features only at the end."""
+        rng, sample = (
+            np.random.default_rng([stage, self.seed]),
+            all_features(self.kind, self.window),
+        )
+        if self.size is not None:
+            sample = sample[np.sort(rng.permutation(len(sample))[: self.size])]
+        if self.kind == "haar":
+            return sample
+        return Rectangles.joined([sample, contrasts(sample, self.window, rng)])
+
+
 @cache
 def gradient_table(kind: str) -> np.ndarray:
-    """What each gradient (dy, dx) adds to the two orientations nearest to its own. Empty for Haar.
+    """What each gradient (dy, dx) adds to the channels, a byte for each. Empty for Haar.
 
-    A row has the two planes, and then the two amounts. The square root of the magnitude keeps a
-    few strong edges from drowning the others.
+    The two orientations nearest to its own share it. The square root of the magnitude keeps a few
+    strong edges from drowning the others.
     """
     dy, dx = np.mgrid[-255:256, -255:256].reshape(2, -1) if kind == "channels" else np.zeros((2, 0))
     strength = np.rint(12 * np.sqrt(np.hypot(dx, dy)))
     first, share = np.divmod(np.arctan2(dy, dx) * 6 / np.pi, 1)
     second = np.rint(strength * share)
-    columns = [first % 6 + 2, (first + 1) % 6 + 2, strength - second, second]
-    return np.column_stack(columns).astype(np.uint8)
+    amounts, rows = np.zeros((len(dx), len(CHANNELS)), np.uint8), np.arange(len(dx))
+    amounts[:, 1] = strength
+    for orientation, amount in (first, strength - second), (first + 1, second):
+        amounts[rows, orientation.astype(int) % 6 + 2] = amount
+    return amounts.view(np.int64).ravel()
