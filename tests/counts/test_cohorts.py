@@ -131,3 +131,29 @@ def test_a_panel_has_survival_curves_of_its_own(tmp_path):
     assert_allclose(curves, model.panel_model_.predict_survival(X, [0.3]))
     assert curves.mean() == pytest.approx((time > 0.3).mean(), abs=0.05)
     assert model.panel_score_ > 0.6
+
+
+@pytest.mark.parametrize("simulate", [cells, sequence])
+@pytest.mark.parametrize("step", [3, 50])
+def test_genes_that_were_filled_in_with_zeros_are_absent(simulate, step):
+    (X, y), (new, _) = simulate(fold=2), simulate(fold=2, seed=1)
+    model = ForwardSVMSelector(4, counts=True).fit(X, y)
+    assay = new[new.columns[::step].union(model.get_feature_names_out())]
+    padded = assay.reindex(columns=X.columns, fill_value=0)
+    assert_allclose(model.decision_function(padded), model.decision_function(assay), atol=1e-6)
+
+
+def test_a_shallow_cell_alone_is_not_taken_for_a_panel():
+    (X, y), (new, _) = cells(fold=2), cells(30, deeper=0.3, seed=1)
+    model = ForwardSVMSelector(4, counts=True).fit(X, y)
+    alone = [model.decision_function(new.iloc[[i]])[0] for i in range(30)]
+    assert_allclose(alone, model.decision_function(new), atol=1e-6)
+
+
+def test_an_unnamed_panel_in_the_order_of_the_picks_is_refused():
+    X, y = cells(fold=2)
+    model = ForwardSVMSelector(10, counts=True).fit(X := X.to_numpy(), y)
+    with pytest.raises(ValueError, match="order of selected_"):
+        model.predict(X[:, model.selected_])
+    cases = X[y == 1]
+    assert_allclose(model.predict(model.transform(cases)), model.panel_model_.predict(cases))

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import io, sparse
+from sklearn.datasets import dump_svmlight_file
 
 from distsel import FisherDiscriminant, load_model, open_matrix
 from tests.cli.studies import table
@@ -96,3 +97,14 @@ def test_fit_remembers_too(command):
         command(f"fit {method} raw.csv --counts --out other.distsel --overwrite")
         (9 * X).assign(label=y).to_csv("deep.csv")
         assert json.loads(command("predict other.distsel deep.csv --json"))["accuracy"] > 0.9
+
+
+def test_files_of_words_are_not_asked_about(command):
+    X, y = cells(deeper=2)
+    dump_svmlight_file(X, y, "words.svm")
+    header = "".join(f"@attribute {name} numeric\n" for name in X)
+    rows = X.assign(label=y).to_csv(header=False, index=False)
+    Path("words.arff").write_text(f"@relation r\n{header}@attribute class {{0,1}}\n@data\n{rows}")
+    for name in ("words.svm", "words.arff"):
+        assert not json.loads(command(f"select {name} -k 2 --json"))["counts"]
+        assert json.loads(command(f"select {name} -k 2 --counts --json"))["counts"] == "totals"

@@ -13,6 +13,10 @@ from distsel.data import ALL, FeatureMatrix, compact, seems_whole
 # With less of the other genes' counts than this, a sample's depth is not known well enough.
 _LEAST_COVER = 0.5
 _NEARLY_ALL = 0.9
+# Padding shows among the most abundant genes, of those that should have so many counts.
+_FEWEST_ABUNDANT, _MOST_ABUNDANT, _SURELY_SEEN = 20, 100, 5
+# Among so many genes, another order does not fit so many times better by chance.
+_FEWEST_TO_ORDER, _BETTER = 5, 3
 
 
 class Cohort:
@@ -25,12 +29,13 @@ class Cohort:
         self._model, self._selected, self._matrix = model, selected, matrix
         self._panel = getattr(model, "panel_model_", None)
         self._is_present: np.ndarray | None = None
+        self._is_transformed = False
         if matrix.feature_names is not None and hasattr(model, "feature_names_in_"):
             return
         every = np.arange(model.n_features_in_)
         if matrix.shape[1] == len(selected) < len(every) and not _has_labels(model, X):
             # These are the columns that `transform` gives.
-            places = np.full(len(every), -1)
+            self._is_transformed, places = True, np.full(len(every), -1)
             places[np.sort(selected)] = np.arange(len(selected))
         else:
             places = model._match_columns(X, matrix, every).columns
@@ -60,10 +65,12 @@ class Cohort:
                 return model, NormalizedMatrix.like(matrix, rule)
         if (cover := rule.covers(found >= 0, self._selected)) >= _LEAST_COVER:
             totals = rule.add_up(matrix, found)
-            # A panel may have been padded to the width of the training data, with zeros or NaN.
-            others = ~np.isin(rule.columns, self._selected)
-            if others.any() and totals.columns.any() and not totals.columns[others].any():
-                return self._as_panel(0)
+            others = (found >= 0) & ~np.isin(rule.columns, self._selected)
+            if _is_padded(totals.columns, rule.expected, others):
+                found = np.where(others & (totals.columns == 0), -1, found)
+                if (cover := rule.covers(found >= 0, self._selected)) < _LEAST_COVER:
+                    return self._as_panel(cover)
+                totals = rule.add_up(matrix, found)
             if cover < _NEARLY_ALL:
                 warnings.warn(
                     f"X lacks genes that stand for {1 - cover:.0%} of a sample's depth in training."
@@ -78,6 +85,8 @@ class Cohort:
             rule = self._panel.normalization_
             if np.count_nonzero((found := self._find(rule.columns)) >= 0) > 1:
                 totals = rule.add_up(self._matrix, found)
+                if self._is_transformed and len(rule.columns) == len(self._selected):
+                    _check_order(totals.columns, rule.expected, self._selected)
                 return self._panel, rule.apply(self._matrix, found, totals)
         raise ValueError(
             f"The model divides counts by each sample's depth, but X has only {cover:.0%} of the"
@@ -90,6 +99,31 @@ class Cohort:
         if self._is_present is not None:
             return np.where(self._is_present[columns], columns, -1)
         return self._model._match_columns(self._matrix, self._matrix, columns).columns
+
+
+def _is_padded(sums: np.ndarray, expected: np.ndarray, others: np.ndarray) -> bool:
+    """Whether the `others` were filled in with zeros, as when an assay is joined to an atlas.
+
+    `sums` are the genes' counts in all of the samples. Real ones have most of the abundant genes.
+    """
+    if others.any() and sums.any() and not sums[others].any():
+        return True
+    due = expected * others * (sums[expected > 0].sum() / expected.sum())
+    abundant = np.argsort(-due)[: min(np.count_nonzero(due >= _SURELY_SEEN), _MOST_ABUNDANT)]
+    return len(abundant) >= _FEWEST_ABUNDANT and bool(np.mean(sums[abundant] == 0) > 0.5)
+
+
+def _check_order(sums: np.ndarray, expected: np.ndarray, selected: np.ndarray) -> None:
+    """Refuse unnamed genes whose abundances show them to be in the order of `selected`."""
+    if len(sums) < _FEWEST_TO_ORDER or not sums.any():
+        return
+    seen, due = np.sqrt(sums / sums.sum()), np.sqrt(expected / expected.sum())
+    as_selected = due[selected.argsort().argsort()]
+    if _BETTER * np.linalg.norm(seen - as_selected) < np.linalg.norm(seen - due):
+        raise ValueError(
+            "The columns of X seem to be in the order of selected_. Without names, they must be in"
+            " that of the training data: use transform(X), or X[:, get_support()]."
+        )
 
 
 def _has_labels(model: Any, X: Any) -> bool:

@@ -10,6 +10,8 @@ from itertools import islice
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
+
 from distsel.data import as_matrix, is_instance
 from distsel.io._contents import Contents, Options, oriented
 from distsel.io._labels import labelled_contents
@@ -63,7 +65,10 @@ def read_location(location: Location, options: Options) -> Contents:
     if options.features_in_rows:
         raise ValueError("This format always has its samples in rows.")
     with location.text(options.encoding) as file:
-        return read(file, options)
+        contents = read(file, options)
+    # The counts in these formats are of words, whose totals are no sequencing depth.
+    contents.matrix.counts = np.zeros(contents.matrix.shape[1], bool)
+    return contents
 
 
 def read_object(source: Any, options: Options) -> Contents:
