@@ -72,7 +72,9 @@ def optimism_of_step(
     """A penalised fit's weights follow the data smoothly, so its leverage covers the choice too."""
     parts = _left_out(problem, design, model, step.leverage)
     most = SETTINGS.most_leverage * effective_size(problem.weights)
-    return Optimism(parts, step.degrees_of_freedom <= most)
+    # Where cases or events are rare, a few degrees of freedom fit each of them.
+    influence = step.leverage * problem.loss.weights.sum() / effective_size(problem.loss.weights)
+    return Optimism(parts, step.degrees_of_freedom <= most and influence <= SETTINGS.most_self_influence)
 
 
 def _left_out(

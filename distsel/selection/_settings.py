@@ -164,6 +164,8 @@ class Settings:
     """Folds are needed once picks that noise could match hold this share of the picks' χ²."""
     most_leverage: float = 0.1
     """They are also needed once the fit uses up more degrees of freedom than this for each row."""
+    most_self_influence: float = 0.6
+    """After descent, also once a residual of one moves its own row's score by more than this."""
     noise_in_doubtful: float = 0.9
     """Below that share, about so much of the doubtful picks' χ² is noise."""
     slope_prior: float = 5.0
@@ -233,7 +235,10 @@ class Settings:
     samples_for_a_feature: int = 5
     """But only where it has so many samples for each."""
     nearly_all: float = 0.8
-    """If this share of the default number is chosen, descent looks at larger sizes."""
+    """A size is taken to have met its limit at this share of it."""
+    share_to_grow: float = 0.5
+    """If this share of the default number is chosen, descent looks at larger sizes. Among many weak
+    effects, the scores of swaps level off well before their limit."""
     most_rows_to_swap: int = 20_000
     """With more rows it does so at once, since the driver would take too long over swaps."""
     most_open_picks: int = 50_000

@@ -69,19 +69,20 @@ class CrossValidatedSelector(ForwardSelector):
             return
         unfitted = copy(self)
         self._cross_validate(training, groups, folds, seed, usual, False)
-        is_cramped = may_grow and self.n_features_ >= SETTINGS.nearly_all * usual
+        is_cramped = may_grow and self.n_features_ >= SETTINGS.share_to_grow * usual
         if is_cramped and most >= SETTINGS.first_round and self.solver == "auto" and not obstacle:
             self._try_descent(unfitted, training, groups, folds, seed)
 
     def _try_descent(
         self, rival: Self, training: Training, groups: Any, folds: list[Fold], seed: int
     ) -> None:
-        """Let a `rival` go on to larger sizes, and take its results if they are better."""
+        """Let a `rival` go on to larger sizes, and take its results if clearly better."""
         if self.checkpoint_dir is not None:
             rival.checkpoint_dir = Path(self.checkpoint_dir) / "descent"
         rival._cross_validate(training, groups, folds, seed, None, True)
         n_passes = self.n_passes_ + rival.n_passes_
-        if rival.cv_score_ > self.cv_score_:
+        scores = np.column_stack([self.cv_scores_, rival.cv_scores_])
+        if first_near_best(scores, self._family().standard_errors):
             self.__dict__ = vars(rival) | {"checkpoint_dir": self.checkpoint_dir}
         self.n_passes_ = n_passes
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression, Ridge
-from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.metrics import log_loss, r2_score, roc_auc_score
 from sklearn.model_selection import KFold
 
 import distsel
@@ -203,6 +203,36 @@ def test_probabilities_hold_on_new_people(selector, large):
     assert 0.8 < slope < 1.25
     assert p.mean() == pytest.approx((y_new > 0.7).mean(), abs=0.025)
     assert roc_auc_score(y_new > 0.7, p) > 0.75
+
+
+def test_probabilities_hold_where_cases_are_rare(large):
+    X, y, X_new, y_new = large
+    p = ForwardLogisticSelector(210).fit(X, y > 2.3).predict_proba(X_new)[:, 1]
+    is_case = y_new > 2.3
+    assert log_loss(is_case, p) < 1.05 * log_loss(is_case, np.full(len(p), is_case.mean()))
+
+
+@pytest.fixture(scope="module")
+def many_weak():
+    """Unlinked columns, of which few stand clear of the noise. 2,400 rows, and 3,000 new ones."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 3, (5400, 1500), dtype=np.int8)
+    y = X[:, :300] @ rng.normal(size=300) + 9 * rng.normal(size=5400)
+    return X[:2400], y[:2400], X[2400:], y[2400:]
+
+
+def test_many_weak_effects_are_not_shrunk_away(many_weak):
+    X, y, X_new, y_new = many_weak
+    auto, plain = (ForwardRegressionSelector(210, ridge=ridge).fit(X, y) for ridge in ("auto", 0))
+    assert auto.score(X_new, y_new) > plain.score(X_new, y_new) - 0.02
+
+
+def test_an_open_size_grows_while_scores_rise_slowly(many_weak):
+    X, y = many_weak[0][:900], many_weak[1][:900]
+    swaps = ForwardRegressionSelectorCV(solver="swap").fit(X, y)
+    assert swaps.n_features_ < 80
+    model = ForwardRegressionSelectorCV().fit(X, y)
+    assert model.score(*many_weak[2:]) > swaps.score(*many_weak[2:]) + 0.02
 
 
 @pytest.mark.parametrize("selector", [ForwardSVMSelectorCV, ForwardLogisticSelectorCV])

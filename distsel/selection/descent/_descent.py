@@ -8,6 +8,7 @@ one whose gradient would be γ times the price is not shrunk at all.
 from __future__ import annotations
 
 from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,7 @@ from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit, inverse_hessian
 from distsel.selection.descent._baseline import Baseline
 from distsel.selection.descent._pool import Pool
+from distsel.selection.losses import Squared
 
 if TYPE_CHECKING:
     from distsel.selection.descent._compiled import Penalty
@@ -32,7 +34,7 @@ class Descent:
     ----------
     fixed_coef, coef : a row per output, for the fixed columns and for the pool's.
     price, ridge : the penalty's, in the units of the gradient and the curvature.
-    signal : what the picks explained when all were last clear of the noise, if the ridge is open.
+    signal : how many picks were clear of the noise, and the most explained, if the ridge is open.
     """
 
     def __init__(
@@ -110,11 +112,16 @@ class Descent:
         return other
 
     def choose_ridge(self) -> None:
-        """If the problem leaves it open, set the ridge by what the clear picks explain."""
+        """If the problem leaves it open, set the ridge by what the picks explain."""
         if not self.problem.raises_ridge:
             return
         if self.signal is None or self.price > self._clear_gradient:
             self.signal = self._measure_signal()
+        elif isinstance(self.problem.loss, Squared):
+            # Many weak picks may together explain far more than the clear ones did. Only least
+            # squares measures that well, and the other models' scores are calibrated afterwards.
+            noise = min(self.signal.noise, self._measure_signal().noise)
+            self.signal = replace(self.signal, noise=noise)
         ridge = self.signal.ridge(len(self.picks), *SETTINGS.descent_ridge)
         self.ridge = max(self.problem.ridge, ridge)
 
