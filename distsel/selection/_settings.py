@@ -154,6 +154,20 @@ class Settings:
     """A sample's curvature is at least this share of the mean, and that is at least so much. The
     hinge has none beyond its margin."""
 
+    # Many classes.
+    many_classes: int = 5
+    """From so many on, logistic selection searches as the SVM does if one of them is rare."""
+    rarity: float = 4.0
+    """That is, if the largest is so many times as large. Among equals,
+    the likelihood picks better."""
+    most_free_columns: int = 20
+    """With more forced columns, such as a gene panel, an SVM of three or more classes gives them
+    the picks' ridge. Free, they would separate each small class by chance."""
+    least_kept_of_a_class: int = 200
+    """No class is thinned to fewer samples, however many classes there are."""
+    most_fitted_noise: float = 0.03
+    """More rows are taken if noise makes up more than this share of what the model explains."""
+
     # Calibration.
     calibration_folds: int = 5
     """The folds repeat the selection. With fewer, they would be too unlike the whole."""

@@ -9,14 +9,21 @@ import numpy as np
 
 from distsel._base import recorded
 from distsel.selection._family import Family, LogisticFamily
+from distsel.selection._problem import Problem
+from distsel.selection._search import Goal, Search
 from distsel.selection.losses import Logistic, log_probabilities
-from distsel.selectors._classifying import CLASS_CONSTRAINTS, ClassifyingSelector
+from distsel.selectors._classifying import (
+    CLASS_CONSTRAINTS,
+    THINNING_CONSTRAINTS,
+    ClassifyingSelector,
+)
 from distsel.selectors._ridged import (
     CrossValidatedRidged,
     FixedSizeRidged,
     RidgedSelector,
     read_ridge,
 )
+from distsel.svm._balanced import BalancedSearch, has_rare_classes
 
 
 class BaseLogisticSelector(ClassifyingSelector, RidgedSelector):
@@ -31,11 +38,26 @@ class BaseLogisticSelector(ClassifyingSelector, RidgedSelector):
     def _family(self) -> Family:
         return LogisticFamily(Logistic, *read_ridge(self.ridge), self.class_weight)
 
+    def _search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
+        is_usual = self.ridge == "auto" and self.class_weight in (None, "balanced")
+        is_plain = self.threshold is None and self._groups is None
+        # The hinge overlooks rare variants.
+        if (
+            is_usual
+            and is_plain
+            and has_rare_classes(problem)
+            and not hasattr(self, "variants_in_")
+        ):
+            return BalancedSearch(problem, goal, scaling)
+        return super()._search(problem, goal, scaling, seed)
+
 
 class ForwardLogisticSelector(BaseLogisticSelector, FixedSizeRidged):
     """Choose the few columns that predict a class, and give probabilities from them.
 
     Two classes get a logistic regression, and more a softmax. `predict` is the likeliest class.
+    Among five or more classes of very unequal sizes, `ridge="auto"` takes the columns that
+    `ForwardSVMSelector` would choose, so that the small classes get their share of them.
 
     Parameters
     ----------
@@ -51,7 +73,8 @@ class ForwardLogisticSelector(BaseLogisticSelector, FixedSizeRidged):
         As in scikit-learn, the probabilities then refer to the weighted classes.
     random_state : int, RandomState or None, default=0
         Draws the folds that calibrate the probabilities.
-    threshold, max_iter, forced, feature_groups, counts, solver, checkpoint_dir, verbose :
+    threshold, max_iter, max_samples, forced, feature_groups, counts, solver, checkpoint_dir,
+    verbose :
         As in `ForwardSVMSelector`.
 
     Attributes
@@ -80,6 +103,7 @@ class ForwardLogisticSelector(BaseLogisticSelector, FixedSizeRidged):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **FixedSizeRidged._parameter_constraints,
         **CLASS_CONSTRAINTS,
+        **THINNING_CONSTRAINTS,
     }
 
     def __init__(
@@ -90,6 +114,7 @@ class ForwardLogisticSelector(BaseLogisticSelector, FixedSizeRidged):
         threshold: float | None = None,
         max_iter: int = 20,
         class_weight: Any = None,
+        max_samples: int | None = 30_000,
         forced: Any = None,
         feature_groups: Any = None,
         counts: bool | str = "auto",
@@ -112,11 +137,13 @@ class ForwardLogisticSelector(BaseLogisticSelector, FixedSizeRidged):
             verbose=verbose,
         )
         self.class_weight = class_weight
+        self.max_samples = max_samples
 
     @recorded("select")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the columns, and fit the model on them. See `ForwardSVMSelector.fit`."""
-        self._fit(self._start_fit(X, y, sample_weight, groups), groups)
+        for training in self._attempts(self._start_fit(X, y, sample_weight, groups)):
+            self._fit(training, groups)
         return self
 
 
@@ -140,6 +167,7 @@ class ForwardLogisticSelectorCV(BaseLogisticSelector, CrossValidatedRidged):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **CrossValidatedRidged._parameter_constraints,
         **CLASS_CONSTRAINTS,
+        **THINNING_CONSTRAINTS,
     }
 
     def __init__(
@@ -152,6 +180,7 @@ class ForwardLogisticSelectorCV(BaseLogisticSelector, CrossValidatedRidged):
         threshold: float | None = None,
         max_iter: int = 20,
         class_weight: Any = None,
+        max_samples: int | None = 30_000,
         forced: Any = None,
         feature_groups: Any = None,
         counts: bool | str = "auto",
@@ -176,9 +205,11 @@ class ForwardLogisticSelectorCV(BaseLogisticSelector, CrossValidatedRidged):
             verbose=verbose,
         )
         self.class_weight = class_weight
+        self.max_samples = max_samples
 
     @recorded("cross-validate")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Select in each fold, choose a size, and fit all rows. See `ForwardSVMSelectorCV.fit`."""
-        self._fit(self._start_fit(X, y, sample_weight, groups), groups)
+        for training in self._attempts(self._start_fit(X, y, sample_weight, groups)):
+            self._fit(training, groups)
         return self
