@@ -74,7 +74,9 @@ def optimism_of_step(
     most = SETTINGS.most_leverage * effective_size(problem.weights)
     # Where cases or events are rare, a few degrees of freedom fit each of them.
     influence = step.leverage * problem.loss.weights.sum() / effective_size(problem.loss.weights)
-    return Optimism(parts, step.degrees_of_freedom <= most and influence <= SETTINGS.most_self_influence)
+    return Optimism(
+        parts, step.degrees_of_freedom <= most and influence <= SETTINGS.most_self_influence
+    )
 
 
 def _left_out(

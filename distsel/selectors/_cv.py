@@ -6,7 +6,6 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -230,11 +229,13 @@ def _solve(
     has_peaked: Callable[[SearchState], bool],
     start: SearchState | None,
 ) -> Iterator[SearchState]:
+    """A checkpoint does not record the peak, since it may be resumed with another `scoring`."""
+    if start is not None and has_peaked(start):
+        return
     for state in run_searches(scanner, searches, start):
-        if has_peaked(state):
-            yield replace(state, selections=[replace(each, done=True) for each in state.selections])
-            return
         yield state
+        if has_peaked(state):
+            return
 
 
 def first_near_best(scores: np.ndarray, n_errors: float) -> int:

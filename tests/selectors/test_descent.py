@@ -300,6 +300,17 @@ def test_an_interrupted_descent_resumes(max_features, large, tmp_path):
     assert resumed.count("descend") < scans.count("descend")
 
 
+def test_a_checkpoint_goes_on_if_another_scoring_wants_more(many_weak, tmp_path):
+    X, y = many_weak[0][:1500], many_weak[1][:1500]
+    selector = ForwardRegressionSelectorCV(cv=2, solver="descent")
+    expected = clone(selector).fit(X, y)
+    selector.set_params(checkpoint_dir=tmp_path, scoring=lambda *_: 0.0).fit(X, y)
+    assert selector.n_iter_ < expected.n_iter_
+    for _ in range(2):
+        assert_allclose(selector.set_params(scoring=None).fit(X, y).coef_, expected.coef_)
+        assert selector.n_iter_ == expected.n_iter_
+
+
 @pytest.mark.parametrize("stored", ["array", "bed", "store"])
 def test_workers_run_the_folds_and_give_the_same_model(stored, large, tmp_path, request):
     X, y = large[0][:2000].round(), large[1][:2000]
