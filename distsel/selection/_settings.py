@@ -100,12 +100,12 @@ class Settings:
     """solver="auto" swaps up to so many picks. Swaps choose better among few, but cost k³."""
     most_swapped_for_many_classes: int = 500
     """With three or more they go further, since they serve a rare class better."""
-    gammas: tuple[float, float] = (1.2, 2.0)
+    gammas: tuple[float, float] = (1.2, 2.3)
     """MCP's γ far above the gradients that noise reaches, and from there down. Far above there is
     little noise to shrink away, and a shrunk pick would attract the columns that resemble it."""
-    descent_ridge: tuple[float, float] = (1, 0.3)
+    descent_ridge: tuple[float, float] = (3, 0.5)
     """As `search_ridge`. Beyond this share, picks are spent on near-copies."""
-    descent_model_ridge: tuple[float, float] = (2, 1)
+    descent_model_ridge: tuple[float, float] = (0.5, 1)
     """The same for the model that predicts."""
     chance_share: float = 0.25
     """That model's price is at most what noise would reach in this share of k columns."""

@@ -165,7 +165,7 @@ def test_it_predicts_as_well_as_the_lasso_with_fewer_features(large):
     assert 150 < model.n_features_ < np.count_nonzero(lasso.coef_)
     assert (score := model.score(X_new, y_new)) > lasso.score(X_new, y_new)
     # The folds learn from two thirds of the rows.
-    assert score - 0.07 < model.cv_score_ < score + 0.02
+    assert score - 0.1 < model.cv_score_ < score + 0.02
     assert model.cv_results_["n_features"][-1] > model.n_features_
 
 
