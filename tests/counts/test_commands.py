@@ -106,5 +106,5 @@ def test_files_of_words_are_not_asked_about(command):
     rows = X.assign(label=y).to_csv(header=False, index=False)
     Path("words.arff").write_text(f"@relation r\n{header}@attribute class {{0,1}}\n@data\n{rows}")
     for name in ("words.svm", "words.arff"):
-        assert not json.loads(command(f"select {name} -k 2 --json"))["counts"]
+        assert "counts" not in json.loads(command(f"select {name} -k 2 --json"))
         assert json.loads(command(f"select {name} -k 2 --counts --json"))["counts"] == "totals"
