@@ -3,12 +3,16 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test test-deployments lint bench
+.PHONY: demo docs test test-deployments lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
 
-test: lint
+# The manual and the API reference. -E reads every page again, so that no warning is missed.
+docs: $(VENV)/.installed-test
+	$(BIN)/sphinx-build -q -E --fail-on-warning docs build/docs
+
+test: lint docs
 	$(BIN)/pytest -n 2 --dist loadfile
 
 # Each test says what it needs besides, and is skipped without it.

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bed_reader import to_bed
+from sklearn.datasets import dump_svmlight_file
 
 import distsel
 from distsel.cli import main
@@ -62,6 +63,28 @@ def draw_pictures():
     Path("truth.csv").write_text("image,x,y,w,h\n000.png,60,30,40,40\n")
 
 
+def write_expression_tables(X, y):
+    """In the layout of Golub's: probes in rows, and a column of calls after each patient."""
+    patients = range(1, len(X) + 1)
+    pd.DataFrame({"patient": patients, "cancer": y.to_numpy()}).to_csv("actual.csv", index=False)
+    for name, cohort in {"train": patients[:40], "independent": patients[40:]}.items():
+        rows = [["Gene Description", "Gene Accession Number"]]
+        rows += [[f"{gene} protein", gene] for gene in X]
+        for patient in cohort:
+            rows[0] += [patient, "call"]
+            for row, value in zip(rows[1:], X.iloc[patient - 1], strict=True):
+                row += [value, "P"]
+        pd.DataFrame(rows).to_csv(f"data_set_ALL_AML_{name}.csv", header=False, index=False)
+
+
+def write_posts():
+    values, codes = counts()
+    dump_svmlight_file(values[:60], codes[:60], "train.svm", zero_based=False)
+    dump_svmlight_file(values[60:], codes[60:], "test.svm", zero_based=False)
+    texts = [" ".join(f"word{j}" for j in np.flatnonzero(row)) for row in values]
+    pd.DataFrame({"text": texts, "topic": codes}).to_csv("posts.csv", index=False)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_a_pages_examples_run(page, given, monkeypatch):
     if not re.search(r"(convert genes.csv |write_matrix\(.)genes.zarr", page.read_text("utf-8")):
@@ -70,6 +93,10 @@ def test_a_pages_examples_run(page, given, monkeypatch):
         draw_pictures()
     if any("first/chr" in code for _, code in examples(page)):
         runpy.run_path(str(ROOT / "examples/polygenic_score.py"))["write_cohorts"](".", 400, 200)
+    if page.name == "signature.md":
+        write_expression_tables(given["X"], given["y"])
+    if page.name == "text.md":
+        write_posts()
     for language, code in examples(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), given)
@@ -86,6 +113,13 @@ def test_docstring_examples_give_what_they_show(tmp_path, monkeypatch):
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) > 30
     assert not any(result.failed for result in results)
+
+
+def test_the_api_reference_has_every_public_name():
+    reference = "".join(page.read_text("utf-8") for page in (ROOT / "docs/api").glob("*.rst"))
+    listed = set(re.findall(r"^\.\. auto\w+:: (?:distsel\.)?(\w+)", reference, re.M))
+    # Of the modules, `mkl` is listed name by name, and the others whole.
+    assert {*distsel.__all__, *distsel.mkl.__all__} - listed == {"mkl"}
 
 
 @pytest.mark.parametrize(

@@ -50,9 +50,9 @@ def filter_genotypes(
     Parameters
     ----------
     X : FeatureMatrix
-    keep, remove : a path, a list of `Path`s, or sample IDs, optional
+    keep, remove : a path, a list of `Path` objects, or sample IDs, optional
         The only samples to use, and those to leave out. A file has FID and IID, or IID alone.
-    extract, exclude : a path, a list of `Path`s, or variant IDs, optional
+    extract, exclude : a path, a list of `Path` objects, or variant IDs, optional
         The only variants to use, and those to leave out.
     geno : float, optional
         The largest share of missing calls.

@@ -50,7 +50,7 @@ def open_matrix(
 
     Parameters
     ----------
-    source : a path or fsspec URL, a list of them, or a pattern such as "chr*.bed"
+    source : a path or fsspec URL, a list of them, or a pattern such as `"chr*.bed"`
         Several files are joined by columns. It may also be NumPy, SciPy sparse, pandas, Arrow,
         AnnData, Dask or zarr data.
     array : str, optional

@@ -66,7 +66,7 @@ class StabilitySelector(AnyModelSelector):
         The forced features, and then the stable ones, most frequent first. It may be empty.
     frequencies_ : ndarray of shape (n_features_in_,)
         The share of halves that picked each feature. The most frequent of several correlated
-        features (|r| > 0.7) is credited with the halves that picked any of them.
+        features (`|r| > 0.7`) is credited with the halves that picked any of them.
     own_frequencies_ : ndarray of shape (n_features_in_,)
         The share of halves that picked the feature itself, among all that they ranked.
     represented_by_ : dict
@@ -224,7 +224,7 @@ class StabilitySelector(AnyModelSelector):
         ----------
         X : the training data.
         features : their positions, such as another selector's `selected_`. Each is credited with
-            up to 100 others of |r| > 0.7, but not with those in this list.
+            up to 100 others of `|r| > 0.7`, but not with those in this list.
         """
         features = np.asarray(features, np.int64)
         matrix, found = self._find_columns(X, features)
