@@ -8,6 +8,8 @@ release = distsel.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme = "furo"
 html_show_copyright = False
+# Quotes and dashes are often code, as in "auto" and --out.
+smartquotes = False
 
 # The pages link to each other's headings.
 myst_heading_anchors = 4

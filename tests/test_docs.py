@@ -71,7 +71,7 @@ def write_expression_tables(X, y):
         rows = [["Gene Description", "Gene Accession Number"]]
         rows += [[f"{gene} protein", gene] for gene in X]
         for patient in cohort:
-            rows[0] += [patient, "call"]
+            rows[0] += [str(patient), "call"]
             for row, value in zip(rows[1:], X.iloc[patient - 1], strict=True):
                 row += [value, "P"]
         pd.DataFrame(rows).to_csv(f"data_set_ALL_AML_{name}.csv", header=False, index=False)
@@ -101,7 +101,7 @@ def test_a_pages_examples_run(page, given, monkeypatch):
         if language == "python":
             exec(compile(code, page.name, "exec"), given)
             continue
-        for line in code.splitlines():
+        for line in code.replace("\\\n", "").splitlines():
             monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True))
             with pytest.raises(SystemExit, match=r"^0$"):
                 main()
