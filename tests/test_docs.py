@@ -93,6 +93,8 @@ def test_a_pages_examples_run(page, given, monkeypatch):
         draw_pictures()
     if any("first/chr" in code for _, code in examples(page)):
         runpy.run_path(str(ROOT / "examples/polygenic_score.py"))["write_cohorts"](".", 400, 200)
+    if any("types.csv" in code for _, code in examples(page)):
+        runpy.run_path(str(ROOT / "examples/gene_panel.py"))["write_cells"](".", 800, 100)
     if page.name == "signature.md":
         write_expression_tables(given["X"], given["y"])
     if page.name == "text.md":

@@ -33,6 +33,18 @@ class LinearSVM(Family):
     search_cost: float
     final_cost: float
 
+    def pose(self, problem: Problem) -> Problem:
+        """The same rows, classes and forced columns, under this family's loss and ridge."""
+        loss = self.loss(problem.outcome, self.loss_weights(problem.outcome, problem.weights))
+        return self._with_forced_ridge(replace(problem, loss=loss, ridge=self.ridge))
+
+    def problem(self, training: Any, forced: np.ndarray, rows: np.ndarray | None = None) -> Problem:
+        return self._with_forced_ridge(super().problem(training, forced, rows))
+
+    def _with_forced_ridge(self, problem: Problem) -> Problem:
+        is_panel = problem.loss.n_outputs > 1 and len(problem.forced) > SETTINGS.most_free_columns
+        return replace(problem, forced_ridge=self.ridge) if is_panel else problem
+
     def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:
         return self.search_cost * super().loss_weights(outcome, weights)
 
@@ -92,7 +104,7 @@ class RbfSVM(LinearSVM):
         return SETTINGS.rbf_stability_passes
 
 
-def svm_family(C: float | str, kernel: str, class_weight: Any) -> Family:
+def svm_family(C: float | str, kernel: str, class_weight: Any) -> LinearSVM:
     kind, search, final = LinearSVM, SETTINGS.linear_search_cost, SETTINGS.linear_final_cost
     if kernel == "rbf":
         kind, search, final = RbfSVM, SETTINGS.rbf_search_cost, SETTINGS.rbf_final_cost

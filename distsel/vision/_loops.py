@@ -23,6 +23,7 @@ from distsel._lanes import (
     minus,
     plus,
     positive_bits,
+    spread_bytes,
     store,
     store_at,
     weighted,
@@ -70,33 +71,53 @@ def cut_views(picture: np.ndarray, views: np.ndarray, work: np.ndarray, out: np.
 @helper()
 def _integrate(pixels: np.ndarray, width: int, height: int, planes: Any) -> None:
     """Fill `planes.integral`, but for its first row and column, which stay zero."""
-    columns, gradients, places = planes.columns, planes.gradients, planes.places[1:]
-    for plane in range(len(columns)):
-        for x in range(width):
-            columns[plane, x] = 0
+    if len(planes.gradients):
+        _integrate_channels(pixels, width, height, planes)
+        return
+    first, second, places = planes.columns[0], planes.columns[1], planes.places[1:]
+    for x in range(width):
+        first[x], second[x] = 0, 0
     for y in range(height):
-        row, first, second = pixels[y], columns[0], columns[1]
+        row, one, other = pixels[y], 0, 0
         for x in range(width):
             first[x] += row[x]
-        if len(gradients) == 0:
-            for x in range(width):
-                second[x] += np.int32(row[x]) * np.int32(row[x])
-        elif 0 < y < height - 1:
+        for x in range(width):
+            second[x] += np.int32(row[x]) * np.int32(row[x])
+        upper = planes.integral[(y + 1) * planes.n_planes * planes.stride :]
+        lower = upper[planes.stride :]
+        for x in range(width):
+            one, other, place = one + first[x], other + second[x], places[x]
+            upper[place], lower[place] = one, other
+
+
+@helper()
+def _integrate_channels(pixels: np.ndarray, width: int, height: int, planes: Any) -> None:
+    """A pixel's eight channels are the lanes of a vector. The border's pixels have no gradient."""
+    columns, gradients, places = planes.columns, planes.gradients, planes.places[1:]
+    cells, totals, stride = planes.sums[0], planes.sums[1], _u(planes.stride)
+    for x in range(width):
+        store(columns, x, zeros())
+    for y in range(height):
+        row, has_gradients = pixels[y], 0 < y < height - 1
+        if has_gradients:
             above, below, ahead = pixels[y - 1, 1:], pixels[y + 1, 1:], row[2:]
             for x in range(width - 2):
-                dx, dy = np.int64(ahead[x]) - row[x], np.int64(below[x]) - above[x]
-                at, column = _u((dy + 255) * 511 + dx + 255), _u(x + 1)
-                one, other = gradients[at, 2], gradients[at, 3]
-                second[column] += one + other
-                columns[gradients[at, 0], column] += one
-                columns[gradients[at, 1], column] += other
-        for plane in range(0, len(columns), 2):
-            first, second, one, other = columns[plane], columns[plane + 1], 0, 0
-            upper = planes.integral[((y + 1) * planes.n_planes + plane) * planes.stride :]
-            lower = upper[planes.stride :]
-            for x in range(width):
-                one, other, place = one + first[x], other + second[x], places[x]
-                upper[place], lower[place] = one, other
+                cells[x] = (np.int32(below[x]) - above[x] + 255) * 511 + ahead[x] - row[x] + 255
+            for x in range(width - 2):
+                channels = spread_bytes(gradients[np.uint32(cells[x])] | row[x + 1])
+                store(columns, x + 1, plus(load(columns, x + 1), channels))
+        for x in range(0, width, width - 1 if has_gradients else 1):
+            store(columns, x, plus(load(columns, x), spread_bytes(row[x])))
+        if y % planes.spacing:
+            continue
+        out, running = planes.integral[(y + 1) * LANES * planes.stride :], zeros()
+        for x in range(width):
+            running = plus(running, load(columns, x))
+            if x & (planes.spacing - 1) == 0:
+                store(totals, 0, running)
+                place = _u(places[x])
+                for plane in range(LANES):
+                    out[place + _u(plane) * stride] = totals[plane]
 
 
 @helper()
@@ -286,6 +307,7 @@ def scan_views(
     program: Any,
     planes: Any,
     skips: bool,
+    rows_apart: int,
     work: np.ndarray,
     pixels: np.ndarray,
     scores: np.ndarray,
@@ -302,7 +324,7 @@ def scan_views(
         if planes.diagonals.size:
             _integrate_tilted(width, height, step, planes)
         count = (width - program.width) // step + 1
-        for y in range(0, height - program.height + 1, step):
+        for y in range(0, height - program.height + 1, step * rows_apart):
             at = y * planes.n_planes * planes.stride
             _normalise(planes, at, count, program.least_contrast, scores)
             if _scan_row(program, planes, at, count, skips, scores, masks):
