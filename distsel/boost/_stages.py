@@ -26,11 +26,15 @@ class Stage:
 
     Attributes
     ----------
-    stumps : Stumps or Trees, whose class 1 is the positives.
-    detection_rate, false_positive_rate : the shares of its training rows that pass.
-    n_positives, n_negatives : how many rows it was trained on.
-    stop_reason : "rates met", "max_stumps reached" or "no stump beats chance". In a soft cascade,
-        "all rounds".
+    stumps
+        Stumps or Trees, whose class 1 is the positives.
+    detection_rate, false_positive_rate
+        The shares of its training rows that pass.
+    n_positives, n_negatives
+        How many rows it was trained on.
+    stop_reason
+        "rates met", "max_stumps reached" or "no stump beats chance". In a soft cascade, "all
+        rounds".
     """
 
     stumps: Learners
@@ -52,8 +56,10 @@ class StageRows(NamedTuple):
 
     Attributes
     ----------
-    weights : the rows' sample weights, or None.
-    means : what each column's missing cells count as, if not its mean over these rows.
+    weights
+        The rows' sample weights, or None.
+    means
+        What each column's missing cells count as, if not its mean over these rows.
     """
 
     source: ColumnSource

@@ -32,13 +32,19 @@ class Stumps:
 
     Attributes
     ----------
-    features, thresholds : a row goes left where `X[:, feature] <= threshold`.
-    leaves : (n_stumps, 2). The class named on the left and on the right, as positions.
+    features, thresholds
+        A row goes left where `X[:, feature] <= threshold`.
+    leaves
+        (n_stumps, 2). The class named on the left and on the right, as positions.
         In a stump for class c against the rest, ~c is a vote against c.
-    missing_left : whether a missing cell, as its column's mean, goes left.
-    weights : each stump's vote, α.
-    errors : each stump's weighted error in its round.
-    biases : what rebalancing added to the second class's votes in each round.
+    missing_left
+        Whether a missing cell, as its column's mean, goes left.
+    weights
+        Each stump's vote, α.
+    errors
+        Each stump's weighted error in its round.
+    biases
+        What rebalancing added to the second class's votes in each round.
     """
 
     features: np.ndarray

@@ -27,19 +27,21 @@ class FeatureMatrix:
     Attributes
     ----------
     shape : (n_samples, n_features)
-    dtype : the stored dtype.
-    feature_names, sample_ids : arrays of str, or None.
+    dtype
+        The stored dtype.
+    feature_names, sample_ids : arrays of str, or None
         A repeated feature name is told apart by a suffix: "TP53", "TP53 (2)".
-    labels : array of length n_samples, or None.
+    labels : array of length n_samples, or None
         Classes, numbers, or for survival a structured array of "event" and "time". A missing
         label is None or NaN, or has a time of NaN.
     labels_are_classes : bool
         Whether the source says so, as a categorical column does. Numbers alone do not tell.
-    family_ids : array of str, or None. PLINK's FIDs, unless they are part of `sample_ids`.
-    variants : structured array of length n_features, or None.
+    family_ids : array of str, or None
+        PLINK's FIDs, unless they are part of `sample_ids`.
+    variants : structured array of length n_features, or None
         For genotypes: "chromosome", "position", "id", the "effect_allele" that is counted, and
         the "other_allele".
-    counts : array of bool of length n_features, or None if that is not known.
+    counts : array of bool of length n_features, or None if that is not known
         Which columns hold sequencing counts, and so are normalised in a fit.
     keeps_rare_variants : bool
         Whether selectors may pick variants below the usual minor allele count. It is set by

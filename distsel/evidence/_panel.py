@@ -29,9 +29,12 @@ def score_panel(
 
     Parameters
     ----------
-    X, y, groups, cv : as in `ForwardSVMSelectorCV`. Counts are normalised by all of X's genes.
-    panel : the features' names or positions.
-    options : `C`, `class_weight`, `counts`, `max_samples` or `random_state`.
+    X, y, groups, cv : as in `ForwardSVMSelectorCV`
+        Counts are normalised by all of X's genes.
+    panel
+        The features' names or positions.
+    options
+        `C`, `class_weight`, `counts`, `max_samples` or `random_state`.
 
     Examples
     --------

@@ -45,12 +45,18 @@ class Validation:
 
     Attributes
     ----------
-    measures : "balanced_accuracy" and "auc" for classes, "r2" for numbers, or "concordance".
-    measure : the name of the one to state. It is "auc" for logistic regression.
-    chance : that measure for a model that knows nothing.
-    baseline : that measure for the forced features alone, on the same folds. None without any.
-    gain : that measure, less the baseline or else less chance.
-    weights : each prediction's sample weight.
+    measures
+        "balanced_accuracy" and "auc" for classes, "r2" for numbers, or "concordance".
+    measure
+        The name of the one to state. It is "auc" for logistic regression.
+    chance
+        That measure for a model that knows nothing.
+    baseline
+        That measure for the forced features alone, on the same folds. None without any.
+    gain
+        That measure, less the baseline or else less chance.
+    weights
+        Each prediction's sample weight.
     """
 
     predictions: Predictions
@@ -73,8 +79,10 @@ def validate(selector: Any, *, largest: bool = False) -> Validation:
 
     Parameters
     ----------
-    selector : a selector whose name ends in CV, as `fit` left it. A model file has no folds.
-    largest : judge `max_features` picks, not the number that cross-validation chose.
+    selector
+        A selector whose name ends in CV, as `fit` left it. A model file has no folds.
+    largest
+        Judge `max_features` picks, not the number that cross-validation chose.
 
     Examples
     --------

@@ -55,7 +55,7 @@ class FisherDiscriminant(
     priors_ : array of shape (n_classes,)
     shrinkage_ : float
         The shrinkage that was used.
-    classes_, n_features_in_, feature_names_in_ : as in scikit-learn.
+    classes_, n_features_in_, feature_names_in_ : as in scikit-learn
 
     Examples
     --------

@@ -73,7 +73,7 @@ class MultipleKernelSVC(MatrixClassifierMixin, MatrixEstimator):
         The rows that are support vectors.
     dual_coef_ : array of shape (1 or n_classes, n_support)
     intercept_ : array of shape (1 or n_classes,)
-    classes_, n_features_in_, feature_names_in_ : as in scikit-learn.
+    classes_, n_features_in_, feature_names_in_ : as in scikit-learn
 
     Examples
     --------

@@ -26,9 +26,11 @@ def plot_manhattan(variants: np.ndarray, significance: Any, picks: Any = (), ax:
 
     Parameters
     ----------
-    variants : as in `FeatureMatrix.variants`.
-    significance : −log₁₀ p for each, or NaN for one that is not to be drawn.
-    picks : the positions of those to mark.
+    variants : as in `FeatureMatrix.variants`
+    significance
+        −log₁₀ p for each, or NaN for one that is not to be drawn.
+    picks
+        The positions of those to mark.
     """
     ax, heights = axes(ax), np.asarray(significance)
     is_shown = np.isfinite(heights)

@@ -41,22 +41,31 @@ def analyze(
 
     Parameters
     ----------
-    n_features : how many to choose. By default cross-validation decides, up to `max_features`.
+    n_features
+        How many to choose. By default cross-validation decides, up to `max_features`.
     model : "svm", "logistic", "linear", "cox", or "auto"
         That is the SVM for classes, but logistic for genotypes or with `fdr`; linear for numbers
         with decimals; and Cox for survival. Over 20 distinct whole numbers are an error.
-    fdr : in place of `n_features`, choose those that are real at this false discovery rate.
+    fdr
+        In place of `n_features`, choose those that are real at this false discovery rate.
         Its search stops at `max_features`.
-    groups : samples with the same value are kept together in folds and resamples.
-    strata : for Cox, samples with the same value share a baseline hazard.
-    positive : which of two classes odds, sensitivity and weights are for. By default the second,
-        but for odds and sensitivity the first if only the second is named like a control.
-    specificity : that at which the positive class's sensitivity is given. By default 0.9.
-    thorough : also find the accuracy of a given number of features, the effects, the stability
-        and the stand-ins, and each variant's own significance, and give an SVM probabilities.
-        In a large study some of those are scaled down, as `Analysis.shortcuts` says.
-    n_folds : by default five. With `n_features`, fewer if a class is too small for five.
-    options : parameters of the model's selector. Give `forced` as positions or names.
+    groups
+        Samples with the same value are kept together in folds and resamples.
+    strata
+        For Cox, samples with the same value share a baseline hazard.
+    positive
+        Which of two classes odds, sensitivity and weights are for. By default the second, but for
+        odds and sensitivity the first if only the second is named like a control.
+    specificity
+        That at which the positive class's sensitivity is given. By default 0.9.
+    thorough
+        Also find the accuracy of a given number of features, the effects, the stability and the
+        stand-ins, and each variant's own significance, and give an SVM probabilities. In a large
+        study some of those are scaled down, as `Analysis.shortcuts` says.
+    n_folds
+        By default five. With `n_features`, fewer if a class is too small for five.
+    options
+        Parameters of the model's selector. Give `forced` as positions or names.
     """
     given = {"fdr": fdr, "strata": strata, "positive": positive, "specificity": specificity}
     model = choose_model(matrix, model, [*options, *(k for k, v in given.items() if v is not None)])

@@ -32,19 +32,31 @@ class Analysis:
 
     Attributes
     ----------
-    model : "svm", "logistic", "linear" or "cox".
-    selector : the model on the chosen features.
-    validation : the cross-validated selector, whose held-out predictions `performance` measures.
-    discoveries : the `FDRSelector` that chose the features, if a rate was asked for.
-    markers : with three or more classes, the table of the selector's `find_markers`.
-    p_value : that of the test for any signal.
-    matrix : the samples that were analysed, with any counts normalised.
-    panel_accuracy : for counts, the accuracy where only the chosen genes are measured.
-    depth_accuracy : that of depth and the covariates alone, where it could explain the `accuracy`.
-    features : what is known of each chosen feature, whatever the verdict. See `picks`.
-    significance : for genotypes, each column's own −log₁₀ p beside the covariates, or NaN.
-    is_scaled_down, n_detailed : whether the study is too large for the usual checks, and how many
-        picks then get the costly ones. See `shortcuts`.
+    model
+        "svm", "logistic", "linear" or "cox".
+    selector
+        The model on the chosen features.
+    validation
+        The cross-validated selector, whose held-out predictions `performance` measures.
+    discoveries
+        The `FDRSelector` that chose the features, if a rate was asked for.
+    markers
+        With three or more classes, the table of the selector's `find_markers`.
+    p_value
+        That of the test for any signal.
+    matrix
+        The samples that were analysed, with any counts normalised.
+    panel_accuracy
+        For counts, the accuracy where only the chosen genes are measured.
+    depth_accuracy
+        That of depth and the covariates alone, where it could explain the `accuracy`.
+    features
+        What is known of each chosen feature, whatever the verdict. See `picks`.
+    significance
+        For genotypes, each column's own −log₁₀ p beside the covariates, or NaN.
+    is_scaled_down, n_detailed
+        Whether the study is too large for the usual checks, and how many picks then get the costly
+        ones. See `shortcuts`.
     """
 
     model: str

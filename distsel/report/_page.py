@@ -27,8 +27,10 @@ def render_report(
 
     Parameters
     ----------
-    data : what was read, as headings and values.
-    command : the command that repeats the analysis.
+    data
+        What was read, as headings and values.
+    command
+        The command that repeats the analysis.
     """
     return _render(
         "report",

@@ -53,8 +53,10 @@ class Performance:
 
     Attributes
     ----------
-    positive : the position of the positive class, if there are two.
-    specificity : that at which the sensitivity is given.
+    positive
+        The position of the positive class, if there are two.
+    specificity
+        That at which the sensitivity is given.
     """
 
     validation: Validation

@@ -21,11 +21,16 @@ class Predictions:
 
     Attributes
     ----------
-    rows : the samples' positions in X.
-    folds : the fold that held each out. It is 0 for a new cohort.
-    scores : decision values, predicted numbers or risks. Many classes have a column each.
-    codes : for classes, the predicted one as a position in `outcome.classes`.
-    probabilities : a column per class, if the model has any.
+    rows
+        The samples' positions in X.
+    folds
+        The fold that held each out. It is 0 for a new cohort.
+    scores
+        Decision values, predicted numbers or risks. Many classes have a column each.
+    codes
+        For classes, the predicted one as a position in `outcome.classes`.
+    probabilities
+        A column per class, if the model has any.
     """
 
     rows: np.ndarray

@@ -47,13 +47,16 @@ class BaseSelector(ColumnSelectorMixin):
 
         Parameters
         ----------
-        X : a matrix with the columns of the training data.
-        count : how many to list for each pick. Near-copies (r² > 0.9) come on top, up to 100.
+        X
+            A matrix with the columns of the training data.
+        count
+            How many to list for each pick. Near-copies (r² > 0.9) come on top, up to 100.
 
         Returns
         -------
-        pandas.DataFrame with the columns "feature", "stand_in" and "correlation", and the
-        features' positions in "feature_index" and "stand_in_index".
+        pandas.DataFrame
+            The columns are "feature", "stand_in" and "correlation", with the features' positions
+            in "feature_index" and "stand_in_index".
         """
         import pandas as pd
 

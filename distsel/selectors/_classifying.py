@@ -47,14 +47,17 @@ class ClassifyingSelector(MatrixClassifierMixin, ForwardSelector):
 
         Parameters
         ----------
-        X, y : labelled samples, as in `fit`.
-        count : the most markers of a class. One with an AUC under 0.55 is never listed.
+        X, y
+            Labelled samples, as in `fit`.
+        count
+            The most markers of a class. One with an AUC under 0.55 is never listed.
 
         Returns
         -------
-        pandas.DataFrame with the columns "class", "feature" and "auc"; the share of the class in
-        which the feature is above zero, "detected", and its "mean"; and "detected_elsewhere" and
-        "mean_elsewhere". Every other class counts alike, whatever its size.
+        pandas.DataFrame
+            The columns are "class", "feature" and "auc"; the share of the class in which the
+            feature is above zero, "detected", and its "mean"; and "detected_elsewhere" and
+            "mean_elsewhere". Every other class counts alike, whatever its size.
         """
         check_is_fitted(self)
         check_sample_orders(X, y=y)

@@ -116,7 +116,7 @@ class FDRSelector(AnyModelSelector):
 
         Parameters
         ----------
-        X, y : as in `StabilitySelector.fit`.
+        X, y : as in `StabilitySelector.fit`
         groups : array-like of shape (n_samples,), optional
             Samples with the same value, such as one patient's, are not independent.
         strata : array-like of shape (n_samples,), optional

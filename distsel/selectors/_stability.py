@@ -151,7 +151,7 @@ class StabilitySelector(AnyModelSelector):
 
         Parameters
         ----------
-        X, y, sample_weight : as in `ForwardSVMSelector.fit`.
+        X, y, sample_weight : as in `ForwardSVMSelector.fit`
         groups : array-like of shape (n_samples,), optional
             Samples with the same value, such as one patient's, are drawn together.
         strata : array-like of shape (n_samples,), optional
@@ -222,9 +222,11 @@ class StabilitySelector(AnyModelSelector):
 
         Parameters
         ----------
-        X : the training data.
-        features : their positions, such as another selector's `selected_`. Each is credited with
-            up to 100 others of `|r| > 0.7`, but not with those in this list.
+        X
+            The training data.
+        features
+            Their positions, such as another selector's `selected_`. Each is credited with up to 100
+            others of `|r| > 0.7`, but not with those in this list.
         """
         features = np.asarray(features, np.int64)
         matrix, found = self._find_columns(X, features)

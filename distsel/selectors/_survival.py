@@ -63,8 +63,9 @@ class BaseSurvivalSelector(OneOutput, RidgedSelector):
 
         Parameters
         ----------
-        times : one time or several. The curves are flat after the last event in training.
-        strata : array-like of shape (n_samples,), if the model was fitted with strata.
+        times
+            One time or several. The curves are flat after the last event in training.
+        strata : array-like of shape (n_samples,), if the model was fitted with strata
         """
         check_is_fitted(self, "baselines_", msg="%(name)s has curves only once its fit has ended.")
         fitted, values = self._for_cohort(X)
@@ -199,7 +200,7 @@ class ForwardSurvivalSelector(BaseSurvivalSelector, FixedSizeRidged):
             fields are named "event" and "time", or are one of booleans and one of numbers.
         strata : array-like of shape (n_samples,), optional
             Each stratum, such as a study or a treatment, has a baseline hazard of its own.
-        X, sample_weight, groups : as in `ForwardSVMSelector.fit`.
+        X, sample_weight, groups : as in `ForwardSVMSelector.fit`
         """
         self._fit(self._start_survival(X, y, strata, sample_weight, groups), groups)
         return self
@@ -231,8 +232,8 @@ class ForwardSurvivalSelectorCV(BaseSurvivalSelector, CrossValidatedRidged):
 
         Parameters
         ----------
-        X, y, strata, sample_weight : as in `ForwardSurvivalSelector.fit`.
-        groups : as in `ForwardSVMSelectorCV.fit`.
+        X, y, strata, sample_weight : as in `ForwardSurvivalSelector.fit`
+        groups : as in `ForwardSVMSelectorCV.fit`
         """
         self._fit(self._start_survival(X, y, strata, sample_weight, groups), groups)
         return self

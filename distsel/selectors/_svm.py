@@ -146,7 +146,7 @@ class BaseSVMSelector(ClassifyingSelector):
 class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
     """Choose the few columns that matter to an SVM, and classify with them.
 
-    An SVM on a few columns gives each sample a weight α. One pass over the matrix then prices
+    An SVM on a few columns gives each sample a weight α. One pass over the matrix then scores
     every column by its α-weighted correlation with the labels. The passes run on local threads,
     or on the current `distributed.Client`, with the same result.
 
@@ -163,13 +163,14 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         scale depends neither on the number of samples nor on `C`.
     C : float or "auto", default="auto"
         The cost of margin errors, on standardised columns. "auto" selects at 0.003, or at less
-        if few picks stand clear of the noise, and fits the final classifier at 0.1. With the RBF
-        kernel it is 0.2 and 3.
+        if the signal is weak, and fits the final classifier at 0.1. With the RBF kernel
+        it is 0.2 and 3.
     kernel : {"linear", "rbf"}, default="linear"
         "rbf" also finds columns whose effect is curved or depends on others, but is much slower.
     max_iter : int, default=20
         The most rounds to run. The last one completes the selection.
     class_weight : dict, "balanced" or None, default="balanced"
+        By default each class has the same total weight, so that a rare one is not ignored.
     probability : bool, default=False
         Whether to offer `predict_proba`. Five folds then repeat the selection, on the same passes,
         so that the probabilities are calibrated on rows that it did not see.
@@ -223,7 +224,7 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         The passes over the matrix, and the rounds.
     normalization_, panel_model_ : None unless counts were normalised
         How that was done, and the model that predicts from the selected genes alone.
-    classes_, n_features_in_, feature_names_in_ : as in scikit-learn.
+    classes_, n_features_in_, feature_names_in_ : as in scikit-learn
 
     Examples
     --------
@@ -311,7 +312,7 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
     scoring : str or callable, optional
         Any scikit-learn scorer. By default, balanced accuracy.
     strategy, threshold, C, kernel, max_iter, class_weight, max_samples, forced, feature_groups,
-    counts, solver, random_state, checkpoint_dir, verbose : as in `ForwardSVMSelector`.
+    counts, solver, random_state, checkpoint_dir, verbose : as in `ForwardSVMSelector`
     probability : bool, default=False
         Whether to offer `predict_proba`, which the same folds calibrate.
 
@@ -400,7 +401,7 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
 
         Parameters
         ----------
-        X, y, sample_weight : as in `ForwardSVMSelector.fit`.
+        X, y, sample_weight : as in `ForwardSVMSelector.fit`
         groups : array-like of shape (n_samples,), optional
             Samples with the same value, such as one patient's, never lie on both sides of a split.
         """

@@ -96,9 +96,12 @@ class CascadeDetector(BaseEstimator):
     Attributes
     ----------
     window_ : (width, height)
-    cascade_ : the trees and stages as plain arrays, which is all that detection needs.
-    stop_reason_ : "target met", "negatives used up" or "no progress". None if read from OpenCV.
-    stages_ : list of Stage, with each one's rates in training. Not saved.
+    cascade_
+        The trees and stages as plain arrays, which is all that detection needs.
+    stop_reason_
+        "target met", "negatives used up" or "no progress". None if read from OpenCV.
+    stages_
+        List of Stage, with each one's rates in training. Not saved.
 
     Examples
     --------
@@ -301,7 +304,8 @@ class CascadeDetector(BaseEstimator):
 
         Returns
         -------
-        Rows of x, y, width, height and score, best first. Boxes are clipped to the picture.
+        ndarray of shape (n_boxes, 5)
+            Rows of x, y, width, height and score, best first. Boxes are clipped to the picture.
         """
         check_is_fitted(self)
         options = (min_size, max_size, step, min_score, min_neighbors, overhang)

@@ -32,8 +32,10 @@ def score_detections(
 
     Parameters
     ----------
-    found : each picture's rows of x, y, width, height and score.
-    truth : each picture's rows of x, y, width and height. A picture that it lacks has no object.
+    found
+        Each picture's rows of x, y, width, height and score.
+    truth
+        Each picture's rows of x, y, width and height. A picture that it lacks has no object.
         A file may be named by the end of its path, as in a table from `read_boxes`.
 
     Examples

@@ -28,7 +28,8 @@ def merge_windows(boxes: Any, overlap: float = OVERLAP) -> np.ndarray:
 
     Returns
     -------
-    Rows of the same form, best first. A score is the sum of the windows' scores.
+    ndarray of shape (n_boxes, 5)
+        Rows of the same form, best first. A score is the sum of the windows' scores.
 
     Examples
     --------
