@@ -45,8 +45,9 @@ class Validation:
 
     Attributes
     ----------
-    measures : "balanced_accuracy" and "auc" for classes, "r2" for numbers, "d2" (the deviance
-        explained) for counts, or "concordance".
+    measures
+        "balanced_accuracy" and "auc" for classes, "r2" for numbers, "d2" (the deviance explained)
+        for counts, or "concordance".
     measure
         The name of the one to state. It is "auc" for logistic regression.
     chance
