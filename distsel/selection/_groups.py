@@ -110,15 +110,17 @@ class GroupPool(Pool):
         leaders: np.ndarray,
     ) -> None:
         super().__init__(problem, design, chosen, fit)
-        self._units = [problem.n_fixed + np.flatnonzero(leaders == x) for x in np.unique(leaders)]
+        # For each group, the positions of its columns in the design.
+        self._groups = [problem.n_fixed + np.flatnonzero(leaders == x) for x in np.unique(leaders)]
 
     def n_chosen(self) -> int:
-        return len(self._held(True))
+        return len(self._chosen_groups())
 
     def add(self, count: int, threshold: float | None, *, copies: bool = False) -> int:
-        added, floor = 0, self._least_squared_gradient(threshold)
-        while added < count and (unit := self._best_outside(floor, copies)) is not None:
-            self._toggle(unit)
+        floor = self._least_squared_gradient(threshold)
+        added = 0
+        while added < count and (group := self._best_outside(floor, copies)) is not None:
+            self._toggle(group)
             added += 1
         if added:
             self._adopt(self._train())
@@ -126,11 +128,11 @@ class GroupPool(Pool):
 
     def swap(self) -> None:
         for _ in range(self.n_chosen()):
-            if (entering := self._best_outside(-1.0, False)) is None:
+            if (entering := self._best_outside(floor=-1.0, copies=False)) is None:
                 return
             before = self.table.copy(), self.inside.copy()
             self._toggle(entering)
-            leaving = min(self._held(True)[::-1], key=self._group_gain)
+            leaving = min(self._chosen_groups()[::-1], key=self._group_gain)
             self._toggle(leaving)
             fit = None if leaving is entering else self._train()
             if fit is None or fit.objective >= self.fit.objective:
@@ -139,35 +141,40 @@ class GroupPool(Pool):
             self._adopt(fit)
 
     def weakest_cost(self) -> float:
-        return min(map(self._group_gain, self._held(True)))
+        return min(map(self._group_gain, self._chosen_groups()))
 
     def order_of_importance(self, problem: Problem) -> np.ndarray:
-        places, alone, order = np.cumsum(self.inside) - 1 - self.problem.n_fixed, self.gains(), []
-        while units := self._held(True):
-            unit = min(units[::-1], key=self._group_gain)
-            order.append(unit[np.argsort(-alone[unit], kind="stable")])
-            self._toggle(unit)
-        return places[np.concatenate([*order[::-1], np.empty(0, int)])]
+        """Order the groups by backward elimination, and each group's columns by their own gain."""
+        place_among_picks = np.cumsum(self.inside) - 1 - self.problem.n_fixed
+        column_gains = self.gains()
+        dropped = []
+        while groups := self._chosen_groups():
+            weakest = min(groups[::-1], key=self._group_gain)
+            dropped.append(weakest[np.argsort(-column_gains[weakest], kind="stable")])
+            self._toggle(weakest)
+        return place_among_picks[np.concatenate([*dropped[::-1], np.empty(0, int)])]
 
-    def _held(self, inside: bool) -> list[np.ndarray]:
-        return [unit for unit in self._units if self.inside[unit[0]] == inside]
+    def _chosen_groups(self) -> list[np.ndarray]:
+        return [group for group in self._groups if self.inside[group[0]]]
 
-    def _group_gain(self, unit: np.ndarray) -> float:
-        below = self.table[len(self.inside) :, unit]
-        twice = np.vdot(below.T, np.linalg.solve(self.table[np.ix_(unit, unit)], below.T))
-        # Rounded, so that groups which tie in theory go by index.
-        return float(f"{abs(twice) / (2 * np.sqrt(len(unit))):.{SETTINGS.group_tie_digits}g}")
+    def _group_gain(self, group: np.ndarray) -> float:
+        below = self.table[len(self.inside) :, group]
+        twice_gain = np.vdot(below.T, np.linalg.solve(self.table[np.ix_(group, group)], below.T))
+        # Rounding makes groups that tie in theory tie in fact, so that the lowest index wins.
+        return float(f"{abs(twice_gain) / (2 * np.sqrt(len(group))):.{SETTINGS.group_tie_digits}g}")
 
     def _best_outside(self, floor: float, copies: bool) -> np.ndarray | None:
         new = (self._squares() > floor) & (copies | ~self.near[self.inside].any(axis=0))
         new &= self.gram.diagonal() > 0
-        open_units = [unit for unit in self._held(False) if new[unit].any()]
-        return max(open_units, key=self._group_gain, default=None)
+        candidates = [
+            group for group in self._groups if not self.inside[group[0]] and new[group].any()
+        ]
+        return max(candidates, key=self._group_gain, default=None)
 
-    def _toggle(self, unit: np.ndarray) -> None:
+    def _toggle(self, group: np.ndarray) -> None:
         from distsel.selection._compiled import sweep
 
-        for row in unit:
+        for row in group:
             sweep(self.table, self.inside, row)
 
 
@@ -192,6 +199,7 @@ class GroupSearch(SwapSearch):
         return complete and bool(np.isin(ranking.indices, columns).all())
 
     def _pooled(self, selection: Selection, ranking: Ranking) -> np.ndarray:
+        """The picks, and all columns of as many of the best groups as the pool has room for."""
         leaders = self._groups.leaders_of(ranking.best_first().indices)
         leaders = leaders[np.sort(np.unique(leaders, return_index=True)[1])]
         room = SETTINGS.group_shortlists * self._pass_size(selection)
@@ -206,6 +214,7 @@ class GroupSearch(SwapSearch):
         self, selection: Selection, ranking: Ranking, fetch: Fetch
     ) -> tuple[Selection, np.ndarray, Pool]:
         columns = self._pooled(selection, ranking)
-        design, chosen = self._pool_design(columns, fetch), np.isin(columns, selection.chosen)
+        design = self._pool_design(columns, fetch)
+        chosen = np.isin(columns, selection.chosen)
         leaders = self._groups.leaders_of(columns)
         return selection, columns, GroupPool(self.problem, design, chosen, selection.fit, leaders)

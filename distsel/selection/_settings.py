@@ -310,9 +310,9 @@ class Settings:
     # Discoveries at a false discovery rate.
     discovery_shortlist: int = 150
     """A pass brings so many columns to add."""
-    rivals: int = 800
+    replacements: int = 800
     """And so many that could replace a pick, shared among the picks."""
-    rivals_of_a_pick: tuple[int, int] = (25, 100)
+    replacements_of_a_pick: tuple[int, int] = (25, 100)
     """But each pick gets at least enough for a credible set, and no more than this."""
     discovery_passes: int = 8
     """Each pass adds up to a shortlist of picks, so more are seldom needed."""
@@ -344,7 +344,7 @@ class Settings:
     """There are at most so many candidates, not counting near-copies of the pick."""
     member_share: float = 0.01
     """A candidate stays if it alone stands for the set in this share of the sampler's draws."""
-    posterior_slots: tuple[int, float] = (10, 1.5)
+    posterior_places: tuple[int, float] = (10, 1.5)
     """The sampler's models have room for a + b·k columns."""
     posterior_burn_in: int = 30
     """It forgets the picks for so many sweeps."""

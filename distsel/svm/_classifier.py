@@ -20,7 +20,11 @@ _GRAM_CELLS = 2**20
 
 @dataclass(frozen=True)
 class SVMClassifier(LinearModel):
-    """With `support_vectors`, the weights are on the Gaussian kernel between z and each of them."""
+    """A linear model, or a kernel one if it has `support_vectors`.
+
+    A kernel model has a weight for each support vector, which multiplies its Gaussian kernel with
+    a sample's z-scores.
+    """
 
     support_vectors: np.ndarray | None = None
     gamma: float | None = None
@@ -55,7 +59,8 @@ def fit_kernel_path(
     rows, signs, costs = sample_rows(problem, SETTINGS.rbf_final_rows, seed)
     z = design.to_numpy()[rows, 1:]
     for size in sizes:
-        points, gamma = z[:, :size], kernel_gamma(size)
+        points = z[:, :size]
+        gamma = kernel_gamma(size)
         gram = gaussian_gram(points, points, gamma)
         fits = [fit_svm(gram, y, costs) for y in signs]
         duals, intercept = (np.array(part) for part in zip(*fits, strict=True))

@@ -93,9 +93,18 @@ class RbfSVM(LinearSVM):
 
 
 def svm_family(C: float | str, kernel: str, class_weight: Any) -> Family:
-    kind, search, final = LinearSVM, SETTINGS.linear_search_cost, SETTINGS.linear_final_cost
-    if kernel == "rbf":
-        kind, search, final = RbfSVM, SETTINGS.rbf_search_cost, SETTINGS.rbf_final_cost
+    kind = RbfSVM if kernel == "rbf" else LinearSVM
     if C != "auto":
-        search = final = float(C)
-    return kind(SquaredHinge, 1.0, C == "auto", class_weight, search_cost=search, final_cost=final)
+        search_cost = final_cost = float(C)
+    elif kernel == "rbf":
+        search_cost, final_cost = SETTINGS.rbf_search_cost, SETTINGS.rbf_final_cost
+    else:
+        search_cost, final_cost = SETTINGS.linear_search_cost, SETTINGS.linear_final_cost
+    return kind(
+        SquaredHinge,
+        ridge=1.0,
+        raises_ridge=C == "auto",
+        class_weight=class_weight,
+        search_cost=search_cost,
+        final_cost=final_cost,
+    )

@@ -38,7 +38,8 @@ class RerankSearch(DriverSearch):
         return Selection(self.initial, self.train_on(self.initial, fetch), (len(self.initial),))
 
     def query(self, selection: Selection, fetch: Fetch) -> Query:
-        count, duals = self._sizes[selection.n_iter], self.problem.spread(selection.fit.residuals)
+        count = self._sizes[selection.n_iter]
+        duals = self.problem.spread(selection.fit.residuals)
         return linear_query(duals, count, count, self.problem.forced, scaling=self.scaling)
 
     def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
@@ -46,16 +47,16 @@ class RerankSearch(DriverSearch):
 
     def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
         best = self._best(selection, ranking)
-        chosen, fit = best.indices, self.train_on(best.indices, fetch)
-        if done := len(chosen) <= self.goal.count:
-            chosen = best.best_first().indices
+        fit = self.train_on(best.indices, fetch)
+        done = len(best.indices) <= self.goal.count
+        chosen = best.best_first().indices if done else best.indices
         sizes = (*selection.sizes, len(chosen))
         return Selection(chosen, fit, sizes, done)
 
     def largest_round(self) -> int:
-        return (
-            min(self._sizes[0], SETTINGS.largest_subset) if self.goal.threshold else self._sizes[0]
-        )
+        if self.goal.threshold:
+            return min(self._sizes[0], SETTINGS.largest_subset)
+        return self._sizes[0]
 
     def _best(self, selection: Selection, ranking: Ranking) -> Ranking:
         best = ranking.best(self._sizes[selection.n_iter])

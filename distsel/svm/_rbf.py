@@ -45,16 +45,20 @@ def limit_weights(weights: np.ndarray) -> np.ndarray:
 
 
 def sample_rows(problem: Problem, most: int, seed: int) -> tuple[np.ndarray, ...]:
-    """At most so many rows, with classes as even as can be; their signs; and costs to match."""
+    """Draw at most `most` rows, with classes as even as can be. Returns rows, signs and costs.
+
+    The costs are scaled so that each class keeps its share of the total.
+    """
     assert isinstance(problem.loss, SquaredHinge)
     codes, signs, costs = problem.outcome.bins(), problem.loss.signs, problem.loss.weights
     if len(codes) <= most:
         return np.arange(len(codes)), signs, costs
     rng = np.random.default_rng(seed)
-    turn = np.empty(len(codes))
+    # Taking rows by their rank within their class makes the classes take turns.
+    rank_in_class = np.empty(len(codes))
     for code in np.unique(codes):
-        turn[codes == code] = rng.permutation(np.count_nonzero(codes == code))
-    rows = np.sort(np.argsort(turn, kind="stable")[:most])
+        rank_in_class[codes == code] = rng.permutation(np.count_nonzero(codes == code))
+    rows = np.sort(np.argsort(rank_in_class, kind="stable")[:most])
     share = np.bincount(codes[rows]) / np.bincount(codes) * (len(codes) / most)
     return rows, signs[:, rows], costs[rows] / share[codes[rows]]
 
@@ -107,7 +111,8 @@ class KernelQuery(Query):
     def series_scores(self, z: np.ndarray) -> np.ndarray:
         """Σₚ φₚᵀ W φₚ for each column of z, with φₚ(z) = exp(−γz²) zᵖ √((2γ)ᵖ / p!)."""
         z = np.clip(z, -SETTINGS.rbf_z_limit, SETTINGS.rbf_z_limit).astype(np.float32)
-        term, scores = np.exp(-np.float32(self.gamma) * z * z), np.zeros(z.shape[1])
+        term = np.exp(-np.float32(self.gamma) * z * z)
+        scores = np.zeros(z.shape[1])
         for power in range(SETTINGS.rbf_series_terms):
             scores += np.einsum("ij,ij->j", term, self.pairs @ term, dtype=np.float64)
             term = term * z * np.float32(np.sqrt(2 * self.gamma / (power + 1)))
@@ -135,7 +140,7 @@ class KernelQuery(Query):
 
 
 @dataclass(frozen=True)
-class _Pool:
+class _KernelPool:
     """A round's columns in ascending order, and their z-scores in the search's rows."""
 
     columns: np.ndarray
@@ -165,22 +170,26 @@ class RbfSearch(DriverSearch):
         return self._query(selection, self._points(selection.chosen, fetch))
 
     def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
-        fresh = shortlist(ranking, self._pool_size(selection)).indices
-        return self.problem.with_forced(selection.chosen, fresh)
+        candidates = shortlist(ranking, self._pool_size(selection)).indices
+        return self.problem.with_forced(selection.chosen, candidates)
 
     def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
         candidates = shortlist(ranking, self._pool_size(selection)).indices
-        columns, n_forced = np.union1d(selection.chosen, candidates), len(self.problem.forced)
-        z = self._points(columns, fetch)
-        pool, before = _Pool(columns, z[:, n_forced:], z[:, :n_forced]), selection.chosen
-        # No pass can bring more than a pool that holds every column.
+        columns = np.union1d(selection.chosen, candidates)
+        z, n_forced = self._points(columns, fetch), len(self.problem.forced)
+        pool = _KernelPool(columns, z=z[:, n_forced:], forced=z[:, :n_forced])
+        picks_before = set(selection.chosen)
+        # If the pool holds every column, another pass could bring nothing new.
         is_last = len(candidates) == len(ranking.indices) or self._is_last(selection)
         target = self.goal.count if is_last else self._target(selection)
+
         while len(selection.chosen) < min(target, len(columns)):
             selection = self._add_best(selection, pool, np.setdiff1d(columns, selection.chosen))
         while (better := self._swap(selection, pool)) is not None:
             selection = better
-        if done := is_last or set(selection.chosen) == set(before):
+
+        done = is_last or set(selection.chosen) == picks_before
+        if done:
             selection = replace(selection, chosen=self._ranked(selection, pool))
         return replace(selection, sizes=(*selection.sizes, len(selection.chosen)), done=done)
 
@@ -191,14 +200,16 @@ class RbfSearch(DriverSearch):
     def extra_bytes(self) -> int:
         return 24 * min(len(self.problem.weights), SETTINGS.rbf_final_rows) ** 2
 
-    def _add_best(self, selection: Selection, pool: _Pool, candidates: np.ndarray) -> Selection:
+    def _add_best(
+        self, selection: Selection, pool: _KernelPool, candidates: np.ndarray
+    ) -> Selection:
         query = self._query(selection, pool.points(selection.chosen))
         z = pool.z[np.ix_(self._support(selection), np.searchsorted(pool.columns, candidates))]
         chosen = np.append(selection.chosen, candidates[query.best_column(z)])
         fit = self._train(pool.points(chosen), selection.fit.residuals[:, self._rows])
         return replace(selection, chosen=chosen, fit=fit)
 
-    def _swap(self, selection: Selection, pool: _Pool) -> Selection | None:
+    def _swap(self, selection: Selection, pool: _KernelPool) -> Selection | None:
         """The selection with one of its weakest picks replaced, if that lowers the objective."""
         candidates = np.setdiff1d(pool.columns, selection.chosen)
         if len(candidates) == 0:
@@ -215,7 +226,7 @@ class RbfSearch(DriverSearch):
                 return swapped
         return None
 
-    def _ranked(self, selection: Selection, pool: _Pool) -> np.ndarray:
+    def _ranked(self, selection: Selection, pool: _KernelPool) -> np.ndarray:
         """The picks by backward elimination at fixed α, so that the first few are good alone."""
         dropped: list[int] = []
         while len(selection.chosen) > 1:
@@ -224,7 +235,7 @@ class RbfSearch(DriverSearch):
             selection = replace(selection, chosen=np.array(rest))
         return np.array([*selection.chosen, *dropped], dtype=np.int64)
 
-    def _weakest_first(self, selection: Selection, pool: _Pool) -> np.ndarray:
+    def _weakest_first(self, selection: Selection, pool: _KernelPool) -> np.ndarray:
         """The picks by importance. Of equals, the one with the highest index is the weakest."""
         query = self._query(selection, pool.points(selection.chosen))
         importances = query.importances()[len(self.problem.forced) :]
@@ -250,12 +261,16 @@ class RbfSearch(DriverSearch):
         return np.flatnonzero(selection.fit.residuals[:, self._rows].any(axis=0))
 
     def _query(self, selection: Selection, points: np.ndarray) -> KernelQuery:
-        support, problem = self._support(selection), self.problem
+        problem = self.problem
+        support = self._support(selection)
         rows = self._rows[support]
-        chosen = np.sort(problem.with_forced(selection.chosen))
         count = self._pool_size(selection)
         return KernelQuery(
-            *(self.scaling, chosen, NO_COLUMNS, count, 2 * count),
+            scaling=self.scaling,
+            chosen=np.sort(problem.with_forced(selection.chosen)),
+            copies=NO_COLUMNS,
+            count=count,
+            depth=2 * count,
             rows=rows if problem.rows is None else problem.rows[rows],
             points=points[support],
             duals=selection.fit.residuals[:, rows],
@@ -263,7 +278,9 @@ class RbfSearch(DriverSearch):
         )
 
     def _train(self, points: np.ndarray, start: np.ndarray | None) -> Fit:
-        signs, duals = self._signs, np.zeros((len(self._signs), len(self.problem.weights)))
+        """Fit an SVM for each output, from the β in `start`. The fit's residuals are the new β."""
+        signs = self._signs
+        duals = np.zeros((len(signs), len(self.problem.weights)))
         objective = 0.0
         if points.shape[1] == 0:
             # With no column, any α that balances the classes is optimal: spread it evenly.

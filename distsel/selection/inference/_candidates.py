@@ -16,7 +16,7 @@ from distsel.selection.inference._regression import Regression
 
 
 class Test(NamedTuple):
-    """`direction` is that of the column's products with the residuals."""
+    """One column's test. `direction` holds its product with each output's residuals."""
 
     column: int
     p_value: float
@@ -29,7 +29,7 @@ class Test(NamedTuple):
 
 
 class Candidates:
-    """Columns are known by their positions in the pool.
+    """The pool of a search for discoveries. Columns are known by their positions in it.
 
     Attributes
     ----------
@@ -37,30 +37,34 @@ class Candidates:
     """
 
     def __init__(self, null: NullModel, columns: Columns, noise: np.ndarray) -> None:
-        self.null, self.noise, self.z = null, noise, null.z_scores(columns)
+        self.null, self.noise = null, noise
+        self.z = null.z_scores(columns)
         self.adjusted = null.adjust(self.z)
         self.gram = self.adjusted @ self.adjusted.T
         self.discounts = np.ones(len(self.z))
 
-    def model(self, picks: list[int], near: Model | None = None) -> Model:
-        """The model on these columns. A model on nearly the same ones gives its fit a start."""
+    def model(self, picks: list[int], similar: PoolModel | None = None) -> PoolModel:
+        """The model on these columns. Its fit starts from the weights of a `similar` one."""
         if not picks:
-            return Model(self, picks, self.null.fit)
-        start, n_fixed = None, self.null.n_fixed
-        if near is not None:
-            place = {pick: n_fixed + i for i, pick in enumerate(near.picks)}
-            padded = np.pad(near.fit.coef, ((0, 0), (0, 1)))
+            return PoolModel(self, picks, self.null.fit)
+        start = None
+        if similar is not None:
+            n_fixed = self.null.n_fixed
+            place = {pick: n_fixed + i for i, pick in enumerate(similar.picks)}
+            # A new pick starts from the column of zeros that is added last.
+            padded = np.pad(similar.fit.coef, ((0, 0), (0, 1)))
             start = padded[:, [*range(n_fixed), *(place.get(pick, -1) for pick in picks)]]
-        return Model(self, picks, self.null.train(self.z[picks], start))
+        return PoolModel(self, picks, self.null.train(self.z[picks], start))
 
 
-class Model:
+class PoolModel:
     """The loss, fitted on the forced columns and some picks."""
 
     def __init__(self, pool: Candidates, picks: list[int], fit: Fit) -> None:
         self.pool, self.picks, self.fit = pool, picks, fit
-        self.freedom, self._rows = pool.null.freedom - len(picks), pool.gram[picks]
-        self._inverse = np.linalg.inv(self._rows[:, picks])
+        self.freedom = pool.null.freedom - len(picks)
+        self._gram_rows = pool.gram[picks]
+        self._inverse = np.linalg.inv(self._gram_rows[:, picks])
         self._unexplained = self.take_out(pool.null.contrasts @ pool.null.adjust(fit.residuals))
         self.residuals = orthonormalizer(self._unexplained, 1) @ self._unexplained
 
@@ -71,29 +75,37 @@ class Model:
 
     def without_each_pick(self, values: np.ndarray) -> Iterator[np.ndarray]:
         """Adjusted values, less their regression on all picks but one."""
-        left, own_parts = self.take_out(values), self._inverse @ self.pool.adjusted[self.picks]
+        unexplained = self.take_out(values)
+        # Each row is along the part of one pick that the others do not explain.
+        own_parts = self._inverse @ self.pool.adjusted[self.picks]
         for own in own_parts:
-            yield left + np.outer(values @ own, own / (own @ own))
+            yield unexplained + np.outer(values @ own, own / (own @ own))
 
     def test(self, column: int) -> Test:
-        pool, x = self.pool, self.take_out(self.pool.adjusted[column])
-        result = test_column(x, self.residuals, self.freedom, pool.null.exchange, pool.noise)
-        return Test(column, *result, self._unexplained @ x)
+        pool = self.pool
+        x = self.take_out(pool.adjusted[column])
+        p_value, statistic = test_column(
+            x, self.residuals, self.freedom, pool.null.exchange, pool.noise
+        )
+        return Test(column, p_value, statistic, self._unexplained @ x)
 
     def best(self) -> Test | None:
         """The test of the most significant other column, if any adds to the picks."""
         pool, n_outputs = self.pool, len(self.residuals)
-        lengths = pool.gram.diagonal()
-        left = lengths - np.einsum("ij,ij->j", self._rows, self._inverse @ self._rows)
-        usable = np.flatnonzero(left > SETTINGS.collinear * np.maximum(lengths, self.freedom))
         if n_outputs == 0 or self.freedom < n_outputs + 2:
             return None
+        # Each column's sum of squares, and what is left of it after regression on the picks.
+        squares = pool.gram.diagonal()
+        left = squares - np.einsum("ij,ij->j", self._gram_rows, self._inverse @ self._gram_rows)
+        usable = np.flatnonzero(left > SETTINGS.collinear * np.maximum(squares, self.freedom))
         r2 = ((self.residuals @ pool.adjusted.T)[:, usable] ** 2).sum(axis=0) / left[usable]
-        # Rounded, so that copies of a column go by their index.
-        plain, best = t_test(r2.astype(np.float32).astype(float), self.freedom, n_outputs), None
+        # Rounding to float32 makes copies of a column tie, so that the lowest index wins.
+        plain = t_test(r2.astype(np.float32).astype(float), self.freedom, n_outputs)
         expected = plain * pool.discounts[usable]
+
+        best = None
         for i in np.argsort(-expected, kind="stable"):
-            # The full test seldom makes a column more significant than that.
+            # The full test is slow, and seldom makes a column more significant than expected.
             if best is not None and expected[i] <= best.statistic:
                 break
             test = self.test(int(usable[i]))
@@ -108,7 +120,7 @@ class Model:
         return [model.test(pick) for model, pick in zip(models, self.picks, strict=True)]
 
     def test_in_order(self, picks: list[int]) -> Iterator[Test]:
-        """Each of these picks' test, given those before it."""
+        """Test each of these picks, given those before it."""
         model = self
         for place, pick in enumerate(picks):
             model = self.pool.model(picks[:place], model)

@@ -8,56 +8,74 @@ from distsel._jit import kernel
 
 
 @kernel("reassoc", "contract")
-def sweep_slots(
+def gibbs_sweep(
     gram: np.ndarray,
     products: np.ndarray,
     variances: np.ndarray,
-    penalties: np.ndarray,
+    base_log_odds: np.ndarray,
     noise: float,
-    slots: np.ndarray,
+    places: np.ndarray,
     effects: np.ndarray,
     uniforms: np.ndarray,
     normals: np.ndarray,
-    scratch: np.ndarray,
+    cumulative: np.ndarray,
 ) -> None:
-    """Draw each slot's column and effects anew, given the others. An empty slot holds −1.
+    """Draw each place's column and effects anew, given the others. An empty place holds −1.
 
-    `products` are those of the residuals with each column, and are kept up to date. `variances`
-    are those of each column's effect, over `noise`. `penalties` are its log odds with no product.
+    Parameters
+    ----------
+    products : the residuals' product with each column. They are kept up to date.
+    variances : the posterior variance of each column's effect, divided by `noise`.
+    base_log_odds : each column's log odds of filling a place, if its product were zero.
+    cumulative : scratch space, for the running sum of the columns' odds.
     """
     n_outputs, width = products.shape
-    occupied, stale, empty = 0, True, 1.0
-    for slot in range(len(slots)):
-        occupied += slots[slot] >= 0
-    for slot in range(len(slots)):
-        old = slots[slot]
+    occupied = 0
+    for place in range(len(places)):
+        occupied += places[place] >= 0
+    # The odds hold for as long as the residuals stay the same.
+    has_changed = True
+    empty_odds = 1.0
+
+    for place in range(len(places)):
+        # Empty the place, and give its effect back to the residuals.
+        old = places[place]
         if old >= 0:
             for c in range(n_outputs):
                 for j in range(width):
-                    products[c, j] += effects[slot, c] * gram[old, j]
-            slots[slot], occupied, stale = -1, occupied - 1, True
-        if stale:
+                    products[c, j] += effects[place, c] * gram[old, j]
+            places[place] = -1
+            occupied -= 1
+            has_changed = True
+
+        if has_changed:
             for j in range(width):
-                scratch[j] = penalties[j]
+                cumulative[j] = base_log_odds[j]
             for c in range(n_outputs):
                 for j in range(width):
-                    scratch[j] += products[c, j] ** 2 * variances[j] / (2 * noise)
+                    cumulative[j] += products[c, j] ** 2 * variances[j] / (2 * noise)
             top, total = 0.0, 0.0
             for j in range(width):
-                top = max(top, scratch[j])
+                top = max(top, cumulative[j])
             for j in range(width):
-                total += np.exp(scratch[j] - top)
-                scratch[j] = total
-            # With these odds, every number of occupied slots is equally likely beforehand.
-            empty, stale = np.exp(-top) * (len(slots) - occupied) / (occupied + 1), False
-        target, new = uniforms[slot] * (scratch[width - 1] + empty), 0
-        if target >= scratch[width - 1]:
+                total += np.exp(cumulative[j] - top)
+                cumulative[j] = total
+            # With these odds, every number of occupied places is equally likely beforehand.
+            empty_odds = np.exp(-top) * (len(places) - occupied) / (occupied + 1)
+            has_changed = False
+
+        # Draw a column or none, and then its effects.
+        target = uniforms[place] * (cumulative[width - 1] + empty_odds)
+        if target >= cumulative[width - 1]:
             continue
-        while scratch[new] <= target:
+        new = 0
+        while cumulative[new] <= target:
             new += 1
         for c in range(n_outputs):
-            spread = np.sqrt(noise * variances[new])
-            effects[slot, c] = products[c, new] * variances[new] + spread * normals[slot, c]
+            deviation = np.sqrt(noise * variances[new])
+            effects[place, c] = products[c, new] * variances[new] + deviation * normals[place, c]
             for j in range(width):
-                products[c, j] -= effects[slot, c] * gram[new, j]
-        slots[slot], occupied, stale = new, occupied + 1, True
+                products[c, j] -= effects[place, c] * gram[new, j]
+        places[place] = new
+        occupied += 1
+        has_changed = True

@@ -1,4 +1,4 @@
-"""For each pick, the columns of which one has its effect."""
+"""Credible sets: for each pick, a few correlated columns of which one has the effect."""
 
 from __future__ import annotations
 
@@ -19,8 +19,11 @@ def credible_sets(
     A pick that is like no other column stands in for none, so its chance is at most its q-value.
     """
     correlations = fit.correlations()
-    rows = zip(fit.picks, fit.in_place_of_picks(), correlations, strict=True)
-    sets = [_candidates(*row, thresholds.likeness) for row in rows]
+    statistics = fit.in_place_of_picks()
+    sets = [
+        _candidates(pick, statistics[i], correlations[i], thresholds.likeness)
+        for i, pick in enumerate(fit.picks)
+    ]
     alone = (correlations > thresholds.chance_correlation).sum(axis=1) <= 1
     if alone.all():
         return sets, q_values

@@ -21,7 +21,7 @@ from distsel.selection._queries import NO_COLUMNS, Query, linear_query
 from distsel.selection._scanner import Scanner
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit
-from distsel.selection.inference._candidates import Candidates, Model, Test
+from distsel.selection.inference._candidates import Candidates, PoolModel, Test
 from distsel.selection.inference._credible_sets import credible_sets
 from distsel.selection.inference._null_model import NullModel
 from distsel.selection.inference._replicated import replicated_query
@@ -60,7 +60,7 @@ class DiscoveryState:
 
 @dataclass(frozen=True)
 class DiscoverySearch:
-    """`reserve(width)` refuses a pool that the driver has no room for."""
+    """The rounds of that search. `reserve(width)` refuses a pool that is too large for memory."""
 
     null: NullModel
     scanner: Scanner
@@ -72,9 +72,11 @@ class DiscoverySearch:
 
     def run(self, state: DiscoveryState | None) -> Iterator[DiscoveryState]:
         if state is None:
-            yield (state := self._start())
+            state = self._start()
+            yield state
         while not state.done:
-            yield (state := self._advance(state))
+            state = self._advance(state)
+            yield state
 
     def _start(self) -> DiscoveryState:
         count = SETTINGS.discovery_shortlist if self.most_picks else 0
@@ -98,7 +100,7 @@ class DiscoverySearch:
         state = replace(state, picks=state.pool[model.picks], done=True)
         return self._describe(model, tests, thresholds, state) if tests else state
 
-    def _grow(self, model: Model, thresholds: Thresholds) -> Model:
+    def _grow(self, model: PoolModel, thresholds: Thresholds) -> PoolModel:
         """Look some steps past a failure, but keep them only if later ones make up for it.
 
         Undiscovered effects count as noise, so a pick often passes only once others are in. But
@@ -114,22 +116,25 @@ class DiscoverySearch:
                 best, balance = model, 0.0
         return best
 
-    def _scan(self, model: Model, picks: np.ndarray) -> np.ndarray:
+    def _scan(self, model: PoolModel, picks: np.ndarray) -> np.ndarray:
         """The best columns to add to the model, and the best in place of each pick."""
         null, chosen = self.null, self.null.problem.with_forced(picks)
-        fewest, most = SETTINGS.rivals_of_a_pick
-        count = int(np.clip(SETTINGS.rivals // len(picks), fewest, most))
-        rivals = map(null.for_pass, model.without_each_pick(null.residuals))
-        queries: list[Query] = [linear_query(each, count, count, chosen) for each in rivals]
+        fewest, most = SETTINGS.replacements_of_a_pick
+        count = int(np.clip(SETTINGS.replacements // len(picks), fewest, most))
+        queries: list[Query] = [
+            linear_query(null.for_pass(residuals), count, count, chosen)
+            for residuals in model.without_each_pick(null.residuals)
+        ]
         if len(model.residuals):
-            vectors, count = null.for_pass(model.residuals), SETTINGS.discovery_shortlist
+            vectors = null.for_pass(model.residuals)
+            count = SETTINGS.discovery_shortlist
             queries += [
                 linear_query(vectors, count, count, chosen),
                 replicated_query(vectors, chosen),
             ]
         return np.concatenate([ranking.indices for ranking in self.scanner.rank(queries)[0]])
 
-    def _settle(self, model: Model, thresholds: Thresholds) -> tuple[Model, list[Test]]:
+    def _settle(self, model: PoolModel, thresholds: Thresholds) -> tuple[PoolModel, list[Test]]:
         """Drop picks that later ones made needless, and swap picks for better ones like them."""
         tests = model.test_picks()
         for _ in range(SETTINGS.settling_rounds):
@@ -142,29 +147,33 @@ class DiscoverySearch:
             tests = model.test_picks()
         return model, tests
 
-    def _improve(self, model: Model, tests: list[Test], thresholds: Thresholds) -> list[int]:
-        fit, picks = model.regression(tests), list(model.picks)
+    def _improve(self, model: PoolModel, tests: list[Test], thresholds: Thresholds) -> list[int]:
+        """The picks, after each is swapped for a better column like it, or dropped if it fails."""
+        fit = model.regression(tests)
+        picks = list(model.picks)
+        threshold = thresholds.p_value(len(picks))
         alike = fit.correlations() >= thresholds.likeness
         statistics = np.where(alike, fit.in_place_of_picks(), 0).astype(np.float32)
         # Picks that resemble each other change one at a time, or both could go.
-        free, threshold = np.ones(len(picks), bool), thresholds.p_value(len(picks))
+        may_change = np.ones(len(picks), bool)
         for i in np.argsort([-test.p_value for test in tests], kind="stable"):
             best = int(statistics[i].argmax())
-            gains = statistics[i, best] > statistics[i, picks[i]] + SETTINGS.swap_statistic
-            if free[i] and (gains or tests[i].p_value > threshold):
-                picks[i] = best if gains else -1
-                free &= ~(alike & alike[i]).any(axis=1)
+            is_better = statistics[i, best] > statistics[i, picks[i]] + SETTINGS.swap_statistic
+            if may_change[i] and (is_better or tests[i].p_value > threshold):
+                picks[i] = best if is_better else -1
+                may_change &= ~(alike & alike[i]).any(axis=1)
         return [pick for pick in picks if pick >= 0]
 
     def _describe(
-        self, model: Model, tests: list[Test], thresholds: Thresholds, state: DiscoveryState
+        self, model: PoolModel, tests: list[Test], thresholds: Thresholds, state: DiscoveryState
     ) -> DiscoveryState:
         """The state with the picks in order of significance, and their sets and q-values."""
-        p_values, q_values = np.array([test.p_value for test in tests]), np.empty(len(tests))
+        p_values = np.array([test.p_value for test in tests])
         order = np.argsort(p_values, kind="stable")
         # A shorter list must not draw strength from the weaker picks that it leaves out.
-        entries = [test.p_value for test in model.test_in_order([model.picks[i] for i in order])]
-        q_values[order] = thresholds.q_values(np.maximum(p_values[order], entries))
+        p_on_entry = [test.p_value for test in model.test_in_order([model.picks[i] for i in order])]
+        q_values = np.empty(len(tests))
+        q_values[order] = thresholds.q_values(np.maximum(p_values[order], p_on_entry))
 
         # A list of the surest sets has a false share too: the mean of their chances to miss.
         sets, misses = credible_sets(model.regression(tests), thresholds, q_values, self.seed)
@@ -183,8 +192,8 @@ class DiscoverySearch:
         )
 
     def _weights(self, fit: Fit) -> np.ndarray:
-        """For each column, its largest in any output."""
+        """Each forced column's and pick's weight. Of several outputs, the largest is taken."""
         problem = self.null.problem
-        of_depth = slice(problem.n_fixed, self.null.n_fixed)
-        coef = np.delete(problem.loss.in_outcome_units(fit.coef), of_depth, axis=1)[:, 1:]
+        depth_terms = slice(problem.n_fixed, self.null.n_fixed)
+        coef = np.delete(problem.loss.in_outcome_units(fit.coef), depth_terms, axis=1)[:, 1:]
         return coef[np.abs(coef).argmax(axis=0), np.arange(coef.shape[1])]

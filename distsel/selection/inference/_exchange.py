@@ -1,9 +1,9 @@
 """Which samples could trade outcomes if no column had signal, and what follows for a variance.
 
-A column's score is Σ rᵢ xᵢ, for residuals r. It is a sum over independent *cells*. A sample is a
-cell. A group of samples has two: its mean, and the deviations from that. A cell's *energy* is its
-part of a sum of squares. The score's variance is the sum, over cells, of r's energy times the
-variance of x.
+A column's score is Σ rᵢ xᵢ, for residuals r. It is a sum over independent *components*. A sample
+is one component. A group of samples has two: its mean, and the deviations from that. A component's
+*energy* is its part of a sum of squares. The score's variance is the sum, over components, of r's
+energy times the variance of x.
 """
 
 from __future__ import annotations
@@ -21,16 +21,16 @@ class Exchange:
 
     Attributes
     ----------
-    freedom : each cell's degrees of freedom.
-    pools : the cells in which a column is taken to have one variance.
+    freedom : each component's degrees of freedom.
+    variance_groups : sets of components, within which a column is taken to have one variance.
     """
 
     def __init__(self, strata: Partition) -> None:
-        self.strata = self.pools = strata
+        self.strata = self.variance_groups = strata
         self.freedom = np.ones(len(strata.codes))
 
     def whiten(self, values: np.ndarray) -> np.ndarray:
-        """Give the residuals' cells equal weight. This map is symmetric."""
+        """Give the residuals' components equal weight. This map is symmetric."""
         return values
 
     def energy(self, values: np.ndarray) -> np.ndarray:
@@ -49,7 +49,8 @@ class Exchange:
         That is Welch's correction. It applies only to noise in both directions: a rare variant or
         a skewed column with a real effect is more variable in the cases too, but on one side.
         """
-        terms, shares = r * x, r**2 / (r @ r)
+        terms = r * x
+        shares = r**2 / (r @ r)
         errors = x - r * terms.sum() / (r @ r)
         ratio = (r**2 @ errors**2) / max(variance * (errors @ errors) / (x @ x), 1e-300)
         by_chance = np.sqrt(2 * ((shares - 1 / len(r)) ** 2).sum())
@@ -72,13 +73,14 @@ class GroupExchange(Exchange):
     """
 
     def __init__(self, strata: Partition, groups: Partition, residuals: np.ndarray) -> None:
-        self.strata, self._groups, sizes = strata, groups, groups.sizes
-        self.pools = Partition(np.concatenate([strata.codes, strata.codes + len(strata)]))
+        self.strata, self._groups = strata, groups
+        sizes = groups.sizes
+        self.variance_groups = Partition(np.concatenate([strata.codes, strata.codes + len(strata)]))
         self.freedom = np.concatenate([np.ones(len(sizes)), sizes - 1])
         # The more alike a group's residuals are, the less its mean says beyond one sample.
         within = (groups.centre(residuals) ** 2).sum() / (sizes - 1).sum()
-        likeness = max(1 - within * sizes.sum() / max((residuals**2).sum(), 1e-300), 0)
-        self._shrinkage = 1 - 1 / np.sqrt(1 + (sizes - 1) * likeness)
+        intraclass = max(1 - within * sizes.sum() / max((residuals**2).sum(), 1e-300), 0)
+        self._shrinkage = 1 - 1 / np.sqrt(1 + (sizes - 1) * intraclass)
 
     def whiten(self, values: np.ndarray) -> np.ndarray:
         return values - (self._shrinkage * self._groups.means(values))[..., self._groups.codes]
@@ -100,14 +102,15 @@ class GroupExchange(Exchange):
         return [self.shuffle, self.flip]
 
     def excess_variance(self, r: np.ndarray, x: np.ndarray, variance: float) -> float:
-        """`flip` and `most_significant` allow for it."""
+        """Groups need no correction, since `flip` and `most_significant` allow for such noise."""
         return 1.0
 
     def most_significant(self, r: np.ndarray, x: np.ndarray) -> float:
-        """That of the t-test on each group's own score, whatever goes on within the groups."""
+        """The statistic of a t-test on the groups' own scores, which asks nothing within groups."""
         scores, shares = self._groups.sums(np.array([r * x, x**2 / (x @ x)]))
         # Under a real effect, each group scores by its share of the column's sum of squares.
-        errors, count = scores - shares * scores.sum(), len(scores)
+        errors = scores - shares * scores.sum()
+        count = len(scores)
         variance = max((errors**2 / np.maximum(1 - shares, 1e-9)).sum(), 1e-100)
         return float(
             max(count - 1.5, 0) * np.log1p(scores.sum() ** 2 / variance / max(count - 1, 1))

@@ -43,17 +43,20 @@ class NullModel:
         forced: Columns,
         depths: np.ndarray | None = None,
     ) -> None:
-        self._rows, self._units = problem, None
+        self._sample_weights = problem.weights
+        self._units = None
         parts = None if groups is None else Partition(groups)
         if parts is not None and _is_constant_within(problem.outcome, parts):
+            # The groups become the units, which are independent.
+            problem = _on_group_means(problem, parts)
             self._units, parts = parts, None
-            outcome = problem.outcome.take(self._units.firsts)
-            weights = self._units.means(problem.weights)
-            loss = type(problem.loss)(outcome, weights)
-            problem = replace(problem, outcome=outcome, loss=loss, weights=weights)
         self.problem = problem
-        outcome, none = problem.outcome, np.zeros(len(problem.weights))
-        self._given = Partition(outcome.strata if isinstance(outcome, Survival) else none)
+        outcome = problem.outcome
+        one_stratum = np.zeros(len(problem.weights))
+        self._given_strata = Partition(
+            outcome.strata if isinstance(outcome, Survival) else one_stratum
+        )
+
         self._fixed = np.vstack([np.ones(len(problem.weights)), self.z_scores(forced)])
         if depths is not None:
             self._fixed = np.vstack([self._fixed, self._depth_terms(np.log(depths))])
@@ -62,19 +65,20 @@ class NullModel:
         self.exchange = self._exchange(parts)
 
         self._offsets = self.exchange.whiten(self._fixed[0])
+        # `adjust` takes out the basis, so it is empty while the covariates themselves are adjusted.
         self._basis = self._fixed[:0]
         covariates = self.adjust(self._fixed[1:])
         self._basis = orthonormalizer(covariates, np.sqrt(len(self._offsets))) @ covariates
-        self.freedom = len(problem.weights) - len(self._given) - len(self._basis)
+        self.freedom = len(problem.weights) - len(self._given_strata) - len(self._basis)
 
         residuals = self.adjust(self.fit.residuals)
-        scale = np.linalg.norm(self._given.centre(problem.loss.at_zero.residuals))
+        scale = np.linalg.norm(self._given_strata.centre(problem.loss.at_zero.residuals))
         self.contrasts = orthonormalizer(residuals, float(scale))
         self.residuals = self.contrasts @ residuals
 
     def z_scores(self, columns: Columns) -> np.ndarray:
         limits = np.full(len(columns), np.inf)
-        design, _ = columns.standardize(None, self._rows.weights, limits, np.float64)
+        design, _ = columns.standardize(None, self._sample_weights, limits, np.float64)
         z = design.to_numpy().T[1:]
         return z if self._units is None else self._units.means(z)
 
@@ -89,7 +93,8 @@ class NullModel:
         ranks = np.sort(depths).searchsorted(depths) / len(depths) - 0.5
         terms = np.array([depths, *(ranks**power for power in range(2, n_terms + 1))])
         terms = terms if self._units is None else self._units.means(terms)
-        terms, root = terms - terms.mean(axis=1, keepdims=True), np.sqrt(terms.shape[1])
+        terms = terms - terms.mean(axis=1, keepdims=True)
+        root = np.sqrt(terms.shape[1])
         return root * orthonormalizer(terms, root) @ terms
 
     def train(self, picks: np.ndarray, start: np.ndarray | None = None) -> Fit:
@@ -104,8 +109,8 @@ class NullModel:
         return self.project(self.exchange.whiten(values))
 
     def project(self, values: np.ndarray) -> np.ndarray:
-        """The second step of `adjust`."""
-        given, offsets = self._given, self._offsets
+        """Take what the strata and the forced columns explain out of whitened values."""
+        given, offsets = self._given_strata, self._offsets
         levels = given.sums(values * offsets) / given.sums(offsets**2)
         values = values - levels[..., given.codes] * offsets
         return values - (values @ self._basis.T) @ self._basis
@@ -116,7 +121,9 @@ class NullModel:
         return values if units is None else (values / units.sizes)[:, units.codes]
 
     def _exchange(self, groups: Partition | None) -> Exchange:
-        given, covariates, scores = self._given.codes, self._fixed[1:], self.fit.coef @ self._fixed
+        given, covariates = self._given_strata.codes, self._fixed[1:]
+        scores = self.fit.coef @ self._fixed
+        # Of several outputs, the one that the covariates move most decides the strata.
         scores = scores[scores.std(axis=1).argmax()]
         scores = scores / (np.abs(scores).max() or 1)
         if groups is None:
@@ -130,6 +137,13 @@ def orthonormalizer(rows: np.ndarray, scale: float) -> np.ndarray:
     squares, directions = np.linalg.eigh(rows @ rows.T)
     kept = squares > (_RANK_CUT * scale) ** 2
     return (directions[:, kept] / np.sqrt(squares[kept])).T
+
+
+def _on_group_means(problem: Problem, groups: Partition) -> Problem:
+    outcome = problem.outcome.take(groups.firsts)
+    weights = groups.means(problem.weights)
+    loss = type(problem.loss)(outcome, weights)
+    return replace(problem, outcome=outcome, loss=loss, weights=weights)
 
 
 def _is_constant_within(outcome: Outcome, groups: Partition) -> bool:

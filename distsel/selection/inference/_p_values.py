@@ -4,7 +4,7 @@ It is that of the column's correlation with the residuals, if the column's value
 random. That asks nothing of the outcome's model, so it serves every loss, and holds for a model
 that overfits. For a normal column it is the t-test. Corrections make it hold for others:
 
-- The variance is summed over pools of cells, so that groups and noisy batches count in full.
+- The variance is summed stratum by stratum, so that groups and noisy batches count in full.
 - A column that is noisier among the cases, or groups whose own scores disagree, count for less.
 - Rare or skewed values on both sides make large correlations far likelier than the t-test says.
   The statistic is scaled down to the likelihood ratio of the two sides' own distributions.
@@ -36,14 +36,15 @@ def test_column(
     ----------
     residuals : orthonormal rows.
     freedom : the degrees of freedom that the model leaves.
-    noise : the variance of a typical column in each cell.
+    noise : the variance of a typical column in each component of the `exchange`.
     """
     r, variance, excess = score_variance(x, residuals, exchange, noise)
     if variance <= 0:
         return 1.0, 0.0
-    shape, r2 = _tail_shape(x, r), (r @ x) ** 2 / variance / len(x)
-    plain, own = t_test(np.array([r2, r2 / excess]), freedom, len(residuals))
-    statistic = float(min(shape * plain, own, exchange.most_significant(r, x)))
+    shape = _tail_shape(x, r)
+    r2 = (r @ x) ** 2 / variance / len(x)
+    plain, with_excess = t_test(np.array([r2, r2 / excess]), freedom, len(residuals))
+    statistic = float(min(shape * plain, with_excess, exchange.most_significant(r, x)))
     # Where a few samples decide, the distribution has steps, and only Chernoff's bound is safe.
     bound = (1 - shape) * np.exp(-statistic / 2)
     return float(max(chdtrc(len(residuals), statistic), bound, _LEAST_P)), statistic
@@ -64,11 +65,15 @@ def score_variance(
 
 
 def _variance(r: np.ndarray, x: np.ndarray, exchange: Exchange, noise: np.ndarray) -> float:
-    """From the energies. It is the larger of two: with a pool's cells alike, and as noisy ones."""
+    """The score's variance, from the energies of the residuals `r` and of the column `x`.
+
+    Within a variance group, the column's energy may be shared out evenly or in proportion to
+    `noise`. Whichever gives the larger variance is taken.
+    """
     freedom = exchange.freedom
-    sums = exchange.pools.sums(np.array([x, r, freedom, r * noise, freedom * noise]))
-    x, plain, cells, noisy, noisy_cells = np.maximum(sums, 1e-150)
-    return float(max(x @ (plain / cells), x @ (noisy / noisy_cells)))
+    sums = exchange.variance_groups.sums(np.array([x, r, freedom, r * noise, freedom * noise]))
+    x, even_r, even_total, noisy_r, noisy_total = np.maximum(sums, 1e-150)
+    return float(max(x @ (even_r / even_total), x @ (noisy_r / noisy_total)))
 
 
 def _tail_shape(x: np.ndarray, r: np.ndarray) -> float:
@@ -78,28 +83,30 @@ def _tail_shape(x: np.ndarray, r: np.ndarray) -> float:
     that of a multinomial logit, P(b | a) ∝ exp(βᵦ + θ xₐ rᵦ), which Newton's method fits. For two
     binary sides this is the G-test, and for two normal ones the share is 1.
     """
-    (rows, x_values), (columns, r_values) = _binned(x), _binned(r)
+    rows, x_values = _binned(x)
+    columns, r_values = _binned(r)
     if min(len(x_values), len(r_values)) < 2:
         return 1.0
     counts = np.bincount(rows * len(r_values) + columns, minlength=len(x_values) * len(r_values))
     table = counts.reshape(len(x_values), -1) / len(x)
-    products, of_x, of_r = np.outer(x_values, r_values), table.sum(axis=1), table.sum(axis=0)
+    products = np.outer(x_values, r_values)
+    x_margin, r_margin = table.sum(axis=1), table.sum(axis=0)
     correlation = float(np.vdot(table, products))
     normal = -np.log1p(-min(correlation**2, 1 - 1e-15)) / 2
     if normal < 1e-12:
         return 1.0
 
     def evaluate(coef: np.ndarray) -> tuple[float, np.ndarray]:
-        shares = softmax(np.log(of_r) + coef[:-1] + coef[-1] * products, axis=1)
-        return float(np.vdot(table, np.log(np.maximum(shares, _LEAST_P) / of_r))), shares
+        shares = softmax(np.log(r_margin) + coef[:-1] + coef[-1] * products, axis=1)
+        return float(np.vdot(table, np.log(np.maximum(shares, _LEAST_P) / r_margin))), shares
 
     coef = np.zeros(len(r_values) + 1)
-    ratio, shares = 0.0, np.tile(of_r, (len(x_values), 1))
+    ratio, shares = 0.0, np.tile(r_margin, (len(x_values), 1))
     hessian = np.empty((len(coef), len(coef)))
     for _ in range(_NEWTON_STEPS):
-        fitted = shares * of_x[:, None]
+        fitted = shares * x_margin[:, None]
         centred = products - (shares * products).sum(axis=1, keepdims=True)
-        gradient = np.append(of_r - fitted.sum(axis=0), correlation - np.vdot(fitted, products))
+        gradient = np.append(r_margin - fitted.sum(axis=0), correlation - np.vdot(fitted, products))
         hessian[:-1, :-1] = np.diag(fitted.sum(axis=0)) - fitted.T @ shares
         hessian[-1, :-1] = hessian[:-1, -1] = (fitted * centred).sum(axis=0)
         hessian[-1, -1] = np.vdot(fitted, centred**2)
@@ -108,7 +115,8 @@ def _tail_shape(x: np.ndarray, r: np.ndarray) -> float:
             break
         while (trial := evaluate(coef + step))[0] < ratio - 1e-12:
             step /= 2
-        coef, (ratio, shares) = coef + step, trial
+        coef = coef + step
+        ratio, shares = trial
     return min(ratio / normal, 1.0)
 
 

@@ -33,4 +33,11 @@ def replicated_query(residuals: np.ndarray, chosen: np.ndarray) -> ReplicatedQue
     vectors = round_to_int16(residuals.reshape(1, -1))[0].reshape(residuals.shape)
     vectors = (parts[:, None] * vectors).reshape(-1, len(sizes))
     count = SETTINGS.replicated_shortlist
-    return ReplicatedQuery(0, np.sort(chosen), NO_COLUMNS, count, count, vectors)
+    return ReplicatedQuery(
+        scaling=0,
+        chosen=np.sort(chosen),
+        copies=NO_COLUMNS,
+        count=count,
+        depth=count,
+        vectors=vectors,
+    )

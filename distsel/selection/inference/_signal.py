@@ -44,7 +44,7 @@ class Survey:
     shortlist : the most promising columns, in ascending order.
     n_varying : how many columns are not constant.
     sample : some random columns, which the scanner has at hand.
-    noise : the variance of a typical column in each cell of the null model's exchange.
+    noise : the variance of a typical column in each component of the null model's exchange.
     """
 
     p_value: float
@@ -72,52 +72,66 @@ def survey(
     null: NullModel, scanner: Scanner, n_permutations: int, seed: int, count: int = 0
 ) -> Survey:
     """Test for signal, and shortlist `count` columns."""
-    exchange, residuals, forced = null.exchange, _without_long_tails(null), null.problem.forced
-    # A stream of its own, which has nothing in common with halves that are drawn from the seed.
-    (rng,), n_columns = np.random.default_rng(seed).spawn(1), null.problem.n_columns
-    # Only a constant column has a product of zero with a random vector.
-    probe = null.for_pass(rng.standard_normal((1, residuals.shape[1])))
-    queries: list[Query] = [linear_query(probe, 0, 1, forced)]
-    shuffles = [each for each in exchange.shuffles() for _ in range(n_permutations)]
-    step, energies = _shuffles_in_a_pass(null.problem.n_rows), []
+    forced, n_columns = null.problem.forced, null.problem.n_columns
+    residuals = _without_long_tails(null)
+    # The test has a random stream of its own, so it is independent of halves drawn from the seed.
+    (rng,) = np.random.default_rng(seed).spawn(1)
+    shuffles = [each for each in null.exchange.shuffles() for _ in range(n_permutations)]
+    in_a_pass = _shuffles_in_a_pass(null.problem.n_rows)
+    # Each score's energies wait here until its pass is over, since they need `noise`.
+    energies: list[np.ndarray] = []
 
-    def ask(values: np.ndarray, wanted: int = 0) -> Query:
+    def score_query(values: np.ndarray, wanted: int = 0) -> Query:
         vectors = null.for_pass(values)
-        energy = exchange.energy(values).sum(axis=0) / quality_unit(vectors)
+        energy = null.exchange.energy(values).sum(axis=0) / quality_unit(vectors)
         energies.append(energy.astype(np.float32))
         return linear_query(vectors, wanted, max(wanted, 1), forced)
 
-    def shuffled(start: int) -> list[Query]:
-        return [ask(null.project(each(residuals, rng))) for each in shuffles[start : start + step]]
+    def shuffled_queries(start: int) -> list[Query]:
+        batch = shuffles[start : start + in_a_pass]
+        return [score_query(null.project(shuffle(residuals, rng))) for shuffle in batch]
 
+    def take_variances(noise: np.ndarray) -> list[float]:
+        variances = [energy @ noise for energy in energies]
+        energies.clear()
+        return variances
+
+    # The first pass has the data's own scores and the first shuffles'. Its probe counts the columns
+    # that vary, since only a constant one has a product of zero with a random vector.
+    probe = null.for_pass(rng.standard_normal((1, residuals.shape[1])))
+    queries: list[Query] = [linear_query(probe, 0, 1, forced)]
     if len(residuals):
-        queries += [ask(residuals, max(count, SETTINGS.checked_columns)), *shuffled(0)]
+        queries.append(score_query(residuals, max(count, SETTINGS.checked_columns)))
+        queries += shuffled_queries(0)
         queries.append(replicated_query(null.for_pass(residuals), forced))
     sample = np.sort(rng.choice(n_columns, min(SETTINGS.alike_sample, n_columns), replace=False))
-    (_, *rankings), quality = scanner.rank(queries, also=sample)
-    queries.clear()
+    (_, *rankings), probe_quality = scanner.rank(queries, also=sample)
+    del queries
     noise = _noise(null, scanner, np.setdiff1d(sample, forced))
-
-    n_varying = int(np.count_nonzero(quality.values))
+    n_varying = int(np.count_nonzero(probe_quality.values))
     if not rankings:
         return Survey(1.0, NO_COLUMNS, n_varying, sample, noise)
+    observed, *shuffled, replicated = rankings
+    variances = take_variances(noise)
+    observed_score = _best_score(observed, residuals, null, scanner, noise)
 
-    replicated, variances = rankings.pop().indices, [energy @ noise for energy in energies]
-    own = _best_score(rankings[0], residuals, null, scanner, noise)
-    for start in (later := range(step, len(shuffles), step)):
-        energies.clear()
-        rankings += scanner.rank(shuffled(start))[0]
-        variances += [energy @ noise for energy in energies]
-    energies.clear()
-    best = np.array([own, *(each.scores.max(initial=0) for each in rankings[1:])])
+    later_starts = range(in_a_pass, len(shuffles), in_a_pass)
+    for start in later_starts:
+        shuffled += scanner.rank(shuffled_queries(start))[0]
+        variances += take_variances(noise)
+
+    best = np.array([observed_score, *(each.scores.max(initial=0) for each in shuffled)])
     best = best / np.maximum(variances, 1e-300)
-    beaten = (best[1:] >= best[0] * (1 - _TIE)).reshape(len(exchange.shuffles()), n_permutations)
+    # Each way of shuffling gives a p-value, and the largest counts.
+    n_ways = len(null.exchange.shuffles())
+    beaten = (best[1:] >= best[0] * (1 - _TIE)).reshape(n_ways, n_permutations)
     p_value = float(1 + beaten.sum(axis=1).max()) / (1 + n_permutations)
-    if test := Candidates(null, scanner.fetch(replicated), noise).model([]).best():
-        bound = test.p_value * n_varying / SETTINGS.bonferroni_share
-        p_value = min(p_value, max(bound, 1 / (1 + n_permutations)))
-    shortlist = np.union1d(rankings[0].indices, replicated)
-    return Survey(p_value, shortlist, n_varying, sample, noise, 1 + len(later))
+
+    if test := Candidates(null, scanner.fetch(replicated.indices), noise).model([]).best():
+        bonferroni = test.p_value * n_varying / SETTINGS.bonferroni_share
+        p_value = min(p_value, max(bonferroni, 1 / (1 + n_permutations)))
+    shortlist = np.union1d(observed.indices, replicated.indices)
+    return Survey(p_value, shortlist, n_varying, sample, noise, n_passes=1 + len(later_starts))
 
 
 def _shuffles_in_a_pass(n_rows: int) -> int:
@@ -125,20 +139,20 @@ def _shuffles_in_a_pass(n_rows: int) -> int:
 
 
 def _without_long_tails(null: NullModel) -> np.ndarray:
-    """The residuals. A number's are held within limits, or a few samples would decide the test."""
+    """The residuals. Those of least squares are clipped, or a few samples would decide the test."""
     if null.problem.loss.is_likelihood or not len(null.residuals):
         return null.residuals
-    held = null.residuals
+    clipped = null.residuals
     for _ in range(_CLIPPINGS):
-        limit = SETTINGS.residual_z_limit * np.sqrt(np.mean(held**2))
-        held = null.project(held.clip(-limit, limit))
-    return held / np.linalg.norm(held)
+        limit = SETTINGS.residual_z_limit * np.sqrt(np.mean(clipped**2))
+        clipped = null.project(clipped.clip(-limit, limit))
+    return clipped / np.linalg.norm(clipped)
 
 
 def _best_score(
     ranking: Ranking, residuals: np.ndarray, null: NullModel, scanner: Scanner, noise: np.ndarray
 ) -> float:
-    """The data's own, less what a column owes to its own noise, which no shuffle would show."""
+    """The best observed score, less what a column owes to its own noise, which no shuffle shows."""
     best = ranking.take(ranking.best_positions(SETTINGS.checked_columns))
     columns = (x for z in _z_scores(null, scanner, best.indices) for x in null.adjust(z))
     excess = [score_variance(x, residuals, null.exchange, noise)[2] for x in columns]
@@ -146,7 +160,7 @@ def _best_score(
 
 
 def _z_scores(null: NullModel, scanner: Scanner, indices: np.ndarray) -> Iterator[np.ndarray]:
-    """Those of these columns, a few at a time."""
+    """The z-scores of these columns, a few columns at a time."""
     columns = scanner.fetch(indices)
     step = _tile_width(columns.n_rows)
     for start in range(0, len(indices), step):
@@ -158,6 +172,7 @@ def _tile_width(n_rows: int) -> int:
 
 
 def _noise(null: NullModel, scanner: Scanner, sample: np.ndarray) -> np.ndarray:
+    """Estimate `Survey.noise` from a sample of the columns."""
     exchange, limit = null.exchange, SETTINGS.noise_z_limit
     freedom = np.maximum(exchange.freedom, 1)
     total, squares = np.zeros((2, len(freedom)))
@@ -168,9 +183,10 @@ def _noise(null: NullModel, scanner: Scanner, sample: np.ndarray) -> np.ndarray:
     if len(sample) < 2 or not total.any():
         return np.ones(len(freedom))
 
-    # Cells differ by chance too, most of all with rare variants. Shrink that part away.
-    noise, pools = total / len(sample), exchange.pools
+    # Components differ by chance too, most of all with rare variants. Shrink that part away.
+    noise = total / len(sample)
+    groups = exchange.variance_groups
     chance = (squares / len(sample) - noise**2) / (len(sample) - 1)
-    deviations = pools.centre(noise)
-    spread = np.maximum(pools.sums(deviations**2), 1e-300)
-    return noise - deviations * np.minimum(pools.sums(chance) / spread, 1)[pools.codes]
+    deviations = groups.centre(noise)
+    spread = np.maximum(groups.sums(deviations**2), 1e-300)
+    return noise - deviations * np.minimum(groups.sums(chance) / spread, 1)[groups.codes]

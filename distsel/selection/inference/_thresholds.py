@@ -10,7 +10,7 @@ from distsel.selection.inference._signal import SIGNIFICANT
 
 
 class Thresholds:
-    """Benjamini and Hochberg's, tightened for a model that grows.
+    """Benjamini and Hochberg's thresholds, tightened for a model that grows.
 
     A pick changes the residuals, which gives all other columns a new chance: it *renews* a share of
     those beyond the threshold. So where λ columns of noise pass at first, λ / (1 − renewal · λ) are
@@ -33,7 +33,7 @@ class Thresholds:
         self.likeness = float(np.clip(self.chance_correlation, *SETTINGS.set_likeness))
 
     def p_value(self, size: int) -> float:
-        """That at which a model of this size has the false discovery rate."""
+        """The p-value that the picks must pass, in a model of this size."""
         expected = self._fdr / SETTINGS.fdr_caution * size
         return expected / (1 + self._renewal * expected) / self.n_columns
 
