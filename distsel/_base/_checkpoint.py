@@ -52,16 +52,7 @@ class Checkpoint:
         header = _read(self._path, None)
         if header["format"] > FORMAT_VERSION:
             raise ValueError(f"The checkpoint {self._path} is from a newer distsel. {_ADVICE}")
-        # A setting that is newer than the checkpoint had its default then.
-        then = self._defaults | header["settings"]
-        sizes = then.get("max_features"), self._settings.get("max_features")
-        if "solver" not in header["settings"] and sizes == (_digest(50), _digest(None)):
-            # Before a size could be left open, the commands asked for 50.
-            then["max_features"] = _digest(None)
-        changed = [name for name, value in self._identity.items() if header[name] != value]
-        if "estimator" not in changed:
-            changed += [f"setting {key}" for key, now in self._settings.items() if then[key] != now]
-        if changed:
+        if changed := self._differences(header):
             raise ValueError(
                 f"The checkpoint {self._path} is from a fit with different {', '.join(changed)}."
                 f" {_ADVICE}"
@@ -69,6 +60,21 @@ class Checkpoint:
         if header["format"] == 1 and from_format_1:
             return from_format_1(header["state"])
         return _read(self._path, [state_type])["state"]
+
+    def _differences(self, header: dict[str, Any]) -> list[str]:
+        """What tells the fit that wrote this header from the present one."""
+        changed = [name for name, value in self._identity.items() if header[name] != value]
+        if "estimator" in changed:
+            return changed
+        # A setting that is newer than the checkpoint had its default then.
+        then = self._defaults | header["settings"]
+        sizes = then.get("max_features"), self._settings.get("max_features")
+        if "solver" not in header["settings"] and sizes == (_digest(50), _digest(None)):
+            # Before a size could be left open, the commands asked for 50.
+            then["max_features"] = _digest(None)
+        return changed + [
+            f"setting {key}" for key, now in self._settings.items() if then[key] != now
+        ]
 
     def save(self, state: Any) -> None:
         contents = {"format": FORMAT_VERSION, "settings": self._settings, "state": state}
@@ -118,7 +124,7 @@ def _digest(value: Any) -> str:
 def _plain(value: Any) -> Any:
     """Something that JSON can hold, and that is the same in every process."""
     if isinstance(value, np.random.RandomState):
-        # Every fit moves it on, and the states hold all that was drawn from it.
+        # Each fit advances it, so it never matches. The saved state holds what was drawn.
         return "RandomState"
     if isinstance(value, range | slice):
         return repr(value)
@@ -132,7 +138,7 @@ def _plain(value: Any) -> Any:
 
 
 def _fingerprint(job: Job, source: ColumnSource) -> list[Any]:
-    """Stands for all of the values, whatever the blocks and the workers."""
+    """A checksum of all of the values, which does not depend on the blocks or the workers."""
     placement = job.place(source, job.split(source), read_as_given, keep=False)
     checksum = sum(placement.scan("fingerprint data", _checksum_blocks)) % 2**64
     placement.release()

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -23,8 +21,6 @@ from distsel.data import Block, FeatureMatrix, Flipped, as_matrix, is_instance, 
 from distsel.engine import fetch_block
 from distsel.identity import FeatureMatch, align_features, check_sample_order
 
-# So small a sparse matrix is made dense sooner than SciPy indexes it.
-_FEW_CELLS = 2**14
 _FEWEST_IN_A_CLASS = 3
 
 
@@ -57,22 +53,26 @@ class MatrixEstimator(BaseEstimator):
             warnings.warn(message, stacklevel=4)
             sample_weight = ~absent
         training = read_training(matrix, y, sample_weight, self._outcome_type(y))
-        for fitted in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, fitted)
-        self.n_features_in_ = matrix.shape[1]
-        if isinstance(training.outcome, Classes):
-            self.classes_ = training.outcome.classes
-            _warn_of_tiny_classes(training.outcome)
-        if matrix.feature_names is not None:
-            self.feature_names_in_ = matrix.feature_names
-        if matrix.variants is not None:
-            self.variants_in_ = matrix.variants
-        self._frame_columns = _unnamed_frame_columns(X, matrix)
+        self._describe_inputs(X, matrix, training.outcome)
         counts = getattr(self, "counts", None)
         training = prepare_counts(training, counts, self._forced_columns(training))
         if isinstance(training.matrix, NormalizedMatrix) and training.size_factors is not None:
             self.normalization_ = training.matrix.normalization
         return training
+
+    def _describe_inputs(self, X: Any, matrix: FeatureMatrix, outcome: Outcome) -> None:
+        """Forget any earlier fit, and note this one's columns and classes."""
+        for fitted in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, fitted)
+        self.n_features_in_ = matrix.shape[1]
+        if isinstance(outcome, Classes):
+            self.classes_ = outcome.classes
+            _warn_of_tiny_classes(outcome)
+        if matrix.feature_names is not None:
+            self.feature_names_in_ = matrix.feature_names
+        if matrix.variants is not None:
+            self.variants_in_ = matrix.variants
+        self._frame_columns = _unnamed_frame_columns(X, matrix)
 
     def _forced_columns(self, training: Training) -> np.ndarray:
         return np.empty(0, np.intp)
@@ -102,8 +102,6 @@ class MatrixEstimator(BaseEstimator):
         check_is_fitted(self)
         if not raw:
             _, X = self._for_cohort(X, columns)
-        if sparse.issparse(X) and math.prod(X.shape) <= _FEW_CELLS:
-            X = X.toarray()
         matrix = _non_empty(X)
         match = self._match_columns(X, matrix, columns)
         if (absent := match.columns < 0).any():
@@ -116,6 +114,7 @@ class MatrixEstimator(BaseEstimator):
         return matrix, match.columns
 
     def _match_columns(self, X: Any, matrix: FeatureMatrix, columns: np.ndarray) -> FeatureMatch:
+        """Match these columns of the training data by name, or by position without names."""
         names, given = getattr(self, "feature_names_in_", None), matrix.feature_names
         variants = getattr(self, "variants_in_", None)
         if names is None:
@@ -178,7 +177,7 @@ class MatrixEstimator(BaseEstimator):
 
 
 class MatrixClassifierMixin(ClassifierMixin):
-    """scikit-learn's, which would pair a Series with the rows by position whatever its IDs."""
+    """scikit-learn's mixin, with a check: it would pair a Series with the rows whatever its IDs."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on these samples."""
@@ -202,15 +201,15 @@ def check_sample_orders(X: Any, **columns: Any) -> None:
 
 def _warn_of_tiny_classes(outcome: Classes) -> None:
     """They are often misspelt labels, or a number such as age that was taken for classes."""
-    if len(tiny := outcome.classes[np.bincount(outcome.codes) < _FEWEST_IN_A_CLASS]):
-        hint = (
+    tiny = outcome.classes[np.bincount(outcome.codes) < _FEWEST_IN_A_CLASS]
+    if len(tiny) == 0:
+        return
+    message = f"These classes have under {_FEWEST_IN_A_CLASS} samples: {some(tiny)}."
+    if tiny.dtype.kind in "iuf" and len(outcome.classes) > 2:
+        message += (
             " If y is an amount, and not a class, use ForwardRegressionSelector (--model linear)."
         )
-        warnings.warn(
-            f"These classes have under {_FEWEST_IN_A_CLASS} samples: {some(tiny)}."
-            + hint * (tiny.dtype.kind in "iuf" and len(outcome.classes) > 2),
-            stacklevel=5,
-        )
+    warnings.warn(message, stacklevel=6)
 
 
 def _non_empty(X: Any) -> FeatureMatrix:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -42,8 +43,9 @@ class TrainingScale:
 
     def strays(self, values: np.ndarray) -> np.ndarray:
         """Which columns are far away, or much wider or narrower. Missing cells are NaN."""
-        z, is_new = self._z_scores(values), self._is_new(values)
-        known = z == z
+        z = self._z_scores(values)
+        is_new = self._is_new(values)
+        known = ~np.isnan(z)
         n = np.maximum(known.sum(axis=0), 1)
         # A lone sample strays further than a cohort.
         far = 2 * (is_new & (abs(z) > _FAR + 3 / np.sqrt(n))).sum(axis=0) > n
@@ -65,19 +67,11 @@ class TrainingScale:
         if 0 in block.shape:
             return None
         # An even sample of the cells tells as much as all of them.
-        rows, columns = (slice(None, None, -(-length // _MOST_TO_CHECK)) for length in block.shape)
-        values, part = block.part(rows, columns).to_float(), self._of_columns(columns)
-        is_new, z = part._is_new(values), np.nan_to_num(abs(part._z_scores(values)), posinf=1e100)
-        counts = (values == values).sum(axis=0) * (part.scale > 0)
-        # A few columns may stray by chance, so they count only if most do, or the score does.
-        if 2 * (off := part.strays(values)).sum() <= np.count_nonzero(counts):
-            off = 2 * (is_new & (z > _ABSURD)).sum(axis=0) > counts
-            off &= counts >= _FEWEST_FOR_SPREAD
-        if off.any():
-            j = int(off.argmax())
-        elif scores is not None and self._overshoot(scores[rows], is_new):
-            j = int((z * is_new).sum(axis=0).argmax())
-        else:
+        rows, columns = (slice(None, None, math.ceil(n / _MOST_TO_CHECK)) for n in block.shape)
+        values = block.part(rows, columns).to_float()
+        part = self._of_columns(columns)
+        j = part._column_to_blame(values, None if scores is None else scores[rows])
+        if j is None:
             return None
         with np.errstate(over="ignore"):
             here = f"{np.nanmean(values[:, j]):.3g} ± {np.nanstd(values[:, j]):.3g}"
@@ -88,12 +82,34 @@ class TrainingScale:
             " logarithms."
         )
 
+    def _column_to_blame(self, values: np.ndarray, scores: np.ndarray | None) -> int | None:
+        """A column that shows the values to be on another scale, or None if they are not."""
+        # A few columns may stray by chance, so they count only if most do.
+        strays = self.strays(values)
+        n_known = (~np.isnan(values)).sum(axis=0) * (self.scale > 0)
+        if 2 * strays.sum() > np.count_nonzero(n_known):
+            return int(strays.argmax())
+
+        # But one column is enough if most of its values are absurd.
+        is_new = self._is_new(values)
+        z = np.nan_to_num(abs(self._z_scores(values)), posinf=1e100)
+        is_absurd = 2 * (is_new & (z > _ABSURD)).sum(axis=0) > n_known
+        is_absurd &= n_known >= _FEWEST_FOR_SPREAD
+        if is_absurd.any():
+            return int(is_absurd.argmax())
+
+        if scores is not None and self._overshoot(scores, is_new):
+            return int((z * is_new).sum(axis=0).argmax())
+        return None
+
     def _overshoot(self, scores: np.ndarray, is_new: np.ndarray) -> bool:
         """Whether new values take most samples' scores far beyond all those of training."""
         if self.score_range is None:
             return False
-        (lowest, highest), n = self.score_range, len(scores)
-        margin, scores = (_OVERSHOOT + 3 / n) * (highest - lowest), scores.reshape(n, -1)
+        lowest, highest = self.score_range
+        n = len(scores)
+        scores = scores.reshape(n, -1)
+        margin = (_OVERSHOOT + 3 / n) * (highest - lowest)
         beyond = (margin > 0) & ((scores < lowest - margin) | (scores > highest + margin))
         return bool(2 * (beyond.any(axis=1) & is_new.any(axis=1)).sum() > n)
 
@@ -120,11 +136,13 @@ class TrainingScale:
 
 def find_quartiles(read: Callable[[slice], np.ndarray], n_rows: int, width: int) -> np.ndarray:
     """The `TrainingScale.quartiles` of the columns that `read` gives, a few at a time."""
-    quartiles, step = np.empty((5, width)), _TILE_CELLS // n_rows + 1
+    quartiles = np.empty((5, width))
+    step = _TILE_CELLS // n_rows + 1
     for start in range(0, width, step):
+        tile = slice(start, start + step)
         # NaN is sorted last.
-        values = np.sort(read(tile := slice(start, start + step)), axis=0)
-        last = np.maximum((values == values).sum(axis=0) - 1, 0)
+        values = np.sort(read(tile), axis=0)
+        last = np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
         quartiles[:, tile] = np.take_along_axis(values, np.arange(5)[:, None] * last // 4, axis=0)
     return quartiles
 

@@ -46,7 +46,10 @@ class Training(Generic[_Outcome]):
         return np.ones(len(self.rows)) if self.weights is None else self.weights
 
     def encode(self, values: Any, name: str, each: str) -> tuple[np.ndarray, np.ndarray]:
-        """A number from 0 for each training row's entry of `values`, and what each stands for."""
+        """A code from 0 for each training row's entry of `values`, and what each code stands for.
+
+        In messages, `name` is the argument, such as "groups", and `each` is one entry of it.
+        """
         import pandas as pd
 
         values = as_vector(values)

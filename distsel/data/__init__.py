@@ -66,7 +66,7 @@ from distsel.data._sources import (
     sparse_cell_bytes,
 )
 from distsel.data._sparse_block import SparseBlock
-from distsel.data._sparse_source import SparseSource, check_indices, check_indptr
+from distsel.data._sparse_source import SparseSource, check_indices, check_indptr, with_cells
 from distsel.data._stamps import PinnedFile, StoreError
 from distsel.data._standardized import Lines, Scaling, Standardized
 from distsel.data._stored import Transposed, ZarrSource, pinned, read_pinned
@@ -168,4 +168,5 @@ __all__ = [
     "to_arrays",
     "usual_allele_count",
     "whole_if_possible",
+    "with_cells",
 ]

@@ -80,7 +80,8 @@ class Block(ABC):
 
     def standardize(self, scaling: Scaling, buffer: Buffer | None = None) -> Standardized:
         """All of the block in float64, in `buffer` if one is given. Infinity is refused."""
-        stored, shift, filled = self.take(), scaling.shift, None
+        stored = self.take()
+        shift = scaling.shift
         order = "F" if stored.strides[0] < stored.strides[1] else "C"
         z = (buffer or Buffer()).take(self.shape, order)
         if stored.dtype == np.float64:
@@ -88,6 +89,7 @@ class Block(ABC):
         else:
             z[...] = stored
             z -= shift
+        filled = None
         if self.source.missing is not None or (stored.dtype.kind == "f" and not _finite(z)):
             filled = np.isnan(self.to_float())
             np.copyto(z, scaling.mean - shift, where=filled)
@@ -164,9 +166,10 @@ class Block(ABC):
             vectors = np.zeros((0, self.shape[0]), np.int16)
         r = vectors[0] if len(vectors) else np.zeros(self.shape[0], np.int16)
         missing = None if self.source.missing is None else self._missing_code()
-        sums = self._sum(r, weights, missing, True)
+        sums = self._sum(r, weights, missing, moments=True)
+        # Looking for NaN slows the sweep, so it is done only once a sum has shown one.
         if missing is None and self._values.dtype.kind == "f" and np.isnan(sums[2]).any():
-            sums = self._sum(r, weights, self._missing_code(), True)
+            sums = self._sum(r, weights, self._missing_code(), moments=True)
 
         statistics = self._statistics(sums, weights)
         products = np.empty((len(vectors), self.shape[1]))
@@ -179,7 +182,7 @@ class Block(ABC):
         missing = self._missing_code() if statistics.has_missing else None
         products = np.empty((len(vectors), self.shape[1]))
         for r, product in zip(vectors, products, strict=True):
-            product[:] = _centred(self._sum(r, None, missing, None), r, statistics)
+            product[:] = _centred(self._sum(r, None, missing, moments=None), r, statistics)
         return products
 
     def products(
@@ -214,15 +217,16 @@ class Block(ABC):
     def _statistics(self, sums: np.ndarray, weights: np.ndarray | None) -> ColumnStatistics:
         _, total, squares, _, absent = sums
         mass = self.shape[0] if weights is None else weights.sum()
-        mean, spread, present, doubtful = moments_from_sums(total, squares, absent, mass)
+        mean, centred_squares, present, doubtful = moments_from_sums(total, squares, absent, mass)
         for tile in spans(len(doubtful), TILE_CELLS // self.shape[0]):
             columns = doubtful[tile]
-            mean[columns], spread[columns] = self._two_pass_moments(columns, weights)
-        return ColumnStatistics(mean, np.sqrt(spread / mass), bool(absent.any()), present)
+            mean[columns], centred_squares[columns] = self._two_pass_moments(columns, weights)
+        return ColumnStatistics(mean, np.sqrt(centred_squares / mass), bool(absent.any()), present)
 
     def _two_pass_moments(
         self, columns: np.ndarray, weights: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
+        """Means and sums of squared deviations, for columns whose raw sums are too inexact."""
         values = self.to_float(columns)
         shares = ~np.isnan(values) * (1.0 if weights is None else weights[:, None])
         # Shifting by one of its own values makes a constant column exactly zero.
@@ -230,13 +234,13 @@ class Block(ABC):
         with np.errstate(over="ignore", invalid="ignore"):
             values = np.where(shares > 0, values - shift, 0.0)
             mean = (shares * values).sum(axis=0) / shares.sum(axis=0)
-            spread = (shares * (values - mean) ** 2).sum(axis=0)
-        too_small = (spread < _LEAST_SQUARE) & values.any(axis=0)
-        for size, faulty in ("large", ~np.isfinite(spread)), ("small", too_small):
+            centred_squares = (shares * (values - mean) ** 2).sum(axis=0)
+        too_small = (centred_squares < _LEAST_SQUARE) & values.any(axis=0)
+        for size, faulty in ("large", ~np.isfinite(centred_squares)), ("small", too_small):
             if faulty.any():
                 column = self._origin(1, columns[faulty.argmax()])
                 raise ValueError(f"Column {column} has values too {size} to square: rescale it.")
-        return mean + shift, spread
+        return mean + shift, centred_squares
 
 
 def moments_from_sums(
@@ -246,10 +250,10 @@ def moments_from_sums(
     present = np.maximum(mass - absent, np.finfo(float).tiny) if absent.any() else mass
     with np.errstate(invalid="ignore", over="ignore"):
         mean = total / present
-        spread = squares - total * mean
+        centred_squares = squares - total * mean
         vanishes = (squares < _LEAST_SQUARE) & (total != 0)
-        doubtful = np.flatnonzero(~(spread >= _WELL_CONDITIONED * squares) | vanishes)
-    return mean, spread, present, doubtful
+        doubtful = np.flatnonzero(~(centred_squares >= _WELL_CONDITIONED * squares) | vanishes)
+    return mean, centred_squares, present, doubtful
 
 
 def _finite(values: np.ndarray) -> bool:

@@ -11,9 +11,9 @@ class Buffer:
     """Gives out matrices of one dtype. Each overwrites the one before."""
 
     def __init__(self, dtype: Any = np.float64) -> None:
-        self._room = np.empty(0, dtype)
+        self._memory = np.empty(0, dtype)
 
     def take(self, shape: tuple[int, int], order: Any = "C") -> np.ndarray:
-        if self._room.size < (size := shape[0] * shape[1]):
-            self._room = np.empty(size, self._room.dtype)
-        return self._room[:size].reshape(shape, order=order)
+        if self._memory.size < (size := shape[0] * shape[1]):
+            self._memory = np.empty(size, self._memory.dtype)
+        return self._memory[:size].reshape(shape, order=order)

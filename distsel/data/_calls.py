@@ -106,14 +106,15 @@ class Calls:
             return replace(self, codes=codes)
         rows = compose(ALL if self.rows is None else self.rows, rows, self.n_held)
         if isinstance(rows, slice):
-            skipped, n_held = rows.start // 4, rows.stop - rows.start // 4 * 4
+            skipped = rows.start // 4
+            n_held = rows.stop - 4 * skipped
             codes = np.ascontiguousarray(codes[:, skipped : skipped + packed_length(n_held)])
             if rows.start % 4 == 0:
                 return Calls(codes, n_held)
             return Calls(codes, n_held, np.arange(rows.start % 4, n_held))
         taken = Calls(codes, self.n_held, rows)
-        leave = holds_all_rows(len(rows), self.n_held) and _distinct(rows, self.n_held)
-        return taken if leave else taken.compacted()
+        rows_stay = holds_all_rows(len(rows), self.n_held) and _distinct(rows, self.n_held)
+        return taken if rows_stay else taken.compacted()
 
     def compacted(self) -> Calls:
         """The same matrix in bytes that hold just its rows, in order."""

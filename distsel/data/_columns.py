@@ -20,6 +20,7 @@ from distsel.data._standardized import (
 
 # Columns are standardised so many cells at a time, which stay in the cache.
 _TILE_CELLS = 2**16
+# The copies of the counted allele that each two-bit code stands for.
 _COPIES = np.array([2, np.nan, 1, 0])
 
 
@@ -74,7 +75,9 @@ class Columns:
 
     def to_numpy(self, rows: np.ndarray) -> np.ndarray:
         """These rows in float64, with NaN where missing."""
-        values, places, shifts = np.empty((len(self), len(rows))), rows >> 2, 2 * (rows & 3)
+        values = np.empty((len(self), len(rows)))
+        # Each row's byte in a packed column, and its place in that byte.
+        places, shifts = rows >> 2, 2 * (rows & 3)
         for out, cells in zip(values, self._cells.values(), strict=True):
             if cells.packed:
                 out[:] = _COPIES.take(cells.values.take(places) >> shifts & 3)
@@ -90,7 +93,9 @@ class Columns:
         Genotypes stay packed, and mostly empty columns sparse. However they are held, the z-scores
         are those of `dtype`.
         """
-        columns, moments = self._cells.values(), np.empty((len(self), 2))
+        columns = self._cells.values()
+        # Whichever way is taken fills in each column's mean and deviation.
+        moments = np.empty((len(self), 2))
         is_packed = np.array([cells.packed for cells in columns], bool)
         n_stored = sum([self.n_rows if cells.packed else len(cells.values) for cells in columns])
         if 2 * is_packed.sum() > len(self):
@@ -114,7 +119,8 @@ class Columns:
 
         columns = list(self._cells.values())
         z: np.ndarray = np.empty((1 + len(self), len(weights)), dtype)
-        z[0], step = 1, _TILE_CELLS // max(self.n_rows, 1) + 1
+        z[0] = 1
+        step = _TILE_CELLS // max(self.n_rows, 1) + 1
         for start in range(0, len(self), step):
             tile = slice(start, start + step)
             values = np.array([self._dense(cells) for cells in columns[tile]])
@@ -142,12 +148,12 @@ class Columns:
         moments: np.ndarray,
     ) -> Standardized:
         """Every line keeps all rows of the matrix, and those that are left out weigh nothing."""
-        n_bytes, all_rows = packed_length(self.n_rows), np.arange(self.n_rows)
-        line_rows = packed_line_rows(all_rows, n_bytes)
+        n_bytes = packed_length(self.n_rows)
+        line_rows = packed_line_rows(np.arange(self.n_rows), n_bytes)
         weights = weights if rows is None else np.bincount(rows, weights, self.n_rows)
         codes = np.array([cells.values for cells in self._cells.values() if cells.packed])
-        along = np.bincount(line_rows, weights, 4 * n_bytes)
-        values, moments[is_packed] = standardize_calls(codes, along, limits[is_packed])
+        line_weights = np.bincount(line_rows, weights, 4 * n_bytes)
+        values, moments[is_packed] = standardize_calls(codes, line_weights, limits[is_packed])
 
         others = self.only(np.fromiter(self._cells, np.int64)[~is_packed])
         dense: np.ndarray = np.zeros((1 + len(others), 4 * n_bytes), dtype)
@@ -160,8 +166,15 @@ class Columns:
         is_packed = np.insert(is_packed, 0, False)
         kinds = np.where(is_packed, PACKED, DENSE).astype(np.int8)
         places = np.where(is_packed, is_packed.cumsum(), (~is_packed).cumsum()) - 1
-        cells = dense, codes, values.astype(dtype).astype(np.float64)
-        lines = Lines(4 * n_bytes, kinds, places, np.zeros(len(kinds)), *cells)
+        lines = Lines(
+            length=4 * n_bytes,
+            kinds=kinds,
+            places=places,
+            zeros=np.zeros(len(kinds)),
+            dense=dense,
+            codes=codes,
+            call_values=values.astype(dtype).astype(np.float64),
+        )
         return PackedStandardized(lines, line_rows if rows is None else line_rows[rows], dtype)
 
     def _standardize_sparse(
@@ -178,11 +191,11 @@ class Columns:
         counts, cell_weights = np.diff(stored.indptr), weights.take(stored.indices)
         totals = np.bincount(np.repeat(np.arange(len(self)), counts), cell_weights, len(self))
         has_zeros = counts < len(weights)
-        of_zeros = np.maximum(weights.sum() - totals, 0) * has_zeros
+        weights_of_zeros = np.maximum(weights.sum() - totals, 0) * has_zeros
         z: np.ndarray = np.empty(stored.nnz, dtype)
         zeros: np.ndarray = np.empty(len(self), dtype)
         standardize_sparse(
-            stored.data, stored.indptr, cell_weights, of_zeros, limits, z, zeros, moments
+            stored.data, stored.indptr, cell_weights, weights_of_zeros, limits, z, zeros, moments
         )
         # A column with no zeros may have a mean that would drown its spread.
         zeros = np.where(has_zeros, zeros.astype(np.float64), 0)

@@ -30,24 +30,28 @@ def are_counts(cells: np.ndarray) -> np.ndarray:
 
 def glimpse(source: ColumnSource) -> Iterator[np.ndarray]:
     """The stored cells in a few small patches along the diagonal, without the missing ones."""
-    (n_rows, n_columns), shape = source.shape, list(source.shape)
-    if source.sparse:
-        axis = 0 if source.by_rows else 1
-        lines = _PATCH_CELLS * shape[axis] / max(source.n_stored(), 1)
-        shape[axis] = max(int(lines), _FEWEST_LINES)
-    else:
-        shape[1] = _PATCH_CELLS // min(max(n_rows, 1), _PATCH_ROWS)
-        shape[0] = _PATCH_CELLS // min(max(n_columns, 1), shape[1])
-    room = np.maximum(np.subtract(source.shape, shape), 0)
-    corners = np.linspace((0, 0), room, _N_PATCHES).astype(int).tolist()
-    for top, left in dict.fromkeys(map(tuple, corners)) if n_rows and n_columns else ():
-        patch = (
-            slice(top, min(top + shape[0], n_rows)),
-            slice(left, min(left + shape[1], n_columns)),
-        )
-        values = read_as_stored(source.subset(*patch))
+    n_rows, n_columns = source.shape
+    if n_rows == 0 or n_columns == 0:
+        return
+    height, width = _patch_shape(source)
+    last_corner = max(n_rows - height, 0), max(n_columns - width, 0)
+    corners = np.linspace((0, 0), last_corner, _N_PATCHES).astype(int).tolist()
+    for top, left in dict.fromkeys(map(tuple, corners)):
+        rows = slice(top, min(top + height, n_rows))
+        columns = slice(left, min(left + width, n_columns))
+        values = read_as_stored(source.subset(rows, columns))
         cells = values.data if source.sparse else values.ravel("K")
         yield cells if source.missing is None else cells[cells != source.missing]
+
+
+def _patch_shape(source: ColumnSource) -> tuple[int, int]:
+    n_rows, n_columns = source.shape
+    if not source.sparse:
+        width = _PATCH_CELLS // min(n_rows, _PATCH_ROWS)
+        return _PATCH_CELLS // min(n_columns, width), width
+    n_lines = n_rows if source.by_rows else n_columns
+    n_taken = max(int(_PATCH_CELLS * n_lines / max(source.n_stored(), 1)), _FEWEST_LINES)
+    return (n_taken, n_columns) if source.by_rows else (n_rows, n_taken)
 
 
 def read_as_stored(source: ColumnSource) -> Any:

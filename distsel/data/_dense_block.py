@@ -61,9 +61,10 @@ class DenseBlock(Block):
     def times(self, matrix: np.ndarray) -> np.ndarray:
         if self._values.size <= TILE_CELLS or (self._values.dtype == float and matrix.shape[1] < 3):
             return super().times(matrix)
-        rows = DenseBlock(self._values.T, self.source)
-        none = np.zeros(self.shape[0])
-        return rows.product(matrix.T, ColumnStatistics(none, none, False)).T
+        # This is the product of the transposed block, with no mean to take out.
+        transposed = DenseBlock(self._values.T, self.source)
+        zeros = np.zeros(self.shape[0])
+        return transposed.product(matrix.T, ColumnStatistics(zeros, zeros, has_missing=False)).T
 
     def _sum(
         self, r: np.ndarray, weights: np.ndarray | None, missing: Any, moments: bool | None
@@ -91,7 +92,7 @@ class DenseBlock(Block):
             w = w.astype(np.int16) if weights is None else w
             _sums.sum_column_major(cells, column_step, r, w, partial, run, missing, moments, out)
             return out
-        # Only support vectors have a weight in a product, so the other rows are never read.
+        # Rows with a residual of zero add nothing to a product. Under the hinge, most are such.
         rows = np.arange(n_rows) if moments else r.nonzero()[0]
         starts = (rows * row_step).view(np.uint64)
         starts, r, w = (_in_rows(v, _sums.ROW_GROUP) for v in (starts, r[rows], w[rows]))

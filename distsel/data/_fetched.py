@@ -13,7 +13,8 @@ def fetched_bytes(source: ColumnSource, count: int) -> int:
     """The most that so many of a source's columns take."""
     dense = 0
     for each, width in sorted(_column_bytes(source), reverse=True):
-        dense, count = dense + each * min(width, count), max(count - width, 0)
+        dense += each * min(width, count)
+        count = max(count - width, 0)
     if source.sparse and source.shape[0] >= LONG_COLUMN:
         return int(min(dense, source.n_stored() * (_float_bytes(source) + 4)))
     return dense

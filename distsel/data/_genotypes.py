@@ -30,6 +30,7 @@ _PIECE_BYTES = 8 * 2**20
 _BLOCK_BYTES, _BLOCK_COLUMNS = 31 * 2**20, 2**16
 # Reading on over so much is quicker than a seek.
 _SEEK_BYTES = 2**14
+# So many rows and columns at each end show whether a store of bytes holds hard calls.
 _PROBED_CELLS = 256
 
 
@@ -65,10 +66,12 @@ class StoredCalls(PackedSource):
         wanted, n_taken = positions(columns, self.shape[1]), extent(rows, self.shape[0])
         if n_taken == 0 or len(wanted) == 0:
             return Calls(np.empty((len(wanted), packed_length(n_taken)), np.uint8), n_taken)
+        # Read only the stretch that has the rows, from the start of a byte.
         top, bottom = 0, self.shape[0]
         if isinstance(rows, slice):
             start, bottom, _ = rows.indices(bottom)
-            top, rows = start - start % 4, slice(start % 4, None)
+            top = start - start % 4
+            rows = slice(start % 4, None)
         elif not holds_all_rows(n_taken, bottom):
             top, bottom = int(rows.min()) // 4 * 4, int(rows.max()) + 1
             rows = rows - top

@@ -32,7 +32,7 @@ def in_common_type(values: Any, part: ColumnSource, whole: ColumnSource) -> Any:
 
 
 class Joined(ColumnSource):
-    """Sources with the same rows, side by side."""
+    """Sources with the same rows, side by side. The widest decides whether the whole is sparse."""
 
     def __init__(self, parts: Sequence[ColumnSource]) -> None:
         self.parts = parts
@@ -110,9 +110,8 @@ class Joined(ColumnSource):
         shares, order = self._shares(columns)
         parts = [self.parts[owner].narrowed(rows, inner) for owner, inner in shares.items()]
         all_packed = parts and all(part.packed for part in parts)
-        if not all_packed and not (
-            len(parts) == 1 and (isinstance(columns, slice) or self.has_calls)
-        ):
+        is_in_one_part = len(parts) == 1 and (isinstance(columns, slice) or self.has_calls)
+        if not (all_packed or is_in_one_part):
             return self.subset(rows, columns)
         cells = parts[0] if len(parts) == 1 else Joined(parts).subset(ALL, order)
         return _Part(cells, self.subset(rows, columns))

@@ -198,7 +198,10 @@ def _texts(values: Any, convert: Callable[[Any], str]) -> np.ndarray:
 
 
 def _names(names: Any, length: int, what: str, convert: Callable[[Any], str] = _text_id) -> Any:
-    if names is not None and (names := _texts(names, convert)).shape != (length,):
+    if names is None:
+        return None
+    names = _texts(names, convert)
+    if names.shape != (length,):
         raise ValueError(f"The matrix needs {length:,} {what}, but got {names.size:,}.")
     return names
 
@@ -206,8 +209,11 @@ def _names(names: Any, length: int, what: str, convert: Callable[[Any], str] = _
 def _distinct_names(given: Any, length: int) -> np.ndarray:
     """Feature names as str, with a suffix on each repeat."""
     names = _names(given, length, "feature names", _text)
-    # A pandas index remembers the answer.
-    if (is_text(given) and given.is_unique) or len(taken := set(names)) == length:
+    # A pandas index caches whether it is unique.
+    if is_text(given) and given.is_unique:
+        return names
+    taken = set(names)
+    if len(taken) == length:
         return names
     seen: Counter[str] = Counter()
     for position, name in enumerate(names):

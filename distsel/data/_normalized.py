@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from copy import copy
 from typing import Any
 
 import numpy as np
 
 from distsel.data._blocks import TILE_CELLS, spans
 from distsel.data._sources import ALL, ColumnSource, Index
+from distsel.data._sparse_source import with_cells
 
 # A larger matrix is normalised in float32, which halves its blocks.
 _MOST_FLOAT64_CELLS = 10**8
@@ -44,9 +44,7 @@ class Normalized(ColumnSource):
         is_count = None if self._is_count is None else self._is_count[columns]
         if isinstance(values, np.ndarray):
             return self._cells(values, reciprocals[:, None], is_count)
-        # The result shares the positions of the cells.
-        normalized = copy(values)
-        normalized.data = np.empty(values.nnz, self.dtype)
+        normalized = with_cells(values, np.empty(values.nnz, self.dtype))
         n_lines = len(values.indptr) - 1
         for lines in spans(n_lines, TILE_CELLS * n_lines // max(values.nnz, 1)):
             cells = slice(values.indptr[lines.start], values.indptr[lines.stop])

@@ -24,7 +24,7 @@ _BAND_BYTES = 2**20
 
 
 class NpySource(ColumnSource):
-    """Reads what it is asked for. A map would kill the process if its file were cut short.
+    """Reads with plain calls, since a memory map kills the process if its file is cut short.
 
     The file is a sequence of lines: the rows or, in Fortran order, the columns.
 

@@ -15,7 +15,8 @@ from distsel.data._sources import ALL, Index
 
 # So many vectors share the decoding of a sweep. With more, their sums outgrow the registers.
 _SHARED_SWEEP = 3
-_DIGIT, _MOST_DIGITS = 2.0**14, 5
+# A vector of floats is written as up to so many int16 digits, in this base.
+_MOST_DIGITS, _DIGIT = 5, 2.0**14
 
 
 class PackedBlock(Block):
@@ -47,8 +48,8 @@ class PackedBlock(Block):
         absent, one, none, two = self._masses(weights)
         present = np.maximum(none + one + two, np.finfo(float).tiny)
         # No term is negative, so nothing cancels, and a constant column's is exactly zero.
-        spread = (one * (none + two) + 4 * none * two) / present
-        std = np.sqrt(spread / (present + absent))
+        centred_squares = (one * (none + two) + 4 * none * two) / present
+        std = np.sqrt(centred_squares / (present + absent))
         statistics = ColumnStatistics((one + 2 * two) / present, std, bool(absent.any()), present)
         if vectors is None:
             vectors = np.zeros((0, self.shape[0]), np.int16)
@@ -60,14 +61,15 @@ class PackedBlock(Block):
     def products(
         self, vectors: Sequence[np.ndarray], statistics: Sequence[ColumnStatistics]
     ) -> list[np.ndarray]:
+        # The digits of all vectors are summed together, and each product is then put together.
         written = [[_in_digits(r) for r in group] for group in vectors]
         digits = [digit for group in written for terms in group for digit, _ in terms]
         sums = zip(*self._sums(digits), strict=True)
         products = [np.zeros((len(group), self.shape[1])) for group in vectors]
-        for group, its, rows in zip(written, statistics, products, strict=True):
+        for group, own_statistics, rows in zip(written, statistics, products, strict=True):
             for terms, product in zip(group, rows, strict=True):
                 for (_, unit), (total, counted, absent) in zip(terms, sums, strict=False):
-                    product += unit * (counted - its.mean * (total - absent))
+                    product += unit * (counted - own_statistics.mean * (total - absent))
         return products
 
     def _masses(self, weights: np.ndarray | None) -> np.ndarray:
@@ -166,7 +168,8 @@ def _in_digits(vector: np.ndarray) -> list[tuple[np.ndarray, float]]:
     if vector.dtype == np.int16:
         return [(vector, 1.0)]
     unit = np.ldexp(1 / _DIGIT, np.frexp(np.abs(vector).max())[1])
-    rest, terms = vector / unit, list[tuple[np.ndarray, float]]()
+    rest = vector / unit
+    terms: list[tuple[np.ndarray, float]] = []
     while not terms or (len(terms) < _MOST_DIGITS and rest.any()):
         # Rounding towards zero keeps every digit of a weight positive.
         digit = rest.astype(np.int16)

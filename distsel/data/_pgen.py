@@ -17,8 +17,11 @@ from distsel.data._sources import ALL, ColumnSource, Index, extent, positions
 from distsel.data._stamps import PinnedFile, StoreError
 
 _TILE_CELLS = 2**19
-_HARD_CALL_MODES, _INDEXED_MODES = (0x01, 0x02), (0x10, 0x11)
-_VARIANTS_IN_A_BLOCK, _DOSAGE_BITS = 2**16, 0x60
+# These come from the pgen specification.
+_HARD_CALL_MODES = (0x01, 0x02)
+_INDEXED_MODES = (0x10, 0x11)
+_VARIANTS_IN_A_BLOCK = 2**16
+_DOSAGE_BITS = 0x60
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class _HardCalls(StoredCalls):
     def _read_codes(self, top: int, bottom: int, columns: np.ndarray) -> np.ndarray:
         codes = np.empty((len(columns), packed_length(bottom - top)), np.uint8)
         for span, tile in self._pgen.tiles(columns, np.int8):
+            # This turns a missing call into −1, without a branch.
             tile |= -(tile > 2).view(np.int8)
             codes[span] = Calls.of(tile.T[top:bottom]).codes
         return codes
@@ -121,7 +125,9 @@ def _may_have_dosages(path: Path) -> bool:
             return False
         if layout & 0b1000:
             return True
-        length_bytes, count_bytes, has_flags = (layout & 3) + 1, layout >> 4 & 3, layout >> 6 == 3
+        length_bytes = (layout & 3) + 1
+        count_bytes = layout >> 4 & 3
+        has_flags = layout >> 6 == 3
         file.seek(8 * -(-n_variants // _VARIANTS_IN_A_BLOCK), os.SEEK_CUR)
         for block in spans(n_variants, _VARIANTS_IN_A_BLOCK):
             size = block.stop - block.start

@@ -62,7 +62,7 @@ class PinnedStore(Store):
         super().__init__(read_only=True)
         self.complete, self._path = complete, path
         self._document_key = f"{path}/{document_name}".lstrip("/")
-        # A worker would get a copy of the first, and would open the second for writing.
+        # A worker would get a copy of a store in memory, and would open a zip file for writing.
         self.portable = not isinstance(store, MemoryStore | ZipStore)
         self.place = f"the {type(store).__name__}"
         self._snapshot: Any = None
@@ -100,7 +100,7 @@ class PinnedStore(Store):
 
     async def _checked_get(self, key: str, prototype: Any, byte_range: Any) -> Any:
         if self._snapshot is None:
-            # `pin` reads at once. Here we are in the event loop that the store needs.
+            # The snapshot needs zarr's event loop, so it is taken in `pin`'s first read.
             document = await self._document(prototype)
             stamps = None if document is None else await self._list()
             self._snapshot = Snapshot(self.place, document, stamps)

@@ -46,16 +46,19 @@ class PlainChunks:
 
     def read(self, rows: Index, columns: Index) -> np.ndarray | None:
         """The values, or None where zarr should read them."""
-        (n_rows, n_columns), (height, width) = self.metadata.shape, self.metadata.chunks
+        n_rows, n_columns = self.metadata.shape
+        height, width = self.metadata.chunks
         taken, wanted = positions(rows, n_rows), positions(columns, n_columns)
         if (np.diff(wanted) < 0).any():
             return None
         values = np.empty((len(taken), len(wanted)), self.dtype)
         order = np.argsort(taken, kind="stable")
-        for tile, down in _runs(taken[order], height):
-            for panel, across in _runs(wanted, width):
-                inner = taken[order[down]] % height, compact(wanted[across] % width)
-                if not self._copy((tile, panel), *inner, values[:, across], order[down]):
+        for chunk_row, down in _runs(taken[order], height):
+            places = order[down]
+            for chunk_column, across in _runs(wanted, width):
+                chunk = chunk_row, chunk_column
+                its_rows, its_columns = taken[places] % height, compact(wanted[across] % width)
+                if not self._copy(chunk, its_rows, its_columns, values[:, across], places):
                     return None
         return values
 
@@ -70,7 +73,8 @@ class PlainChunks:
         """Copy a chunk's ascending `rows` to these `places` of `out`, and say if it is sound."""
         from google_crc32c import extend
 
-        (height, width), checksum = self.metadata.chunks, 0
+        height, width = self.metadata.chunks
+        checksum = 0
         key = f"{self.path}/{self.metadata.encode_chunk_key(chunk)}".lstrip("/")
         step = max(_BAND_BYTES // (width * self.dtype.itemsize), 1)
         buffer = np.empty((min(step, height), width), self.dtype)
@@ -80,10 +84,8 @@ class PlainChunks:
         try:
             with open(self.store.root / key, "rb") as file:
                 for top in range(0, height, step):
-                    band, span = (
-                        buffer[: height - top],
-                        slice(*rows.searchsorted([top, top + step])),
-                    )
+                    band = buffer[: height - top]
+                    span = slice(*rows.searchsorted([top, top + step]))
                     inner, outer = compact(rows[span] - top), compact(places[span])
                     all_rows = isinstance(inner, slice) and len(rows[span]) == len(band)
                     in_place = all_columns and all_rows and isinstance(outer, slice)

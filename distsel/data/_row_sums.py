@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
-import scipy
 
 from distsel.data._blocks import Block, ColumnStatistics, moments_from_sums
+from distsel.data._sparse_source import with_cells
 
 
 class RowSums:
@@ -32,8 +32,8 @@ class RowSums:
         factors = as_factors(np.concatenate([vectors, weights]))
         if (absent := _missing_cells(values.data, missing)) is not None:
             self._absent = self._absent + np.zeros_like(self._cells)
-            add_products(_with_cells(values, absent.astype(values.dtype)), factors, self._absent)
-            values = _with_cells(values, np.where(absent, 0, values.data).astype(values.dtype))
+            add_products(with_cells(values, absent.astype(values.dtype)), factors, self._absent)
+            values = with_cells(values, np.where(absent, 0, values.data).astype(values.dtype))
         add_products(values, factors, self._cells)
         if len(weights):
             add_products(values, as_factors(weights), self._squares, squared=True)
@@ -53,9 +53,11 @@ class RowSums:
             total, absent = (sums[:, self._n_vectors + place] for sums in self._with_absent())
             mass = each.sum()
             squares = self._squares[:, place]
-            mean, spread, present, doubtful = moments_from_sums(total, squares, absent, mass)
-            spread[doubtful] = 0
-            std = np.sqrt(spread / mass)
+            mean, centred_squares, present, doubtful = moments_from_sums(
+                total, squares, absent, mass
+            )
+            centred_squares[doubtful] = 0
+            std = np.sqrt(centred_squares / mass)
             if len(doubtful):
                 exact, _ = read(doubtful).summarize(each)
                 mean[doubtful], std[doubtful] = exact.mean, exact.std
@@ -77,7 +79,3 @@ def _missing_cells(data: np.ndarray, code: Any) -> np.ndarray | None:
         return None
     absent = (data != data) | (data == code) if code is not None else np.isnan(data)
     return absent if absent.any() else None
-
-
-def _with_cells(values: Any, data: np.ndarray) -> Any:
-    return scipy.sparse.csr_array((data, values.indices, values.indptr), values.shape)

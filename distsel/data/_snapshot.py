@@ -36,7 +36,7 @@ class Snapshot:
         self._entries = np.sort(np.fromiter((_digest(e.encode()) for e in entries), np.uint64))
 
     def check_document(self, document: bytes | None) -> None:
-        """The document of a store of ours has its ID, so no other store passes for it."""
+        """Refuse changed metadata. Ours holds the store's ID, so no other store passes for it."""
         if document is None:
             raise out_of_sight(self._place)
         if _digest(document) == self._document:

@@ -19,7 +19,7 @@ Index: TypeAlias = slice | np.ndarray
 ALL = slice(None)
 
 _GATHERED_ROWS = 512
-# With so many stored cells to a column, what a block of rows spends on each column is little.
+# A block of rows has a cost for each column, which is small beside so many stored cells in each.
 _DEEP_COLUMN = 16
 
 

@@ -12,14 +12,16 @@ from distsel.data._blocks import Block, ColumnStatistics, cell_bits, spans
 from distsel.data._buffer import Buffer
 from distsel.data._calls import read_only
 from distsel.data._columns import Cells
-from distsel.data._sources import ALL, ColumnSource, Index, Subset, stored_cells
-from distsel.data._sparse_source import with_lines
+from distsel.data._sources import ALL, ColumnSource, Index, Subset
+from distsel.data._sparse_source import with_cells, with_lines
 from distsel.data._standardized import SPARSE_SHARE, Scaling, SparseStandardized, Standardized
 
 # On shorter columns, sparse arithmetic saves less than it costs to set up.
 LONG_COLUMN = 5000
-# So many vectors share a sweep, and at least eight at a time, with about so many cells in all.
-_MANY_VECTORS, _FACTOR_CELLS = 6, 2**20
+# From so many vectors on, they share sweeps over the block.
+_MANY_VECTORS = 6
+# A sweep takes a multiple of eight vectors, with about so many cells in all.
+_FACTOR_CELLS = 2**20
 
 
 class SparseBlock(Block):
@@ -29,15 +31,7 @@ class SparseBlock(Block):
         super().__init__(values.astype(np.uint8) if values.dtype == bool else values, source)
 
     def take(self, columns: Index = ALL) -> np.ndarray:
-        if isinstance(columns, slice):
-            return (self._values if columns == ALL else self._values[:, columns]).toarray()
-        # SciPy's checks take ten times as long as this does for a few columns.
-        cells, counts = stored_cells(self._values.indptr[columns], self._values.indptr[columns + 1])
-        dense = np.zeros((len(columns), self.shape[0]), self._values.dtype)
-        dense[np.repeat(np.arange(len(columns)), counts), self._values.indices[cells]] = (
-            self._values.data[cells]
-        )
-        return dense.T
+        return (self._values if columns is ALL else self._values[:, columns]).toarray()
 
     def _column_cells(self, columns: np.ndarray) -> list[Cells]:
         if self.shape[0] < LONG_COLUMN:
@@ -63,10 +57,7 @@ class SparseBlock(Block):
             raise self.infinity_error(stored.indices[cell], column)
         if self.source.missing is not None:
             data[stored.data == self.source.missing] = np.nan
-        return self._with_cells(data)
-
-    def _with_cells(self, data: np.ndarray) -> Any:
-        return scipy.sparse.csc_array((data, self._values.indices, self._values.indptr), self.shape)
+        return with_cells(stored, data)
 
     def _cut(self, axis: int, step: int) -> Iterator[tuple[Index, Block]]:
         """The rows or columns that stay sparse make one piece, however many they are."""
@@ -94,7 +85,8 @@ class SparseBlock(Block):
         if scaling.scale is not None:
             z.data *= scaling.scale[columns]
             zeros *= scaling.scale
-        return SparseStandardized(z, zeros, self._with_cells(filled) if filled.any() else None)
+        was_missing = with_cells(self._values, filled) if filled.any() else None
+        return SparseStandardized(z, zeros, was_missing)
 
     def occupied(self) -> tuple[Block, np.ndarray | None]:
         starts = self._values.indptr
@@ -111,7 +103,7 @@ class SparseBlock(Block):
     def product(self, vectors: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
         from distsel.data._sparse_products import add_products, as_factors
 
-        # The vectors are first copied side by side, which only so many cells repay.
+        # The vectors must first be copied side by side, which a nearly empty block does not repay.
         if (
             len(vectors) < _MANY_VECTORS
             or statistics.has_missing

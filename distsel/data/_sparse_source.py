@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -36,7 +37,7 @@ class SparseSource(ColumnSource):
 
     @cached_property
     def _values(self) -> Any:
-        """An array of our own on the same cells, since SciPy notes what it learns in the array."""
+        """A new array on the same cells, so that SciPy sets its flags there and not on the user's."""
         given, kind = self._given, getattr(self._given, "format", "csc")
         # CSC spends memory on every column, however many are empty.
         by_rows = kind == "csr" or (kind != "csc" and given.nnz < given.shape[1])
@@ -139,6 +140,15 @@ def _take_lines(values: Any, index: Index) -> Any:
     if stop - start == length:
         return values
     return with_lines(values, values.indptr[start : max(start, stop) + 1])
+
+
+def with_cells(values: Any, cells: np.ndarray) -> Any:
+    """An array like `values`, with other stored cells. A sparse one shares their positions."""
+    if isinstance(values, np.ndarray):
+        return cells
+    other = copy(values)
+    other.data = cells
+    return other
 
 
 def with_lines(values: Any, bounds: np.ndarray) -> Any:

@@ -82,7 +82,7 @@ class Lines(NamedTuple):
         return out
 
     def products(self, vectors: np.ndarray) -> np.ndarray:
-        """Of each vector with each line's z-scores, in float64."""
+        """The product of each vector with each line's z-scores, in float64."""
         from distsel.data.line_loops import products
 
         out = np.empty((len(vectors), len(self.kinds)))

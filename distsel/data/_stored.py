@@ -37,9 +37,9 @@ class ZarrSource(ColumnSource):
         self.portable = self.array.store.portable
         self._plain = PlainChunks.of(self.array)
         if self._plain:
-            # One chunk's columns are read with no second copy.
-            panel_bytes = self.shape[0] * self.array.chunks[1] * self.dtype.itemsize
-            self.block_bytes = panel_bytes if panel_bytes > 2**20 else None
+            # A block that is exactly one chunk wide is read with no second copy.
+            one_chunk_wide = self.shape[0] * self.array.chunks[1] * self.dtype.itemsize
+            self.block_bytes = one_chunk_wide if one_chunk_wide > 2**20 else None
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
         values = self._plain.read(rows, columns) if self._plain else None

@@ -63,7 +63,7 @@ def _store(sums: Any, column: int, missing: Any, moments: Any, out: np.ndarray) 
 
 @_helper
 def _group(values: np.ndarray, i: int) -> Any:
-    """A column of `ROW_GROUP` values as a tuple, which no store can be feared to change."""
+    """A column of `ROW_GROUP` values as a tuple, which the compiler can keep in registers."""
     return (
         values[0, i],
         values[1, i],
@@ -88,7 +88,7 @@ def sum_row_major(
     moments: Any,
     out: np.ndarray,
 ) -> None:
-    """Rows begin at `starts`. It, r and w have `ROW_GROUP` rows, which are read abreast."""
+    """Rows begin at `starts`. It, r and w have `ROW_GROUP` rows, since so many are read at once."""
     kind, width = partial.dtype.type, out.shape[1]
     zero, n_sums = kind(0), 1 if missing is None and moments is None else 5
     for i in range(starts.shape[1]):

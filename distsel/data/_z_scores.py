@@ -21,9 +21,9 @@ def _heaviest(weights: np.ndarray) -> int:
 
 @_helper
 def _shift(x: np.ndarray, heaviest: int) -> float:
-    """Shifting by one of its own values makes a constant column exactly zero.
+    """A value to subtract from a column, so that a constant one becomes exactly zero.
 
-    That of a row with hardly any weight could be far from all that count.
+    It is that of the heaviest row, since a row with hardly any weight could be far from the rest.
     """
     shift, row = np.float64(x[heaviest]), 0
     while shift != shift and row < x.size:
@@ -35,7 +35,8 @@ def _shift(x: np.ndarray, heaviest: int) -> float:
 def _moments(x: np.ndarray, weights: np.ndarray, shift: float, weight_of_zeros: float) -> Any:
     """The mean and deviation of these cells, and of any zeros that are not among them."""
     total = -weight_of_zeros * shift
-    squares, present, mass = -total * shift, weight_of_zeros, weight_of_zeros
+    squares = -total * shift
+    present = mass = weight_of_zeros
     for i in range(x.size):
         known, weight = x[i] == x[i], weights[i]
         shifted = x[i] - shift if known else 0.0
@@ -44,8 +45,8 @@ def _moments(x: np.ndarray, weights: np.ndarray, shift: float, weight_of_zeros: 
         present += weight if known else 0.0
         mass += weight
     drift = total / present if present > 0 else 0.0
-    spread = squares - total * drift
-    return shift + drift, np.sqrt(spread / mass) if spread > 0 else 0.0
+    centred_squares = squares - total * drift
+    return shift + drift, np.sqrt(centred_squares / mass) if centred_squares > 0 else 0.0
 
 
 @_helper

@@ -11,8 +11,8 @@ import numpy as np
 from distsel._base import Classes, Survival
 from distsel.selection._predictions import Predictions
 
-# A sample's rank among the others has a third of the variance that a coin's toss has.
-_PAIRS = 3
+# A sample's rank among the others has a third of a coin toss's variance, so it counts as three.
+_TRIALS_IN_A_RANK = 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Measure:
 def measures_of(predictions: Predictions) -> dict[str, Measure]:
     outcome, scores = predictions.outcome, predictions.scores.reshape(len(predictions.rows), -1)
     if isinstance(outcome, Survival):
-        events = partial(_trials, [outcome.event], _PAIRS)
+        events = partial(_trials, [outcome.event], _TRIALS_IN_A_RANK)
         return {"concordance": Measure(partial(outcome.score, scores), 0.5, events)}
     if not isinstance(outcome, Classes):
         return {"r2": Measure(partial(outcome.score, scores), 0.0)}
@@ -57,15 +57,17 @@ def measures_of(predictions: Predictions) -> dict[str, Measure]:
         "auc": Measure(
             lambda weights: float(np.mean([area(weights) for area in areas])),
             0.5,
-            partial(_trials, members, _PAIRS / 2 if len(curves) == 1 else _PAIRS),
+            partial(
+                _trials, members, _TRIALS_IN_A_RANK / 2 if len(curves) == 1 else _TRIALS_IN_A_RANK
+            ),
         ),
     }
 
 
-def _trials(members: list[np.ndarray], worth: float, units: np.ndarray) -> float:
-    """For the mean of a share in each of these sets of samples."""
+def _trials(members: list[np.ndarray], trials_in_a_unit: float, units: np.ndarray) -> float:
+    """How many trials stand behind the mean of some shares, one in each set of `members`."""
     sizes = np.array([len(np.unique(units[own])) for own in members])
-    return float(worth * len(sizes) ** 2 / (1 / sizes).sum())
+    return float(trials_in_a_unit * len(sizes) ** 2 / (1 / sizes).sum())
 
 
 def _share(right: np.ndarray, weights: np.ndarray) -> float:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from distsel._base import Classes, MatrixEstimator, Survival, check_sample_orders
 from distsel._base._training import read_training
 from distsel.data import as_matrix
-from distsel.evidence._intervals import Estimate, Sample
+from distsel.evidence._intervals import Estimate, Jackknife
 from distsel.evidence._measures import measures_of
 from distsel.selection._predictions import Predictions
 from distsel.selection._splits import group_codes
@@ -89,7 +89,7 @@ def validate(selector: Any, *, largest: bool = False) -> Validation:
             " has, and not after it is saved."
         )
     predictions = folds.largest if largest else folds.chosen
-    sample = Sample(folds.weights, predictions.rows, folds.units)
+    sample = Jackknife(folds.weights, predictions.rows, folds.units)
     own = measures_of(folds.own_largest if largest else folds.own_chosen)
     apparent = {name: measure.compute(folds.own_weights) for name, measure in own.items()}
     return _validation(selector, predictions, sample, folds.baseline, apparent)
@@ -121,7 +121,7 @@ def validate_cohort(
         model, X = model._for_cohort(X)
     predictions = Predictions.of(model, X, outcome, rows)
     codes = group_codes(groups, cohort)
-    sample = Sample(np.ones(len(rows)), rows, rows if codes is None else codes)
+    sample = Jackknife(np.ones(len(rows)), rows, rows if codes is None else codes)
     alone = model._without_picks() if isinstance(model, ForwardSelector) else None
     return _validation(
         model, predictions, sample, alone and Predictions.of(alone, X, outcome, rows)
@@ -131,7 +131,7 @@ def validate_cohort(
 def _validation(
     model: Any,
     predictions: Predictions,
-    sample: Sample,
+    sample: Jackknife,
     without_picks: Predictions | None = None,
     apparent: dict[str, float] | None = None,
 ) -> Validation:

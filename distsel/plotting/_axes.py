@@ -16,6 +16,7 @@ _LONGEST_LABEL = 24
 
 
 def prepare(model: Any, ax: Any) -> Any:
+    """The axes to draw a model on, which must be fitted."""
     check_is_fitted(model)
     return axes(ax)
 

@@ -30,12 +30,12 @@ def plot_boosting(model: Any, X: Any = None, y: Any = None, ax: Any = None) -> A
 
 def plot_cascade(cascade: Any, ax: Any = None) -> Any:
     """The shares of a cascade's training positives and negatives that are left after each stage."""
-    ax, stages = prepare(cascade, ax), cascade.stages_
+    ax = prepare(cascade, ax)
     for rate, label, color in [
         ("detection_rate", "positives", BLUE),
         ("false_positive_rate", "negatives", ORANGE),
     ]:
-        left = np.cumprod([1.0, *(getattr(stage, rate) for stage in stages)])
+        left = np.cumprod([1.0, *(getattr(stage, rate) for stage in cascade.stages_)])
         ax.plot(np.where(left > 0, left, np.nan), color=color, marker="o", label=label)
     ax.set(xlabel="stage", ylabel="share that passes", yscale="log")
     whole_numbers(ax.xaxis)

@@ -30,25 +30,25 @@ def plot_manhattan(variants: np.ndarray, significance: Any, picks: Any = (), ax:
     significance : −log₁₀ p for each, or NaN for one that is not to be drawn.
     picks : the positions of those to mark.
     """
-    ax, heights = axes(ax), np.asarray(significance)
+    ax = axes(ax)
+    heights = np.asarray(significance)
     is_shown = np.isfinite(heights)
     x, codes, names, spans = _along_genome(variants, is_shown)
-    line, top = -np.log10(GENOME_WIDE), max(heights[is_shown].max(initial=0), _LINEAR_UP_TO)
     ax.set_yscale("function", functions=(_compress, _expand))
-    ceiling = 1.04 * _compress(top)
+    ceiling = 1.04 * _compress(max(heights[is_shown].max(initial=0), _LINEAR_UP_TO))
 
-    # Whichever point is written to a cell last stands for it.
-    shown, drawn = np.flatnonzero(is_shown), np.full(_GRID, -1)
-    across, up = x[shown] * (_GRID[0] - 1), _compress(heights[shown]) / ceiling * (_GRID[1] - 1)
-    drawn[across.astype(np.int16), up.astype(np.int16)] = shown
-    drawn = drawn[drawn >= 0]
+    shown = np.flatnonzero(is_shown)
+    drawn = shown[_thinned(x[shown], _compress(heights[shown]) / ceiling)]
     style = {"linestyle": "", "marker": "o", "markeredgewidth": 0, "rasterized": True}
     for parity, shade in enumerate(_SHADES):
         own = drawn[codes[drawn] % 2 == parity]
         ax.plot(x[own], heights[own], color=shade, markersize=2.5, **style)
-    ax.axhline(line, color="black", linestyle=":", linewidth=0.8, label="p = 5 × 10⁻⁸")
+    ax.axhline(
+        -np.log10(GENOME_WIDE), color="black", linestyle=":", linewidth=0.8, label="p = 5 × 10⁻⁸"
+    )
     picks = np.asarray(picks, np.intp)
-    if len(picks := picks[is_shown[picks]]):
+    picks = picks[is_shown[picks]]
+    if len(picks):
         size = 5 if len(picks) <= 100 else 3
         ax.plot(x[picks], heights[picks], color=ORANGE, markersize=size, label="picked", **style)
 
@@ -58,6 +58,16 @@ def plot_manhattan(variants: np.ndarray, significance: Any, picks: Any = (), ax:
     ax.set(xlabel="chromosome", ylabel="−log₁₀ p", xlim=(-0.005, 1.005), ylim=(0, _expand(ceiling)))
     ax.legend(frameon=False, fontsize="small", ncols=2, loc="lower right", bbox_to_anchor=(1, 0.98))
     return ax
+
+
+def _thinned(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The position of one point in each cell of the grid. Coordinates run from 0 to 1."""
+    across = (x * (_GRID[0] - 1)).astype(np.int16)
+    up = (y * (_GRID[1] - 1)).astype(np.int16)
+    # Whichever point is written to a cell last stands for it.
+    grid = np.full(_GRID, -1)
+    grid[across, up] = np.arange(len(x))
+    return grid[grid >= 0]
 
 
 def _compress(heights: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,7 +22,8 @@ def plot_roc(y: Any, scores: Mapping[Any, Any], ax: Any = None) -> Any:
     """A ROC curve for each class in `scores`, against the rest. A high score points to it."""
     from sklearn.metrics import roc_curve
 
-    ax, named = axes(ax), len(scores) <= _MOST_NAMED_CURVES
+    ax = axes(ax)
+    named = len(scores) <= _MOST_NAMED_CURVES
     for name, own in scores.items():
         false_alarms, found, _ = roc_curve(np.asarray(y) == name, own)
         style = {} if named and len(scores) > 1 else {"color": BLUE, "alpha": 1 if named else 0.3}
@@ -38,7 +40,8 @@ def plot_calibration(happened: Any, probabilities: Any, ax: Any = None) -> Any:
     """How often something `happened`, against its probability, in bins with 95% intervals."""
     from scipy.stats import binomtest
 
-    ax, happened, probabilities = axes(ax), np.asarray(happened), np.asarray(probabilities)
+    ax = axes(ax)
+    happened, probabilities = np.asarray(happened), np.asarray(probabilities)
     n_bins = np.clip(len(happened) // _SAMPLES_IN_A_BIN, 2, _MOST_BINS)
     # Equal probabilities share a bin, or the order of the samples would show as a trend.
     edges = np.quantile(probabilities, np.arange(1, n_bins) / n_bins)
@@ -49,18 +52,21 @@ def plot_calibration(happened: Any, probabilities: Any, ax: Any = None) -> Any:
     low, high = np.array([count.proportion_ci(method="wilson") for count in counts]).T
     ax.plot(given, [count.statistic for count in counts], color=BLUE, marker="o")
     ax.vlines(given, low, high, color=BLUE, alpha=0.4)
-    ax.plot(*2 * [[0, max(*given, *high)]], color=GREY, linestyle=":")
+    diagonal = [0, max(*given, *high)]
+    ax.plot(diagonal, diagonal, color=GREY, linestyle=":")
     ax.set(xlabel="predicted probability", ylabel="observed share")
     return ax
 
 
 def plot_predicted(y: Any, predictions: Any, ax: Any = None) -> Any:
     """Predicted numbers against the observed ones. Of many samples, an even spread is drawn."""
-    ax, y, predictions = axes(ax), np.asarray(y), np.asarray(predictions)
-    shown = np.argsort(y, kind="stable")[:: -(-len(y) // _MOST_POINTS)]
+    ax = axes(ax)
+    y, predictions = np.asarray(y), np.asarray(predictions)
+    shown = np.argsort(y, kind="stable")[:: math.ceil(len(y) / _MOST_POINTS)]
     size = 18 if len(shown) < 300 else 6
     ax.scatter(y[shown], predictions[shown], size, color=BLUE, alpha=0.5, linewidths=0)
-    ax.plot(*2 * [[y.min(), y.max()]], color=GREY, linestyle=":")
+    diagonal = [y.min(), y.max()]
+    ax.plot(diagonal, diagonal, color=GREY, linestyle=":")
     ax.set(xlabel="observed", ylabel="predicted")
     return ax
 
@@ -69,7 +75,8 @@ def plot_survival(y: Any, risks: Any, ax: Any = None) -> Any:
     """Kaplan-Meier curves for the thirds of the samples with low, middle and high `risks`."""
     from scipy.stats import CensoredData, ecdf
 
-    ax, y, risks = axes(ax), as_labels(y), np.asarray(risks)
+    ax = axes(ax)
+    y, risks = as_labels(y), np.asarray(risks)
     thirds = np.searchsorted(np.quantile(risks, [1 / 3, 2 / 3]), risks)
     for third, (name, color) in enumerate(_RISK_GROUPS.items()):
         if len(own := y[thirds == third]):

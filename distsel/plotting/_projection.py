@@ -13,10 +13,13 @@ from distsel.plotting._axes import literal, prepare
 
 def plot_projection(model: Any, X: Any, y: Any = None, ax: Any = None) -> Any:
     """A `FisherDiscriminant`'s first two directions, or histograms if it has only one."""
-    ax, points = prepare(model, ax), np.asarray(model.transform(X))
+    ax = prepare(model, ax)
+    points = np.asarray(model.transform(X))
     check_sample_order(X, y, "y")
     labels = as_vector(X.labels if y is None else y)
-    classes, edges, marks = np.unique(labels), np.histogram_bin_edges(points[:, 0], 30), []
+    classes = np.unique(labels)
+    edges = np.histogram_bin_edges(points[:, 0], 30)
+    marks = []
     for number, label in enumerate(classes):
         own = points[labels == label]
         if points.shape[1] == 1:

@@ -17,11 +17,13 @@ def plot_accuracy(
     A line marks `chosen`, which is by default the selector's own choice. With `relative`, scores
     are given as changes from the one at that size.
     """
-    ax, results = prepare(selector, ax), selector.cv_results_
+    ax = prepare(selector, ax)
+    results = selector.cv_results_
     sizes, mean = results["n_features"], results["mean_test_score"]
     error = results["std_test_score"] / np.sqrt(max(len(selector.cv_scores_) - 1, 1))
     chosen = chosen or selector.n_features_
-    mean = mean - relative * np.interp(chosen, sizes, mean)
+    if relative:
+        mean = mean - np.interp(chosen, sizes, mean)
     ax.fill_between(sizes, mean - error, mean + error, color=BLUE, alpha=0.2, linewidth=0)
     ax.plot(sizes, mean, color=BLUE, marker=".")
     ax.axvline(chosen, color=ORANGE, label=f"chosen: {chosen}")
@@ -52,7 +54,8 @@ def _measure(selector: Any) -> tuple[str, float | None]:
 
 def plot_stability(selector: Any, ax: Any = None, *, top: int = 20) -> Any:
     """A `StabilitySelector`'s most frequent features, and its cut-off."""
-    ax, frequencies = prepare(selector, ax), selector.frequencies_
+    ax = prepare(selector, ax)
+    frequencies = selector.frequencies_
     picked = np.flatnonzero(frequencies)
     shown = picked[np.argsort(-frequencies[picked], kind="stable")[:top]]
     colors = np.where(np.isin(shown, selector.selected_), BLUE, GREY)

@@ -35,7 +35,9 @@ def weight_sides(model: Any) -> list[Any]:
         return ["less risk", "more risk"]
     sides = list(getattr(model, "classes_", ["lower", "higher"]))
     is_reversed = getattr(model, "positive_class_", None) == sides[0]
-    return [] if len(sides) > 2 else sides[:: -1 if is_reversed else 1]
+    if len(sides) > 2:
+        return []
+    return sides[::-1] if is_reversed else sides
 
 
 def signed_bars(names: list[str], weights: np.ndarray, sides: list[Any], ax: Any) -> Any:

@@ -15,8 +15,14 @@ from distsel.data import (
     likely_counts,
 )
 
-_MOST_ROWS, _FEWEST_COLUMNS, _N_RUNS, _STORED_CELLS = 1000, 1000, 4, 2**18
+# The sample has so many rows, and columns with about so many stored cells, from a few runs.
+_MOST_ROWS = 1000
+_STORED_CELLS = 2**18
+_FEWEST_COLUMNS = 1000
+_N_RUNS = 4
+# Of those columns, so many of the fullest are judged.
 _DENSE_COLUMNS = 200
+# The level of the test of whether the samples' totals differ with the outcome.
 _LEVEL = 0.01
 # Depth moves all genes together, so their sum varies so much more than that of unrelated columns.
 _COMMON_VARIANCE = 2.0
@@ -36,14 +42,16 @@ def depth_follows_outcome(matrix: FeatureMatrix, outcome: Outcome, forced: np.nd
     """Whether the matrix seems to hold sequencing counts, whose totals differ with the outcome."""
     if matrix.shape[1] - len(forced) < FEWEST_GENES or matrix.variants is not None:
         return False
-    if len(genes := likely_counts(matrix, forced)) < FEWEST_GENES:
+    genes = likely_counts(matrix, forced)
+    if len(genes) < FEWEST_GENES:
         return False
     rows, counts = _sample(matrix.source, genes)
     if counts.shape[1] < FEWEST_GENES or not are_counts(counts).all() or not _has_depth(counts):
         return False
     from scipy.stats import kruskal
 
-    bins, totals = outcome.take(rows).bins(max(len(rows) // 8, 1)), counts.sum(axis=1)
+    bins = outcome.take(rows).bins(max(len(rows) // 8, 1))
+    totals = counts.sum(axis=1)
     groups = [totals[bins == each] for each in np.unique(bins)]
     return len(groups) > 1 and bool(kruskal(*groups).pvalue <= _LEVEL)
 
@@ -67,19 +75,22 @@ def covariates_among(matrix: FeatureMatrix, forced: np.ndarray, genes: np.ndarra
     """Those of the forced columns that cannot be counts like the other `genes`."""
     rows, counts = _sample(matrix.source, genes)
     part = matrix.source.subset(columns=forced)
-    values, depths = as_block(part.read(), part).to_float().T, np.log1p(counts).mean(axis=1)
+    values = as_block(part.read(), part).to_float().T
+    depths = np.log1p(counts).mean(axis=1)
     return forced[[not are_counts(x).all() or _is_steady(x[rows], depths) for x in values]]
 
 
 def _is_steady(values: np.ndarray, depths: np.ndarray) -> bool:
     """Whether whole numbers vary less than counts must, or never vanish and ignore the depth."""
-    values, depths = values[values == values], depths[values == values]
+    is_known = ~np.isnan(values)
+    values, depths = values[is_known], depths[is_known]
     if len(values) < 3 or not values.any():
         return False
     if values.var() < values.mean() * (1 - _SURE * np.sqrt(2 / len(values))):
         return True
     if not values.all() or values.std() > _STEADY * values.mean() or not depths.var():
         return False
+    # A gene's log count rises with the log depth at a slope of one.
     logs, depths = np.log(values), depths - depths.mean()
     slope = logs @ depths / (depths @ depths)
     error = np.sqrt(np.var(logs - slope * depths) / (depths @ depths))

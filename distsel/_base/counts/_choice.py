@@ -27,12 +27,13 @@ def prepare_counts(training: Training, counts: bool | str | None, forced: np.nda
 
     `counts` is the estimator's parameter, or None if it has none.
     """
-    matrix, is_said = training.matrix, isinstance(counts, bool | np.bool_)
-    if isinstance(matrix, NormalizedMatrix) or (is_said and not counts):
+    matrix = training.matrix
+    is_declared = isinstance(counts, bool | np.bool_)
+    if isinstance(matrix, NormalizedMatrix) or (is_declared and not counts):
         return training
     if matrix.counts is not None and matrix.counts.any():
         is_count = matrix.counts
-    elif is_said:
+    elif is_declared:
         is_count = _without_covariates(matrix, forced)
     else:
         if matrix.counts is None and depth_follows_outcome(matrix, training.outcome, forced):

@@ -48,6 +48,7 @@ class Cohort:
         """The model for all genes, or else that for the panel alone, and the values for it."""
         model, matrix, panel = self._model, self._matrix, self._panel
         if isinstance(matrix, NormalizedMatrix):
+            # These were normalised for one of the two models already.
             is_panel = panel and np.array_equal(
                 matrix.normalization.expected, panel.normalization_.expected
             )
@@ -58,25 +59,27 @@ class Cohort:
             genes = matrix.source.subset(ALL, compact(found[found >= 0]))
             if not seems_whole(genes):
                 return model, NormalizedMatrix.like(matrix, rule)
-        if (cover := rule.covers(found >= 0, self._selected)) >= _LEAST_COVER:
-            totals = rule.add_up(matrix, found)
-            # A panel may have been padded to the width of the training data, with zeros or NaN.
-            others = ~np.isin(rule.columns, self._selected)
-            if others.any() and totals.columns.any() and not totals.columns[others].any():
-                return self._as_panel(0)
-            if cover < _NEARLY_ALL:
-                warnings.warn(
-                    f"X lacks genes that stand for {1 - cover:.0%} of a sample's depth in training."
-                    " The depth is estimated from the others.",
-                    stacklevel=5,
-                )
-            return model, rule.apply(matrix, found, totals)
-        return self._as_panel(cover)
+        cover = rule.covers(found >= 0, self._selected)
+        if cover < _LEAST_COVER:
+            return self._as_panel(cover)
+        totals = rule.add_up(matrix, found)
+        # A panel may have been padded to the width of the training data, with zeros or NaN.
+        others = ~np.isin(rule.columns, self._selected)
+        if others.any() and totals.columns.any() and not totals.columns[others].any():
+            return self._as_panel(0)
+        if cover < _NEARLY_ALL:
+            warnings.warn(
+                f"X lacks genes that stand for {1 - cover:.0%} of a sample's depth in training."
+                " The depth is estimated from the others.",
+                stacklevel=5,
+            )
+        return model, rule.apply(matrix, found, totals)
 
     def _as_panel(self, cover: float) -> tuple[Any, NormalizedMatrix]:
         if self._panel is not None:
             rule = self._panel.normalization_
-            if np.count_nonzero((found := self._find(rule.columns)) >= 0) > 1:
+            found = self._find(rule.columns)
+            if np.count_nonzero(found >= 0) > 1:
                 totals = rule.add_up(self._matrix, found)
                 return self._panel, rule.apply(self._matrix, found, totals)
         raise ValueError(

@@ -129,7 +129,8 @@ def normalize(
     columns = np.flatnonzero(is_count)
     totals = add_up(matrix, columns, _IN_TRAINING, row_weights=weights, local=as_panel)
     rule = Normalization.of_totals(columns, totals, weights)
-    genes, means = matrix.source.subset(ALL, compact(columns)), totals.columns / weights.sum()
+    genes = matrix.source.subset(ALL, compact(columns))
+    means = totals.columns / weights.sum()
     if totals.missing.any():
         # What a missing cell would have added is known only now.
         totals = rule.add_up(matrix, columns)

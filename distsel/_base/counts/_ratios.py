@@ -6,6 +6,7 @@ change all others. The median over genes is not moved by a few.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -30,15 +31,17 @@ def find_reference(
     `means` are the columns' mean counts, and `depths` the rows' totals over the median total.
     """
     genes = np.flatnonzero(means >= 1)
-    step = -(-len(genes) // max(_MOST_CELLS // len(depths), _ENOUGH_GENES)) or 1
+    most_genes = max(_MOST_CELLS // len(depths), _ENOUGH_GENES)
+    step = max(math.ceil(len(genes) / most_genes), 1)
+    genes = genes[::step]
     needed = max(_SHARED_BY_BULK * np.minimum(means, 1).sum() / step, FEWEST_GENES)
-    if len(genes := genes[::step]) < needed:
+    if len(genes) < needed:
         return None
     rows = np.flatnonzero(depths >= _FAILED)
     sums, weights = np.zeros(len(genes)), weights[rows]
     for band, counts in _bands(source.subset(compact(rows)), genes):
         sums += weights[band] @ np.log(np.where(counts > 0, counts, np.nan))
-        if np.count_nonzero(sums == sums) < needed:
+        if np.count_nonzero(~np.isnan(sums)) < needed:
             return None
     reference = np.zeros(len(means))
     reference[genes] = np.nan_to_num(np.exp(sums / weights.sum()))
@@ -52,7 +55,7 @@ def median_ratios(source: ColumnSource, genes: np.ndarray, reference: np.ndarray
     """
     factors = np.empty(source.shape[0])
     for band, counts in _bands(source, genes):
-        is_known = counts == counts
+        is_known = ~np.isnan(counts)
         # NaN is sorted last.
         ratios = np.sort(counts / reference, axis=1)
         last = np.maximum(is_known.sum(axis=1, keepdims=True) - 1, 0)
@@ -64,7 +67,9 @@ def median_ratios(source: ColumnSource, genes: np.ndarray, reference: np.ndarray
 
 
 def _bands(source: ColumnSource, genes: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """The counts of these genes, a band of rows at a time."""
     step = max(_BAND_CELLS // len(genes), 1)
     for top in range(0, source.shape[0], step):
-        part = source.subset(band := slice(top, top + step))
+        band = slice(top, top + step)
+        part = source.subset(band)
         yield band, as_block(fetch_columns(part, genes), part.subset(columns=genes)).to_float()

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from copy import copy
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from distsel._messages import some
-from distsel.data import ALL, ColumnSource, FeatureMatrix, are_counts, compact, read_as_stored
+from distsel.data import (
+    ALL,
+    ColumnSource,
+    FeatureMatrix,
+    are_counts,
+    compact,
+    read_as_stored,
+    with_cells,
+)
 from distsel.engine import Job, Region, Slot
 
 # A cell is held as it was read, as a float64, and in the masks that check it.
@@ -25,6 +32,8 @@ class Totals(NamedTuple):
 
 
 class _Flaw(NamedTuple):
+    """A cell that is no count."""
+
     row: int
     column: int
     value: float
@@ -55,15 +64,15 @@ def add_up(
         axis = 0 if source.by_rows else source.natural_axis()
         regions = job.split(source, axis=axis, cell_bytes=growth * source.cell_bytes)
         placement = job.place(source, regions, _read, keep=False, constants=weights)
-        lanes = placement.scan("add up counts", _add_blocks)
-    if flaws := [lane for lane in lanes if isinstance(lane, _Flaw)]:
+        answers = placement.scan("add up counts", _add_blocks)
+    if flaws := [answer for answer in answers if isinstance(answer, _Flaw)]:
         row, column, value = min(flaws)
         sample = _place("sample", "row", matrix.sample_ids, row)
         feature = _place("feature", "column", matrix.feature_names, columns[column])
         raise ValueError(
             f"Counts are whole numbers from 0, but {sample} has {value:g} for {feature}. {advice}"
         )
-    return Totals._make(np.sum(parts, axis=0) for parts in zip(*lanes, strict=True))
+    return Totals._make(np.sum(parts, axis=0) for parts in zip(*answers, strict=True))
 
 
 def _place(what: str, line: str, names: np.ndarray | None, position: int) -> str:
@@ -81,18 +90,20 @@ def _add_blocks(slots: Iterable[Slot]) -> Totals | _Flaw:
         rows, columns = cast(tuple[slice, slice], slot.region)
         row_weights, column_weights, shares = slot.constants
         if totals is None:
-            totals = Totals._make(map(np.zeros, (len(row_weights), len(row_weights), len(shares))))
+            n_rows = len(row_weights)
+            totals = Totals(np.zeros(n_rows), np.zeros(n_rows), np.zeros(len(shares)))
         stored = values if isinstance(values, np.ndarray) else values.data
-        is_sound, cells = are_counts(stored), stored.astype(np.float64)
+        is_sound = are_counts(stored)
+        cells = stored.astype(np.float64)
         is_missing = stored != stored
         if code is not None:
             is_missing |= stored == code
         if is_missing.any():
             cells[is_missing], is_sound[is_missing] = 0, True
-            totals.missing[rows] += _with_cells(values, is_missing) @ shares[columns]
-        counts = _with_cells(values, cells)
+            totals.missing[rows] += with_cells(values, is_missing) @ shares[columns]
+        counts = with_cells(values, cells)
         if not is_sound.all():
-            row, column = min(zip(*_with_cells(values, ~is_sound).nonzero(), strict=True))
+            row, column = min(zip(*with_cells(values, ~is_sound).nonzero(), strict=True))
             return _Flaw(
                 (rows.start or 0) + row, (columns.start or 0) + column, counts[row, column]
             )
@@ -100,12 +111,3 @@ def _add_blocks(slots: Iterable[Slot]) -> Totals | _Flaw:
         totals.columns[columns] += row_weights[rows] @ counts
     assert totals is not None
     return totals
-
-
-def _with_cells(values: Any, cells: np.ndarray) -> Any:
-    """An array like `values`, with other stored cells."""
-    if isinstance(values, np.ndarray):
-        return cells
-    other = copy(values)
-    other.data = cells
-    return other
