@@ -37,7 +37,7 @@ class SparseSource(ColumnSource):
 
     @cached_property
     def _values(self) -> Any:
-        """A new array on the same cells, so that SciPy sets its flags there and not on the user's."""
+        """A new array on the same cells, so that SciPy sets no flags on the user's own."""
         given, kind = self._given, getattr(self._given, "format", "csc")
         # CSC spends memory on every column, however many are empty.
         by_rows = kind == "csr" or (kind != "csc" and given.nnz < given.shape[1])
