@@ -19,6 +19,7 @@ from distsel.report._study import Study
 from distsel.selectors import FDRSelector, StabilitySelector, selector_classes
 
 _DEFAULT_FOLDS = 5
+_FEW_OF_A_CLASS = 30
 
 
 def analyze(
@@ -90,7 +91,9 @@ def analyze(
     if validation is not None:
         held_out = evidence.validate(validation, largest=bool(n_features))
         analysis.performance = Performance(held_out, analysis.positive, specificity or SPECIFICITY)
-    _check_features(analysis, study, thorough, is_resampled)
+    sampled = study.of_rows(getattr(analysis.selector, "sampled_rows_", None))
+    _check_features(analysis, sampled, thorough, is_resampled)
+    analysis.matrix = study.matrix
     judge_counts(analysis, study, largest=bool(n_features))
     if analysis.verdict:
         analysis.selector.verdict_ = analysis.verdict
@@ -109,8 +112,7 @@ def _check_features(analysis: Analysis, study: Study, thorough: bool, is_resampl
     if (tested := analysis.discoveries or analysis.stability) is not None:
         analysis.p_value = tested.p_value_
     elif analysis.performance:
-        forced = study.options.get("forced")
-        analysis.p_value = evidence.signal_test(*study.data, study.model, forced, **study.groupings)
+        analysis.p_value = _test_for_signal(study, analysis.performance)
     if analysis.is_scaled_down:
         analysis.stand_ins = find_stand_ins(selector, study)
     elif thorough and len(selector.selected_):
@@ -118,4 +120,23 @@ def _check_features(analysis: Analysis, study: Study, thorough: bool, is_resampl
     if thorough and study.matrix.variants is not None:
         analysis.significance = significance(study)
     analysis.features = feature_rows(analysis, study, thorough)
-    analysis.matrix = study.matrix
+    has_many_classes = len(getattr(selector, "classes_", ())) > 2
+    if thorough and has_many_classes and n_picks and analysis.verdict != "no signal":
+        analysis.markers = selector.find_markers(study.matrix)
+
+
+def _test_for_signal(study: Study, performance: Performance) -> float:
+    """The test costs samples × classes × shuffles. A strong signal shows in a few samples."""
+    import pandas as pd
+
+    def test(part: Study) -> float:
+        forced = part.options.get("forced")
+        return evidence.signal_test(*part.data, part.model, forced, **part.groupings)
+
+    if study.has_many_scores and performance.validation.gain.low > 0:
+        shuffled = pd.Series(study.labels).sample(frac=1, random_state=0)
+        few = shuffled.groupby(shuffled).head(_FEW_OF_A_CLASS).index.sort_values().to_numpy()
+        # It is final only if no shuffle came close.
+        if (p_value := test(study.of_rows(few))) <= 1 / (1 + FDRSelector().n_permutations):
+            return p_value
+    return test(study)

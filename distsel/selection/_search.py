@@ -85,6 +85,10 @@ class Search(ABC):
         """The problem, with what the search has learnt about its ridge."""
         return replace(self.problem, signal=selection.signal)
 
+    def problem_for_model(self, selection: Selection) -> Problem:
+        """The problem that is fitted on the picks."""
+        return self.problem_of(selection)
+
     def start(self, fetch: Fetch) -> Selection:
         return Selection(NO_COLUMNS, self.train_on(NO_COLUMNS, fetch), (0,))
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from distsel.vision._features import N_PLANES, TILTED, Rectangles, check_window
+from distsel.vision._features import N_PLANES, TILTED, Rectangles, check_window, interior
 from distsel.vision._planes import Planes, least_contrast
 
 if TYPE_CHECKING:
-    from distsel.boost import Stage
+    from distsel.boost import Stage, Trees
 
 # OpenCV lowers every stage's threshold by this much.
 _SLACK = 1e-5
@@ -104,6 +104,12 @@ class Cascade:
     def tilted(self) -> bool:
         return self.kind == "haar" and TILTED in self.features.planes
 
+    @cached_property
+    def spacing(self) -> int:
+        """2 if all corners lie in odd rows and columns, as those of the usual channels do."""
+        used = Rectangles.joined([self.features, interior(self.window)])
+        return 2 if (np.stack(used.vertices(self.tilted))[:, used.weights != 0] % 2).all() else 1
+
     def _check_trees(self, children: np.ndarray) -> None:
         count = len(self.thresholds)
         if children.shape != (count, 2) or children.dtype.kind != "i":
@@ -130,21 +136,44 @@ class Cascade:
     def from_stages(
         cls, kind: str, window: tuple[int, int], stages: Sequence[Stage], features: Rectangles
     ) -> Cascade:
-        """`features` has one for each stump."""
+        """`features` has one for each split."""
+        from distsel.boost import Trees
+
         stumps = [stage.stumps for stage in stages]
-        exact = np.concatenate([[], *(each.thresholds for each in stumps)])
         votes = np.hstack([np.zeros((2, 0)), *(each.ballots(2)[:, :, 1] for each in stumps)])
-        # Boosting sends a value on the threshold left, so ours is the next float32 above it.
-        near = exact.astype(np.float32)
+        children = [each.children for each in stumps if isinstance(each, Trees)]
         return cls(
             kind,
             window,
             features,
-            np.where(near > exact, near, np.nextafter(near, np.float32(np.inf))),
+            _just_above(np.concatenate([[], *(each.thresholds for each in stumps)])),
             np.ascontiguousarray(votes.T, np.float32),
-            np.array([len(each) for each in stumps], np.int32),
+            np.array([len(each.features) for each in stumps], np.int32),
             np.array([stage.threshold for stage in stages], np.float32),
+            np.concatenate(children) if children else None,
             striped=True,
+        )
+
+    @classmethod
+    def from_trees(
+        cls,
+        kind: str,
+        window: tuple[int, int],
+        trees: Trees,
+        features: Rectangles,
+        bars: np.ndarray,
+    ) -> Cascade:
+        """A soft cascade, with the total that a window needs after each tree."""
+        return cls(
+            kind,
+            window,
+            features,
+            _just_above(trees.thresholds),
+            np.ascontiguousarray((trees.ballots(2) @ [-0.5, 0.5]).T, np.float32),
+            trees.sizes.astype(np.int32),
+            bars.astype(np.float32),
+            trees.children,
+            soft=True,
         )
 
     @cached_property
@@ -221,3 +250,9 @@ class Cascade:
             step=step,
             least_contrast=least_contrast(self.kind, planes.area),
         )
+
+
+def _just_above(thresholds: np.ndarray) -> np.ndarray:
+    """Boosting sends a value on the threshold left, so ours is the next float32 above it."""
+    near = thresholds.astype(np.float32)
+    return np.where(near > thresholds, near, np.nextafter(near, np.float32(np.inf)))
