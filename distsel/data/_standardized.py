@@ -89,10 +89,10 @@ class Lines(NamedTuple):
         products(self, vectors, out)
         return out + np.outer(vectors.sum(axis=1), self.zeros)
 
-    def spread(self, values: np.ndarray, line_rows: np.ndarray) -> np.ndarray:
+    def scatter(self, values: np.ndarray, line_rows: np.ndarray) -> np.ndarray:
         """Values for some rows, along the last axis, in the lines' order. Repeats add up."""
-        spread = [np.bincount(line_rows, row, self.length) for row in np.atleast_2d(values)]
-        return np.reshape(spread, (*values.shape[:-1], self.length))
+        scattered = [np.bincount(line_rows, row, self.length) for row in np.atleast_2d(values)]
+        return np.reshape(scattered, (*values.shape[:-1], self.length))
 
 
 class Standardized:

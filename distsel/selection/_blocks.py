@@ -1,4 +1,4 @@
-"""What the workers do in a pass: price every column, and hand over the ones asked for."""
+"""What the workers do in a pass: score every column, and hand over the ones asked for."""
 
 from __future__ import annotations
 
@@ -67,8 +67,11 @@ def rank_columns(
     keep_statistics: bool,
     floor: AlleleFloor | None,
 ) -> Answer:
-    answer, kept, n_pending = Answer([], Columns()), [], 0
+    """One thread's part of a pass: a shortlist for each query, over all of its blocks."""
+    answer = Answer([], Columns())
+    kept = []
     pending: list[list[Ranking]] = [[] for _ in queries]
+    n_pending = 0
     for slot in slots:
         part = Occupied.of(slot)
         for position, quality in _qualities(slot, queries, keep_statistics, floor):
@@ -84,11 +87,13 @@ def rank_columns(
         # A streamed block must be gone before the one after the next is read.
         del part
         if not slot.kept or n_pending > _MOST_PENDING:
-            answer.rankings, n_pending = merge_shortlists(pending, queries), 0
+            answer.rankings = merge_shortlists(pending, queries)
             pending = [[ranking] for ranking in answer.rankings]
+            n_pending = 0
         if slot.kept:
             kept.append(slot)
         elif not slot.source.reads_single_columns:
+            # Reading this block again would be slow, so take its best columns now.
             wanted = prefetch.wanted(queries, answer.rankings)
             answer.columns = answer.columns.only(wanted)
             answer.columns.update(_take(slot, wanted).copy())
@@ -121,7 +126,9 @@ def _qualities(
     """Each query's qualities, with −1 for a column that is constant, or too rare a variant."""
     block, scalings = Occupied.of(slot).block, slot.constants
     in_use = sorted({query.scaling for query in queries})
-    noted = {s: slot.notes[key] for s in in_use if (key := f"statistics {s}") in slot.notes}
+    # The statistics that earlier passes left with this block, by their scaling.
+    keys = {scaling: f"statistics {scaling}" for scaling in in_use}
+    noted = {scaling: slot.notes[key] for scaling, key in keys.items() if key in slot.notes}
 
     def vectors(scaling: int) -> np.ndarray:
         linear = [
@@ -140,18 +147,19 @@ def _qualities(
             if floor is not None:
                 statistics = floor.apply(statistics, Occupied.of(slot), scalings[scaling])
             if keep_statistics:
-                slot.notes[f"statistics {scaling}"] = replace(statistics, present=np.nan)
+                slot.notes[keys[scaling]] = replace(statistics, present=np.nan)
         else:
             products = next(shared)
         products = per_deviation(products, statistics)
         for position, query in members.items():
             if isinstance(query, ProductQuery):
                 mine, products = products[: len(query.vectors)], products[len(query.vectors) :]
-                quality = query.weigh(mine)
+                quality = query.qualities_from_products(mine)
             else:
-                # A query keeps what it works out, which many together have no room for.
-                quality = (query if len(queries) == 1 else replace(query)).price(block, statistics)
-            yield position, price(quality, statistics)
+                # A query caches a large matrix. Of many queries, only short-lived copies may.
+                own = query if len(queries) == 1 else replace(query)
+                quality = own.qualities(block, statistics)
+            yield position, comparable(quality, statistics)
 
 
 def per_deviation(products: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
@@ -160,12 +168,12 @@ def per_deviation(products: np.ndarray, statistics: ColumnStatistics) -> np.ndar
     return products
 
 
-def price(quality: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
+def comparable(quality: np.ndarray, statistics: ColumnStatistics) -> np.ndarray:
     """Qualities as they are compared, with −1 for a column that is constant."""
-    # What is this small is rounding, which differs from one layout to the next.
+    # A value this small is only rounding error, which differs from one layout to the next.
     quality[quality < 1e-22] = 0
     quality[statistics.std == 0] = -1
-    # Rounded, columns that tie in theory tie exactly.
+    # Rounding makes columns that tie in theory tie in fact.
     return quality.astype(np.float32)
 
 

@@ -1,4 +1,4 @@
-"""Passes over blocks of whole columns, which the workers price and shortlist."""
+"""Passes over blocks of whole columns, which the workers score and shortlist."""
 
 from __future__ import annotations
 
@@ -33,13 +33,13 @@ class ColumnPasses:
         floor: AlleleFloor | None,
     ) -> None:
         self._floor = floor
-        many = needs.n_searches > 10 and not source.resident
+        has_many_queries = needs.n_searches > 10 and not source.resident
         self._placement, self._keep_statistics = place_columns(
             job,
             source,
             _SUMS_BYTES + _PRODUCT_BYTES * needs.n_vectors,
             note_bytes=_STATISTICS_BYTES * len(scalings),
-            block_bytes=_BLOCK_BYTES_FOR_MANY if many else None,
+            block_bytes=_BLOCK_BYTES_FOR_MANY if has_many_queries else None,
             constants=scalings,
         )
         self._starts = np.array([region.columns.start for region in self._placement.regions])  # type: ignore[union-attr]
@@ -66,7 +66,8 @@ class ColumnPasses:
         return merged
 
     def fetch(self, columns: np.ndarray) -> Columns:
-        blocks, fetched = self._starts.searchsorted(columns, side="right") - 1, Columns()
+        blocks = self._starts.searchsorted(columns, side="right") - 1
+        fetched = Columns()
         options: dict[str, Any] = {"only": blocks, "read_ahead": self._reads_whole_blocks}
         for taken in self._placement.scan("fetch features", take_columns, columns, **options):
             fetched.update(taken)

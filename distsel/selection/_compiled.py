@@ -47,22 +47,24 @@ def conjugate(
 @_kernel
 def sweep(table: np.ndarray, inside: np.ndarray, j: int) -> None:
     """Take column j into the quadratic model, or out of it."""
-    pivot, sign, along = table[j, j], -1.0 if inside[j] else 1.0, table[j]
+    pivot = table[j, j]
+    pivot_row = table[j]
+    sign = -1.0 if inside[j] else 1.0
     for i in range(len(table)):
         if i != j:
             row = table[i]
             factor = row[j] / pivot
             for column in range(row.size):
-                row[column] -= factor * along[column]
+                row[column] -= factor * pivot_row[column]
             row[j] = sign * factor
-    for column in range(along.size):
-        along[column] *= sign / pivot
-    along[j] = -1 / pivot
+    for column in range(pivot_row.size):
+        pivot_row[column] *= sign / pivot
+    pivot_row[j] = -1 / pivot
     inside[j] = not inside[j]
 
 
 @_kernel
-def _survey(table: np.ndarray, inside: np.ndarray, near: np.ndarray, out: np.ndarray) -> None:
+def _tally(table: np.ndarray, inside: np.ndarray, near: np.ndarray, out: np.ndarray) -> None:
     """Row 0 gets Σ g² or Σ w² over the classes, and row 1 the near-copies in the model."""
     size = inside.size
     for j in range(size):
@@ -89,7 +91,7 @@ def add_best(
     """Add up to `count` columns by gain, each with Σ g² above `floor`. Return how many."""
     squares, copies = scratch[0], scratch[1]
     for added in range(count):
-        _survey(table, inside, near, scratch)
+        _tally(table, inside, near, scratch)
         best, best_gain = _NONE, -1.0
         for j in range(inside.size):
             if not inside[j] and copies[j] == 0 and squares[j] > floor:
@@ -118,13 +120,16 @@ def swap_best(
 ) -> int:
     """Make up to `count` swaps, each the best of all pairs, while one gains more than `margin`.
 
+    Dropping pick i costs `own · stiffness / 2`. It also moves column j's gradient and curvature, by
+    a `share` of that pick's, and adding j then gains `freed` over twice its new curvature.
+
     `swap_gains` is left with what each column's best swap would gain. Returns the swaps made.
     """
     size = inside.size
     squares, copies, overlap = scratch[0], scratch[1], scratch[2]
     curvature, partner = scratch[3], scratch[4]
     for made in range(count):
-        _survey(table, inside, near, scratch)
+        _tally(table, inside, near, scratch)
         for j in range(size):
             curvature[j], swap_gains[j] = table[j, j], -np.inf
         for i in range(n_fixed, size):
@@ -136,12 +141,14 @@ def swap_best(
                 weight, gradients = table[c, i], table[c]
                 for j in range(size):
                     overlap[j] += weight * gradients[j]
-            row, close, stiffness, own = table[i], near[i], -1 / table[i, i], squares[i]
+            row, close = table[i], near[i]
+            stiffness = -1 / table[i, i]
+            own = squares[i]
             for j in range(size):
                 share = row[j] * stiffness
                 freed = squares[j] + share * (2 * overlap[j] + share * own)
                 gain = (freed / (curvature[j] + share * row[j]) / (1 + tie) - own * stiffness) / 2
-                # Among equals, the last column is the one to leave.
+                # Among equals, the last pick leaves. A near-copy may replace only its original.
                 better = (gain + tie / 2 * abs(gain) >= swap_gains[j]) & (copies[j] == close[j])
                 swap_gains[j] = gain if better else swap_gains[j]
                 partner[j] = i if better else partner[j]
@@ -174,7 +181,7 @@ def drop_all(table: np.ndarray, inside: np.ndarray, tie: float, order: np.ndarra
 def find_near_copies(
     gram: np.ndarray,
     means: np.ndarray,
-    spread: np.ndarray,
+    variances: np.ndarray,
     limit: float,
     exact: float,
     near: np.ndarray,
@@ -188,8 +195,8 @@ def find_near_copies(
         row, out = gram[i], near[i]
         for j in range(len(gram)):
             covariance = row[j] - means[i] * means[j]
-            out[j] = covariance * covariance > limit * spread[i] * spread[j]
-            repeats[j] |= (j > i) & (covariance * covariance > exact * spread[i] * spread[j])
+            out[j] = covariance * covariance > limit * variances[i] * variances[j]
+            repeats[j] |= (j > i) & (covariance * covariance > exact * variances[i] * variances[j])
         out[0] = out[i] = False
 
 
@@ -198,7 +205,8 @@ def window_leaders(
     indices: np.ndarray, quality: np.ndarray, shift: int, leaders: np.ndarray
 ) -> int:
     """Note the position of the first best entry in each window of 2**shift columns. Count them."""
-    count, window, best = 0, -1, np.float32(0)
+    count = 0
+    window, best = -1, np.float32(0)
     for position in range(indices.size):
         if indices[position] >> shift != window:
             window, best = indices[position] >> shift, quality[position]

@@ -44,8 +44,18 @@ class Family:
         if rows is not None:
             outcome, weights, counts = outcome.take(rows), weights[rows], counts[rows]
         loss = self.loss(outcome, self.loss_weights(outcome, weights))
-        ridge, shape = (self.ridge, self.raises_ridge), training.source.shape
-        return Problem(outcome, loss, *ridge, rows, *shape, counts, forced)
+        n_rows, n_columns = training.source.shape
+        return Problem(
+            outcome=outcome,
+            loss=loss,
+            ridge=self.ridge,
+            raises_ridge=self.raises_ridge,
+            rows=rows,
+            n_rows=n_rows,
+            n_columns=n_columns,
+            weights=counts,
+            forced=forced,
+        )
 
     def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:
         return weights if self.class_weight is None else outcome.weigh(weights, self.class_weight)

@@ -24,14 +24,22 @@ def marker_table(
 
     codes, sizes = outcome.codes, np.bincount(outcome.codes)
     shares = sparse.csr_array((1 / sizes[codes], (codes, np.arange(len(codes)))))
-    block, tables = as_block(fetch_columns(source, columns), source.subset(columns=columns)), []
+    block = as_block(fetch_columns(source, columns), source.subset(columns=columns))
+    tables = []
     for place, name in enumerate(names):
         values = block.to_float(slice(place, place + 1))[:, 0]
         values = np.nan_to_num(values, nan=np.nanmean(values) if (values == values).any() else 0)
         detected, mean = shares @ (values > 0), shares @ values
-        table = {"class": outcome.classes, "feature": name, "auc": _aucs(values, codes, shares)}
-        table |= {"detected": detected, "detected_elsewhere": _elsewhere(detected)}
-        tables.append(pd.DataFrame(table | {"mean": mean, "mean_elsewhere": _elsewhere(mean)}))
+        table = {
+            "class": outcome.classes,
+            "feature": name,
+            "auc": _aucs(values, codes, shares),
+            "detected": detected,
+            "detected_elsewhere": _elsewhere(detected),
+            "mean": mean,
+            "mean_elsewhere": _elsewhere(mean),
+        }
+        tables.append(pd.DataFrame(table))
     every = pd.concat(tables, ignore_index=True)
     every = every[every.auc >= _LEAST_AUC].sort_values(["class", "auc"], ascending=[True, False])
     return every.groupby("class").head(count).reset_index(drop=True)

@@ -57,7 +57,7 @@ class Models(ABC):
 
     @abstractmethod
     def sizes(self) -> np.ndarray:
-        """Those above zero that cross-validation should score."""
+        """The sizes above zero that cross-validation should score."""
 
     @abstractmethod
     def picks(self, size: int | None = None) -> np.ndarray: ...
@@ -144,15 +144,19 @@ class PathModels(Models):
         models, scaled, scores = [], [], []
         for size in [None] if sizes is None else sizes:
             if size == 0:
-                model, spread, tested = self.fit(0).model, 1.0, np.empty((0, len(test)))
+                model = self.fit(0).model
+                deviation = 1.0
+                scores.append(np.empty((0, len(test))))
             else:
+                # The picks' scores stand in for their columns, each with a weight of one.
                 step = self._step(size)
-                ones, spread, tested = np.ones(len(step.coef)), step.spread, step.test_scores
+                ones = np.ones(len(step.coef))
                 coef = np.hstack([step.coef[:, : self.problem.n_fixed], np.diag(ones)])
                 model = self._model(np.append(mean, 0 * ones), np.append(scale, ones), coef)
+                deviation = step.spread
+                scores.append(step.test_scores)
             models.append(model)
-            scaled.append(model.with_picks_divided(len(mean), spread))
-            scores.append(tested)
+            scaled.append(model.with_picks_divided(len(mean), deviation))
         return ScoredPath(models, scaled, test, forced.to_numpy(test), scores)
 
     def refitted(self, size: int | None, fetch: Fetch) -> Models:

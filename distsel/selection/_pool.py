@@ -46,9 +46,10 @@ class Pool:
         self.gram = design.gram(self.curvature)
         self.near = np.zeros(self.gram.shape, bool)
         means = self.gram[0] / np.sqrt(self.gram[0, 0])
-        spreads = self.gram.diagonal() - means**2
-        self.repeats, limits = np.zeros(len(means), bool), (SETTINGS.near_copy, 1 - SETTINGS.tie)
-        find_near_copies(self.gram, means, spreads, *limits, self.near, self.repeats)
+        variances = self.gram.diagonal() - means**2
+        self.repeats = np.zeros(len(means), bool)
+        near_r2, exact_r2 = SETTINGS.near_copy, 1 - SETTINGS.tie
+        find_near_copies(self.gram, means, variances, near_r2, exact_r2, self.near, self.repeats)
 
     def keep(self, mask: np.ndarray) -> None:
         """Before `start`, narrow the pool to some of the design's columns."""
@@ -107,16 +108,29 @@ class Pool:
         from distsel.selection._compiled import swap_best
 
         count = min(int(self.inside.sum()), SETTINGS.swaps_in_a_batch)
-        ties, scratch = (SETTINGS.tie, SETTINGS.swap_tie), np.empty((5, len(self.near)))
+        scratch = np.empty((5, len(self.near)))
         for _ in range(SETTINGS.swap_batches):
             before = self.table.copy(), self.inside.copy()
-            model = (self.table, self.inside, self.near, self.repeats, self.problem.n_fixed)
-            made = swap_best(*model, count, self._swap_margin(), *ties, self.swap_gains, scratch)
+            made = swap_best(
+                self.table,
+                self.inside,
+                self.near,
+                self.repeats,
+                self.problem.n_fixed,
+                count,
+                self._swap_margin(),
+                SETTINGS.tie,
+                SETTINGS.swap_tie,
+                self.swap_gains,
+                scratch,
+            )
             if not made:
                 return
-            if (fit := self._train()).objective < self.fit.objective:
+            fit = self._train()
+            if fit.objective < self.fit.objective:
                 self._adopt(fit)
                 continue
+            # The quadratic model was wrong, so undo the batch and try a smaller one.
             self.table, self.inside = before
             if made == 1:
                 return
@@ -147,12 +161,16 @@ class Pool:
         """
         from distsel.selection._compiled import drop_all
 
-        n_fixed, gram = self.problem.n_fixed, self.gram[np.ix_(self.inside, self.inside)]
+        n_fixed = self.problem.n_fixed
+        gram = self.gram[np.ix_(self.inside, self.inside)]
         linear_term = self.fit.coef @ _hessian(self.problem, gram)
-        order, sizes = np.arange(len(gram)), range(len(gram) - n_fixed, 0, -1)
+        order = np.arange(len(gram))
+        sizes = range(len(gram) - n_fixed, 0, -1)
+        # Each time the ridge changes, the picks that are left are ranked again.
         for ridge, run in groupby(sizes, problem.search_ridge):
             size = next(run)
-            left, ranked = np.sort(order[: n_fixed + size]), np.empty(size, np.int64)
+            left = np.sort(order[: n_fixed + size])
+            ranked = np.empty(size, np.int64)
             inverse = np.linalg.inv(_hessian(problem.with_ridge(ridge), gram[left][:, left]))
             table = np.concatenate([-inverse, linear_term[:, left] @ inverse])
             drop_all(np.ascontiguousarray(table), np.ones(len(left), bool), SETTINGS.tie, ranked)

@@ -47,10 +47,8 @@ class Predictions:
         folds, predicted = np.zeros(len(rows), np.intp), np.asarray(model.predict(X))
         if not hasattr(model, "classes_"):
             return cls(rows, folds, outcome, predicted)
-        scores, codes = (
-            np.asarray(model.decision_function(X)),
-            model.classes_.searchsorted(predicted),
-        )
+        scores = np.asarray(model.decision_function(X))
+        codes = model.classes_.searchsorted(predicted)
         probabilities = model.predict_proba(X) if hasattr(model, "predict_proba") else None
         return cls(rows, folds, outcome, scores, codes, probabilities)
 
@@ -114,12 +112,12 @@ class CrossValidation:
 
         codes = group_codes(groups, training)
         return cls(
-            in_folds(paths, steps),
-            in_folds(paths, last),
-            None if forced_only is None else in_folds(forced_only, last),
-            training.weigh()[tested],
-            tested if codes is None else codes[tested],
-            predict(own, 0, paths, own_step),
-            predict(own, 1, paths, -1),
-            training.weigh(),
+            chosen=in_folds(paths, steps),
+            largest=in_folds(paths, last),
+            baseline=None if forced_only is None else in_folds(forced_only, last),
+            weights=training.weigh()[tested],
+            units=tested if codes is None else codes[tested],
+            own_chosen=predict(own, 0, paths, own_step),
+            own_largest=predict(own, 1, paths, -1),
+            own_weights=training.weigh(),
         )

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Problem:
-    """The objective J = loss(Z w) + ½ ridge ‖w‖², where the ridge spares the fixed columns.
+    """The objective J = loss(Z w) + ½ ridge ‖w‖², with no ridge on the fixed columns.
 
     The design Z has a column of ones and the forced columns, which are the fixed ones, and then
     the picks. All but the first are standardised.
@@ -50,7 +50,7 @@ class Problem:
 
     @property
     def weight_of_a_sample(self) -> float:
-        """In the loss, where `weights` count it as one."""
+        """The weight in the loss of a sample that `weights` count as one."""
         return float(self.loss.weights.sum() / self.weights.sum())
 
     def search_ridge(self, n_picks: int) -> float:
@@ -85,15 +85,15 @@ class Problem:
         penalties[1 : self.n_fixed], penalties[self.n_fixed :] = self.forced_ridge, self.ridge
         return penalties
 
-    def spread(self, values: np.ndarray) -> np.ndarray:
+    def on_all_rows(self, values: np.ndarray) -> np.ndarray:
         """Values for this problem's rows, along the last axis, as values for the matrix's."""
         if self.rows is None:
             return values
-        spread = [np.bincount(self.rows, row, self.n_rows) for row in np.atleast_2d(values)]
-        return np.reshape(spread, (*values.shape[:-1], self.n_rows))
+        scattered = [np.bincount(self.rows, row, self.n_rows) for row in np.atleast_2d(values)]
+        return np.reshape(scattered, (*values.shape[:-1], self.n_rows))
 
     def deviation(self, scores: np.ndarray) -> float:
-        """That of centred scores on these rows, with a row for each output."""
+        """The standard deviation of centred scores on these rows, with a row for each output."""
         return float(np.sqrt((scores**2 @ self.weights).mean() / self.weights.sum()))
 
     def design(
@@ -116,6 +116,6 @@ def as_counts(weights: np.ndarray) -> np.ndarray:
 
 
 def effective_size(weights: np.ndarray) -> float:
-    """Kish's: how many rows of equal weight would give as exact a mean."""
+    """Kish's effective size: how many rows of equal weight would give as exact a mean."""
     shares = weights / weights.sum()
     return float(1 / (shares @ shares))

@@ -47,8 +47,8 @@ class Query:
     count: int
     depth: int
 
-    def price(self, block: Block, statistics: ColumnStatistics) -> np.ndarray:
-        """The qualities of a block's columns. A `ProductQuery` is priced with others instead."""
+    def qualities(self, block: Block, statistics: ColumnStatistics) -> np.ndarray:
+        """The qualities of a block's columns. A `ProductQuery` is never asked for these."""
         raise NotImplementedError
 
 
@@ -58,7 +58,7 @@ class ProductQuery(Query):
 
     vectors: np.ndarray
 
-    def weigh(self, products: np.ndarray) -> np.ndarray:
+    def qualities_from_products(self, products: np.ndarray) -> np.ndarray:
         """The qualities, from the products with the columns' z-scores, which it may overwrite."""
         raise NotImplementedError
 
@@ -69,7 +69,7 @@ class LinearQuery(ProductQuery):
 
     units: np.ndarray
 
-    def weigh(self, products: np.ndarray) -> np.ndarray:
+    def qualities_from_products(self, products: np.ndarray) -> np.ndarray:
         return np.einsum("c,cj->j", self.units**2, np.square(products, out=products))
 
 

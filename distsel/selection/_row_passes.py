@@ -1,6 +1,6 @@
 """Passes over a matrix that is stored by rows.
 
-Each block of rows adds its part to every column's products, so the driver prices the columns.
+Each block of rows adds its part to every column's products, so the driver scores the columns.
 """
 
 from __future__ import annotations
@@ -12,13 +12,13 @@ import numpy as np
 
 from distsel.data import Block, Columns, ColumnSource, ColumnStatistics, RowSums, as_block
 from distsel.engine import Job, Ranking, Slot, gather_columns, place_rows
-from distsel.selection._blocks import Answer, candidates, per_deviation, price
+from distsel.selection._blocks import Answer, candidates, comparable, per_deviation
 from distsel.selection._queries import ProductQuery
 from distsel.selection._shortlist import shortlist
 
 # Queries wait for another sweep once their sums take this much, and leave the cache far behind.
 _SUMS_BYTES = 16 * 2**20
-# A thread has its sums and those of missing cells, and the driver some copies as it prices them.
+# A thread has its sums and those of missing cells, and the driver some copies as it scores them.
 _COPIES = 4
 # With fewer stored cells for each column, the sums would outweigh the matrix.
 _FEWEST_CELLS = 4
@@ -34,7 +34,8 @@ class RowPasses:
     def __init__(
         self, job: Job, source: ColumnSource, scalings: Sequence[np.ndarray | None], n_outputs: int
     ) -> None:
-        self._source, self._statistics = source, dict[int, ColumnStatistics]()
+        self._source = source
+        self._statistics: dict[int, ColumnStatistics] = {}
         self._scalings = [np.ones(source.shape[0]) if each is None else each for each in scalings]
         sums_bytes = min(_SUMS_BYTES, job.free_thread_budget // (4 * _COPIES))
         self._most_vectors = max(sums_bytes // (8 * source.shape[1]), n_outputs)
@@ -53,12 +54,15 @@ class RowPasses:
         """No column comes with it: the best are known only once the last row has been seen."""
         answer = Answer([], Columns())
         for batch in self._batches(queries):
-            sums, first = self._sum(batch), 0
+            sums = self._sum(batch)
+            first = 0
             for query in batch:
                 statistics = self._statistics[query.scaling]
-                which = slice(first, first := first + len(query.vectors))
+                which = slice(first, first + len(query.vectors))
+                first = which.stop
                 products = sums.product(which, query.vectors, statistics.mean)
-                quality = price(query.weigh(per_deviation(products, statistics)), statistics)
+                quality = query.qualities_from_products(per_deviation(products, statistics))
+                quality = comparable(quality, statistics)
                 if not answer.rankings:
                     answer.quality.append((0, None, np.maximum(quality, 0)))
                 usable = candidates(quality, query.copies, query.chosen)
@@ -97,7 +101,8 @@ class RowPasses:
 def _sum_rows(slots: Iterable[Slot], vectors: np.ndarray, scalings: list[int]) -> RowSums:
     sums: Any = None
     for slot in slots:
-        rows, (n_rows, width) = slot.region.rows, slot.source.shape
+        rows = slot.region.rows
+        n_rows, width = slot.source.shape
         weights = np.reshape([slot.constants[i][rows] for i in scalings], (len(scalings), n_rows))
         sums = sums or RowSums(width, vectors, weights)
         sums.add(slot.data, slot.source.missing, vectors[:, rows], weights)

@@ -53,6 +53,7 @@ class Scanner:
             RowPasses(job, source, scalings, needs.n_outputs) if by_rows else self._by_columns()
         )
         self._occupied: np.ndarray | None = None
+        # Columns at hand: those of this round, of the last, and of searches that have ended.
         self._recent, self._older, self._final = Columns(), Columns(), Columns()
 
     def rank(

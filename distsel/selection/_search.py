@@ -98,8 +98,10 @@ class Search(ABC):
 
     @classmethod
     @abstractmethod
-    def team(cls, searches: Sequence[Any], scanner: Scanner) -> AbstractContextManager[Advance]:
-        """How these searches, which are all of this kind, advance after a pass."""
+    def advancing(
+        cls, searches: Sequence[Any], scanner: Scanner
+    ) -> AbstractContextManager[Advance]:
+        """A context with the function that advances these searches, which are all of this kind."""
 
     @abstractmethod
     def largest_round(self) -> int:
@@ -134,7 +136,9 @@ class DriverSearch(Search):
         """The selection after this pass."""
 
     @classmethod
-    def team(cls, searches: Sequence[Any], scanner: Scanner) -> AbstractContextManager[Advance]:
+    def advancing(
+        cls, searches: Sequence[Any], scanner: Scanner
+    ) -> AbstractContextManager[Advance]:
         return nullcontext(partial(_in_turn, searches, scanner))
 
     def reserve(self, job: Job, source: ColumnSource, n_searches: int) -> int:
@@ -181,7 +185,8 @@ class SearchState:
     folds: np.ndarray | None = None
 
     def progress(self) -> Progress:
-        first, rounds = self.selections[0], max(each.n_iter for each in self.selections)
+        first = self.selections[0]
+        rounds = max(each.n_iter for each in self.selections)
         left = 0 if all(each.done for each in self.selections) else max(_USUAL_ROUNDS - rounds, 1)
         return Progress(rounds, rounds + left, "objective", first.fit.objective, len(first.chosen))
 
@@ -196,7 +201,7 @@ def run_searches(
     state = state or SearchState()
     starts = [search.start(scanner.fetch) for search in searches[len(state.selections) :]]
     state = replace(state, selections=state.selections + starts)
-    with searches[0].team(searches, scanner) as advance:
+    with searches[0].advancing(searches, scanner) as advance:
         while active := [i for i in range(len(searches)) if not state.selections[i].done]:
             rankings, state = _rank(scanner, {i: searches[i] for i in active}, state)
             advanced = advance(state.selections, rankings)

@@ -38,8 +38,8 @@ class Settings:
     # Adding and swapping on the pool.
     growing_passes: int = 3
     """A round adds at least k over this, so that the selection is full after so many passes."""
-    stale_quality: float = 0.5
-    """After that it stops where its best quality is this share of what the pass left behind."""
+    quality_for_a_new_pass: float = 0.5
+    """After that it stops where its best quality is this share of the best outside the pool."""
     batch_share: float = 0.5
     """Between two fits, the quadratic model adds two columns and this share of the picks."""
     threshold_batch_share: float = 0.125

@@ -22,7 +22,7 @@ def group_codes(groups: Any, training: Training) -> np.ndarray | None:
 
 def make_folds(cv: Any, training: Training, groups: Any, seed: int) -> list[Fold]:
     """Each fold's training and test rows, as positions among the training rows."""
-    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
     codes, n_rows = group_codes(groups, training), len(training.rows)
     if cv is None or isinstance(cv, Integral):
@@ -33,20 +33,30 @@ def make_folds(cv: Any, training: Training, groups: Any, seed: int) -> list[Fold
         splitter = kind(n_folds, shuffle=True, random_state=seed)
         folds = list(splitter.split(np.empty((n_rows, 0)), training.outcome.bins(n_folds), codes))
     else:
-        splitter, codes = check_cv(cv), None if groups is None else codes
-        if isinstance(splitter, StratifiedKFold):
-            why = f"{splitter.n_splits} folds need as many"
-            training.outcome.require_members(None, splitter.n_splits, why)
-        # The user's folds number all of the rows, those of weight zero too.
-        place = np.full(training.n_given, -1)
-        place[training.rows] = np.arange(n_rows)
-        y = training.y["event"] if is_survival(training.y) else training.y
-        given = splitter.split(np.zeros((len(y), 1)), y, groups)
-        folds = [(a[a >= 0], b[b >= 0]) for a, b in ((place[i], place[j]) for i, j in given)]
+        folds = _users_folds(cv, training, groups)
+        codes = None if groups is None else codes
     if not folds:
         raise ValueError("cv gave no folds.")
     for number, (train, test) in enumerate(folds):
         _check_fold(number, train, test, training, codes)
+    return folds
+
+
+def _users_folds(cv: Any, training: Training, groups: Any) -> list[Fold]:
+    from sklearn.model_selection import StratifiedKFold, check_cv
+
+    splitter = check_cv(cv)
+    if isinstance(splitter, StratifiedKFold):
+        why = f"{splitter.n_splits} folds need as many"
+        training.outcome.require_members(None, splitter.n_splits, why)
+    # The user's folds number all of the rows, those of weight zero too.
+    place = np.full(training.n_given, -1)
+    place[training.rows] = np.arange(len(training.rows))
+    y = training.y["event"] if is_survival(training.y) else training.y
+    folds = []
+    for train, test in splitter.split(np.zeros((len(y), 1)), y, groups):
+        train, test = place[train], place[test]
+        folds.append((train[train >= 0], test[test >= 0]))
     return folds
 
 

@@ -17,13 +17,22 @@ from distsel.selection._shortlist import shortlist
 
 
 class SwapSearch(DriverSearch):
+    """Forward selection with exchanges. Early rounds fill the selection, and later ones swap."""
+
     def query(self, selection: Selection, fetch: Fetch) -> Query:
-        fit, count = selection.fit, self._pass_size(selection)
+        fit = selection.fit
         if self._has_stalled(selection):
+            # `_may_stall` says why these residuals are better.
             fit = self.train_on(selection.chosen, fetch)
-        residuals = self.problem.spread(fit.residuals)
-        chosen, depth = self.problem.with_forced(selection.chosen), count * SETTINGS.depths[-1]
-        return linear_query(residuals, count, depth, chosen, selection.copies, self.scaling)
+        count = self._pass_size(selection)
+        return linear_query(
+            self.problem.on_all_rows(fit.residuals),
+            count,
+            depth=count * SETTINGS.depths[-1],
+            chosen=self.problem.with_forced(selection.chosen),
+            copies=selection.copies,
+            scaling=self.scaling,
+        )
 
     def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
         fresh = shortlist(ranking, self._fetch_size(selection, ranking)).indices
@@ -31,33 +40,48 @@ class SwapSearch(DriverSearch):
 
     def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
         selection, columns, pool = self._fill_pool(selection, ranking, fetch)
+        selection = self._start_pool(selection, pool)
+        objective_before = pool.fit.objective
+        n_fetched = self._fetch_size(selection, ranking)
+        is_last = self._holds_all(selection, ranking, columns) or self._is_last_allowed(selection)
+
+        # Add columns, for as long as the pool's can compete with those that the pass left out.
+        quality_outside = 0.0 if is_last else float(ranking.best(n_fetched).scores.min())
+        is_growing = self._grow(pool, quality_outside) > 0 or self._may_stall(selection, pool)
+        if is_last or not is_growing:
+            # No later pass will bring better columns, so near-copies may fill the selection.
+            is_growing = self._grow(pool, 0.0, copies=True) > 0
+
+        # Once the selection is full, exchange picks for better columns.
+        is_full = self._room(pool) == 0
+        if is_full:
+            pool.swap()
+        chosen = columns[pool.inside[self.problem.n_fixed :]]
+        sizes = (*selection.sizes, len(chosen))
+        selection = replace(selection, chosen=chosen, fit=pool.fit, sizes=sizes)
+
+        # If another pass would not help, put the picks in order and stop.
+        if is_last or not (is_growing or (is_full and _has_improved(pool, objective_before))):
+            order = pool.order_of_importance(self.problem_of(selection))
+            return replace(selection, chosen=chosen[order], done=True)
+
+        # Otherwise note what the next pass should put last, and what should stay in the pool.
+        selection = _note_copies(selection, columns, pool, ~pool.inside)
+        runners_up = _runners_up(pool, is_full, int(n_fetched * SETTINGS.runner_up_share))
+        return replace(selection, runners_up=columns[runners_up - self.problem.n_fixed])
+
+    def largest_round(self) -> int:
+        return self._expected_count() + 2 * SETTINGS.shortlist_size(self._expected_count())
+
+    def _start_pool(self, selection: Selection, pool: Pool) -> Selection:
+        """Start the pool with its ridge. An open one follows from the signal in the first pool."""
         if self.problem.raises_ridge and selection.n_iter == 0:
             selection = replace(selection, signal=measure_signal(pool))
         # A threshold keeps doubtful picks out by itself.
         n_picks = self.goal.count if self.goal.threshold is None else 0
         problem = self.problem_of(selection)
         pool.start(problem.with_ridge(problem.search_ridge(n_picks)))
-        before, count = pool.fit.objective, self._fetch_size(selection, ranking)
-        is_last = self._holds_all(selection, ranking, columns) or self._is_last_allowed(selection)
-
-        left_behind = 0.0 if is_last else float(ranking.best(count).scores.min())
-        is_growing = bool(self._grow(pool, left_behind)) or self._may_stall(selection, pool)
-        if is_last or not is_growing:
-            is_growing = bool(self._grow(pool, 0.0, copies=True))
-        if is_full := self._room(pool) == 0:
-            pool.swap()
-
-        chosen = columns[pool.inside[self.problem.n_fixed :]]
-        sizes = (*selection.sizes, len(chosen))
-        selection = replace(selection, chosen=chosen, fit=pool.fit, sizes=sizes)
-        if is_last or not (is_growing or (is_full and _has_improved(pool, before))):
-            return replace(selection, chosen=chosen[pool.order_of_importance(problem)], done=True)
-        selection = _note_copies(selection, columns, pool, ~pool.inside)
-        runners_up = _runners_up(pool, is_full, int(count * SETTINGS.runner_up_share))
-        return replace(selection, runners_up=columns[runners_up - self.problem.n_fixed])
-
-    def largest_round(self) -> int:
-        return self._expected_count() + 2 * SETTINGS.shortlist_size(self._expected_count())
+        return selection
 
     def _expected_count(self) -> int:
         if self.goal.threshold is None:
@@ -68,7 +92,7 @@ class SwapSearch(DriverSearch):
         """Whether a round that found only near-copies deserves another before it takes them.
 
         A raised ridge leaves much of each pick in the residuals, so its copies keep ranking first.
-        The next pass then prices columns by the residuals under the least ridge.
+        The next pass then ranks columns by the residuals under the least ridge.
         """
         is_raised = pool.problem.ridge > self.problem.ridge and self.goal.threshold is None
         return is_raised and self._room(pool) > 0 and not self._has_stalled(selection)
@@ -95,7 +119,7 @@ class SwapSearch(DriverSearch):
         return max(usual, lacking) if self._is_last_allowed(selection) else usual
 
     def _fetch_size(self, selection: Selection, ranking: Ranking) -> int:
-        """One pool of all columns is cheaper than several of most of them."""
+        """How many of the ranked columns to pool. If that would be most of them, it takes all."""
         count = self._pass_size(selection)
         return 2 * count if selection.n_iter == 0 and len(ranking.indices) <= 2 * count else count
 
@@ -113,8 +137,9 @@ class SwapSearch(DriverSearch):
         for depth in SETTINGS.depths:
             listed = shortlist(ranking, count * depth).indices
             columns = np.union1d(columns, np.setdiff1d(listed, seen, assume_unique=True))
-            design, chosen = self._pool_design(columns, fetch), np.isin(columns, selection.chosen)
-            pool, seen = Pool(self.problem, design, chosen, selection.fit), listed
+            seen = listed
+            design = self._pool_design(columns, fetch)
+            pool = Pool(self.problem, design, np.isin(columns, selection.chosen), selection.fit)
             if len(ranking.indices) <= count:
                 break
             distinct = _distinct(pool, columns, ranking)
@@ -134,15 +159,17 @@ class SwapSearch(DriverSearch):
     def _room(self, pool: Pool) -> int:
         return self.goal.count - pool.n_chosen()
 
-    def _grow(self, pool: Pool, left_behind: float, *, copies: bool = False) -> int:
-        """Add columns until the pool's best quality is well below what the pass left behind."""
-        added, least = 0, self.goal.count / SETTINGS.growing_passes
-        stale = left_behind * SETTINGS.stale_quality
+    def _grow(self, pool: Pool, quality_outside: float, *, copies: bool = False) -> int:
+        """Add columns until the pool's best is well below `quality_outside`. Return how many."""
+        fewest = self.goal.count / SETTINGS.growing_passes
+        least_quality = quality_outside * SETTINGS.quality_for_a_new_pass
+        added = 0
         while room := self._room(pool):
-            if stale and added >= least and pool.best_quality() < stale:
+            if least_quality and added >= fewest and pool.best_quality() < least_quality:
                 break
-            count = min(self._batch_size(pool, to_the_end=not stale), room)
-            if not (more := pool.add(count, self.goal.threshold, copies=copies)):
+            count = min(self._batch_size(pool, to_the_end=not least_quality), room)
+            more = pool.add(count, self.goal.threshold, copies=copies)
+            if more == 0:
                 break
             added += more
         return added

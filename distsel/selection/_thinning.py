@@ -24,7 +24,7 @@ def thin(training: Training[Classes], most_rows: int, seed: int) -> Training[Cla
     kept = np.minimum(sizes, max(_ceiling(sizes, most_rows), SETTINGS.least_kept_of_a_class))
     if (kept == sizes).all():
         return training
-    # A stream of its own, which has nothing in common with folds that are drawn from the seed.
+    # Thinning has a random stream of its own, so it is independent of folds drawn from the seed.
     (rng,) = np.random.default_rng(seed).spawn(1)
     shuffled = rng.permutation(len(codes))
     by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]

@@ -77,9 +77,9 @@ class BaseSelector(ColumnSelectorMixin):
 
     def _for_each_column(self, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
         """These values for these columns, and zero for all others."""
-        spread = np.zeros((*values.shape[:-1], self.n_features_in_), values.dtype)
-        spread[..., columns] = values
-        return spread
+        scattered = np.zeros((*values.shape[:-1], self.n_features_in_), values.dtype)
+        scattered[..., columns] = values
+        return scattered
 
     def _forced_columns(self, training: Training) -> np.ndarray:
         if self.forced is None:
@@ -88,7 +88,7 @@ class BaseSelector(ColumnSelectorMixin):
         return forced[np.sort(np.unique(forced, return_index=True)[1])]
 
     def _descends(self, training: Training, n_picks: int, obstacle: str | None) -> bool:
-        """Whether to search by descent, which cannot be combined with an `obstacle`."""
+        """Whether to search by descent. An `obstacle` names a setting that rules it out."""
         if self.solver == "descent" and obstacle:
             raise ValueError(f"solver='descent' cannot be combined with {obstacle}.")
         if self.solver != "auto":
@@ -113,7 +113,8 @@ class BaseSelector(ColumnSelectorMixin):
         rows: Any = None,
     ) -> SearchState:
         """Run searches to their end. A checkpoint must have been made with the same `rows`."""
-        splits, migrate = [rows, searches[0].sampled_rows], partial(from_format_1, searches)
+        splits = [rows, searches[0].sampled_rows]
+        migrate = partial(from_format_1, searches)
         return run_rounds(self, job, training, solve, SearchState, splits, migrate)
 
     def _scanner(
@@ -129,8 +130,8 @@ class BaseSelector(ColumnSelectorMixin):
         n_outputs, n_rows = search.problem.loss.n_outputs, len(training.rows)
         size = min(search.largest_round(), self.n_features_in_)
         driver_bytes = search.reserve(job, training.source, n_searches)
-        # Each has its rows and weights, its outcome and residuals, and a ranking some rounds deep.
         n_queries = max(n_searches, n_queries)
+        # Each search holds its rows and weights, its outcome and residuals, and a deep ranking.
         driver_bytes += n_searches * (n_rows * (40 + 24 * n_outputs) + 200 * size)
         driver_bytes += n_queries * n_rows * 4 * (n_outputs + 1)
         needs = Needs(

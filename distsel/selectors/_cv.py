@@ -100,7 +100,7 @@ class CrossValidatedSelector(ForwardSelector):
             goal = self._goal(most or self._affordable_picks(job, training, len(tests)))
             searches = self._searches(training, folds, goal, descends, seed, scores_sizes=True)
             problems = (search.problem for search in searches[1:])
-            scalings = [training.weights, *(each.spread(each.weights) for each in problems)]
+            scalings = [training.weights, *(each.on_all_rows(each.weights) for each in problems)]
             scanner = self._scanner(job, training, searches[0], scalings, len(searches))
             scorer = self.scoring and get_scorer(self.scoring)
             judge = FoldJudge(self, searches[0].problem, training.rows, scorer)

@@ -75,7 +75,12 @@ class FDRSelector(AnyModelSelector):
     """
 
     _saved_attributes: ClassVar[tuple[str, ...]] = (
-        *("selected_", "p_values_", "q_values_", "credible_sets_", "weights_", "p_value_"),
+        "selected_",
+        "p_values_",
+        "q_values_",
+        "credible_sets_",
+        "weights_",
+        "p_value_",
     )
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **AnyModelSelector._parameter_constraints,
@@ -123,8 +128,10 @@ class FDRSelector(AnyModelSelector):
             For survival, as in `ForwardSurvivalSelector.fit`.
         """
         training, codes = self._start_any(X, y, None, groups, strata)
-        problem, seed = self._problem_to_test(training), draw_seed(self.random_state)
-        n_outputs, most = problem.loss.n_outputs, min(self.max_features, self.n_features_in_)
+        problem = self._problem_to_test(training)
+        seed = draw_seed(self.random_state)
+        n_outputs = problem.loss.n_outputs
+        most = min(self.max_features, self.n_features_in_)
         n_vectors = n_outputs * max(
             count_vectors(self.n_permutations, codes), count_vectors(most, None)
         )

@@ -40,40 +40,52 @@ class FixedSizeSelector(ForwardSelector):
     n_features_to_select: int | float | None
 
     def _fit(self, training: Training, groups: Any) -> None:
-        count, seed = self._count(), draw_seed(self.random_state)
-        codes, sets, folds = group_codes(groups, training), None, []
-        if self._calibrates:
-            n_folds, rng = SETTINGS.calibration_folds, np.random.default_rng(seed)
-            sets = deal(training.outcome.bins(n_folds), codes, n_folds, rng)
-            folds = usable_folds(training.outcome, sets)
+        count = self._count()
+        seed = draw_seed(self.random_state)
+        codes = group_codes(groups, training)
+        fold_of_row, folds = self._calibration_folds(training, codes, seed)
         descends = self._descends(training, count, self._obstacle_to_descent())
         searches = self._searches(training, folds, self._goal(count), descends, seed)
+        # With groups the folds are always needed, since one patient's samples are not independent.
+        may_skip_folds = self._family().loss.is_likelihood and codes is None
+
         with Job("select", verbose=bool(self.verbose)) as job, single_threaded_blas():
             scanner = self._scanner(job, training, searches[0], [training.weights], len(searches))
+            # The model on all rows is fitted once, though it may be looked at before the folds run.
+            finished: dict[int, Models] = {}
 
-            def models(state: SearchState, i: int) -> Models:
+            def models_of(state: SearchState, i: int) -> Models:
                 if i not in finished:
                     finished[i] = self._models(searches[i], state.selections[i], scanner, seed)
                 return finished[i]
 
             def needs_no_folds(state: SearchState) -> bool:
-                return models(state, 0).largest.optimism.is_reliable
+                return models_of(state, 0).largest.optimism.is_reliable
 
-            finished: dict[int, Models] = {}
-            # One patient's samples would pass for independent evidence.
-            may_estimate = self._family().loss.is_likelihood and codes is None
-            solve = partial(
-                _solve, scanner, searches, sets, needs_no_folds if may_estimate else None
-            )
+            skip_folds = needs_no_folds if may_skip_folds else None
+            solve = partial(_solve, scanner, searches, fold_of_row, skip_folds)
             state = self._run(job, training, searches, solve)
-            every = [models(state, i) for i in range(len(state.selections))]
-            self._finish(every, folds, seed)
+
+            models = [models_of(state, i) for i in range(len(state.selections))]
+            self._finish(models, folds, seed)
             if panel := Panel.of(self, training, scanner.fetch):
-                panel.twin._finish([panel.refit(each) for each in every], folds, seed)
+                panel.twin._finish([panel.refit(each) for each in models], folds, seed)
                 panel.keep()
+
         self._describe_search(state, training)
         asked = 1 if self.n_features_to_select is None else count
         self._warn_if_short(state.selections[0].chosen, asked)
+
+    def _calibration_folds(
+        self, training: Training, groups: np.ndarray | None, seed: int
+    ) -> tuple[np.ndarray | None, list[Fold]]:
+        """The fold that holds out each row, and the folds. Only calibration needs any."""
+        if not self._calibrates:
+            return None, []
+        n_folds = SETTINGS.calibration_folds
+        rng = np.random.default_rng(seed)
+        fold_of_row = deal(training.outcome.bins(n_folds), groups, n_folds, rng)
+        return fold_of_row, usable_folds(training.outcome, fold_of_row)
 
     def _count(self) -> int:
         count = self.n_features_to_select
@@ -83,7 +95,8 @@ class FixedSizeSelector(ForwardSelector):
 
     def _finish(self, models: Sequence[Models], folds: Sequence[Fold], seed: int) -> None:
         """Keep the model on all rows, calibrated by those of any folds that were run."""
-        (whole, *in_folds), held_out = models, None
+        whole, *in_folds = models
+        held_out = None
         if in_folds:
             tests = (test for _, test in folds)
             paths = [each.fold_path(None, next(tests), calibrates=True) for each in in_folds]
@@ -95,18 +108,18 @@ class FixedSizeSelector(ForwardSelector):
 def _solve(
     scanner: Scanner,
     searches: Sequence[Search],
-    sets: np.ndarray | None,
+    fold_of_row: np.ndarray | None,
     needs_no_folds: Callable[[SearchState], bool] | None,
     state: SearchState | None,
 ) -> Iterator[SearchState]:
-    """Run the search on all rows, and those in the folds that hold out each of the `sets`.
+    """Run the search on all rows, and those in the folds.
 
     If the first may turn out to need no folds, they wait for it.
     """
     state = state or SearchState()
-    if not np.array_equal(state.folds, sets):  # type: ignore[arg-type]
-        # Of a checkpoint with other folds, or none, the first search still holds.
-        state = replace(state, selections=state.selections[:1], folds=sets)
+    if not np.array_equal(state.folds, fold_of_row):  # type: ignore[arg-type]
+        # The checkpoint has other folds, or none, so only its search on all rows can be kept.
+        state = replace(state, selections=state.selections[:1], folds=fold_of_row)
         if state.selections:
             yield state
     folds_are_waiting = len(state.selections) <= 1 < len(searches)

@@ -30,16 +30,17 @@ class FoldJudge:
     scorer: Any
 
     def scores(self, paths: list[FoldPath], step: int, calibrating: list[FoldPath]) -> list[float]:
-        family, scores = self.selector._family(), []
+        family = self.selector._family()
         # Calibration leaves the SVM's own scores as they are.
         matters = self.scorer or family.loss.is_likelihood
         calibration = self._calibration(calibrating, step) if matters else None
+        scores = []
         for path in paths:
             outcome, weights = self.whole.outcome.take(path.test), self.whole.weights[path.test]
             model, calibrated = self._models(path, step, calibration)
             if self.scorer:
                 options = {} if (self.whole.weights == 1).all() else {"sample_weight": weights}
-                estimator, X = self._stand_in(model, calibrated), _with_spare_column(path, step)
+                estimator, X = self._as_estimator(model, calibrated), _with_dummy_column(path, step)
                 scores.append(self.scorer(estimator, X, outcome.to_numpy(), **options))
             else:
                 # scikit-learn's scorer would take several times as long as the fit that it scores.
@@ -51,8 +52,8 @@ class FoldJudge:
         self, path: FoldPath, step: int, calibrating: list[FoldPath], calibrating_step: int
     ) -> Predictions:
         calibration = self._calibration(calibrating, calibrating_step)
-        estimator = self._stand_in(*self._models(path, step, calibration))
-        outcome, X = self.whole.outcome.take(path.test), _with_spare_column(path, step)
+        estimator = self._as_estimator(*self._models(path, step, calibration))
+        outcome, X = self.whole.outcome.take(path.test), _with_dummy_column(path, step)
         return Predictions.of(estimator, X, outcome, self.rows[path.test])
 
     def _calibration(self, paths: list[FoldPath], step: int) -> Calibration | None:
@@ -67,7 +68,7 @@ class FoldJudge:
             return path.models[step], None
         return path.models[step], path.scaled[step].calibrated(calibration, len(self.whole.forced))
 
-    def _stand_in(self, model: LinearModel, calibrated: LinearModel | None) -> Any:
+    def _as_estimator(self, model: LinearModel, calibrated: LinearModel | None) -> Any:
         """An estimator like the selector, which takes the model's columns by position."""
         estimator: Any = copy(self.selector)
         for name in ("feature_names_in_", "variants_in_", "_frame_columns", "normalization_"):
@@ -80,6 +81,6 @@ class FoldJudge:
         return estimator
 
 
-def _with_spare_column(path: FoldPath, step: int) -> np.ndarray:
+def _with_dummy_column(path: FoldPath, step: int) -> np.ndarray:
     """The test rows' values. A matrix needs a column, though the model may use none."""
     return np.column_stack([path.test_values(step), np.zeros(len(path.test))])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -101,7 +102,8 @@ class ForwardSelector(BaseSelector):
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         fitted, X = self._for_cohort(X)
-        block = fitted._read_columns(X, columns := np.sort(self.selected_))
+        columns = np.sort(self.selected_)
+        block = fitted._read_columns(X, columns)
         scores = fitted.model_.scores(block)
         if doubt := fitted._doubt_about_scale(block, columns, scores):
             warnings.warn(f"{doubt} Or see distsel.report.standardize_cohort.", ScaleWarning, 3)
@@ -128,16 +130,20 @@ class ForwardSelector(BaseSelector):
 
         If the folds are to score sizes, each has the pass's scaling of the same position.
         """
-        forced, self._groups = self._forced_columns(training), None
+        forced = self._forced_columns(training)
+        self._groups = None
         if self.feature_groups is not None:
             self._groups = Groups.read(self.feature_groups, training.matrix, forced)
         # The model on all rows is tested on those rows, to learn how much they flatter it.
-        whole: Any = None, np.arange(len(training.rows) * scores_sizes)
-        searches = []
-        for i, (rows, test) in enumerate([whole, *folds]):
-            given = self._family().problem(training, forced, rows), goal, i * scores_sizes
-            descent = descends and DescentSearch(*given, test, every_size=scores_sizes)
-            searches.append(descent or self._search(*given, seed))
+        own_rows = np.arange(len(training.rows) if scores_sizes else 0)
+        searches: list[Search] = []
+        for i, (rows, test) in enumerate([(None, own_rows), *folds]):
+            problem = self._family().problem(training, forced, rows)
+            scaling = i if scores_sizes else 0
+            if descends:
+                searches.append(DescentSearch(problem, goal, scaling, test, scores_sizes))
+            else:
+                searches.append(self._search(problem, goal, scaling, seed))
         return searches
 
     def _goal(self, count: int) -> Goal:
@@ -162,7 +168,8 @@ class ForwardSelector(BaseSelector):
 
     def _keep(self, fitted: Fitted, seed: int, held_out: HeldOut | None) -> None:
         """Make this the final model, and calibrate it."""
-        problem, model, calibrated = fitted.problem, fitted.model, None
+        problem, model = fitted.problem, fitted.model
+        calibrated = None
         self.selected_ = problem.with_forced(fitted.picks)
         order = np.argsort(self.selected_)
         if self._calibrates:
@@ -179,15 +186,17 @@ class ForwardSelector(BaseSelector):
 
     def _prepare_for_cohorts(self, fitted: Fitted, order: np.ndarray, seed: int) -> None:
         """Keep what new data is compared with: the training values, and the forced ones' model."""
-        problem, columns, used = fitted.problem, fitted.columns, self.selected_[order]
-        rows = np.arange(0, problem.n_rows, -(-problem.n_rows // _MOST_ROWS_FOR_QUARTILES))
+        problem, columns = fitted.problem, fitted.columns
+        used = self.selected_[order]
+        rows = np.arange(0, problem.n_rows, math.ceil(problem.n_rows / _MOST_ROWS_FOR_QUARTILES))
         self.training_quartiles_ = find_quartiles(
             lambda tile: columns.only(used[tile]).to_numpy(rows), len(rows), len(used)
         )
         if hasattr(self, "weights_"):
             coef = self.model_.reordered(np.argsort(order)).coef
             self.score_range_ = find_score_range(fitted.design.matvec(coef).T)
-        if 0 < len(forced := problem.forced) < len(used):
+        forced = problem.forced
+        if 0 < len(forced) < len(used):
             (model,) = self._family().fit_path(problem, columns.only(forced), [len(forced)], seed)
             self.baseline_model_ = model.reordered(np.argsort(forced))
 
@@ -197,7 +206,9 @@ class ForwardSelector(BaseSelector):
             return None
         alone: Any = copy(self)
         alone.selected_ = self.selected_[: len(model.mean)]
-        alone._training_moments, alone.probability = lambda: None, False
+        # This model is neither calibrated nor checked against the training data's scale.
+        alone.probability = False
+        alone._training_moments = lambda: None
         alone._use(model, None)
         return alone
 

@@ -42,12 +42,8 @@ class BaseLogisticSelector(ClassifyingSelector, RidgedSelector):
         is_usual = self.ridge == "auto" and self.class_weight in (None, "balanced")
         is_plain = self.threshold is None and self._groups is None
         # The hinge overlooks rare variants.
-        if (
-            is_usual
-            and is_plain
-            and has_rare_classes(problem)
-            and not hasattr(self, "variants_in_")
-        ):
+        has_variants = hasattr(self, "variants_in_")
+        if is_usual and is_plain and not has_variants and has_rare_classes(problem):
             return BalancedSearch(problem, goal, scaling)
         return super()._search(problem, goal, scaling, seed)
 

@@ -7,24 +7,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distsel._base import Classes, Numbers, Outcome, Survival
-from distsel.data import as_vector, is_instance, is_survival
+from distsel.data import LabelKind, as_vector, is_instance, is_survival
 from distsel.selectors._logistic import ForwardLogisticSelector, ForwardLogisticSelectorCV
 from distsel.selectors._regression import ForwardRegressionSelector, ForwardRegressionSelectorCV
 from distsel.selectors._survival import ForwardSurvivalSelector, ForwardSurvivalSelectorCV
 from distsel.selectors._svm import ForwardSVMSelector, ForwardSVMSelectorCV
 
 
-class Model(NamedTuple):
+class ModelKind(NamedTuple):
+    """What a model predicts, and its selectors: of a given size, and cross-validated."""
+
     outcome: type[Outcome]
+    labels: LabelKind
     plain: Any
     cross_validated: Any
 
 
 MODELS = {
-    "svm": Model(Classes, ForwardSVMSelector, ForwardSVMSelectorCV),
-    "logistic": Model(Classes, ForwardLogisticSelector, ForwardLogisticSelectorCV),
-    "linear": Model(Numbers, ForwardRegressionSelector, ForwardRegressionSelectorCV),
-    "cox": Model(Survival, ForwardSurvivalSelector, ForwardSurvivalSelectorCV),
+    "svm": ModelKind(Classes, "classes", ForwardSVMSelector, ForwardSVMSelectorCV),
+    "logistic": ModelKind(Classes, "classes", ForwardLogisticSelector, ForwardLogisticSelectorCV),
+    "linear": ModelKind(Numbers, "numbers", ForwardRegressionSelector, ForwardRegressionSelectorCV),
+    "cox": ModelKind(Survival, "survival", ForwardSurvivalSelector, ForwardSurvivalSelectorCV),
 }
 
 

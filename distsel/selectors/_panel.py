@@ -57,9 +57,11 @@ class Panel:
         }
 
     def _normalized(self, columns: np.ndarray) -> NormalizedMatrix:
-        """The counts are worked back from the columns at hand, which spares a pass."""
+        """The counts are worked back from the columns at hand, which saves a pass."""
         fetched, is_count = self._fetch(columns), np.isin(columns, self._genes)
-        rows, is_sparse, raw = np.arange(fetched.n_rows), self.training.source.sparse, []
+        rows = np.arange(fetched.n_rows)
+        is_sparse = self.training.source.sparse
+        raw = []
         for j in range(len(columns)):
             values = fetched.only(columns[j : j + 1]).to_numpy(rows).T
             if is_count[j]:

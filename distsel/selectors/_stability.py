@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from distsel._base import draw_seed, recorded
+from distsel._base import Outcome, draw_seed, recorded
 from distsel._base._sklearn import Interval
 from distsel._base.counts import find_depths
 from distsel.data import Columns, Standardized
@@ -158,48 +158,46 @@ class StabilitySelector(AnyModelSelector):
             For survival, as in `ForwardSurvivalSelector.fit`.
         """
         training, codes = self._start_any(X, y, sample_weight, groups, strata)
-        family, seed = self._family(self._model_name(training.y)), draw_seed(self.random_state)
-        outcome, rng = training.outcome, np.random.default_rng(seed)
-        outcome.require_members(codes, 2, "each half of the samples needs one")
-        halves = half_samples(outcome.bins(), codes, self.n_resamples, rng)
-        for rows in halves:
-            if defect := outcome.take(rows).defect():
-                raise ValueError(f"The samples cannot be halved. {defect} in one half.")
+        family = self._family(self._model_name(training.y))
+        seed = draw_seed(self.random_state)
+        halves = self._draw_halves(training.outcome, codes, seed)
         whole = family.problem(training, self._forced_columns(training))
-        ranked = min(self.n_features_to_rank or 0, self.n_features_in_)
+        n_ranked = min(self.n_features_to_rank or 0, self.n_features_in_)
         depths = find_depths(training.matrix)
+
+        most = max(self.n_features_to_select or SETTINGS.stability_picks, n_ranked)
+        descends = self._descends(training, most, "kernel='rbf'" if self.kernel == "rbf" else None)
+        passes = SETTINGS.descent_passes if descends else family.stability_passes
+
+        def new_search(problem: Problem, goal: Goal) -> Search:
+            if descends:
+                return DescentSearch(problem, goal)
+            return family.search(problem, goal, 0, seed)
+
         with Job("stability", verbose=bool(self.verbose)) as job, single_threaded_blas():
-            most = max(self.n_features_to_select or SETTINGS.stability_picks, ranked)
-            descends = self._descends(
-                training, most, "kernel='rbf'" if self.kernel == "rbf" else None
-            )
-            passes = SETTINGS.descent_passes if descends else family.stability_passes
-
-            def new_search(problem: Problem, goal: Goal) -> Search:
-                return (
-                    DescentSearch(problem, goal)
-                    if descends
-                    else family.search(problem, goal, 0, seed)
-                )
-
-            search = new_search(whole, Goal(min(most, self.n_features_in_), None, passes))
+            largest = new_search(whole, Goal(min(most, self.n_features_in_), None, passes))
             n_queries = count_vectors(self.n_permutations, codes)
             scanner = self._scanner(
-                job, training, search, [training.weights], len(halves), n_queries
+                job, training, largest, [training.weights], len(halves), n_queries
             )
-            tested, forced = self._problem_to_test(training), scanner.fetch(whole.forced)
-            null = NullModel(tested, codes, forced, depths)
+
+            # The test for signal also shows how many distinct features there are, for the cut-off.
+            tested = self._problem_to_test(training)
+            null = NullModel(tested, codes, scanner.fetch(whole.forced), depths)
             seen = survey(null, scanner, self.n_permutations, seed)
-            self.p_value_, n_distinct = seen.p_value, _count_distinct(whole, scanner, seen)
+            self.p_value_ = seen.p_value
+            n_distinct = _count_distinct(whole, scanner, seen)
             self.n_picks_, self.cutoff_ = self._picks_and_cutoff(n_distinct)
-            (base, slope), ranked = SETTINGS.stability_shortlist, max(ranked, self.n_picks_)
-            goal = Goal(ranked, None, passes, base + slope * ranked)
+
+            n_ranked = max(n_ranked, self.n_picks_)
+            base, slope = SETTINGS.stability_shortlist
+            goal = Goal(n_ranked, None, passes, shortlist_size=base + slope * n_ranked)
             problems = (family.problem(training, whole.forced, rows) for rows in halves)
             # Every half would pick the same neighbours of a true feature, and they would be stable.
             searches = [new_search(replace(p, averages=False), goal) for p in problems]
-            state = self._run(
-                job, training, searches, partial(run_searches, scanner, searches), halves
-            )
+            solve = partial(run_searches, scanner, searches)
+            state = self._run(job, training, searches, solve, halves)
+
             self._ranked = [whole.with_forced(each.chosen) for each in state.selections]
             best = [each.chosen[: self.n_picks_] for each in state.selections]
             self._count_votes(best, whole, scanner)
@@ -248,6 +246,16 @@ class StabilitySelector(AnyModelSelector):
         chosen = {name: settings[name] for name in own}
         return MODELS[model].plain(**chosen)._family()
 
+    def _draw_halves(
+        self, outcome: Outcome, groups: np.ndarray | None, seed: int
+    ) -> list[np.ndarray]:
+        outcome.require_members(groups, 2, "each half of the samples needs one")
+        halves = half_samples(outcome.bins(), groups, self.n_resamples, np.random.default_rng(seed))
+        for rows in halves:
+            if defect := outcome.take(rows).defect():
+                raise ValueError(f"The samples cannot be halved. {defect} in one half.")
+        return halves
+
     def _picks_and_cutoff(self, n_distinct: float) -> tuple[int, float]:
         budget = n_distinct * self.max_false_discoveries
         affordable = int(np.sqrt(SETTINGS.stability_budget_share * budget))
@@ -266,7 +274,8 @@ class StabilitySelector(AnyModelSelector):
     def _count_votes(self, picks: list[np.ndarray], problem: Problem, scanner: Scanner) -> None:
         columns = np.unique(np.concatenate(picks))
         votes = np.array([np.isin(columns, each) for each in picks])
-        shares, (z, weights) = votes.mean(axis=0), _z_scores(problem, scanner.fetch(columns))
+        shares = votes.mean(axis=0)
+        z, weights = _z_scores(problem, scanner.fetch(columns))
         credit = shares.copy()
         self.represented_by_: dict[int, int] = {}
         # A feature that is stable on its own gives its votes to no other.

@@ -39,7 +39,7 @@ class RerankSearch(DriverSearch):
 
     def query(self, selection: Selection, fetch: Fetch) -> Query:
         count = self._sizes[selection.n_iter]
-        duals = self.problem.spread(selection.fit.residuals)
+        duals = self.problem.on_all_rows(selection.fit.residuals)
         return linear_query(duals, count, count, self.problem.forced, scaling=self.scaling)
 
     def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:

@@ -96,7 +96,7 @@ class KernelQuery(Query):
     def gamma(self) -> float:
         return kernel_gamma(self.points.shape[1] + 1)
 
-    def price(self, block: Block, statistics: ColumnStatistics) -> np.ndarray:
+    def qualities(self, block: Block, statistics: ColumnStatistics) -> np.ndarray:
         if self.weights is not None:
             statistics, _ = block.summarize(self.weights)
         scores = np.empty(block.shape[1])
@@ -158,7 +158,7 @@ class RbfSearch(DriverSearch):
     def __init__(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> None:
         weights = limit_weights(problem.weights)
         is_limited = (weights < problem.weights).any()
-        self._limited_weights = problem.spread(weights) if is_limited else None
+        self._limited_weights = problem.on_all_rows(weights) if is_limited else None
         super().__init__(replace(problem, weights=weights), goal, scaling)
         self._rows, self._signs, self._costs = sample_rows(problem, SETTINGS.rbf_search_rows, seed)
         self.sampled_rows = self._rows

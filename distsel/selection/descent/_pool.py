@@ -20,7 +20,7 @@ class Pool:
     """
 
     def __init__(self, problem: Problem, columns: Columns, z_limit: float) -> None:
-        weights, limits = problem.spread(problem.weights), np.full(len(columns), z_limit)
+        weights, limits = problem.on_all_rows(problem.weights), np.full(len(columns), z_limit)
         design = columns.standardize(None, weights, limits, np.float32)[0]
         self.lines, self._all_rows = design.lines.take(slice(1, None)), design.line_rows
         self.rows = self._all_rows if problem.rows is None else self._all_rows[problem.rows]
@@ -34,7 +34,7 @@ class Pool:
 
     def along_lines(self, values: np.ndarray) -> np.ndarray:
         """Values for the problem's rows, in the order of the lines."""
-        return self.lines.spread(values, self.rows)
+        return self.lines.scatter(values, self.rows)
 
     def gradients(self, positions: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         """The length of each column's gradient, rounded so that ties in theory are ties in fact."""

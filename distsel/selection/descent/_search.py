@@ -46,12 +46,17 @@ class DescentSearch(Search):
         return replace(super().start(fetch), path=Path(ridge=self.problem.ridge))
 
     def query(self, selection: Selection, fetch: Fetch) -> Query:
-        residuals, count = self.problem.spread(selection.fit.residuals), self._pass_size(selection)
+        residuals, count = (
+            self.problem.on_all_rows(selection.fit.residuals),
+            self._pass_size(selection),
+        )
         chosen = self.problem.with_forced(selection.chosen)
         return linear_query(residuals, count, count, chosen, selection.copies, self.scaling)
 
     @classmethod
-    def team(cls, searches: Sequence[Any], scanner: Scanner) -> AbstractContextManager[Advance]:
+    def advancing(
+        cls, searches: Sequence[Any], scanner: Scanner
+    ) -> AbstractContextManager[Advance]:
         return on_workers(searches, scanner)
 
     def task(self, fetch: Fetch) -> Task:

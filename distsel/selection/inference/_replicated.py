@@ -19,7 +19,7 @@ from distsel.selection._settings import SETTINGS
 class ReplicatedQuery(ProductQuery):
     """`vectors` has each output's residuals in each part, as int16. The weakest part counts."""
 
-    def weigh(self, products: np.ndarray) -> np.ndarray:
+    def qualities_from_products(self, products: np.ndarray) -> np.ndarray:
         products /= np.iinfo(np.int16).max
         parts = products.reshape(SETTINGS.replicas, -1, products.shape[1])
         return (np.maximum(parts.min(axis=0), -parts.max(axis=0)).clip(0) ** 2).sum(axis=0)
