@@ -7,6 +7,7 @@ from distsel._base._estimator import (
     MatrixRegressorMixin,
     check_sample_orders,
 )
+from distsel._base._inputs import ModelInputs
 from distsel._base._recording import record_data, recorded
 from distsel._base._rounds import RoundState, draw_seed, run_rounds
 from distsel._base._scale import ScaleWarning, find_quartiles, find_score_range
@@ -22,6 +23,7 @@ __all__ = [
     "MatrixClassifierMixin",
     "MatrixEstimator",
     "MatrixRegressorMixin",
+    "ModelInputs",
     "Numbers",
     "Outcome",
     "RoundState",

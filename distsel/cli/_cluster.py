@@ -10,22 +10,26 @@ import typer
 
 from distsel.cli._output import say
 
-_PANEL = "Where to compute (by default, on this machine's threads)"
+_HELP_SECTION = "Where to compute (by default, on this machine's threads)"
 
 Workers = Annotated[
     int | None,
     typer.Option(
-        min=1, metavar="N", help="Start N local worker processes.", rich_help_panel=_PANEL
+        min=1, metavar="N", help="Start N local worker processes.", rich_help_panel=_HELP_SECTION
     ),
 ]
 Scheduler = Annotated[
     str | None,
-    typer.Option(metavar="ADDRESS", help="Use a running Dask cluster.", rich_help_panel=_PANEL),
+    typer.Option(
+        metavar="ADDRESS", help="Use a running Dask cluster.", rich_help_panel=_HELP_SECTION
+    ),
 ]
 
 Checkpoints = Annotated[
     str | None,
-    typer.Option(metavar="DIR", help="Save each round here, and resume.", rich_help_panel=_PANEL),
+    typer.Option(
+        metavar="DIR", help="Save each round here, and resume.", rich_help_panel=_HELP_SECTION
+    ),
 ]
 
 

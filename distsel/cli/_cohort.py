@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Cohort:
+class PreparedCohort:
     """The matrix to predict from, and what was done to it: for the JSON, and in words."""
 
     matrix: Any
@@ -28,15 +28,15 @@ class Cohort:
 
 def prepare_cohort(
     estimator: Any, matrix: Any, tables: list[Covariates], fill: bool, standardize: bool | None
-) -> Cohort:
+) -> PreparedCohort:
     from distsel import ScaleWarning, report
 
     columns = report.model_columns(estimator)
     match = report.match_cohort(estimator, matrix, partly=fill)
     absent = columns[match.columns < 0]
     if len(columns) == 0:
-        return Cohort(matrix)
-    cohort = Cohort(report.fill_absent(estimator, matrix))
+        return PreparedCohort(matrix)
+    cohort = PreparedCohort(report.fill_absent(estimator, matrix))
     if estimator.normalization_ is not None:
         _note_counts(cohort, estimator)
     if len(absent):
@@ -61,23 +61,28 @@ def prepare_cohort(
                 " the data as it is."
             )
         cohort.note(doubt)
-    # That is settled now.
+    # The scale has been checked here, so the model need not warn of it again.
     warnings.simplefilter("ignore", ScaleWarning)
     return cohort
 
 
-def _note_counts(cohort: Cohort, estimator: Any) -> None:
-    cohort.changes["panel"] = is_panel = estimator._for_cohort(cohort.matrix)[0] is not estimator
-    if is_panel:
-        accuracy = getattr(estimator, "panel_accuracy_", None)
-        cohort.note(
-            "The data has too few other genes for a total, so the fit on the total of the model's"
-            " own genes is used." + f" Its cross-validated {accuracy}." * bool(accuracy)
-        )
+def _note_counts(cohort: PreparedCohort, estimator: Any) -> None:
+    from distsel._base import ModelInputs
+
+    in_use, _ = ModelInputs(estimator).for_cohort(cohort.matrix)
+    cohort.changes["panel"] = in_use is not estimator
+    if in_use is estimator:
+        return
+    words = (
+        "The data has too few other genes for a total, so the fit on the total of the model's"
+        " own genes is used."
+    )
+    accuracy = getattr(estimator, "panel_accuracy_", None)
+    cohort.note(f"{words} Its cross-validated {accuracy}." if accuracy else words)
 
 
 def _check_levels(
-    cohort: Cohort, estimator: Any, columns: Any, table: Covariates, name: str, fill: bool
+    cohort: PreparedCohort, estimator: Any, columns: Any, table: Covariates, name: str, fill: bool
 ) -> None:
     """A category that training never saw must not pass for the first, which has no column."""
     from distsel.report import share_of_model
@@ -104,7 +109,7 @@ def _check_levels(
     cohort.note(f"{problem} Those samples have the training mean, which loses {share}.")
 
 
-def _note_alleles(cohort: Cohort, estimator: Any, columns: Any, match: Any) -> None:
+def _note_alleles(cohort: PreparedCohort, estimator: Any, columns: Any, match: Any) -> None:
     """Say what was done to make the data count the same alleles as the model."""
     flipped = estimator.feature_names_in_[columns[match.flipped]].tolist()
     n_variants = sum(

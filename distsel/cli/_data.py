@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from distsel.cli._filters import PANEL, describe_filters
+from distsel.cli._filters import FILTERS_SECTION, describe_filters
 from distsel.cli._output import counted, say, working
 from distsel.cli._summary import in_words, summarize
 
@@ -67,9 +67,9 @@ Specificity = Annotated[
 
 
 def _option(
-    kind: Any, flags: str, metavar: str | None, text: str, panel: str = "How to read the data"
+    kind: Any, flags: str, metavar: str | None, text: str, section: str = "How to read the data"
 ) -> Any:
-    return Annotated[kind, typer.Option(flags, metavar=metavar, help=text, rich_help_panel=panel)]
+    return Annotated[kind, typer.Option(flags, metavar=metavar, help=text, rich_help_panel=section)]
 
 
 _OPTIONS = {
@@ -139,7 +139,7 @@ _LISTS = {
     "exclude": "Leave out the variants in this file.",
 }
 _OPTIONS |= {
-    name: _option(list[str] | None, f"--{name}", "FILE", f"{text} Repeatable.", PANEL)
+    name: _option(list[str] | None, f"--{name}", "FILE", f"{text} Repeatable.", FILTERS_SECTION)
     for name, text in _LISTS.items()
 }
 
@@ -191,7 +191,8 @@ class Reader:
 
     def _filtered(self, dataset: Dataset, filters: io.Filters) -> Dataset:
         self.left_out.update(filters.left_out)
-        for note in (notes := describe_filters(filters)):
+        notes = describe_filters(filters)
+        for note in notes:
             say(note)
         groupings = {role: values[filters.rows] for role, values in dataset.groupings.items()}
         notes = [*dataset.notes, *notes]
@@ -251,7 +252,8 @@ def _without(dataset: Dataset, lacking: Any, what: str) -> Dataset:
         return dataset
     if lacking.all():
         raise ValueError(f"No sample has {what}.")
-    say(note := f"Left out of the fit: {lacking.sum():,} without {what}.")
+    note = f"Left out of the fit: {lacking.sum():,} without {what}."
+    say(note)
     return replace(_take(dataset, ~lacking), notes=[*dataset.notes, note])
 
 
@@ -271,7 +273,9 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     def run(**arguments: Any) -> None:
         from distsel._credentials import hiding_credentials
 
-        given = {name: v for name in _OPTIONS if (v := arguments.pop(name)) is not None}
+        values = {name: arguments.pop(name) for name in _OPTIONS}
+        given = {name: value for name, value in values.items() if value is not None}
+        # The library spells --no-id as id=False.
         if given.pop("no_id", False) and given.setdefault("id", False):
             raise typer.BadParameter("give either --id or --no-id, not both")
         given["storage_options"] = _storage_options(given.pop("storage_option", []))
@@ -295,7 +299,8 @@ def _take_lists(options: dict[str, Any]) -> dict[str, list[str]]:
 
     def is_file(word: str) -> bool:
         if "://" not in word:
-            return os.path.exists(path := os.path.expanduser(word)) and not os.path.isdir(path)
+            path = os.path.expanduser(word)
+            return os.path.exists(path) and not os.path.isdir(path)
         location = Location(word, options["storage_options"])
         return location.fs.isfile(location.path)
 

@@ -16,7 +16,7 @@ RESULT_FILES |= {"score.tsv", "score.afreq"}
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output.")]
 
 
-def spare_inputs(out: str, inputs: Iterable[str], storage_options: Any) -> None:
+def protect_inputs(out: str, inputs: Iterable[str], storage_options: Any) -> None:
     """Refuse an output that is an input, holds one, or lies within one."""
     from distsel.io import Location
 
@@ -38,7 +38,7 @@ def spare_inputs(out: str, inputs: Iterable[str], storage_options: Any) -> None:
 def check_file(out: str, inputs: Iterable[str], overwrite: bool, storage_options: Any) -> None:
     from distsel.io import Location, exists_error
 
-    spare_inputs(out, inputs, storage_options)
+    protect_inputs(out, inputs, storage_options)
     target = Location(out, storage_options)
     if target.fs.isdir(target.path):
         raise IsADirectoryError(f"{target} is a folder. Give the name of a file to write.")
@@ -49,7 +49,7 @@ def check_file(out: str, inputs: Iterable[str], overwrite: bool, storage_options
 def check_folder(out: str, inputs: Iterable[str], overwrite: bool, storage_options: Any) -> None:
     from distsel.io import Location, exists_error
 
-    spare_inputs(out, inputs, storage_options)
+    protect_inputs(out, inputs, storage_options)
     target = Location(out, storage_options)
     if not target.fs.exists(target.path):
         return

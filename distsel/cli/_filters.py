@@ -11,7 +11,7 @@ from distsel.cli._output import counted
 if TYPE_CHECKING:
     from distsel.io import Filters
 
-PANEL = "Which samples and variants to use"
+FILTERS_SECTION = "Which samples and variants to use"
 
 Geno = Annotated[
     float | None,
@@ -20,7 +20,7 @@ Geno = Annotated[
         min=0,
         max=1,
         help="Leave out variants with more missing calls than this.",
-        rich_help_panel=PANEL,
+        rich_help_panel=FILTERS_SECTION,
     ),
 ]
 Maf = Annotated[
@@ -30,7 +30,7 @@ Maf = Annotated[
         min=0,
         max=0.5,
         help="Leave out variants with a lower minor allele frequency.",
-        rich_help_panel=PANEL,
+        rich_help_panel=FILTERS_SECTION,
     ),
 ]
 Mac = Annotated[
@@ -40,7 +40,7 @@ Mac = Annotated[
         min=0,
         help="Leave out variants with a lower minor allele count. In training, the default is 20,"
         " or 1% of the samples if that is less. 0 keeps all.",
-        rich_help_panel=PANEL,
+        rich_help_panel=FILTERS_SECTION,
     ),
 ]
 

@@ -45,7 +45,10 @@ def say_findings(analysis: Analysis) -> None:
 
 def print_features(analysis: Analysis) -> None:
     left_out = [*_ONLY_IN_FILES, "pooled_stability", "stable_with"]
-    left_out += ["stand_ins"] * bool(analysis.discoveries) + ["stable"] * analysis.is_scaled_down
+    if analysis.discoveries:
+        left_out.append("stand_ins")
+    if analysis.is_scaled_down:
+        left_out.append("stable")
     print_table(*_features_table(analysis.picks(), left_out, _NAMES_IN_A_CELL))
 
 
@@ -114,7 +117,8 @@ def _held_out_table(performance: Performance, matrix: Any) -> tuple[list[str], A
 def analysis_as_json(analysis: Analysis) -> dict[str, Any]:
     selector, picks = analysis.selector, analysis.picks()[len(analysis.covariates) :]
     empty = ["feature", "column", "weight"]
-    empty += ["p_value", "q_value", "credible_set"] * (analysis.discoveries is not None)
+    if analysis.discoveries is not None:
+        empty += ["p_value", "q_value", "credible_set"]
     # Without picks, the covariates' rows tell which lists a script may look for.
     fields = dict.fromkeys([*next(iter(analysis.features), ()), *([] if picks else empty)])
     fields.pop("rank", None)

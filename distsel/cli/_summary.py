@@ -66,25 +66,27 @@ def outcome_in_words(summary: dict[str, Any], most_classes: int | None = None) -
         return "no labels"
     if outcome["kind"] == "classes":
         listed = [f"{name} ({count:,})" for name, count in classes.items()]
-        shown = listed[:most_classes] + ["..."] * (len(listed) > (most_classes or len(listed)))
-        return f"{counted(len(classes), 'class', 'es')}: {', '.join(shown)}"
-    spread = "from {min:,.6g} to {max:,.6g} (median {median:,.6g})".format(**outcome)
+        if most_classes and len(listed) > most_classes:
+            listed = [*listed[:most_classes], "..."]
+        return f"{counted(len(classes), 'class', 'es')}: {', '.join(listed)}"
+    span = "from {min:,.6g} to {max:,.6g} (median {median:,.6g})".format(**outcome)
     if outcome["kind"] == "survival":
         events = counted(outcome["events"], "event")
-        return f"survival: {events}, {outcome['censored']:,} censored, times {spread}"
+        return f"survival: {events}, {outcome['censored']:,} censored, times {span}"
     if outcome["kind"] == "whole numbers":
-        return f"{len(classes):,} distinct whole numbers {spread}"
-    return f"a number {spread}"
+        return f"{len(classes):,} distinct whole numbers {span}"
+    return f"a number {span}"
 
 
 def in_words(summary: dict[str, Any]) -> str:
-    missing, n_unlabelled = summary["missing_cells"], summary["unlabelled"]
     parts = [
         f"{counted(summary['samples'], 'sample')}, {counted(summary['features'], 'feature')}",
         outcome_in_words(summary, _MOST_CLASSES_TO_LIST),
-        *[f"{n_unlabelled:,} without a label"] * bool(summary["outcome"] and n_unlabelled),
-        "missing cells not counted (see distsel info)"
-        if missing is None
-        else counted(missing, "missing cell"),
     ]
+    if summary["outcome"] and summary["unlabelled"]:
+        parts.append(f"{summary['unlabelled']:,} without a label")
+    if summary["missing_cells"] is None:
+        parts.append("missing cells not counted (see distsel info)")
+    else:
+        parts.append(counted(summary["missing_cells"], "missing cell"))
     return "; ".join(parts)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from distsel.cli._data import Data, Reader, reads_data
-from distsel.cli._destination import Overwrite, spare_inputs
+from distsel.cli._destination import Overwrite, protect_inputs
 from distsel.cli._filters import Geno, Mac, Maf
 from distsel.cli._output import AsJson, print_json, printable
 from distsel.cli._summary import summarize
@@ -43,7 +43,7 @@ def convert(
     """
     from distsel.io import Location, check_store_path, write_matrix
 
-    spare_inputs(store, reader.inputs(data), reader.storage_options)
+    protect_inputs(store, reader.inputs(data), reader.storage_options)
     check_store_path(store, overwrite, reader.storage_options)
     limits = {"geno": geno, "maf": maf, "mac": mac}
     written = write_matrix(

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from distsel.cli._cluster import Scheduler, Workers, cluster
-from distsel.cli._destination import Overwrite, check_file, spare_inputs
+from distsel.cli._destination import Overwrite, check_file, protect_inputs
 from distsel.cli._output import AsJson, counted, print_csv, print_json, say, working, write_csv
 from distsel.cli.train_detector import is_opencv_file, parse_size
 
@@ -73,14 +73,15 @@ def detect(
         "min_neighbors": min_neighbors,
     }
     options: dict[str, Any] = {name: value for name, value in limits.items() if value is not None}
-    detection, named = Detection(_load(model), merge=merge, **options), list_pictures(pictures)
+    detection = Detection(_load(model), merge=merge, **options)
+    named = list_pictures(pictures)
     names = list(named)
     drawings = {} if draw is None else _drawing_paths(draw, names)
     if out is not None:
         check_file(out, filter(None, [model, truth, *names]), overwrite, None)
     if draw is not None:
         # Not among the pictures, where the next run would take drawings for photographs.
-        spare_inputs(draw, [*pictures, *names], None)
+        protect_inputs(draw, [*pictures, *names], None)
     for path in drawings.values():
         check_file(str(path), [], overwrite, None)
     true_boxes = None if truth is None else _read_truth(truth, names)

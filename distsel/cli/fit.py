@@ -71,7 +71,8 @@ def fit(
 
     check_file(out, reader.inputs(data), overwrite, reader.storage_options)
     model = configured(getattr(distsel, _ESTIMATORS[method])(), settings or [])
-    dataset, limits = reader.read_labelled(data, "classes"), {"geno": geno, "maf": maf, "mac": mac}
+    dataset = reader.read_labelled(data, "classes")
+    limits = {"geno": geno, "maf": maf, "mac": mac}
     with cluster(workers, scheduler), asking_about_counts():
         matrix = reader.filter_variants(dataset, limits, usual_count=True).matrix
         model.fit(matrix, matrix.labels)

@@ -92,20 +92,24 @@ def predict(
     from distsel.report import outcome_kind, render_validation
 
     storage, times = reader.storage_options, survival_at or []
-    if (location := Location(model, storage)).fs.isdir(location.path):
+    location = Location(model, storage)
+    if location.fs.isdir(location.path):
         model = f"{model.rstrip('/')}/{MODEL_FILE}"
     inputs = [model, *reader.inputs(data), *(covariates or ())]
     for path, other in ((out, report), (report, None)):
         if path is not None:
             check_file(path, filter(None, [*inputs, other]), overwrite, storage)
+
     estimator = _load(model, storage)
     kind = outcome_kind(estimator)
     _check_options(estimator, kind, positive, specificity, times, strata)
     cautions = _cautions(estimator)
     for caution in cautions:
         say(caution)
+
     more = {"features": used_feature_names(estimator), "groups": groups, "strata": strata}
-    dataset, levels = reader.read(data, kind, **more), getattr(estimator, "covariate_levels_", {})
+    dataset = reader.read(data, kind, **more)
+    levels = getattr(estimator, "covariate_levels_", {})
     dataset, tables = reader.add_covariates(dataset, covariates or [], levels=levels, **more)
     with cluster(workers, scheduler):
         cohort = prepare_cohort(estimator, dataset.matrix, tables, fill_absent, standardize)
@@ -122,6 +126,8 @@ def predict(
     if performance is not None:
         say_performance(performance, "This cohort's")
         result |= performance.as_json()
+
+    # Neither file takes its place until both are written.
     with ExitStack() as drafts:
         stage = partial(staged, overwrite=overwrite, storage_options=storage)
         if out is not None:

@@ -28,11 +28,10 @@ from distsel.cli._results import analysis_as_json, print_features, say_findings,
 from distsel.cli._summary import in_words, summarize
 
 if TYPE_CHECKING:
-    from distsel.data import LabelKind
     from distsel.io import Dataset
 
 
-class Model(StrEnum):
+class ModelName(StrEnum):
     auto = "auto"
     svm = "svm"
     logistic = "logistic"
@@ -40,28 +39,21 @@ class Model(StrEnum):
     cox = "cox"
 
 
-class Strategy(StrEnum):
+class StrategyName(StrEnum):
     swap = "swap"
     rerank = "rerank"
     shrink = "shrink"
 
 
-class Solver(StrEnum):
+class SolverName(StrEnum):
     auto = "auto"
     swap = "swap"
     descent = "descent"
 
 
-class Kernel(StrEnum):
+class KernelName(StrEnum):
     linear = "linear"
     rbf = "rbf"
-
-
-_KINDS: dict[Model, LabelKind] = {
-    Model.svm: "classes",
-    Model.logistic: "classes",
-    Model.linear: "numbers",
-}
 
 
 @reads_data
@@ -81,12 +73,12 @@ def select(
         ),
     ] = None,
     model: Annotated[
-        Model,
+        ModelName,
         typer.Option(
             help="auto is svm for classes (logistic for genotypes or --fdr), linear for numbers"
             " with decimals, and cox for survival."
         ),
-    ] = Model.auto,
+    ] = ModelName.auto,
     max_features: Annotated[
         int | None,
         typer.Option(
@@ -115,13 +107,13 @@ def select(
     positive: Positive = None,
     specificity: Specificity = None,
     kernel: Annotated[
-        Kernel | None, typer.Option(help="For the SVM: rbf finds curved effects.")
+        KernelName | None, typer.Option(help="For the SVM: rbf finds curved effects.")
     ] = None,
     strategy: Annotated[
-        Strategy | None, typer.Option(help="For the SVM: how to search, if not by swap.")
+        StrategyName | None, typer.Option(help="For the SVM: how to search, if not by swap.")
     ] = None,
     solver: Annotated[
-        Solver | None,
+        SolverName | None,
         typer.Option(help="auto is swap for few features, and descent for hundreds or more."),
     ] = None,
     all_samples: Annotated[
@@ -152,6 +144,7 @@ def select(
     Example: distsel select genes.zarr -k 50 --workers 4
     """
     from distsel.report import analyze
+    from distsel.selectors._models import MODELS
 
     if fdr is not None and (k is not None or not 0 < fdr < 1):
         raise typer.BadParameter("--fdr takes a rate between 0 and 1, in place of -k")
@@ -160,8 +153,9 @@ def select(
     if out is not None:
         inputs = [*reader.inputs(data), *(covariates or ()), *filter(None, [checkpoint_dir, panel])]
         check_folder(out, inputs, overwrite, reader.storage_options)
+
     named = {"groups": groups, "strata": strata}
-    kind = _KINDS.get(model)
+    kind = None if model == ModelName.auto else MODELS[model].labels
     dataset = reader.read_labelled(data, kind, numeric_labels=kind == "numbers", **named)
     choices = {"kernel": kernel, "strategy": strategy, "solver": solver}
     options: dict[str, Any] = {"max_samples": None} if all_samples else {}
@@ -169,6 +163,7 @@ def select(
     taken_as = {"categorical": categorical or [], "numeric": numeric or []}
     dataset, tables = reader.add_covariates(dataset, covariates or [], **named, **taken_as)
     _check_covariate_names([*taken_as["categorical"], *taken_as["numeric"]], tables)
+
     with cluster(workers, scheduler), asking_about_counts():
         dataset = _filter(reader, dataset, {"geno": geno, "maf": maf, "mac": mac})
         matrix = dataset.matrix
@@ -177,7 +172,8 @@ def select(
         if panel is not None:
             given = reader.read_panel(panel, matrix[:, :width])
             forced = [*given, *(() if forced is None else forced)]
-            say(note := f"The panel's {counted(len(given), 'feature')} count as covariates.")
+            note = f"The panel's {counted(len(given), 'feature')} count as covariates."
+            say(note)
             dataset.notes.append(note)
         analysis = analyze(
             matrix,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import Classes, MatrixEstimator, Survival, check_sample_orders
+from distsel._base import Classes, MatrixEstimator, ModelInputs, Survival, check_sample_orders
 from distsel._base._training import read_training
 from distsel.data import as_matrix
 from distsel.evidence._intervals import Estimate, Jackknife
@@ -120,7 +120,7 @@ def validate_cohort(
     if isinstance(outcome, Classes):
         outcome = _among(outcome, model.classes_)
     if isinstance(model, MatrixEstimator):
-        model, X = model._for_cohort(X)
+        model, X = ModelInputs(model).for_cohort(X)
     predictions = Predictions.of(model, X, outcome, rows)
     codes = group_codes(groups, cohort)
     sample = Jackknife(np.ones(len(rows)), rows, rows if codes is None else codes)

@@ -16,7 +16,8 @@ from distsel.report._models import choose_model, positive_class
 from distsel.report._performance import SPECIFICITY, Performance
 from distsel.report._stand_ins import find_stand_ins
 from distsel.report._study import Study
-from distsel.selectors import FDRSelector, StabilitySelector, selector_classes
+from distsel.selectors import FDRSelector, StabilitySelector
+from distsel.selectors._models import MODELS
 
 _DEFAULT_FOLDS = 5
 _FEW_OF_A_CLASS = 30
@@ -64,6 +65,7 @@ def analyze(
         raise ValueError("Give either a number of features or a false discovery rate, not both.")
     study = Study.of(matrix, model, {"groups": groups, "strata": strata}, options)
     if positive is not None or specificity is not None:
+        # Both need exactly two classes, which is checked before anything is fitted.
         classes = np.unique(study.labels)
         code = positive_class(classes, classes[-1] if positive is None else positive)
         positive = None if positive is None else classes.tolist()[code]
@@ -72,6 +74,7 @@ def analyze(
     if model == "svm" and is_resampled:
         study.options = {"probability": True} | options
 
+    # Select by a rate or a number. With neither, cross-validation selects.
     selector = discoveries = validation = None
     if fdr is not None:
         most: dict[str, Any] = {"max_features": max_features} if max_features else {}
@@ -82,8 +85,10 @@ def analyze(
         selector = study.select(n_features, study.matrix)
     if selector is None or n_folds or is_resampled:
         n_folds = n_folds or (_DEFAULT_FOLDS if selector is None else min(n_units, _DEFAULT_FOLDS))
-        validation = selector_classes(model)[1](n_features or max_features, cv=n_folds)
+        validation = MODELS[model].cross_validated(n_features or max_features, cv=n_folds)
         validation = study.fit(validation, "folds")
+
+    # Gather the evidence for the selection.
     analysis = Analysis(model, validation if selector is None else selector, validation)
     analysis.discoveries = discoveries
     if positive is not None:

@@ -46,10 +46,13 @@ class NullFit:
     def of(cls, study: Study, target: Any, *, rounded: bool) -> NullFit:
         problem = study.plain_problem(target)
         design, _ = problem.design(study.covariate_columns)
-        loss, z, weights, share = problem.loss, design.to_numpy().T[1:], None, None
+        loss = problem.loss
+        z = design.to_numpy().T[1:]
+        weights = share = None
         if loss.is_likelihood:
             fit = train(problem, design, None, _TOLERANCE)
-            residuals, (weights,) = fit.residuals[0], loss.curvature(design.matvec(fit.coef))
+            residuals = fit.residuals[0]
+            (weights,) = loss.curvature(design.matvec(fit.coef))
             is_case = study.labels["event"] if target is None else study.labels == target
             share = float(is_case.mean())
         else:
@@ -115,8 +118,10 @@ def significance(study: Study) -> np.ndarray:
     Of many classes, it is the best against the rest, with Bonferroni's correction.
     """
     classes = np.unique(study.labels).tolist() if study.model in ("svm", "logistic") else [None]
-    nulls = [NullFit.of(study, each, rounded=True) for each in classes[len(classes) == 2 :]]
-    matrix, constants = study.matrix, (nulls, AlleleFloor.of(study.matrix))
+    targets = classes[1:] if len(classes) == 2 else classes
+    nulls = [NullFit.of(study, each, rounded=True) for each in targets]
+    matrix = study.matrix
+    constants = nulls, AlleleFloor.of(matrix)
     heights = map_columns("test variants", matrix.source, _heights, constants, _column_bytes(nulls))
     assert matrix.variants is not None
     heights[matrix.variants["effect_allele"] == ""] = np.nan
@@ -124,7 +129,8 @@ def significance(study: Study) -> np.ndarray:
 
 
 def _heights(slot: Slot) -> np.ndarray:
-    (nulls, floor), block = slot.constants, slot.data
+    nulls, floor = slot.constants
+    block = slot.data
     statistics, _ = block.summarize()
     if floor is not None:
         statistics = floor.apply(statistics, Occupied.of(slot), None)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from distsel import engine
-from distsel._base import ScaleWarning, find_quartiles, find_score_range
+from distsel._base import ModelInputs, ScaleWarning, find_quartiles, find_score_range
 from distsel._base.counts import NormalizedMatrix
 from distsel.data import ArraySource, Block, FeatureMatrix, InMemory, Joined, as_matrix
 from distsel.engine import fetch_columns
@@ -31,15 +31,16 @@ def model_columns(model: Any) -> np.ndarray:
 
 def match_cohort(model: Any, matrix: FeatureMatrix, *, partly: bool = False) -> FeatureMatch:
     """Where each of the `model_columns` is in a cohort, which may lack some only if `partly`."""
-    match = model._match_columns(matrix, matrix, columns := model_columns(model))
-    if not partly and (is_absent := match.columns < 0).any():
-        raise model._absent_error(columns[is_absent], columns)
+    inputs, columns = ModelInputs(model), model_columns(model)
+    match = inputs.match(matrix, matrix, columns)
+    if not partly:
+        inputs.require(columns, match.columns)
     return match
 
 
 def share_of_model(model: Any, columns: np.ndarray) -> float:
     """How much of a model rests on these columns of its training data."""
-    return float(model._share_of(columns, model_columns(model)))
+    return ModelInputs(model).share_of(columns, model_columns(model))
 
 
 def fill_absent(model: Any, X: Any) -> FeatureMatrix:
@@ -49,13 +50,15 @@ def fill_absent(model: Any, X: Any) -> FeatureMatrix:
     than the model's own, and their accuracy must be measured anew.
     """
     columns = model_columns(model)
-    model, X = model._for_cohort(X, columns[:0])
-    is_present = model._match_columns(X, matrix := as_matrix(X), columns).columns >= 0
+    model, X = ModelInputs(model).for_cohort(X, needed=columns[:0])
+    inputs, matrix = ModelInputs(model), as_matrix(X)
+    is_present = inputs.match(X, matrix, columns).columns >= 0
     if not hasattr(model, "feature_names_in_"):
-        model._find_columns(X, columns)
+        # Without names nothing can be filled in, so the columns are only checked.
+        inputs.find(X, columns)
         return matrix
     # With nothing left of the model, this raises the error that names the features.
-    matrix, found = model._find_columns(X, columns[is_present] if is_present.any() else columns)
+    matrix, found = inputs.find(X, columns[is_present] if is_present.any() else columns)
     source = matrix.source.subset(columns=found)
     if len(matrix) * len(found) <= _MOST_CELLS_TO_HOLD:
         source = InMemory(source, fetch_columns(matrix.source, found))
@@ -71,10 +74,11 @@ def standardize_cohort(model: Any, X: Any, keep: Collection[str] = ()) -> Featur
     This is right only if the cohort has about the same mix of outcomes as the training data.
     The features named in `keep`, such as covariates, change only if they are on another scale.
     """
-    model, X = model._for_cohort(X)
-    if (training := model._training_scale()) is None:
+    model, X = ModelInputs(model).for_cohort(X)
+    inputs, columns = ModelInputs(model), model_columns(model)
+    if (training := inputs.training_scale()) is None:
         raise ValueError("The model does not record the scale of its training data.")
-    matrix, found = model._find_columns(X, columns := model_columns(model))
+    matrix, found = inputs.find(X, columns)
     if len(matrix) < _FEWEST_TO_STANDARDIZE:
         raise ValueError(f"A cohort needs {_FEWEST_TO_STANDARDIZE} samples to be standardised.")
     block = fetch_block(matrix, found)
@@ -89,21 +93,23 @@ def standardize_cohort(model: Any, X: Any, keep: Collection[str] = ()) -> Featur
 
 def doubt_about_scale(model: Any, X: Any) -> str | None:
     """Why `X` seems to be on another scale than the training data, if it does."""
-    model, X = model._for_cohort(X)
-    if (training := model._training_scale()) is None:
+    model, X = ModelInputs(model).for_cohort(X)
+    inputs, columns = ModelInputs(model), model_columns(model)
+    if (training := inputs.training_scale()) is None:
         return None
-    columns, scores = model_columns(model), None
+    scores = None
     if training.score_range is not None:
         with warnings.catch_warnings(action="ignore", category=ScaleWarning):
             scores = getattr(model, "decision_function", model.predict)(X)
-    return model._doubt_about_scale(model._read_columns(X, columns), columns, scores)
+    matrix, found = inputs.find(X, columns)
+    return inputs.doubt_about_scale(fetch_block(matrix, found), columns, scores)
 
 
 def record_scale(model: Any, matrix: FeatureMatrix) -> None:
     """Give a fitted model the scale of its training data, unless that takes a long pass."""
     columns = model_columns(model)
     if 0 < len(matrix) * len(columns) <= _MOST_CELLS_TO_HOLD:
-        _, matrix = model._for_cohort(matrix)
+        _, matrix = ModelInputs(model).for_cohort(matrix)
         block = fetch_block(matrix, columns)
         statistics, _ = block.summarize()
         model.training_moments_ = statistics.mean, statistics.std

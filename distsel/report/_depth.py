@@ -10,7 +10,7 @@ from distsel.report._cohort import fetch_block
 from distsel.report._findings import Analysis
 from distsel.report._performance import Performance
 from distsel.report._study import Study
-from distsel.selectors import selector_classes
+from distsel.selectors._models import MODELS
 
 
 def judge_counts(analysis: Analysis, study: Study, largest: bool) -> None:
@@ -30,7 +30,6 @@ def _accuracy_of_depth(study: Study, n_folds: int) -> float:
     """Shallow counts show their depth even when normalised, so predictions can owe all to that."""
     covariates = fetch_block(study.matrix, study.forced).to_float()
     X = np.column_stack([covariates, np.log(find_depths(study.matrix))])  # type: ignore[arg-type]
-    selector = selector_classes(study.model)[1](1, cv=n_folds, forced=range(len(study.forced)))
-    return evidence.validate(
-        selector.fit(X, study.labels, **study.groupings), largest=True
-    ).estimate.value
+    selector = MODELS[study.model].cross_validated(1, cv=n_folds, forced=range(len(study.forced)))
+    selector.fit(X, study.labels, **study.groupings)
+    return evidence.validate(selector, largest=True).estimate.value

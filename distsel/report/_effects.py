@@ -38,7 +38,8 @@ def describe_effects(
     classes, weighted = getattr(selector, "classes_", None), weighted_class(selector)
     links = _links(study, columns, classes)
     # With many classes, a feature is described for the one that it marks.
-    outputs, weights = abs(links.products).argmax(axis=0).tolist(), None
+    outputs = abs(links.products).argmax(axis=0).tolist()
+    weights = None
     if hasattr(selector, "weights_"):
         weights = selector.model_.weights[:, np.argsort(np.argsort(columns))]
 
@@ -61,7 +62,9 @@ def describe_effects(
     for row, target, slope, (step, per) in zip(rows, targets, slopes, steps, strict=True):
         ratio = np.exp(min(step * slope, 100)).clip(*_RATIOS)
         row[EFFECTS[model]] = float(step * slope if model == "linear" else ratio)
-        row |= ({} if classes is None else {"odds_of": target}) | {"per": per}
+        if classes is not None:
+            row["odds_of"] = target
+        row["per"] = per
     return rows
 
 
@@ -128,10 +131,12 @@ def _slopes(study: Study, columns: np.ndarray, targets: list[Any]) -> np.ndarray
     n_forced = len(study.forced)
     is_large = study.is_large(len(columns) - n_forced)
     is_fitted = np.arange(len(columns)) < (n_forced + study.n_detailed if is_large else np.inf)
-    at_hand, slopes = study.fetch(columns[is_fitted][n_forced:]), np.empty(len(columns))
+    at_hand = study.fetch(columns[is_fitted][n_forced:])
     at_hand.update(study.covariate_columns)
+    slopes = np.empty(len(columns))
     for target in dict.fromkeys(targets):
-        problem, is_own = study.plain_problem(target), np.array([t == target for t in targets])
+        problem = study.plain_problem(target)
+        is_own = np.array([t == target for t in targets])
 
         @cache
         def fit(*pick: int, problem: Problem = problem) -> np.ndarray:
@@ -153,15 +158,16 @@ def _steps(study: Study, columns: np.ndarray) -> list[tuple[float, str]]:
     if len(others := np.flatnonzero(alleles == "")):
         deviations = study.map_columns("measure spread", columns[others], _deviations)
         for place, std in zip(others, deviations.tolist(), strict=True):
-            steps[place] = (std, "standard deviation") if std == std else (1.0, "1 against 0")
+            steps[place] = (1.0, "1 against 0") if np.isnan(std) else (std, "standard deviation")
     return steps
 
 
 def _deviations(slot: Slot) -> np.ndarray:
-    """Those of the cells that are not missing, or NaN for a column of only 0 and 1."""
+    """Each column's deviation over the cells that it has, or NaN if those are only 0 and 1."""
     deviations = np.full(slot.data.shape[1], np.nan)
     for place in range(len(deviations)):
         values = slot.data.to_float(np.array([place]))
-        if not np.isin(known := values[values == values], (0, 1)).all():
+        known = values[~np.isnan(values)]
+        if not np.isin(known, (0, 1)).all():
             deviations[place] = known.std()
     return deviations

@@ -55,8 +55,8 @@ def _significance(discoveries: Any, study: Study, column: int) -> dict[str, Any]
     names = [study.name(each) for each in discoveries.credible_sets_[place]]
     # A forced feature is not tested.
     return {
-        "p_value": p if p == p else None,
-        "q_value": q if q == q else None,
+        "p_value": None if np.isnan(p) else p,
+        "q_value": None if np.isnan(q) else q,
         "credible_set": names,
     }
 

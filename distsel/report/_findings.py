@@ -78,12 +78,13 @@ class Analysis:
     @property
     def verdict(self) -> str | None:
         """ "signal", "no signal" or "inconclusive". None if nothing was tested."""
-        p_value, gain = self.p_value, self.performance.validation.gain if self.performance else None
+        p_value = self.p_value
+        gain = self.performance.validation.gain if self.performance else None
         is_linked = evidence.verdict(p_value, None) == "signal"
         # The test sees only linear links, so it cannot speak against a curved one.
         if getattr(self.selector, "kernel", None) == "rbf" and not is_linked:
             p_value = None
-        # A rate asks what is real. A rare variant may be so, and yet hardly help to predict.
+        # With a false discovery rate the test decides: a real effect may hardly help to predict.
         if self.discoveries is not None and is_linked:
             gain = None
         if self._owes_to_depth:
@@ -157,7 +158,8 @@ class Analysis:
 
     def shortcuts(self) -> list[str]:
         """How the checks of a large study differ from the usual ones."""
-        shortcuts, first = [], f"the first {self.n_detailed} picks"
+        shortcuts = []
+        first = f"the first {self.n_detailed} picks"
         if (rows := getattr(self.selector, "sampled_rows_", None)) is not None:
             shortcuts.append(
                 f"The selection and its checks use {len(rows):,} of the {len(self.matrix):,}"
@@ -184,7 +186,8 @@ class Analysis:
 
     def cautions(self) -> list[str]:
         """What a reader should know before acting on the features."""
-        cautions, baseline = [], "the covariates alone" if self.covariates else "chance"
+        cautions = []
+        baseline = "the covariates alone" if self.covariates else "chance"
         if self.verdict == "no signal" and self.n_picks:
             cautions.append("A search always returns features. Do not take these for findings.")
         if self._owes_to_depth:

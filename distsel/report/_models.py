@@ -12,8 +12,8 @@ from distsel._messages import some
 from distsel.data import MOST_NUMBERED_CLASSES, FeatureMatrix, LabelKind, is_missing, label_kind
 from distsel.io import is_number
 from distsel.selectors import FDRSelector, selector_classes, usual_model
+from distsel.selectors._models import MODELS
 
-_OUTCOMES = {"svm": "classes", "logistic": "classes", "linear": "numbers", "cox": "survival"}
 # The options of `analyze` that are no parameters of a selector.
 _OF_ANALYSIS = {
     "classes": ["fdr", "positive", "specificity"],
@@ -40,27 +40,27 @@ def choose_model(matrix: FeatureMatrix, model: str = "auto", options: Iterable[s
         prefers_logistic = matrix.variants is not None or "fdr" in options
         if model == "svm" and prefers_logistic and not _foreign(options, "logistic"):
             model = "logistic"
-    elif model not in _OUTCOMES:
-        raise ValueError(f"model must be 'auto' or one of {some(_OUTCOMES)}, not {model!r}.")
+    elif model not in MODELS:
+        raise ValueError(f"model must be 'auto' or one of {some(MODELS)}, not {model!r}.")
     elif model == "cox" and kind != "survival":
         raise ValueError("The cox model needs survival. Name its columns with --time and --event.")
-    elif kind in ("numbers", "survival") and _OUTCOMES[model] != kind:
+    elif kind in ("numbers", "survival") and MODELS[model].labels != kind:
         suited = "linear" if kind == "numbers" else "cox"
         raise ValueError(
-            f"The {model} model predicts {_OUTCOMES[model]}, but the labels are {kind}. Use the"
+            f"The {model} model predicts {MODELS[model].labels}, but the labels are {kind}. Use the"
             f" {suited} model, or other labels."
         )
     if foreign := _foreign(options, model):
         raise ValueError(f"The option {foreign[0]!r} does not apply to the {model} model.")
-    if "fdr" in options and (
-        unused := options - {*_OF_ANALYSIS[_OUTCOMES[model]], *FDRSelector().get_params()}
-    ):
-        raise ValueError(f"The option {min(unused)!r} does not go with a false discovery rate.")
+    if "fdr" in options:
+        unused = options - {*_OF_ANALYSIS[MODELS[model].labels], *FDRSelector().get_params()}
+        if unused:
+            raise ValueError(f"The option {min(unused)!r} does not go with a false discovery rate.")
     return model
 
 
 def _foreign(options: set[str], model: str) -> list[str]:
-    own = _OF_ANALYSIS[_OUTCOMES[model]]
+    own = _OF_ANALYSIS[MODELS[model].labels]
     return sorted(options.difference(own, selector_classes(model)[0]().get_params()))
 
 
@@ -95,8 +95,9 @@ def name_class(label: Any) -> str:
 def find_class(classes: np.ndarray, name: Any) -> int | None:
     """The position of a class, which a user or another file may spell as text."""
     for spell in (_spelling, lambda label: _spelling(label).casefold()):
-        if (wanted := spell(name)) in (known := list(map(spell, classes.tolist()))):
-            return known.index(wanted)
+        known = [spell(label) for label in classes.tolist()]
+        if spell(name) in known:
+            return known.index(spell(name))
     return None
 
 

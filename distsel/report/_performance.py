@@ -94,8 +94,8 @@ class Performance:
     def worst_first(self) -> list[tuple[Any, float, Any]]:
         """Each class by ascending recall, and the class that it is most often taken for, if any."""
         errors = self.confusion * ~np.eye(len(self.classes), dtype=bool)
-        rivals = [self.classes[row.argmax()] if row.any() else None for row in errors]
-        taken_for = dict(zip(self.classes, rivals, strict=True))
+        others = [self.classes[row.argmax()] if row.any() else None for row in errors]
+        taken_for = dict(zip(self.classes, others, strict=True))
         ranked = sorted(self.recall.items(), key=lambda item: item[1])
         return [(name, recall, taken_for[name]) for name, recall in ranked]
 
@@ -125,7 +125,8 @@ class Performance:
 
         if self.positive is None:
             return None
-        (scores,), is_positive = self.class_scores().values(), self.outcome.codes == self.positive
+        (scores,) = self.class_scores().values()
+        is_positive = self.outcome.codes == self.positive
         false_alarms, found, _ = roc_curve(is_positive, scores, drop_intermediate=False)
         return float(found[false_alarms <= 1 - self.specificity + 1e-12].max())
 
@@ -138,7 +139,8 @@ class Performance:
         if (forecasts := self.forecasts()) is None:
             return None
         happened, probabilities = forecasts
-        log_odds, slope = logit(probabilities.clip(1e-9, 1 - 1e-9)), None
+        log_odds = logit(probabilities.clip(1e-9, 1 - 1e-9))
+        slope = None
         hits, misses = log_odds[happened], log_odds[~happened]
         # Without overlap, the slope is infinite.
         if len(hits) and len(misses) and hits.min() < misses.max() and misses.min() < hits.max():
@@ -165,8 +167,8 @@ class Performance:
         if len(self.classes) > _WORST_NAMED:
             facts["Lowest recall"] = "; ".join(
                 f"{name_class(name)} {recall:.0%}"
-                + ("" if rival is None else f", most often taken for {name_class(rival)}")
-                for name, recall, rival in self.worst_first()[:_WORST_NAMED]
+                + ("" if other is None else f", most often taken for {name_class(other)}")
+                for name, recall, other in self.worst_first()[:_WORST_NAMED]
             )
         if self.positive is not None:
             name = name_class(self.classes[self.positive])
@@ -231,34 +233,32 @@ def measure_cohort(
     """
     if (labels := matrix.labels) is None or is_missing(labels).all():
         raise ValueError("The data has no labels.")
-    kind, is_known = outcome_kind(model), ~is_missing(labels)
-    found = label_kind(labels)
-    if (kind == "survival") != (found == "survival") or (
-        kind == "numbers" and labels.dtype.kind in "OU"
-    ):
+    kind, found = outcome_kind(model), label_kind(labels)
+    has_text_for_numbers = kind == "numbers" and labels.dtype.kind in "OU"
+    if (kind == "survival") != (found == "survival") or has_text_for_numbers:
         raise ValueError(f"The model predicts {kind}, but the labels are {found}.")
+    is_known = ~is_missing(labels)
     code = None
     if kind == "classes":
-        code = positive_class(
-            model.classes_,
-            getattr(model, "positive_class_", None) if positive is None else positive,
-        )
-        codes = {
-            name: find_class(model.classes_, name)
-            for name in dict.fromkeys(labels[is_known].tolist())
-        }
-        if foreign := [name for name, place in codes.items() if place is None]:
-            problem = (
-                f"The model knows the classes {some(model.classes_)}, but not {some(foreign)}."
-            )
-            if len(foreign) == len(codes):
-                raise ValueError(problem)
-            warnings.warn(f"{problem} Those samples are left out of the measures.", stacklevel=2)
-        places = [codes.get(name) for name in labels.tolist()]
-        is_known = np.array([place is not None for place in places])
-        labels = model.classes_[[place or 0 for place in places]]
+        positive = getattr(model, "positive_class_", None) if positive is None else positive
+        code = positive_class(model.classes_, positive)
+        labels, is_known = _as_classes_of(model, labels)
     groups, strata = (
         None if each is None else np.asarray(each)[is_known] for each in (groups, strata)
     )
     validation = validate_cohort(model, matrix[is_known], labels[is_known], groups, strata)
     return Performance(validation, code, specificity or SPECIFICITY)
+
+
+def _as_classes_of(model: Any, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The labels as the model spells its classes, and which of them are any of those."""
+    names = dict.fromkeys(labels[~is_missing(labels)].tolist())
+    codes = {name: find_class(model.classes_, name) for name in names}
+    if foreign := [name for name, place in codes.items() if place is None]:
+        problem = f"The model knows the classes {some(model.classes_)}, but not {some(foreign)}."
+        if len(foreign) == len(codes):
+            raise ValueError(problem)
+        warnings.warn(f"{problem} Those samples are left out of the measures.", stacklevel=3)
+    places = [codes.get(name) for name in labels.tolist()]
+    is_known = np.array([place is not None for place in places])
+    return model.classes_[[place or 0 for place in places]], is_known

@@ -70,7 +70,8 @@ def score_files(model: Any, positive: Any = None) -> dict[str, str]:
             " and was fitted on genotypes with alleles, such as PLINK's."
         )
     columns = model.selected_[model.variants_in_["effect_allele"][model.selected_] != ""]
-    variants, places = model.variants_in_[columns], np.sort(model.selected_).searchsorted(columns)
+    variants = model.variants_in_[columns]
+    places = np.sort(model.selected_).searchsorted(columns)
     chromosomes = [plain_chromosome(name) for name in variants["chromosome"]]
     # PLINK scores a haploid call once, though its files count it twice.
     is_haploid = np.isin(chromosomes, ("Y", "MT"))
@@ -95,17 +96,26 @@ def score_files(model: Any, positive: Any = None) -> dict[str, str]:
         "locus_name": loci,
         **{name: signs * values for name, values in of_classes.items()},
     }
-    shares = [
-        ",".join([repr(share / n)] * n)
-        for share, n in zip(frequencies.tolist(), (a.count(",") + 1 for a in effect), strict=True)
-    ]
-    afreq = {"#ID": ids, "REF": other, "ALT": effect, "ALT_FREQS": shares}
-    if any(map(str.__eq__, ids, loci)):
-        # The file then also serves data in which all variants are named by their place.
-        renamed = [i for i, id in enumerate(ids) if id != loci[i]]
-        more = afreq | {"#ID": loci}
-        afreq = {name: [*afreq[name], *(more[name][i] for i in renamed)] for name in afreq}
+    afreq = _frequency_table(variants, frequencies, ids, loci)
     return {SCORE_FILE: _as_text(score), FREQUENCY_FILE: _as_text(afreq)}
+
+
+def _frequency_table(
+    variants: np.ndarray, frequencies: np.ndarray, ids: list[str], loci: list[str]
+) -> dict[str, Any]:
+    """The columns of an .afreq. Alleles that were counted together share their frequency evenly."""
+    effect, other = variants["effect_allele"], variants["other_allele"]
+    shares = []
+    for alleles, frequency in zip(effect, frequencies.tolist(), strict=True):
+        n_alleles = alleles.count(",") + 1
+        shares.append(",".join([repr(frequency / n_alleles)] * n_alleles))
+    table: dict[str, Any] = {"#ID": ids, "REF": other, "ALT": effect, "ALT_FREQS": shares}
+    with_own_id = [i for i, id in enumerate(ids) if id != loci[i]]
+    if len(with_own_id) == len(ids):
+        return table
+    # The file then also serves data in which all variants are named by their place.
+    by_place = table | {"#ID": loci}
+    return {name: [*table[name], *(by_place[name][i] for i in with_own_id)] for name in table}
 
 
 def _weights(model: Any, slopes: np.ndarray, positive: Any) -> tuple[np.ndarray, dict[str, Any]]:
@@ -118,7 +128,8 @@ def _weights(model: Any, slopes: np.ndarray, positive: Any) -> tuple[np.ndarray,
     if len(classes) == 2:
         named = getattr(model, "positive_class_", None) if positive is None else positive
         return (slopes[0] if positive_class(classes, named) else -slopes[0]), {}
-    if (code := -1 if positive is None else find_class(classes, positive)) is None:
+    code = -1 if positive is None else find_class(classes, positive)
+    if code is None:
         raise ValueError(f"There is no class {str(positive)!r}. The classes are {some(classes)}.")
     titles = ["_".join(["weight", *str(name).split()]) for name in classes.tolist()]
     if len(set(titles)) < len(titles):

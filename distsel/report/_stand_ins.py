@@ -67,10 +67,13 @@ def _windows(picks: np.ndarray, edges: np.ndarray) -> Iterator[tuple[slice, np.n
 
 
 def _correlate(slot: Slot) -> dict[int, Neighbours]:
-    (groups, picks), block, first = slot.constants, slot.data, slot.first_column
+    groups, picks = slot.constants
+    block, first = slot.data, slot.first_column
     statistics, _ = block.summarize()
-    std, columns = np.where(statistics.std > 0, statistics.std, np.inf), np.arange(block.shape[1])
-    is_free, found = ~np.isin(first + columns, picks), {}
+    std = np.where(statistics.std > 0, statistics.std, np.inf)
+    columns = np.arange(block.shape[1])
+    is_free = ~np.isin(first + columns, picks)
+    found = {}
     for place in (groups[slot.index] - first).tolist():
         centred = np.nan_to_num(block.to_float(np.array([place])).T - statistics.mean[place])
         vectors, units = round_to_int16(centred)

@@ -18,7 +18,7 @@ from distsel.engine import map_columns
 from distsel.identity import check_sample_order
 from distsel.report._cohort import fetch_block, only_columns
 from distsel.selection._problem import Problem
-from distsel.selectors import selector_classes
+from distsel.selectors._models import MODELS
 from distsel.selectors._survival import with_strata
 
 # A study is large beyond both of the first two, or both of the second two.
@@ -42,11 +42,14 @@ class Study:
     def of(
         cls, matrix: Any, model: str, groupings: dict[str, Any], options: dict[str, Any]
     ) -> Study:
-        known, vectors = ~is_missing(matrix.labels), {}
+        """The study of the samples that have a label, with any counts normalised."""
+        known = ~is_missing(matrix.labels)
+        vectors = {}
         for role, values in groupings.items():
             if values is not None:
                 check_sample_order(matrix, values, role)
-                if len(vector := as_vector(values)) != len(matrix):
+                vector = as_vector(values)
+                if len(vector) != len(matrix):
                     raise ValueError(
                         f"{role} has {len(vector):,} entries for {len(matrix):,} rows."
                     )
@@ -58,7 +61,7 @@ class Study:
             matrix.labels = whole_if_possible(matrix.labels)
         study = cls(matrix, model, vectors, options)
         # All fits and effects share one pass for the totals, or one warning.
-        outcome = selector_classes(model)[0]()._outcome_type(matrix.labels)
+        outcome = MODELS[model].plain()._outcome_type(matrix.labels)
         training = read_training(matrix, matrix.labels, None, outcome)
         study.matrix = copy(
             prepare_counts(training, options.get("counts", "auto"), study.forced).matrix
@@ -122,8 +125,8 @@ class Study:
         return map_columns(name, self.matrix.source.subset(columns=wanted), *arguments)[..., order]
 
     def plain_problem(self, target: Any) -> Problem:
-        """That of a fit with no ridge: of the class `target` against the rest, if there is one."""
-        selector = selector_classes("logistic" if self.model == "svm" else self.model)[0](ridge=0)
+        """The problem with no ridge. For classes, it is that of `target` against the rest."""
+        selector = MODELS["logistic" if self.model == "svm" else self.model].plain(ridge=0)
         y = self.labels if target is None else self.labels == target
         training: Any = read_training(self.matrix, y, None, selector._outcome_type(y))
         training, _ = with_strata(training, self.groupings.get("strata"))
@@ -151,7 +154,7 @@ class Study:
         return selector.set_params(**options).fit(*self.data, **self.groupings)
 
     def select(self, count: int, matrix: FeatureMatrix) -> Any:
-        selector = selector_classes(self.model)[0](count, **self.options)
+        selector = MODELS[self.model].plain(count, **self.options)
         return selector.fit(matrix, self.labels, **self.groupings)
 
     def refit(self, discoveries: Any) -> Any:

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import ScaleWarning, Training, find_quartiles, find_score_range
+from distsel._base import ModelInputs, ScaleWarning, Training, find_quartiles, find_score_range
 from distsel._base._sklearn import Interval
 from distsel.selection._calibration import Calibration, calibrate
 from distsel.selection._family import Family
@@ -105,7 +105,7 @@ class ForwardSelector(BaseSelector):
         columns = np.sort(self.selected_)
         block = fitted._read_columns(X, columns)
         scores = fitted.model_.scores(block)
-        if doubt := fitted._doubt_about_scale(block, columns, scores):
+        if doubt := ModelInputs(fitted).doubt_about_scale(block, columns, scores):
             warnings.warn(f"{doubt} Or see distsel.report.standardize_cohort.", ScaleWarning, 3)
         return scores
 

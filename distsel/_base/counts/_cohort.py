@@ -3,37 +3,45 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from distsel._base.counts._normalization import NormalizedMatrix
 from distsel.data import ALL, FeatureMatrix, compact, seems_whole
 
+if TYPE_CHECKING:
+    from distsel._base._inputs import ModelInputs
+
 # With less of the other genes' counts than this, a sample's depth is not known well enough.
 _LEAST_COVER = 0.5
 _NEARLY_ALL = 0.9
 
 
-class Cohort:
+class CountsCohort:
     """New samples for a model that was trained on counts, and that has `selected` some columns.
 
     The `matrix` has names, or else its columns are put in the order of the training data.
     """
 
-    def __init__(self, model: Any, X: Any, matrix: FeatureMatrix, selected: np.ndarray) -> None:
-        self._model, self._selected, self._matrix = model, selected, matrix
+    def __init__(
+        self, inputs: ModelInputs, X: Any, matrix: FeatureMatrix, selected: np.ndarray
+    ) -> None:
+        model = inputs.model
+        self._inputs, self._selected, self._matrix = inputs, selected, matrix
         self._panel = getattr(model, "panel_model_", None)
         self._is_present: np.ndarray | None = None
         if matrix.feature_names is not None and hasattr(model, "feature_names_in_"):
             return
         every = np.arange(model.n_features_in_)
-        if matrix.shape[1] == len(selected) < len(every) and not _has_labels(model, X):
+        # A DataFrame's columns can be matched by their labels, though those are no text.
+        has_labels = inputs.frame_columns is not None and hasattr(X, "columns")
+        if matrix.shape[1] == len(selected) < len(every) and not has_labels:
             # These are the columns that `transform` gives.
             places = np.full(len(every), -1)
             places[np.sort(selected)] = np.arange(len(selected))
         else:
-            places = model._match_columns(X, matrix, every).columns
+            places = inputs.match(X, matrix, every).columns
         self._is_present = places >= 0
         if not np.array_equal(places, every):
             self._matrix = matrix[:, np.maximum(places, 0)]
@@ -41,12 +49,11 @@ class Cohort:
 
     def require(self, columns: np.ndarray) -> None:
         """Refuse samples that lack any of these columns of the training data."""
-        if (absent := self._find(columns) < 0).any():
-            raise self._model._absent_error(columns[absent], columns)
+        self._inputs.require(columns, self._find(columns))
 
     def normalize(self) -> tuple[Any, NormalizedMatrix]:
         """The model for all genes, or else that for the panel alone, and the values for it."""
-        model, matrix, panel = self._model, self._matrix, self._panel
+        model, matrix, panel = self._inputs.model, self._matrix, self._panel
         if isinstance(matrix, NormalizedMatrix):
             # These were normalised for one of the two models already.
             is_panel = panel and np.array_equal(
@@ -71,7 +78,7 @@ class Cohort:
             warnings.warn(
                 f"X lacks genes that stand for {1 - cover:.0%} of a sample's depth in training."
                 " The depth is estimated from the others.",
-                stacklevel=5,
+                stacklevel=6,
             )
         return model, rule.apply(matrix, found, totals)
 
@@ -92,9 +99,4 @@ class Cohort:
         """Where these columns of the training data are in the matrix, or −1."""
         if self._is_present is not None:
             return np.where(self._is_present[columns], columns, -1)
-        return self._model._match_columns(self._matrix, self._matrix, columns).columns
-
-
-def _has_labels(model: Any, X: Any) -> bool:
-    """Whether both have the labels of a DataFrame's columns, though those are no text."""
-    return getattr(model, "_frame_columns", None) is not None and hasattr(X, "columns")
+        return self._inputs.match(self._matrix, self._matrix, columns).columns
