@@ -2,12 +2,12 @@ import dask
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, StratifiedKFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from distsel import FeatureMatrix, ForwardSVMSelector, ForwardSVMSelectorCV
-from distsel.selectors._cv import first_near_best
 from tests.any_estimator import SEVERAL_POOLS, AnyEstimatorCases, counts
 from tests.engine.test_job import Counting
 from tests.selectors.test_svm import planted
@@ -88,10 +88,14 @@ def test_on_pure_noise_the_reported_score_is_chance_though_the_best_size_beats_i
     )
 
 
-def test_the_one_standard_error_rule():
-    scores = np.array([[0.5, 0.85, 0.80, 0.9], [0.5, 0.85, 1.0, 0.7]])
-    assert first_near_best(scores, 1) == 1
-    assert first_near_best(scores[:1], 1) == 3
+def test_the_smallest_size_within_one_standard_error_of_the_best_is_chosen():
+    X, y, _ = planted(n=150, d=300)
+    model = ForwardSVMSelectorCV(15).fit(X, y ^ (np.arange(150) % 8 == 0))
+    results = model.cv_results_
+    scores = np.array([results[f"split{fold}_test_score"] for fold in range(5)])
+    means, best = scores.mean(axis=0), scores.mean(axis=0).argmax()
+    near_best = results["n_features"][means >= means[best] - stats.sem(scores[:, best])]
+    assert model.n_features_ == near_best[0] < results["n_features"][best]
 
 
 def test_any_scorer_and_splitter():

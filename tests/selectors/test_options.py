@@ -1,14 +1,23 @@
 """Forced features, feature groups and stand-ins."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from distsel import ForwardSVMSelector, ForwardSVMSelectorCV, hstack, open_matrix, write_matrix
-from distsel.data._dense_block import DenseBlock
+from distsel import (
+    FeatureMatrix,
+    ForwardSVMSelector,
+    ForwardSVMSelectorCV,
+    hstack,
+    open_matrix,
+    write_matrix,
+)
 from tests.any_estimator import counts
+from tests.engine.test_job import Counting
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -82,17 +91,24 @@ def test_stand_ins_are_the_most_correlated_and_all_near_copies(wrap, small_block
     assert list(table.stand_in[table.feature == f"x{other}"]) == [f"x{j}" for j in ranked[:3]]
 
 
-def test_a_store_of_bytes_stays_bytes_beside_float_covariates(tmp_path, small_blocks, monkeypatch):
+def test_a_store_of_bytes_beside_float_covariates_gives_the_model_of_floats(tmp_path, small_blocks):
     X, y = counts(d=200)
-    X[::9, 3], age = -1, np.random.default_rng(0).normal(size=(80, 1))
-    joined = hstack(
-        [age, write_matrix(tmp_path / "X", open_matrix(X.astype("i1"), missing=-1))[:, :]]
-    )
+    X[::9, 3] = -1
+    age = np.random.default_rng(0).normal(size=(80, 1))
+    joined = hstack([age, write_matrix(tmp_path / "X", open_matrix(X.astype("i1"), missing=-1))])
     expected = ForwardSVMSelector(4, forced=[0]).fit(joined.to_numpy(), y)
-    seen, summarize = [], DenseBlock.summarize
-    monkeypatch.setattr(
-        DenseBlock, "summarize", lambda b, *a: seen.append(b.take().dtype) or summarize(b, *a)
-    )
     model = ForwardSVMSelector(4, forced=[0]).fit(joined, y)
     assert_allclose(model.decision_function(joined), expected.decision_function(joined))
-    assert seen.count(np.int8) >= len(seen) - 1 > 0
+
+
+def test_bytes_stay_bytes_beside_float_covariates():
+    rng = np.random.default_rng(0)
+    X, age = rng.integers(9, size=(400, 10_000), dtype=np.int8), rng.normal(size=(400, 1))
+    joined, y = hstack([age, FeatureMatrix(Counting(X))]), X[:, :4].sum(axis=1) > 16
+    selector = ForwardSVMSelector(4, forced=[0])
+    selector.fit(joined, y)  # Compiling takes memory too.
+    tracemalloc.start()
+    selector.fit(joined, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * X.nbytes

@@ -1,5 +1,9 @@
+from functools import partial
+
 import dask
+import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +11,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from distsel import FeatureMatrix, ForwardSVMSelector, StabilitySelector, write_matrix
+from distsel import FeatureMatrix, StabilitySelector, write_matrix
 from distsel.selection._splits import half_samples
 from tests.any_estimator import counts
 from tests.engine.test_job import Counting
@@ -27,7 +31,7 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-def test_planted_features_are_kept_with_few_reads():
+def test_planted_features_are_kept_and_all_halves_share_each_read():
     X, y, columns = planted(n=400, d=6000)
     source = Counting(X)
     with dask.config.set({"distsel.memory-limit": "30MB", "num_workers": 1}):
@@ -35,11 +39,11 @@ def test_planted_features_are_kept_with_few_reads():
     assert sorted(model.selected_) == sorted(columns)
     assert model.p_value_ == 0.01
     assert model.cutoff_ == pytest.approx((1 + 20**2 / 6000) / 2)
-    assert 1 < source.cells_read / X.size <= 3 * ForwardSVMSelector(20).fit(X, y).n_passes_
+    assert 1 < source.cells_read / X.size <= 2 * model.n_passes_ <= 6
 
 
 @pytest.mark.parametrize("run", [1, 100])
-def test_noise_gives_at_most_one_false_pick_and_no_signal(run):
+def test_noise_gives_at_most_one_false_pick_on_average_and_large_p_values(run):
     y, models = np.arange(80) % 2, []
     for seed in range(8):
         rng = np.random.default_rng(seed)
@@ -76,7 +80,9 @@ def test_every_form_and_a_cluster_give_the_same_frequencies(tmp_path, request, s
     selector = StabilitySelector(n_resamples=12, n_permutations=9, forced=[0])
     expected = selector.fit(X, y).frequencies_
     assert selector.selected_[0] == 0
-    assert_array_equal(selector.fit(sparse.csr_array(X), y).frequencies_, expected)
+    forms = sparse.csr_array, sparse.csc_array, pd.DataFrame, partial(da.from_array, chunks=50)
+    for form in forms:
+        assert_array_equal(selector.fit(form(X), y).frequencies_, expected)
     request.getfixturevalue("client")
     assert_array_equal(selector.fit(write_matrix(tmp_path / "X", X), y).frequencies_, expected)
 
@@ -101,9 +107,12 @@ def test_halves_are_stratified_complements_of_whole_groups(sizes, seed):
 def test_little_memory_costs_reads_but_changes_no_frequency():
     X, y, _ = planted(n=200, d=4000)
     selector = StabilitySelector(n_resamples=20, n_permutations=9)
-    expected = selector.fit(X, y).frequencies_
+    kept, streamed = Counting(X), Counting(X)
+    expected = selector.fit(FeatureMatrix(kept), y).frequencies_
     with dask.config.set({"distsel.memory-limit": "6MB", "num_workers": 1}):
-        assert_array_equal(selector.fit(FeatureMatrix(Counting(X)), y).frequencies_, expected)
+        assert_array_equal(selector.fit(FeatureMatrix(streamed), y).frequencies_, expected)
+    assert kept.cells_read == X.size
+    assert streamed.cells_read > 2 * X.size
 
 
 def test_a_features_own_stability_stands_apart_from_the_pooled_one():
