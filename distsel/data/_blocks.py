@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from distsel.data._buffer import Buffer
-from distsel.data._columns import Cells, Columns
+from distsel.data._columns import ColumnCells, Columns
 from distsel.data._sources import ALL, ColumnSource, Index
 from distsel.data._standardized import Scaling, Standardized
 
@@ -126,9 +126,11 @@ class Block(ABC):
         cells = zip(indices.tolist(), self._column_cells(positions), strict=True)
         return Columns(self.shape[0], dict(cells))
 
-    def _column_cells(self, columns: np.ndarray) -> list[Cells]:
+    def _column_cells(self, columns: np.ndarray) -> list[ColumnCells]:
         """What `to_float` gives, column by column, in the narrowest float that holds the cells."""
-        return list(map(Cells, np.ascontiguousarray(self.to_float(columns, self._float_type).T)))
+        return list(
+            map(ColumnCells, np.ascontiguousarray(self.to_float(columns, self._float_type).T))
+        )
 
     @property
     def _float_type(self) -> np.dtype:

@@ -24,7 +24,7 @@ _TILE_CELLS = 2**16
 _COPIES = np.array([2, np.nan, 1, 0])
 
 
-class Cells(NamedTuple):
+class ColumnCells(NamedTuple):
     """A column's values as floats, with NaN where missing. With `rows`, all others are zero.
 
     If `packed`, they are hard calls instead, in the bytes that `_calls` describes.
@@ -46,7 +46,7 @@ class Columns:
     Each is held apart, so that a set can gain and lose columns without copying the rest.
     """
 
-    def __init__(self, n_rows: int = 0, cells: dict[int, Cells] | None = None) -> None:
+    def __init__(self, n_rows: int = 0, cells: dict[int, ColumnCells] | None = None) -> None:
         self.n_rows, self._cells = n_rows, cells or {}
 
     def __len__(self) -> int:
@@ -68,7 +68,7 @@ class Columns:
     def copy(self) -> Columns:
         """Columns that no longer keep alive all that was read with them."""
         copies = {
-            index: Cells(values.copy(), None if rows is None else rows.copy(), packed)
+            index: ColumnCells(values.copy(), None if rows is None else rows.copy(), packed)
             for index, (values, rows, packed) in self._cells.items()
         }
         return Columns(self.n_rows, copies)
@@ -128,7 +128,7 @@ class Columns:
             standardize(values, weights, limits[tile], z[1:][tile], moments[tile])
         return z
 
-    def _dense(self, cells: Cells) -> np.ndarray:
+    def _dense(self, cells: ColumnCells) -> np.ndarray:
         if cells.packed:
             counts = unpack(cells.values, self.n_rows)
             return np.where(counts == NO_CALL, np.float32(np.nan), counts)
@@ -204,7 +204,7 @@ class Columns:
         return SparseStandardized(cells, np.insert(zeros, 0, 1))
 
     def _to_csc(self) -> Any:
-        columns = [Cells(self._dense(c)) if c.packed else c for c in self._cells.values()]
+        columns = [ColumnCells(self._dense(c)) if c.packed else c for c in self._cells.values()]
         values = np.concatenate([cells.values for cells in columns])
         rows = np.concatenate([np.arange(self.n_rows) if r is None else r for _, r, _ in columns])
         starts = np.cumsum([0, *(len(cells.values) for cells in columns)])

@@ -9,7 +9,7 @@ import numpy as np
 
 from distsel.data._blocks import Block, ColumnStatistics, cell_bits
 from distsel.data._calls import COUNTS
-from distsel.data._columns import Cells
+from distsel.data._columns import ColumnCells
 from distsel.data._joined import in_common_type
 from distsel.data._packed_block import PackedBlock
 from distsel.data._sources import ALL, ColumnSource, Index, compact, extent, positions
@@ -52,8 +52,8 @@ class JoinedBlock(Block):
         ]
         return JoinedBlock(parts, self.source.subset(rows, columns))
 
-    def _column_cells(self, columns: np.ndarray) -> list[Cells]:
-        cells: dict[int, Cells] = {}
+    def _column_cells(self, columns: np.ndarray) -> list[ColumnCells]:
+        cells: dict[int, ColumnCells] = {}
         for part, inner, places in self._shares(columns):
             taken = part._column_cells(positions(inner, part.shape[1]))
             cells.update(zip(positions(places, len(columns)).tolist(), taken, strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 
 from distsel.data._blocks import Block, ColumnStatistics, cell_bits, spans
 from distsel.data._calls import COUNTS, NO_CALL, Calls, pack_codes, read_only
-from distsel.data._columns import Cells
+from distsel.data._columns import ColumnCells
 from distsel.data._sources import ALL, Index
 
 # So many vectors share the decoding of a sweep. With more, their sums outgrow the registers.
@@ -27,8 +27,8 @@ class PackedBlock(Block):
     def take(self, columns: Index = ALL) -> np.ndarray:
         return self._values[ALL, columns].to_numpy()
 
-    def _column_cells(self, columns: np.ndarray) -> list[Cells]:
-        return [Cells(codes, packed=True) for codes in self._values[ALL, columns].to_bed()]
+    def _column_cells(self, columns: np.ndarray) -> list[ColumnCells]:
+        return [ColumnCells(codes, packed=True) for codes in self._values[ALL, columns].to_bed()]
 
     def _bit_sums(self, factors: np.ndarray, columns: slice) -> np.ndarray:
         return self.bit_sums_as(cell_bits(COUNTS), factors, columns)

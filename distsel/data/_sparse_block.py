@@ -11,7 +11,7 @@ import scipy
 from distsel.data._blocks import Block, ColumnStatistics, cell_bits, spans
 from distsel.data._buffer import Buffer
 from distsel.data._calls import read_only
-from distsel.data._columns import Cells
+from distsel.data._columns import ColumnCells
 from distsel.data._sources import ALL, ColumnSource, Index, Subset
 from distsel.data._sparse_source import with_cells, with_lines
 from distsel.data._standardized import SPARSE_SHARE, Scaling, SparseStandardized, Standardized
@@ -33,7 +33,7 @@ class SparseBlock(Block):
     def take(self, columns: Index = ALL) -> np.ndarray:
         return (self._values if columns is ALL else self._values[:, columns]).toarray()
 
-    def _column_cells(self, columns: np.ndarray) -> list[Cells]:
+    def _column_cells(self, columns: np.ndarray) -> list[ColumnCells]:
         if self.shape[0] < LONG_COLUMN:
             return super()._column_cells(columns)
         taken = []
@@ -45,7 +45,7 @@ class SparseBlock(Block):
             values = stored.astype(self._float_type)
             if self.source.missing is not None:
                 values[stored == self.source.missing] = np.nan
-            taken.append(Cells(values, rows))
+            taken.append(ColumnCells(values, rows))
         return taken
 
     def to_csc(self) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from distsel.data import Columns, ColumnSource, fetched_column_bytes
 from distsel.engine import Job, place_columns
 from distsel.selection._blocks import Answer, Prefetch, merge_shortlists, rank_columns, take_columns
-from distsel.selection._queries import Needs, Query
+from distsel.selection._queries import Query, ScanNeeds
 from distsel.selection._rare_variants import AlleleFloor
 
 # Each query has a fixed cost per block, so many queries want large blocks.
@@ -28,7 +28,7 @@ class ColumnPasses:
         job: Job,
         source: ColumnSource,
         scalings: Sequence[np.ndarray | None],
-        needs: Needs,
+        needs: ScanNeeds,
         room: int,
         floor: AlleleFloor | None,
     ) -> None:

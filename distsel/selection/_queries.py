@@ -12,7 +12,7 @@ NO_COLUMNS = np.empty(0, dtype=np.int64)
 
 
 @dataclass(frozen=True)
-class Needs:
+class ScanNeeds:
     """What the searches that share a scanner will ask of it.
 
     Attributes

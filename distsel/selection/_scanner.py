@@ -11,7 +11,7 @@ import numpy as np
 from distsel.data import Columns, ColumnSource, fetched_bytes, fetched_column_bytes
 from distsel.engine import Job, Ranking, column_results_bytes
 from distsel.selection._column_passes import ColumnPasses
-from distsel.selection._queries import NO_COLUMNS, Needs, ProductQuery, Query
+from distsel.selection._queries import NO_COLUMNS, ProductQuery, Query, ScanNeeds
 from distsel.selection._rare_variants import AlleleFloor
 from distsel.selection._row_passes import RowPasses
 
@@ -41,7 +41,7 @@ class Scanner:
         job: Job,
         source: ColumnSource,
         scalings: Sequence[np.ndarray | None],
-        needs: Needs,
+        needs: ScanNeeds,
         floor: AlleleFloor | None = None,
     ) -> None:
         self.job, self.source, self._n_features = job, source, source.shape[1]
@@ -112,7 +112,7 @@ class Scanner:
         return self._recent.only(columns)
 
 
-def _reserve(job: Job, source: ColumnSource, needs: Needs, column_bytes: int) -> int:
+def _reserve(job: Job, source: ColumnSource, needs: ScanNeeds, column_bytes: int) -> int:
     """Plan the driver's memory, and return how many columns may be fetched together."""
     n_rows, n_columns = source.shape
     needed = needs.driver_bytes + column_results_bytes(source, _QUALITY_BYTES)

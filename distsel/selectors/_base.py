@@ -17,7 +17,7 @@ from distsel.engine import Job
 from distsel.selection._migration import from_format_1
 from distsel.selection._queries import NO_COLUMNS
 from distsel.selection._rare_variants import AlleleFloor
-from distsel.selection._scanner import Needs, Scanner
+from distsel.selection._scanner import ScanNeeds, Scanner
 from distsel.selection._search import Search, SearchState
 from distsel.selection._settings import SETTINGS
 from distsel.selection._stand_ins import find_neighbours
@@ -134,7 +134,7 @@ class BaseSelector(ColumnSelectorMixin):
         # Each search holds its rows and weights, its outcome and residuals, and a deep ranking.
         driver_bytes += n_searches * (n_rows * (40 + 24 * n_outputs) + 200 * size)
         driver_bytes += n_queries * n_rows * 4 * (n_outputs + 1)
-        needs = Needs(
+        needs = ScanNeeds(
             n_searches, n_queries * n_outputs, search.most_picks(), driver_bytes, n_outputs
         )
         return Scanner(job, training.source, scalings, needs, AlleleFloor.of(training.matrix))

@@ -31,7 +31,7 @@ from distsel.selection.descent._search import round_bytes
 from distsel.selectors._base import has_many_classes
 from distsel.selectors._folds import FoldJudge
 from distsel.selectors._forward import ForwardSelector
-from distsel.selectors._panel import Panel
+from distsel.selectors._panel import PanelFit
 from distsel.selectors._panel_folds import validate_panel
 
 CV_ATTRIBUTES = ("n_features_", "cv_score_", "cv_scores_", "cv_results_")
@@ -146,7 +146,7 @@ class CrossValidatedSelector(ForwardSelector):
         )
         held_out = hold_out(paths, step, n_forced) if self._calibrates else None
         self._keep(whole.fit(self.n_features_), seed, held_out)
-        if panel := Panel.of(self, training, whole.fetch):
+        if panel := PanelFit.of(self, training, whole.fetch):
             chosen = sizes[[step, *fold_steps]].tolist()
             validate_panel(panel, models, tests, chosen, judge, groups, forced_only)
 

@@ -15,7 +15,7 @@ from distsel._base.counts import find_depths
 from distsel.data import fetched_bytes
 from distsel.engine import Job, single_threaded_blas
 from distsel.selection._rare_variants import AlleleFloor
-from distsel.selection._scanner import Needs, Scanner
+from distsel.selection._scanner import ScanNeeds, Scanner
 from distsel.selection._settings import SETTINGS
 from distsel.selection.inference._discoveries import DiscoverySearch, DiscoveryState
 from distsel.selection.inference._null_model import NullModel
@@ -142,7 +142,7 @@ class FDRSelector(AnyModelSelector):
             if most == 0:
                 n_bytes = survey_bytes(len(training.rows), n_vectors // n_outputs, n_outputs)
                 n_bytes += fetched_bytes(training.source, width)
-            needs = Needs(1, n_vectors, most, n_bytes, n_outputs)
+            needs = ScanNeeds(1, n_vectors, most, n_bytes, n_outputs)
             scanner = Scanner(job, training.source, [None], needs, AlleleFloor.of(training.matrix))
             null = NullModel(problem, codes, scanner.fetch(problem.forced), depths)
             reserve = partial(_reserve, job, training, n_vectors)

@@ -20,7 +20,7 @@ from distsel.selection._search import Search, SearchState, run_searches
 from distsel.selection._settings import SETTINGS
 from distsel.selection._splits import Fold, deal, group_codes, usable_folds
 from distsel.selectors._forward import ForwardSelector
-from distsel.selectors._panel import Panel
+from distsel.selectors._panel import PanelFit
 
 _DEFAULT_COUNT = 10
 
@@ -68,7 +68,7 @@ class FixedSizeSelector(ForwardSelector):
 
             models = [models_of(state, i) for i in range(len(state.selections))]
             self._finish(models, folds, seed)
-            if panel := Panel.of(self, training, scanner.fetch):
+            if panel := PanelFit.of(self, training, scanner.fetch):
                 panel.twin._finish([panel.refit(each) for each in models], folds, seed)
                 panel.keep()
 

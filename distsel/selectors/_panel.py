@@ -19,7 +19,7 @@ from distsel.selection._models import Models
 from distsel.selection._search import Fetch
 
 
-class Panel:
+class PanelFit:
     """A `twin` of a fitted selector, to be fitted again on its own genes."""
 
     def __init__(self, selector: Any, training: Training, fetch: Fetch) -> None:
@@ -27,7 +27,7 @@ class Panel:
         self._fetch, self._genes = fetch, selector.normalization_.columns
 
     @classmethod
-    def of(cls, selector: Any, training: Training, fetch: Fetch) -> Panel | None:
+    def of(cls, selector: Any, training: Training, fetch: Fetch) -> PanelFit | None:
         """None unless the selector has two genes, since one would be its own total."""
         rule = selector.normalization_
         has_panel = rule is not None and np.isin(selector.selected_, rule.columns).sum() > 1

@@ -12,7 +12,7 @@ from distsel.selection._held_out import FoldPath, hold_out
 from distsel.selection._models import Models
 from distsel.selection._predictions import CrossValidation
 from distsel.selectors._folds import FoldJudge
-from distsel.selectors._panel import Panel
+from distsel.selectors._panel import PanelFit
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class _PanelPath(FoldPath):
 
 
 def validate_panel(
-    panel: Panel,
+    panel: PanelFit,
     models: Sequence[Models],
     tests: Sequence[np.ndarray],
     sizes: Sequence[int],
