@@ -11,7 +11,7 @@ import numpy as np
 from distsel._messages import some
 from distsel.data import MOST_NUMBERED_CLASSES, FeatureMatrix, LabelKind, is_missing, label_kind
 from distsel.io import is_number
-from distsel.selectors import FDRSelector, selector_classes, usual_model
+from distsel.selectors import FDRSelector, usual_model
 from distsel.selectors._models import MODELS
 
 # The options of `analyze` that are no parameters of a selector.
@@ -61,7 +61,9 @@ def choose_model(matrix: FeatureMatrix, model: str = "auto", options: Iterable[s
 
 def _foreign(options: set[str], model: str) -> list[str]:
     own = _OF_ANALYSIS[MODELS[model].labels]
-    return sorted(options.difference(own, selector_classes(model)[0]().get_params()))
+    # A report's p-values, effects and stability know only each model's usual loss.
+    parameters = MODELS[model].plain().get_params().keys() - {"loss"}
+    return sorted(options.difference(own, parameters))
 
 
 def _refuse_doubtful(labels: np.ndarray, kind: str) -> None:
