@@ -11,6 +11,7 @@ import numpy as np
 from distsel.selection._calibration import Calibration
 from distsel.selection._held_out import FoldPath, hold_out
 from distsel.selection._linear_model import LinearModel
+from distsel.selection._models import Models
 from distsel.selection._predictions import Predictions
 from distsel.selection._problem import Problem
 from distsel.selectors._forward import ForwardSelector
@@ -28,6 +29,13 @@ class FoldJudge:
     whole: Problem
     rows: np.ndarray
     scorer: Any
+
+    def paths(
+        self, models: list[Models], tests: list[np.ndarray], sizes: np.ndarray
+    ) -> list[FoldPath]:
+        """Each search's models of these sizes, with its test rows."""
+        pairs = zip(models, tests, strict=True)
+        return [each.fold_path(sizes, test, self.selector._calibrates) for each, test in pairs]
 
     def scores(self, paths: list[FoldPath], step: int, calibrating: list[FoldPath]) -> list[float]:
         family = self.selector._family()
