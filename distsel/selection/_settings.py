@@ -122,12 +122,12 @@ class Settings:
     """A pass brings so many columns, and so many more for each pick of the aim."""
     whole_pool: float = 1.5
     """A matrix of up to so many times the largest pool's columns is taken whole, in one round."""
-    stale_price: float = 0.5
+    price_for_a_new_pass: float = 0.5
     """A round lowers the price to this share of its candidates' median gradient at most. Below
     that, the pool lacks too many of the columns that should enter."""
     least_growth: float = 1.1
     """After a round that grew by less, the next has no such limit."""
-    rival_share: float = 0.25
+    replacement_share: float = 0.25
     """The last round lets in up to this share of k, and then the weakest picks leave."""
 
     # Descent: the steps of a round.
@@ -136,7 +136,7 @@ class Settings:
     """The first step admits so many picks, and each later one multiplies them by up to this."""
     scored_step_growth: float = 1.3
     """Cross-validation scores every step, and wants finer ones."""
-    rivals_of_an_entry: int = 2
+    candidates_of_a_place: int = 2
     """A step tries so many candidates for each free place, since correlated ones share a place."""
     steepest_price_fall: float = 0.5
     """Its price is at least this share of the largest gradient."""
@@ -144,7 +144,7 @@ class Settings:
     final_tolerance: float = 0.08
     """Weights stay where their gradient is off by less than this share of the price, on the way
     and in a model. That is well within their own error."""
-    restless_share: float = 0.15
+    moving_share: float = 0.15
     """Sweeps end when under this share of the picks moved."""
     sweeps_of_a_quadratic: int = 3
     most_quadratics: int = 10

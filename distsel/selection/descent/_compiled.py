@@ -49,31 +49,34 @@ class Penalty(NamedTuple):
 
 
 @_helper
-def _look(lines: Lines, model: Quadratic, coef: Any, j: int, least: float, pull: Any) -> Any:
-    """Fill `pull` with the gradient that column j would have at a weight of zero.
+def _gradient_at_zero(
+    lines: Lines, model: Quadratic, coef: Any, j: int, least: float, out: Any
+) -> Any:
+    """Fill `out` with the gradient that column j would have at a weight of zero.
 
-    Returns its length, and the curvature that it assumes, which is at least `least`.
+    Returns its norm, and the curvature that it assumes, which is at least `least`.
     """
-    if model.means[j] != model.means[j]:
+    if np.isnan(model.means[j]):
         total, squares = weighted_sums(lines, j, model.curvature)
         model.means[j] = total / model.total_curvature
         model.curvatures[j] = squares - total * model.means[j]
     curvature = model.curvatures[j] if model.curvatures[j] > least else least
     squared = 0.0
-    for c in range(len(pull)):
+    for c in range(len(out)):
         shift = model.offsets[c] * model.total_curvature - model.totals[c]
-        pull[c] = dot(lines, j, model.residuals[c]) + model.means[j] * shift
-        pull[c] += curvature * coef[c, j]
-        squared += pull[c] * pull[c]
+        out[c] = dot(lines, j, model.residuals[c]) + model.means[j] * shift
+        out[c] += curvature * coef[c, j]
+        squared += out[c] * out[c]
     return np.sqrt(squared), curvature
 
 
 @_helper
-def _best_length(strength: float, curvature: float, penalty: Penalty) -> float:
-    if strength <= penalty.price:
+def _best_length(norm: float, curvature: float, penalty: Penalty) -> float:
+    """MCP's thresholding: the length of a column's best weights, for a gradient of this norm."""
+    if norm <= penalty.price:
         return 0.0
-    shrunk = (strength - penalty.price) / (curvature + penalty.ridge - penalty.concavity)
-    free = strength / (curvature + penalty.ridge)
+    shrunk = (norm - penalty.price) / (curvature + penalty.ridge - penalty.concavity)
+    free = norm / (curvature + penalty.ridge)
     return shrunk if shrunk < free else free
 
 
@@ -86,34 +89,38 @@ def sweep(
     order: np.ndarray,
     room: int,
     tolerance: float,
-    pull: np.ndarray,
+    proposal: np.ndarray,
 ) -> tuple[int, int]:
     """Give each column of `order` its best weights in turn, until `room` new ones have entered.
 
     A pick stays as it is if its gradient is within `tolerance` of right. Returns how many columns
-    were visited, and how many moved.
+    were visited, and how many moved. `proposal` is scratch space, with a value for each output.
     """
-    n_moved, least = 0, _CONVEXITY * penalty.concavity - penalty.ridge
+    least = _CONVEXITY * penalty.concavity - penalty.ridge
+    n_moved = 0
     for position in range(len(order)):
         if room == 0:
             return position, n_moved
         j = order[position]
-        strength, curvature = _look(lines, model, coef, j, least, pull)
-        length = _best_length(strength, curvature, penalty)
-        factor, before, distance = length / strength if length > 0 else 0.0, 0.0, 0.0
-        for c in range(len(pull)):
-            pull[c] *= factor
+        norm, curvature = _gradient_at_zero(lines, model, coef, j, least, proposal)
+        length = _best_length(norm, curvature, penalty)
+        # The new weights are the gradient, scaled to that length.
+        factor = length / norm if length > 0 else 0.0
+        before = distance = 0.0
+        for c in range(len(proposal)):
+            proposal[c] *= factor
             before += coef[c, j] ** 2
-            distance += (pull[c] - coef[c, j]) ** 2
+            distance += (proposal[c] - coef[c, j]) ** 2
         stays_in = before > 0 and length > 0
-        if distance == 0 or (
-            stays_in and np.sqrt(distance) * (curvature + penalty.ridge) < tolerance
-        ):
+        is_close = np.sqrt(distance) * (curvature + penalty.ridge) < tolerance
+        if distance == 0 or (stays_in and is_close):
             continue
-        for c in range(len(pull)):
-            move = pull[c] - coef[c, j]
+        for c in range(len(proposal)):
+            move = proposal[c] - coef[c, j]
             add(lines, j, -move, model.curvature, model.residuals[c])
             model.offsets[c] += move * model.means[j]
-            coef[c, j] = pull[c]
-        n_moved, room = n_moved + 1, room - (before == 0)
+            coef[c, j] = proposal[c]
+        n_moved += 1
+        if before == 0:
+            room -= 1
     return len(order), n_moved

@@ -18,15 +18,21 @@ from distsel.selection._ridge import Signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit, inverse_hessian
 from distsel.selection.descent._baseline import Baseline
-from distsel.selection.descent._pool import Pool
+from distsel.selection.descent._pool import DescentPool
 from distsel.selection.losses import Squared
 
 if TYPE_CHECKING:
     from distsel.selection.descent._compiled import Penalty
 
-_MOST_HALVINGS, _MOST_PRICES = 20, 10
-_MOST_NEWTON_STEPS, _MOST_CELLS = 30, 2**22
-_UNLIMITED, _JUST_UNDER = -1, 0.9
+_MOST_HALVINGS = 20
+_MOST_PRICES = 10
+_MOST_NEWTON_STEPS = 30
+# Newton's steps hold the picks dense, so they are taken only on up to so many cells.
+_MOST_CELLS = 2**22
+# The `room` of a sweep in which any number of columns may enter.
+_UNLIMITED = -1
+# A price of this share of a column's gradient lets it in with a small weight.
+_JUST_UNDER = 0.9
 
 
 class Descent:
@@ -40,7 +46,12 @@ class Descent:
     """
 
     def __init__(
-        self, baseline: Baseline, pool: Pool, price: float, ridge: float, signal: Signal | None
+        self,
+        baseline: Baseline,
+        pool: DescentPool,
+        price: float,
+        ridge: float,
+        signal: Signal | None,
     ) -> None:
         self.baseline, self.pool, self.problem = baseline, pool, baseline.problem
         self.price, self.ridge, self.signal = price, ridge, signal
@@ -48,7 +59,8 @@ class Descent:
     def start(self, fixed_coef: np.ndarray, coef: np.ndarray) -> None:
         self.fixed_coef, self.coef = fixed_coef, coef
         scores = self.baseline.design.matvec(fixed_coef) + self.pool.scores(coef)
-        self._point, self._curvature = self.problem.loss.evaluate(scores), np.empty(0)
+        self._point = self.problem.loss.evaluate(scores)
+        self._curvature = np.empty(0)
         self._renew_curvature()
 
     @property
@@ -58,7 +70,7 @@ class Descent:
 
     @property
     def lengths(self) -> np.ndarray:
-        """Of each column's weights."""
+        """The length of each column's weights, over the outputs."""
         return np.sqrt(np.einsum("cj,cj->j", self.coef, self.coef))
 
     def fit_on(self, positions: np.ndarray) -> Fit:
@@ -76,14 +88,18 @@ class Descent:
         self._renew_curvature()
         gradients = self.gradients(candidates)
         order = np.argsort(-gradients, kind="stable")
-        candidates, gradients = candidates[order], np.append(gradients[order], 0).astype(float)
-        n_rivals = min(SETTINGS.rivals_of_an_entry * room, len(candidates))
-        price = max(SETTINGS.steepest_price_fall * gradients[0], gradients[n_rivals], lowest_price)
-        before, self.price = self.price, float(min(self.price, price))
+        candidates = candidates[order]
+        # The zero at the end stands for the candidate after the last.
+        gradients = np.append(gradients[order], 0).astype(float)
+        n_tried = min(SETTINGS.candidates_of_a_place * room, len(candidates))
+        price = max(SETTINGS.steepest_price_fall * gradients[0], gradients[n_tried], lowest_price)
+        before = self.price
+        self.price = float(min(before, price))
         n_seen, _ = self._improve(candidates[gradients[:-1] > self.price], room, 0)
         if gradients[n_seen] <= self.price:
             return price == lowest_price
-        unseen = self.gradients(candidates[n_seen : n_seen + n_rivals])
+        # The room ran out first, so the price goes back up to the best column that was left out.
+        unseen = self.gradients(candidates[n_seen : n_seen + n_tried])
         self.price = min(before, max(float(unseen.max()), self.price))
         return False
 
@@ -96,7 +112,8 @@ class Descent:
         for _ in range(_MOST_PRICES):
             if len(self.picks) <= size / SETTINGS.round_fill:
                 return
-            (price, concavity, ridge), length = self._penalty(), np.sort(self.lengths)[-size - 1]
+            price, concavity, ridge = self._penalty()
+            length = np.sort(self.lengths)[-size - 1]
             # Only half of what would take that pick out, since those that stay gain weight.
             self.price += min(length * (self._total_curvature + ridge - concavity) / 2, price)
             self.converge(SETTINGS.path_tolerance)
@@ -107,7 +124,7 @@ class Descent:
         coef[:, positions] = self.coef[:, positions]
         self.start(self.fixed_coef, coef)
 
-    def on(self, pool: Pool, positions: np.ndarray) -> Descent:
+    def on(self, pool: DescentPool, positions: np.ndarray) -> Descent:
         """A copy, on a pool of just these columns."""
         other = Descent(self.baseline, pool, self.price, self.ridge, self.signal)
         other.start(self.fixed_coef, np.ascontiguousarray(self.coef[:, positions]))
@@ -135,7 +152,8 @@ class Descent:
         model, n_picks = copy(self), len(self.picks)
         n_by_chance = SETTINGS.chance_share * max(n_picks, 1)
         price = min(self.price, self.baseline.chance_gradient(self._point.residuals, n_by_chance))
-        model.price, tolerance = price * self.problem.raises_ridge, SETTINGS.final_tolerance * price
+        model.price = price if self.problem.raises_ridge else 0.0
+        tolerance = SETTINGS.final_tolerance * price
         if (signal := self.signal) is not None:
             if self.price > self._clear_gradient:
                 # A high price hides much of what the picks explain.
@@ -147,7 +165,7 @@ class Descent:
         return model
 
     def degrees_of_freedom(self) -> float:
-        """Stein's, for each output: how fast the weights follow their gradients."""
+        """Stein's estimate, for each output: how fast the weights follow their gradients."""
         price, concavity, ridge = self._penalty()
         lengths, curvature = self.lengths[self.picks], self._total_curvature
         slopes = curvature / (curvature + ridge - concavity * (concavity * lengths < price))
@@ -186,7 +204,8 @@ class Descent:
         return Penalty(float(self.price), float(concavity), float(self.ridge))
 
     def _objective(self, penalty: Penalty) -> float:
-        (price, concavity, ridge), lengths = penalty, self.lengths
+        price, concavity, ridge = penalty
+        lengths = self.lengths
         rising = np.minimum(lengths, price / concavity)
         concave = (price * rising.sum() if rising.any() else 0) - concavity * (rising @ rising) / 2
         fixed = np.vdot(self.fixed_coef, self.baseline.penalties * self.fixed_coef)
@@ -211,12 +230,13 @@ class Descent:
 
     def _converge(self, tolerance: float, *, is_final: bool = False) -> None:
         """On the way, one quadratic model is close enough. In the end, a new one must agree."""
-        picks, is_final = self.picks, is_final or self.problem.loss.is_steep
+        picks = self.picks
+        is_final = is_final or self.problem.loss.is_steep
         if self.problem.loss.is_steep and self._is_lopsided():
             self._move_together()
         for _ in range(SETTINGS.most_quadratics):
-            n_restless = self._improve(picks, _UNLIMITED, tolerance)[1]
-            if n_restless < (1 if is_final else SETTINGS.sweeps_of_a_quadratic):
+            n_busy_sweeps = self._improve(picks, _UNLIMITED, tolerance)[1]
+            if n_busy_sweeps < (1 if is_final else SETTINGS.sweeps_of_a_quadratic):
                 return
             if is_final:
                 self._renew_curvature()
@@ -255,21 +275,30 @@ class Descent:
 
         pool, fixed, penalty = self.pool, self.baseline.design, self._penalty()
         residuals, curvature = self._point.residuals, self._curvature_along_lines
-        before, coef, offsets = (
-            pool.along_lines(residuals),
-            self.coef.copy(),
-            np.zeros(len(residuals)),
+        before = pool.along_lines(residuals)
+        coef = self.coef.copy()
+        offsets = np.zeros(len(residuals))
+        model = Quadratic(
+            curvature=curvature,
+            total_curvature=self._total_curvature,
+            residuals=before.copy(),
+            totals=residuals.sum(axis=1),
+            offsets=offsets,
+            means=self._column_moments[0],
+            curvatures=self._column_moments[1],
         )
-        state = before.copy(), residuals.sum(axis=1), offsets, *self._column_moments
-        model, scratch = Quadratic(curvature, self._total_curvature, *state), np.empty(len(coef))
-        n_restless = 0
-        for _ in range(SETTINGS.sweeps_of_a_quadratic if room == _UNLIMITED else 1):
-            arguments = penalty, order, room, float(tolerance), scratch
-            n_seen, n_moved = sweep(pool.lines, model, coef, *arguments)
-            if n_moved <= SETTINGS.restless_share * len(order):
+        scratch = np.empty(len(coef))
+        most_sweeps = SETTINGS.sweeps_of_a_quadratic if room == _UNLIMITED else 1
+        n_busy_sweeps = 0
+        while n_busy_sweeps < most_sweeps:
+            n_seen, n_moved = sweep(
+                pool.lines, model, coef, penalty, order, room, float(tolerance), scratch
+            )
+            if n_moved <= SETTINGS.moving_share * len(order):
                 break
-            n_restless += 1
+            n_busy_sweeps += 1
 
+        # The change in the scores follows from that in the residuals, with no further product.
         change = (before - model.residuals).take(pool.rows, axis=1) / curvature.take(pool.rows)
         change -= offsets[:, None]
         # The fixed columns may be collinear, so they take one Newton step together.
@@ -278,21 +307,24 @@ class Descent:
         change += fixed.matvec(fixed_move)
         fixed_move[:, 0] -= offsets + (coef - self.coef) @ pool.lines.zeros
         step = self._move(penalty, fixed_move, coef, change)
-        # A move that was cut short leaves work for another model, unless nothing came of it.
-        return n_seen, n_restless if step == 1 else SETTINGS.sweeps_of_a_quadratic * (step > 0)
+        if step < 1:
+            # A move that was cut short leaves work for another model, unless nothing came of it.
+            n_busy_sweeps = SETTINGS.sweeps_of_a_quadratic if step > 0 else 0
+        return n_seen, n_busy_sweeps
 
     def _move(
         self, penalty: Penalty, fixed_move: np.ndarray, coef: np.ndarray, change: np.ndarray
     ) -> float:
         """Halve the move until it lowers the objective. Returns the share that was taken."""
-        start, objective = (self.fixed_coef, self.coef, self._point), self._objective(penalty)
+        old_fixed, old_coef, old_point = self.fixed_coef, self.coef, self._point
+        objective = self._objective(penalty)
         for step in 0.5 ** np.arange(_MOST_HALVINGS):
-            self.fixed_coef = start[0] + step * fixed_move
-            self.coef = coef if step == 1 else start[1] + step * (coef - start[1])
-            self._point = self.problem.loss.evaluate(start[2].scores + step * change)
+            self.fixed_coef = old_fixed + step * fixed_move
+            self.coef = coef if step == 1 else old_coef + step * (coef - old_coef)
+            self._point = self.problem.loss.evaluate(old_point.scores + step * change)
             if self._objective(penalty) <= objective + 1e-12 * abs(objective):
                 if step < 1:
                     self._renew_curvature()
                 return step
-        self.fixed_coef, self.coef, self._point = start
+        self.fixed_coef, self.coef, self._point = old_fixed, old_coef, old_point
         return 0

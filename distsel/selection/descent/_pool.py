@@ -11,7 +11,7 @@ from distsel.selection._problem import Problem
 _SAME_MARK = 1e-11
 
 
-class Pool:
+class DescentPool:
     """The `lines` hold all rows of the matrix, so that a fold's test rows get scores too.
 
     Attributes
@@ -20,7 +20,8 @@ class Pool:
     """
 
     def __init__(self, problem: Problem, columns: Columns, z_limit: float) -> None:
-        weights, limits = problem.on_all_rows(problem.weights), np.full(len(columns), z_limit)
+        weights = problem.on_all_rows(problem.weights)
+        limits = np.full(len(columns), z_limit)
         design = columns.standardize(None, weights, limits, np.float32)[0]
         self.lines, self._all_rows = design.lines.take(slice(1, None)), design.line_rows
         self.rows = self._all_rows if problem.rows is None else self._all_rows[problem.rows]
@@ -43,9 +44,12 @@ class Pool:
 
     def find_copies(self, picks: np.ndarray) -> np.ndarray:
         """A mask of the columns that repeat or mirror a pick, or else an earlier column."""
+        # Copies have the same product with a random vector, so sorting by it brings them together.
         noise = np.random.default_rng(0).random((1, len(self.rows))) - 0.5
         marks = np.abs(self.lines.products(self.along_lines(noise))[0])
-        order, rank = np.argsort(marks), np.arange(len(marks))
+        order = np.argsort(marks)
+        # Of each set of copies, the one of least rank stays. Picks rank below all others.
+        rank = np.arange(len(marks))
         rank[picks] -= len(marks)
         is_new = np.diff(marks[order], prepend=-1) > _SAME_MARK * np.sqrt(len(self.rows))
         is_copy = np.ones(len(marks), bool)

@@ -9,16 +9,18 @@ import numpy as np
 
 from distsel.data import Columns
 from distsel.selection._path import Path, Step
-from distsel.selection._pool import Pool as SwapPool
+from distsel.selection._pool import Pool
 from distsel.selection._problem import Problem
 from distsel.selection._ridge import Signal, measure_signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit
 from distsel.selection.descent._baseline import Baseline
 from distsel.selection.descent._descent import Descent
-from distsel.selection.descent._pool import Pool
+from distsel.selection.descent._pool import DescentPool
 
-_MOST_STALLS, _MOST_FILLS = 8, 20
+_MOST_STALLS = 8
+_MOST_FILLS = 20
+# After a step that did not grow the model, the price falls by this factor.
 _NUDGE = 0.9
 
 
@@ -83,7 +85,9 @@ def run_round(task: Task, request: Request, columns: Columns) -> Result:
     return _Round(task, request, columns).run()
 
 
-def _first_signal(task: Task, request: Request, columns: Columns, pool: Pool) -> Signal | None:
+def _first_signal(
+    task: Task, request: Request, columns: Columns, pool: DescentPool
+) -> Signal | None:
     """For a steep loss, the signal as swaps measure it. Shrunk picks would hide most of it."""
     problem, baseline = task.problem, task.baseline
     if not (problem.loss.is_steep and problem.raises_ridge):
@@ -93,29 +97,31 @@ def _first_signal(task: Task, request: Request, columns: Columns, pool: Pool) ->
     values = task.forced.copy()
     values.update(columns.only(best))
     design = problem.design(values, np.float32)[0]
-    return measure_signal(SwapPool(problem, design, np.zeros(len(best), bool), baseline.fit))
+    return measure_signal(Pool(problem, design, np.zeros(len(best), bool), baseline.fit))
 
 
 class _Round:
     def __init__(self, task: Task, request: Request, columns: Columns) -> None:
         self.task, self.request, self.columns = task, request, columns
-        pool = Pool(task.problem, columns, task.problem.loss.z_limit)
+        pool = DescentPool(task.problem, columns, task.problem.loss.z_limit)
         signal = request.signal or _first_signal(task, request, columns, pool)
         self.descent = Descent(task.baseline, pool, request.price, request.ridge, signal)
-        n_fixed, coef = task.problem.n_fixed, np.zeros((len(request.coef), len(request.pool)))
+        n_fixed = task.problem.n_fixed
+        coef = np.zeros((len(request.coef), len(request.pool)))
         coef[:, request.pool.searchsorted(request.chosen)] = request.coef[:, n_fixed:]
         self.descent.start(request.coef[:, :n_fixed], coef)
         self.is_copy = pool.find_copies(self.descent.picks)
         self.lowest_price = request.least_price
-        if not request.uses_all and len(candidates := self._candidates()):
+        candidates = self._candidates()
+        if not request.uses_all and len(candidates):
             median = float(np.median(self.descent.gradients(candidates)))
-            self.lowest_price = max(self.lowest_price, SETTINGS.stale_price * median)
+            self.lowest_price = max(self.lowest_price, SETTINGS.price_for_a_new_pass * median)
         self.steps: list[Step] = []
 
     def run(self) -> Result:
         descent, request = self.descent, self.request
         if request.is_exact and len(request.chosen) >= request.size * SETTINGS.round_fill:
-            self._admit_rivals()
+            self._replace_weakest()
         self._grow()
         picks = self._by_importance(self._settle() if request.is_exact else descent.picks)
         if self.task.every_size or request.is_exact:
@@ -136,9 +142,9 @@ class _Round:
     def _candidates(self) -> np.ndarray:
         return np.flatnonzero(~self.is_copy & (self.descent.lengths == 0))
 
-    def _admit_rivals(self) -> None:
+    def _replace_weakest(self) -> None:
         """A full model's pass may have found better columns than its weakest picks."""
-        descent, room = self.descent, int(self._size * SETTINGS.rival_share) + 1
+        descent, room = self.descent, int(self._size * SETTINGS.replacement_share) + 1
         descent.admit(self._candidates(), room, np.inf)
         descent.converge(SETTINGS.path_tolerance)
         descent.price_out(self.request.size)
@@ -147,14 +153,20 @@ class _Round:
         """Lower the price in steps, until the model is about full or the pool is spent."""
         descent, request, every_size = self.descent, self.request, self.task.every_size
         growth = SETTINGS.scored_step_growth if every_size else SETTINGS.step_growth
-        stalls, enough, is_spent = 0, request.size * SETTINGS.round_fill, False
-        while (size := self._size) < enough and stalls < _MOST_STALLS and not is_spent:
+        enough = request.size * SETTINGS.round_fill
+        stalls = 0
+        is_spent = False
+        while self._size < enough and stalls < _MOST_STALLS and not is_spent:
+            size = self._size
             aim = max(int(size * growth), size + 1 if every_size else SETTINGS.first_step)
             room = min(aim, request.size) - size
             is_spent = descent.admit(self._candidates(), room, self.lowest_price)
             descent.converge(SETTINGS.path_tolerance)
             descent.choose_ridge()
-            if stalls := stalls + 1 if self._size <= size else 0:
+            if self._size > size:
+                stalls = 0
+            else:
+                stalls += 1
                 # At this price, each column that enters only pushes another out.
                 descent.price = min(descent.price, max(descent.price * _NUDGE, self.lowest_price))
             if every_size and self._size:
@@ -167,7 +179,8 @@ class _Round:
             descent.keep(self._by_importance(descent.picks)[:size])
         descent.converge(SETTINGS.final_tolerance)
         for _ in range(_MOST_FILLS):
-            if not (room := size - self._size):
+            room = size - self._size
+            if room == 0:
                 break
             if descent.admit(self._candidates(), room, self.lowest_price):
                 break
@@ -186,14 +199,22 @@ class _Round:
 
     def _record(self, picks: np.ndarray) -> None:
         """Add the model that would predict from these picks to the path."""
-        problem, chosen, descent = self.task.problem, self.request.pool[picks], self.descent
+        problem, descent = self.task.problem, self.descent
+        chosen = self.request.pool[picks]
         if problem.loss.z_limit < np.inf:
-            # New samples' values are taken as they are.
-            descent = descent.on(Pool(problem, self.columns.only(chosen), np.inf), picks)
+            # Prediction does not clip z-scores as the search does, so fit on the plain ones.
+            descent = descent.on(DescentPool(problem, self.columns.only(chosen), np.inf), picks)
             picks = np.arange(len(picks))
         model = descent.for_prediction()
         scores = model.pool.scores_of_all(model.coef)
-        spread = problem.deviation(scores if problem.rows is None else scores[:, problem.rows])
-        fit = chosen, model.fit_on(picks).coef, model.ridge
-        tested = scores[:, self.task.test].astype(np.float32)
-        self.steps.append(Step(*fit, model.degrees_of_freedom(), model.leverage(), spread, tested))
+        own_scores = scores if problem.rows is None else scores[:, problem.rows]
+        step = Step(
+            chosen=chosen,
+            coef=model.fit_on(picks).coef,
+            ridge=model.ridge,
+            degrees_of_freedom=model.degrees_of_freedom(),
+            leverage=model.leverage(),
+            spread=problem.deviation(own_scores),
+            test_scores=scores[:, self.task.test].astype(np.float32),
+        )
+        self.steps.append(step)

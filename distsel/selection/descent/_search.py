@@ -19,8 +19,8 @@ from distsel.selection._scanner import Scanner
 from distsel.selection._search import Advance, Fetch, Goal, Search, Selection
 from distsel.selection._settings import SETTINGS
 from distsel.selection._shortlist import shortlist
+from distsel.selection.descent._on_workers import on_workers
 from distsel.selection.descent._round import Request, Result, Task
-from distsel.selection.descent._team import on_workers
 
 _VECTOR_BYTES = 100
 
@@ -65,17 +65,24 @@ class DescentSearch(Search):
     def request(self, selection: Selection, ranking: Ranking) -> Request:
         assert selection.path is not None
         fresh = shortlist(ranking, self._pass_size(selection))
-        pool, size = np.union1d(selection.chosen, fresh.indices), self._aim(selection)
-        unit, least_price = quality_unit(selection.fit.residuals), 0.0
+        is_last = self._is_last(selection, ranking)
+        least_price = 0.0
         if self.goal.threshold is not None:
+            unit = quality_unit(selection.fit.residuals)
             # Any price above zero keeps the model from being filled up.
             least_price = math.sqrt(self.goal.threshold * unit) or 1e-300
-        if is_last := self._is_last(selection, ranking):
-            size = self.goal.count
-        uses_all = is_last or self._has_stalled(selection)
-        model = selection.chosen, selection.fit.coef, selection.path.price, selection.path.ridge
-        is_exact = is_last or least_price > 0 or self._is_nearly_full(selection)
-        return Request(pool, *model, selection.signal, size, is_exact, least_price, uses_all)
+        return Request(
+            pool=np.union1d(selection.chosen, fresh.indices),
+            chosen=selection.chosen,
+            coef=selection.fit.coef,
+            price=selection.path.price,
+            ridge=selection.path.ridge,
+            signal=selection.signal,
+            size=self.goal.count if is_last else self._aim(selection),
+            is_exact=is_last or least_price > 0 or self._is_nearly_full(selection),
+            least_price=least_price,
+            uses_all=is_last or self._has_stalled(selection),
+        )
 
     def absorb(self, selection: Selection, ranking: Ranking, result: Result) -> Selection:
         assert selection.path is not None

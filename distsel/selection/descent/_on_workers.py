@@ -46,9 +46,9 @@ def _advance(
     advanced, sent = {}, Columns()
     # A worker that lacks columns says which, since the driver cannot know what a new one holds.
     while requests:
-        lanes = placement.scan("descend", _descend, requests, sent, only=list(requests))
+        by_thread = placement.scan("descend", _descend, requests, sent, only=list(requests))
         lacking = [np.empty(0, np.int64)]
-        for i, answer in (item for lane in lanes for item in lane.items()):
+        for i, answer in (item for answers in by_thread for item in answers.items()):
             if isinstance(answer, Result):
                 advanced[i] = searches[i].absorb(selections[i], rankings[i], answer)
                 del requests[i]
