@@ -89,8 +89,8 @@ def test_on_pure_noise_the_reported_score_is_chance_though_the_best_size_beats_i
 
 
 def test_the_smallest_size_within_one_standard_error_of_the_best_is_chosen():
-    X, y, _ = planted(n=150, d=300)
-    model = ForwardSVMSelectorCV(15).fit(X, y ^ (np.arange(150) % 8 == 0))
+    X, _, _ = planted(n=150, d=100)
+    model = ForwardSVMSelectorCV(15).fit(X, X[:, :30] @ 0.85 ** np.arange(30) > 0)
     results = model.cv_results_
     scores = np.array([results[f"split{fold}_test_score"] for fold in range(5)])
     means, best = scores.mean(axis=0), scores.mean(axis=0).argmax()

@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -106,9 +107,11 @@ def test_bytes_stay_bytes_beside_float_covariates():
     X, age = rng.integers(9, size=(400, 10_000), dtype=np.int8), rng.normal(size=(400, 1))
     joined, y = hstack([age, FeatureMatrix(Counting(X))]), X[:, :4].sum(axis=1) > 16
     selector = ForwardSVMSelector(4, forced=[0])
-    selector.fit(joined, y)  # Compiling takes memory too.
-    tracemalloc.start()
-    selector.fit(joined, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    with dask.config.set({"distsel.block-size": "200kB", "num_workers": 1}):
+        # The first fit compiles, which takes memory too.
+        selector.fit(joined, y)
+        tracemalloc.start()
+        selector.fit(joined, y)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
     assert peak < 3 * X.nbytes

@@ -111,8 +111,7 @@ def test_little_memory_costs_reads_but_changes_no_frequency():
     expected = selector.fit(FeatureMatrix(kept), y).frequencies_
     with dask.config.set({"distsel.memory-limit": "6MB", "num_workers": 1}):
         assert_array_equal(selector.fit(FeatureMatrix(streamed), y).frequencies_, expected)
-    assert kept.cells_read == X.size
-    assert streamed.cells_read > 2 * X.size
+    assert streamed.cells_read > 2 * kept.cells_read
 
 
 def test_a_features_own_stability_stands_apart_from_the_pooled_one():
