@@ -61,7 +61,7 @@ class BaseRegressionSelector(MatrixRegressorMixin, OneOutput, RidgedSelector):
 class ForwardRegressionSelector(BaseRegressionSelector, FixedSizeRidged):
     """Choose the few columns that predict a number, by least squares or Poisson regression.
 
-    The residuals of a model on a few columns price every column in one pass over the matrix. The
+    The residuals of a model on a few columns rank every column in one pass over the matrix. The
     passes run on local threads, or on the current `distributed.Client`, with the same result.
 
     Parameters

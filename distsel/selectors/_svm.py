@@ -146,7 +146,7 @@ class BaseSVMSelector(ClassifyingSelector):
 class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
     """Choose the few columns that matter to an SVM, and classify with them.
 
-    An SVM on a few columns gives each sample a weight α. One pass over the matrix then prices
+    An SVM on a few columns gives each sample a weight α. One pass over the matrix then ranks
     every column by its α-weighted correlation with the labels. The passes run on local threads,
     or on the current `distributed.Client`, with the same result.
 
