@@ -19,6 +19,7 @@ from distsel.data._coerce import (
 from distsel.data._columns import Columns, Moments
 from distsel.data._counts import (
     FEWEST_GENES,
+    among_the_others,
     are_counts,
     declared_counts,
     joined_with,
@@ -66,7 +67,7 @@ from distsel.data._sources import (
     sparse_cell_bytes,
 )
 from distsel.data._sparse_block import SparseBlock
-from distsel.data._sparse_source import SparseSource, check_indices, check_indptr
+from distsel.data._sparse_source import SparseSource, check_indices, check_indptr, with_cells
 from distsel.data._stamps import PinnedFile, StoreError
 from distsel.data._standardized import Lines, Scaling, Standardized
 from distsel.data._stored import Transposed, ZarrSource, pinned, read_pinned
@@ -115,6 +116,7 @@ __all__ = [
     "Transposed",
     "ZarrCalls",
     "ZarrSource",
+    "among_the_others",
     "are_counts",
     "as_block",
     "as_labels",
@@ -168,4 +170,5 @@ __all__ = [
     "to_arrays",
     "usual_allele_count",
     "whole_if_possible",
+    "with_cells",
 ]

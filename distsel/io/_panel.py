@@ -10,7 +10,8 @@ from distsel._messages import some
 from distsel.data import FeatureMatrix
 from distsel.io._location import reading
 
-_HEADINGS = ("feature", "gene", "genes", "symbol", "gene_symbol", "gene_name", "name", "marker")
+# Each may also be in the plural.
+_HEADINGS = ("feature", "gene", "symbol", "gene_symbol", "gene_name", "name", "marker")
 
 
 def read_panel(
@@ -45,6 +46,7 @@ def _names(rows: list[list[str]], known: set[str]) -> list[str]:
     if len(rows) <= 1:
         return rows[0] if rows else []
     titles = ["" if cell in known else cell.casefold().replace(" ", "_") for cell in rows[0]]
+    titles = [title.removesuffix("s") for title in titles]
     headed = [titles.index(heading) for heading in _HEADINGS if heading in titles]
     place = headed[0] if headed else 0
     return [row[place] for row in rows[bool(headed) :] if place < len(row)]

@@ -21,6 +21,8 @@ _MODEL_NAMES = {
     "linear": "linear regression",
     "cox": "Cox regression",
 }
+# Tests and intervals count a group as one sample, so with fewer they can hardly find a signal.
+_FEWEST_GROUPS = 4
 _ANCESTRY = re.compile(
     r"(.*[ _.])?(pc|ev|mds|covar|eigenvec)[ _.]?\d+(_avg)?|.*(ancestr|popul).*", re.I
 )
@@ -32,19 +34,35 @@ class Analysis:
 
     Attributes
     ----------
-    model : "svm", "logistic", "linear" or "cox".
-    selector : the model on the chosen features.
-    validation : the cross-validated selector, whose held-out predictions `performance` measures.
-    discoveries : the `FDRSelector` that chose the features, if a rate was asked for.
-    markers : with three or more classes, the table of the selector's `find_markers`.
-    p_value : that of the test for any signal.
-    matrix : the samples that were analysed, with any counts normalised.
-    panel_accuracy : for counts, the accuracy where only the chosen genes are measured.
-    depth_accuracy : that of depth and the covariates alone, where it could explain the `accuracy`.
-    features : what is known of each chosen feature, whatever the verdict. See `picks`.
-    significance : for genotypes, each column's own −log₁₀ p beside the covariates, or NaN.
-    is_scaled_down, n_detailed : whether the study is too large for the usual checks, and how many
-        picks then get the costly ones. See `shortcuts`.
+    model
+        "svm", "logistic", "linear" or "cox".
+    selector
+        The model on the chosen features.
+    validation
+        The cross-validated selector, whose held-out predictions `performance` measures.
+    discoveries
+        The `FDRSelector` that chose the features, if a rate was asked for.
+    markers
+        With three or more classes, the table of the selector's `find_markers`.
+    p_value
+        That of the test for any signal.
+    matrix
+        The samples that were analysed, with any counts normalised.
+    panel_accuracy
+        For counts, the accuracy where only the chosen genes are measured.
+    depth_accuracy
+        That of depth and the covariates alone, where it could explain the `accuracy`.
+    features
+        What is known of each chosen feature, whatever the verdict. See `picks`.
+    significance
+        For genotypes, each column's own −log₁₀ p beside the covariates, or NaN.
+    is_scaled_down, n_detailed
+        Whether the study is too large for the usual checks, and how many picks then get the costly
+        ones. See `shortcuts`.
+    n_groups
+        How many groups the samples are in, if any were given.
+    lone_class
+        A class with a single sample or group, which kept the checks from being made.
     """
 
     model: str
@@ -63,6 +81,8 @@ class Analysis:
     significance: np.ndarray | None = field(default=None, repr=False)
     is_scaled_down: bool = False
     n_detailed: int = 0
+    n_groups: int | None = None
+    lone_class: str | None = None
 
     @property
     def accuracy(self) -> Accuracy | None:
@@ -78,21 +98,29 @@ class Analysis:
     @property
     def verdict(self) -> str | None:
         """ "signal", "no signal" or "inconclusive". None if nothing was tested."""
-        p_value, gain = self.p_value, self.performance.validation.gain if self.performance else None
+        p_value = self.p_value
+        gain = self.performance.validation.gain if self.performance else None
         is_linked = evidence.verdict(p_value, None) == "signal"
         # The test sees only linear links, so it cannot speak against a curved one.
         if getattr(self.selector, "kernel", None) == "rbf" and not is_linked:
             p_value = None
-        # A rate asks what is real. A rare variant may be so, and yet hardly help to predict.
+        # With a false discovery rate the test decides: a real effect may hardly help to predict.
         if self.discoveries is not None and is_linked:
             gain = None
         if self._owes_to_depth:
             return "no signal"
-        return evidence.verdict(p_value, gain)
+        verdict = evidence.verdict(p_value, gain)
+        return "inconclusive" if verdict == "no signal" and self._has_few_groups else verdict
+
+    @property
+    def _has_few_groups(self) -> bool:
+        return self.n_groups is not None and self.n_groups < _FEWEST_GROUPS
 
     @property
     def _owes_to_depth(self) -> bool:
-        return self.depth_accuracy is not None and self.accuracy.low <= self.depth_accuracy  # type: ignore[union-attr]
+        if self.depth_accuracy is None or (accuracy := self.accuracy) is None:
+            return False
+        return (accuracy.value if self._has_few_groups else accuracy.low) <= self.depth_accuracy
 
     @property
     def found_signal(self) -> bool | None:
@@ -157,7 +185,8 @@ class Analysis:
 
     def shortcuts(self) -> list[str]:
         """How the checks of a large study differ from the usual ones."""
-        shortcuts, first = [], f"the first {self.n_detailed} picks"
+        shortcuts = []
+        first = f"the first {self.n_detailed} picks"
         if (rows := getattr(self.selector, "sampled_rows_", None)) is not None:
             shortcuts.append(
                 f"The selection and its checks use {len(rows):,} of the {len(self.matrix):,}"
@@ -184,12 +213,18 @@ class Analysis:
 
     def cautions(self) -> list[str]:
         """What a reader should know before acting on the features."""
-        cautions, baseline = [], "the covariates alone" if self.covariates else "chance"
+        cautions = []
+        baseline = "the covariates alone" if self.covariates else "chance"
         if self.verdict == "no signal" and self.n_picks:
             cautions.append("A search always returns features. Do not take these for findings.")
         if self._owes_to_depth:
             cautions.append("Sequencing depth alone predicts the outcome as well as the genes do.")
-        if self.verdict == "inconclusive":
+        if self.verdict == "inconclusive" and self._has_few_groups:
+            cautions.append(
+                f"Tests and intervals count each group as one sample, and {self.n_groups} are too"
+                " few to show that the features hold in others."
+            )
+        elif self.verdict == "inconclusive":
             is_linked = evidence.verdict(self.p_value, None) == "signal"
             cautions.append(
                 f"Some feature follows the outcome, but predictions do not clearly beat {baseline}."
@@ -203,6 +238,12 @@ class Analysis:
                 cautions.append(f"Predictions from the features do not clearly beat {baseline}.")
         elif self.verdict and not self.performance:
             cautions.append("The verdict is the test's alone: nothing was cross-validated.")
+        if self.lone_class is not None and not self.performance:
+            cautions.append(
+                f"Nothing was cross-validated, since the class {self.lone_class!r} has only one"
+                f" {'sample' if self.n_groups is None else 'group'}. Leave its label blank, or"
+                " merge it with another."
+            )
         if self.discoveries is None and self.covariates and not self.n_picks:
             cautions.append("No feature was chosen, so the model has only the covariates.")
         if self.discoveries is not None and not self.n_picks and self.performance:

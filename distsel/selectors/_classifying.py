@@ -29,6 +29,7 @@ _SCORED_ROWS = 5000
 class ClassifyingSelector(MatrixClassifierMixin, ForwardSelector):
     class_weight: Any
     max_samples: int | None
+    cv: Any
     # The rows that the fit learnt from, if it thinned the large classes.
     sampled_rows_: np.ndarray | None = None
 
@@ -47,14 +48,17 @@ class ClassifyingSelector(MatrixClassifierMixin, ForwardSelector):
 
         Parameters
         ----------
-        X, y : labelled samples, as in `fit`.
-        count : the most markers of a class. One with an AUC under 0.55 is never listed.
+        X, y
+            Labelled samples, as in `fit`.
+        count
+            The most markers of a class. One with an AUC under 0.55 is never listed.
 
         Returns
         -------
-        pandas.DataFrame with the columns "class", "feature" and "auc"; the share of the class in
-        which the feature is above zero, "detected", and its "mean"; and "detected_elsewhere" and
-        "mean_elsewhere". Every other class counts alike, whatever its size.
+        pandas.DataFrame
+            The columns are "class", "feature" and "auc"; the share of the class in which the
+            feature is above zero, "detected", and its "mean"; and "detected_elsewhere" and
+            "mean_elsewhere". Every other class counts alike, whatever its size.
         """
         check_is_fitted(self)
         check_sample_orders(X, y=y)
@@ -71,6 +75,12 @@ class ClassifyingSelector(MatrixClassifierMixin, ForwardSelector):
         # A checkpoint of a fit on all rows must end as it began.
         if n_classes == 2 or training.weights is not None or peek_at_checkpoint(self):
             most = None
+        # A scorer of the user's own may not take the weights of a sample of the rows.
+        if callable(getattr(self, "scoring", None)):
+            most = None
+        # Each attempt needs the folds, which a generator gives only once.
+        if most and isinstance(folds := getattr(self, "cv", None), Iterator):
+            self.cv = list(folds)
         seed = self.random_state if isinstance(self.random_state, Integral) else 0
         unfitted = dict(vars(self))
         while most and (sample := thin(training, most, int(seed))).is_thinned:

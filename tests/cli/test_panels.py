@@ -45,7 +45,7 @@ def test_the_checks_of_a_thinned_study_say_so(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "text", ["g0\r\n# T\r\ng3\r\n\r\ng0\r\n", "\ufeffg0, g3", "type\tGene symbol\nT\tg0\nB\tg3\n"]
+    "text", ["g0\r\n# T\r\ng3\r\n\r\ng0\r\n", "\ufeffg0, g3", "type\tGene symbols\nT\tg0\nB\tg3\n"]
 )
 def test_a_given_panel_is_scored(command, text):
     Path("genes.txt").write_bytes(text.encode())
@@ -65,3 +65,17 @@ def test_a_panels_unknown_genes_are_named(command):
     Path("genes.txt").write_text("g0\nCD4\n")
     command(f"score-panel {CELLS} --panel genes.txt", code=1)
     assert "lacks 1 of the panel's 2 features: 'CD4'" in command.said
+
+
+def test_two_donors_do_not_show_that_there_is_no_signal(tmp_path):
+    matrix = open_matrix(tmp_path / "a.h5ad", label="kind")
+    analysis = analyze(matrix, 8, groups=np.arange(len(matrix)) % 2)
+    assert analysis.verdict == "inconclusive"
+    assert "2 are too few" in analysis.cautions()[0]
+    assert len(analysis.markers)
+
+
+def test_a_type_of_one_donor_is_named_as_the_reason_for_no_accuracy(tmp_path):
+    matrix = open_matrix(tmp_path / "a.h5ad", label="kind")
+    donors = np.where(matrix.labels == "DC", 0, np.arange(len(matrix)) % 5)
+    assert "'DC' has only one group" in analyze(matrix, 4, groups=donors).cautions()[0]

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from distsel import ForwardLogisticSelector, ForwardSVMSelector, ForwardSVMSelectorCV
+from distsel import ForwardLogisticSelector, ForwardSVMSelector, ForwardSVMSelectorCV, hstack
 from distsel.evidence import score_panel, validate
 from distsel.report import Performance
 from tests.cells import cell_types
@@ -99,3 +99,33 @@ def test_a_long_forced_list_does_not_separate_small_classes_by_chance():
     selector = ForwardSVMSelector(9, forced=forced).fit(np.log1p(X), y)
     assert len(set(selector.selected_) & set(range(9, 18))) >= 8
     assert balanced_accuracy_score(truth, selector.predict(np.log1p(new))) > 0.75
+
+
+def test_many_joined_covariates_leave_nothing_for_their_proxies():
+    rng = np.random.default_rng(3)
+    batch = rng.integers(0, 22, 900)
+    y = np.where(rng.random(900) < 0.6, batch % 3, rng.integers(0, 3, 900))
+    X = rng.normal(size=(900, 300))
+    X[:, :5] += 0.45 * rng.normal(size=(3, 5))[y]
+    X[:, 5:35] += 1.5 * (batch[:, None] % 3 == np.arange(30) % 3)
+    joined = hstack([X, np.eye(22)[batch][:, 1:]])
+    selector = ForwardSVMSelector(5, forced=range(300, 321)).fit(joined, y)
+    assert sorted(selector.selected_[21:]) == list(range(5))
+
+
+def test_folds_from_a_generator_serve_each_attempt(cells):
+    X, y = cells[0], np.random.default_rng(0).permutation(cells[1])
+    folds = list(GroupKFold(3).split(X, y, np.arange(len(y)) % 6))
+    once, listed = (
+        ForwardSVMSelectorCV(2, cv=cv, max_samples=1000).fit(X, y) for cv in (iter(folds), folds)
+    )
+    assert once.cv_score_ == listed.cv_score_
+
+
+def test_a_scorer_need_not_take_weights(cells):
+    def accuracy(model, X, y):
+        return np.mean(model.predict(X) == y)
+
+    own = ForwardSVMSelectorCV(5, scoring=accuracy, max_samples=1000).fit(*cells)
+    named = ForwardSVMSelectorCV(5, scoring="accuracy", max_samples=None).fit(*cells)
+    assert own.cv_score_ == pytest.approx(named.cv_score_)
