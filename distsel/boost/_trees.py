@@ -11,13 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from distsel.boost._stumps import (
-    BIAS,
-    ERROR,
     FEATURE,
     LEFT,
     NO_STUMPS,
     RIGHT,
-    WEIGHT,
     Stumps,
     tiles,
 )
