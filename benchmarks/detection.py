@@ -46,7 +46,7 @@ def training(arguments):
     data, count, n_stages = arguments.data, arguments.samples, arguments.stages
     faces, folder = cbcl_faces(data), data.absolute() / "images/nonface_scenes"
     compile_kernels(data)
-    same = {"mirror": False, "jitter": False, "n_negatives": count}
+    same = {"mirror": False, "jitter": False, "slack": 0, "n_negatives": count}
     rates = {"min_detection_rate": 0.995, "max_false_positive_rate": 0.5}
     trained = []
     for name, searched in ("distsel", None), ("distsel, 5,000 features a stage", 5000):
