@@ -9,8 +9,9 @@ import numpy as np
 
 from distsel.data import Columns
 from distsel.selection._path import Path, Step
+from distsel.selection._pool import Pool as SwapPool
 from distsel.selection._problem import Problem
-from distsel.selection._ridge import Signal
+from distsel.selection._ridge import Signal, measure_signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit
 from distsel.selection.descent._baseline import Baseline
@@ -52,7 +53,7 @@ class Request:
     size : how many picks to aim for.
     is_exact : whether to end with exactly so many, if the pool has them.
     least_price : no column enters with a smaller gradient.
-    stale_price : the round ends here, since the pool lacks too many columns that are better.
+    uses_all : whether the price may fall as far as it takes, though better columns are left out.
     """
 
     pool: np.ndarray
@@ -64,7 +65,7 @@ class Request:
     size: int
     is_exact: bool
     least_price: float
-    stale_price: float
+    uses_all: bool
 
 
 @dataclass(frozen=True)
@@ -82,16 +83,33 @@ def run_round(task: Task, request: Request, columns: Columns) -> Result:
     return _Round(task, request, columns).run()
 
 
+def _first_signal(task: Task, request: Request, columns: Columns, pool: Pool) -> Signal | None:
+    """For a steep loss, the signal as swaps measure it. Shrunk picks would hide most of it."""
+    problem, baseline = task.problem, task.baseline
+    if not (problem.loss.is_steep and problem.raises_ridge):
+        return None
+    gradients = pool.gradients(np.arange(len(request.pool)), baseline.fit.residuals)
+    best = request.pool[np.argsort(-gradients, kind="stable")[: SETTINGS.fewest_candidates]]
+    values = task.forced.copy()
+    values.update(columns.only(best))
+    design = problem.design(values, np.float32)[0]
+    return measure_signal(SwapPool(problem, design, np.zeros(len(best), bool), baseline.fit))
+
+
 class _Round:
     def __init__(self, task: Task, request: Request, columns: Columns) -> None:
         self.task, self.request, self.columns = task, request, columns
         pool = Pool(task.problem, columns, task.problem.loss.z_limit)
-        self.descent = Descent(task.baseline, pool, request.price, request.ridge, request.signal)
+        signal = request.signal or _first_signal(task, request, columns, pool)
+        self.descent = Descent(task.baseline, pool, request.price, request.ridge, signal)
         n_fixed, coef = task.problem.n_fixed, np.zeros((len(request.coef), len(request.pool)))
         coef[:, request.pool.searchsorted(request.chosen)] = request.coef[:, n_fixed:]
         self.descent.start(request.coef[:, :n_fixed], coef)
         self.is_copy = pool.find_copies(self.descent.picks)
-        self.lowest_price = max(request.stale_price, request.least_price)
+        self.lowest_price = request.least_price
+        if not request.uses_all and len(candidates := self._candidates()):
+            median = float(np.median(self.descent.gradients(candidates)))
+            self.lowest_price = max(self.lowest_price, SETTINGS.stale_price * median)
         self.steps: list[Step] = []
 
     def run(self) -> Result:
