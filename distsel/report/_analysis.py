@@ -16,7 +16,8 @@ from distsel.report._models import choose_model, positive_class
 from distsel.report._performance import SPECIFICITY, Performance
 from distsel.report._stand_ins import find_stand_ins
 from distsel.report._study import Study
-from distsel.selectors import FDRSelector, StabilitySelector, selector_classes
+from distsel.selectors import FDRSelector, StabilitySelector
+from distsel.selectors._models import MODELS
 
 _DEFAULT_FOLDS = 5
 _FEW_OF_A_CLASS = 30
@@ -41,22 +42,31 @@ def analyze(
 
     Parameters
     ----------
-    n_features : how many to choose. By default cross-validation decides, up to `max_features`.
+    n_features
+        How many to choose. By default cross-validation decides, up to `max_features`.
     model : "svm", "logistic", "linear", "cox", or "auto"
         That is the SVM for classes, but logistic for genotypes or with `fdr`; linear for numbers
         with decimals; and Cox for survival. Over 20 distinct whole numbers are an error.
-    fdr : in place of `n_features`, choose those that are real at this false discovery rate.
+    fdr
+        In place of `n_features`, choose those that are real at this false discovery rate.
         Its search stops at `max_features`.
-    groups : samples with the same value are kept together in folds and resamples.
-    strata : for Cox, samples with the same value share a baseline hazard.
-    positive : which of two classes odds, sensitivity and weights are for. By default the second,
-        but for odds and sensitivity the first if only the second is named like a control.
-    specificity : that at which the positive class's sensitivity is given. By default 0.9.
-    thorough : also find the accuracy of a given number of features, the effects, the stability
-        and the stand-ins, and each variant's own significance, and give an SVM probabilities.
-        In a large study some of those are scaled down, as `Analysis.shortcuts` says.
-    n_folds : by default five. With `n_features`, fewer if a class is too small for five.
-    options : parameters of the model's selector. Give `forced` as positions or names.
+    groups
+        Samples with the same value are kept together in folds and resamples.
+    strata
+        For Cox, samples with the same value share a baseline hazard.
+    positive
+        Which of two classes odds, sensitivity and weights are for. By default the second, but for
+        odds and sensitivity the first if only the second is named like a control.
+    specificity
+        That at which the positive class's sensitivity is given. By default 0.9.
+    thorough
+        Also find the accuracy of a given number of features, the effects, the stability and the
+        stand-ins, and each variant's own significance, and give an SVM probabilities. In a large
+        study some of those are scaled down, as `Analysis.shortcuts` says.
+    n_folds
+        By default five. With `n_features`, fewer if a class is too small for five.
+    options
+        Parameters of the model's selector. Give `forced` as positions or names.
     """
     given = {"fdr": fdr, "strata": strata, "positive": positive, "specificity": specificity}
     model = choose_model(matrix, model, [*options, *(k for k, v in given.items() if v is not None)])
@@ -64,6 +74,7 @@ def analyze(
         raise ValueError("Give either a number of features or a false discovery rate, not both.")
     study = Study.of(matrix, model, {"groups": groups, "strata": strata}, options)
     if positive is not None or specificity is not None:
+        # Both need exactly two classes, which is checked before anything is fitted.
         classes = np.unique(study.labels)
         code = positive_class(classes, classes[-1] if positive is None else positive)
         positive = None if positive is None else classes.tolist()[code]
@@ -72,6 +83,7 @@ def analyze(
     if model == "svm" and is_resampled:
         study.options = {"probability": True} | options
 
+    # Select by a rate or a number. With neither, cross-validation selects.
     selector = discoveries = validation = None
     if fdr is not None:
         most: dict[str, Any] = {"max_features": max_features} if max_features else {}
@@ -82,8 +94,10 @@ def analyze(
         selector = study.select(n_features, study.matrix)
     if selector is None or n_folds or is_resampled:
         n_folds = n_folds or (_DEFAULT_FOLDS if selector is None else min(n_units, _DEFAULT_FOLDS))
-        validation = selector_classes(model)[1](n_features or max_features, cv=n_folds)
+        validation = MODELS[model].cross_validated(n_features or max_features, cv=n_folds)
         validation = study.fit(validation, "folds")
+
+    # Gather the evidence for the selection.
     analysis = Analysis(model, validation if selector is None else selector, validation)
     analysis.discoveries = discoveries
     if positive is not None:
