@@ -65,11 +65,16 @@ def seems_whole(source: ColumnSource) -> bool:
     return all(are_counts(cells).all() for cells in glimpse(source))
 
 
-def seems_counted(source: ColumnSource) -> bool:
-    """Whether it also shows more than genotypes or binary data could hold."""
+def are_mostly_counts(cells: np.ndarray, spared: float) -> bool:
+    """Whether all of the cells are counts, but for a `spared` share of those that are not zero."""
+    return bool(np.count_nonzero(~are_counts(cells)) <= spared * np.count_nonzero(cells))
+
+
+def seems_counted(source: ColumnSource, spared: float = 0) -> bool:
+    """Whether a `glimpse` shows counts, and more than genotypes or binary data could hold."""
     large: set[float] = set()
     for cells in glimpse(source) if source.dtype != bool else ():
-        if not are_counts(cells).all():
+        if not are_mostly_counts(cells, spared):
             return False
         large.update(np.unique(cells[cells > _LARGEST_CALL])[:2].tolist())
     # A single larger value, such as 9, may be a code for no call.
@@ -83,14 +88,14 @@ def mark_counts(matrix: FeatureMatrix) -> FeatureMatrix:
     return matrix
 
 
-def likely_counts(matrix: FeatureMatrix, left_out: Any = ()) -> np.ndarray:
+def likely_counts(matrix: FeatureMatrix, left_out: Any = (), spared: float = 0) -> np.ndarray:
     """The columns of those parts of a matrix that are wide, and seem to hold counts."""
     parts = list(_parts(matrix, left_out))
     enough = min(FEWEST_GENES, max((part.shape[1] for part, _ in parts), default=0))
     found = [
         positions(columns, matrix.shape[1])
         for part, columns in parts
-        if part.shape[1] >= enough and seems_counted(part)
+        if part.shape[1] >= enough and seems_counted(part, spared)
     ]
     return np.sort(np.concatenate([np.empty(0, np.intp), *found]))
 

@@ -10,6 +10,7 @@ from distsel.data import (
     ColumnSource,
     FeatureMatrix,
     are_counts,
+    are_mostly_counts,
     as_block,
     compact,
     likely_counts,
@@ -22,6 +23,8 @@ _FEWEST_COLUMNS = 1000
 _N_RUNS = 4
 # Of those columns, so many of the fullest are judged.
 _DENSE_COLUMNS = 200
+# Estimated counts, or a covariate in the table, may give this share of the cells decimals.
+_NOT_WHOLE = 0.4
 # The level of the test of whether the samples' totals differ with the outcome.
 _LEVEL = 0.01
 # Depth moves all genes together, so their sum varies so much more than that of unrelated columns.
@@ -42,11 +45,14 @@ def depth_follows_outcome(matrix: FeatureMatrix, outcome: Outcome, forced: np.nd
     """Whether the matrix seems to hold sequencing counts, whose totals differ with the outcome."""
     if matrix.shape[1] - len(forced) < FEWEST_GENES or matrix.variants is not None:
         return False
-    genes = likely_counts(matrix, forced)
+    genes = likely_counts(matrix, forced, _NOT_WHOLE)
     if len(genes) < FEWEST_GENES:
         return False
     rows, counts = _sample(matrix.source, genes)
-    if counts.shape[1] < FEWEST_GENES or not are_counts(counts).all() or not _has_depth(counts):
+    counts = counts[:, (counts >= 0).all(axis=0)]
+    if counts.shape[1] < FEWEST_GENES or not are_mostly_counts(counts, _NOT_WHOLE):
+        return False
+    if not _has_depth(counts):
         return False
     from scipy.stats import kruskal
 
