@@ -112,7 +112,7 @@ def test_files_of_words_are_not_asked_about(command):
 
 def test_counts_with_some_decimals_are_asked_about_too(command):
     X, y = sequence(deeper=1.6)
-    estimated = X * np.where(np.arange(300) % 4, 1, 0.97)
+    estimated = X * np.where(np.arange(300) % 6, 1, 0.97)
     for values in (X.assign(bmi=np.linspace(20, 30, 80), pc=np.linspace(-1, 1, 80)), estimated):
         values.assign(label=y).to_csv("genes.csv")
         command("select genes.csv", 1)

@@ -24,7 +24,7 @@ _N_RUNS = 4
 # Of those columns, so many of the fullest are judged.
 _DENSE_COLUMNS = 200
 # Estimated counts, or a covariate in the table, may give this share of the cells decimals.
-_NOT_WHOLE = 0.4
+_NOT_WHOLE = 0.25
 # The level of the test of whether the samples' totals differ with the outcome.
 _LEVEL = 0.01
 # Depth moves all genes together, so their sum varies so much more than that of unrelated columns.
