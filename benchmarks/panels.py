@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import anndata
 import numpy as np
 import pandas as pd
 from _atlas import Atlas
-from _common import best_time, print_row, remembered, run_parts, splits, threads
+from _common import print_row, remembered, run_parts, splits, threads
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, recall_score
@@ -130,13 +131,14 @@ def written(arguments, n_cells, n_types=30):
 
 def thinning(arguments):
     file, train, test = written(arguments, 200_000)
-    print_row("genes", "max_samples", "the judge", "its own model", "seconds", header=True)
-    for size in 30, 100:
-        for most in 30_000, None:
-            with threads():
-                seconds, selector = best_time(partial(our_panel, file, size, max_samples=most), 1)
-            own = balanced_accuracy_score([f"type{t}" for t in test[1]], selector.predict(test[0]))
-            print_row(size, most, show(judge(selector.selected_, train, test)), 100 * own, seconds)
+    print_row("max_samples", "the judge", "its own model", "CPU seconds", header=True)
+    for most in 30_000, None:
+        start = time.process_time()
+        with threads():
+            selector = our_panel(file, 100, max_samples=most)
+        seconds = time.process_time() - start
+        own = balanced_accuracy_score([f"type{t}" for t in test[1]], selector.predict(test[0]))
+        print_row(most, show(judge(selector.selected_, train, test)), 100 * own, seconds)
 
 
 def from_file_to_genes(arguments, n_cells, n_types, with_peer):

@@ -111,8 +111,8 @@ def test_a_file_that_changes_or_has_a_bad_chunk_is_refused(tmp_path):
         file["X/indices"].id.write_direct_chunk((0,), b"not deflated")
     with pytest.raises(StoreError, match="has changed"):
         matrix.to_numpy()
-    with pytest.raises(StoreError, match="damaged in /X/indices"):
-        open_matrix(path).to_numpy()
+    with pytest.raises(ValueError, match="damaged in /X/indices"):
+        open_matrix(path)
 
 
 def test_a_method_that_needs_columns_reads_the_file_only_once(tmp_path, monkeypatch):
@@ -127,5 +127,6 @@ def test_a_method_that_needs_columns_reads_the_file_only_once(tmp_path, monkeypa
     expected = ForwardSVMSelector(1, kernel="rbf").fit(np.log1p(X), y).selected_
     monkeypatch.setattr(_stored_sparse.Hdf5Vector, "read", counted)
     with dask.config.set({"distsel.memory-limit": "3MB", "num_workers": 1}):
-        assert ForwardSVMSelector(1, kernel="rbf").fit(matrix, y).selected_ == expected
+        selector = ForwardSVMSelector(1, kernel="rbf", counts=False).fit(matrix, y)
+    assert selector.selected_ == expected
     assert sum(sizes) == 2 * np.count_nonzero(X)
