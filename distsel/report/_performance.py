@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from distsel._base import Numbers
 from distsel._messages import some
 from distsel.data import FeatureMatrix, is_missing, label_kind
 from distsel.evidence import Estimate, Predictions, Validation, validate_cohort
 from distsel.report._models import find_class, name_class, outcome_kind, positive_class
+from distsel.selection.losses import REGRESSION_LOSSES
 
 SPECIFICITY = 0.9
 _WORST_NAMED = 3
@@ -21,8 +23,10 @@ _NARROW = 0.02
 MEASURES = {
     "balanced_accuracy": "balanced accuracy",
     "auc": "AUC",
-    "r2": "R²",
     "concordance": "concordance",
+} | {
+    loss.outcome_type.measure: loss.outcome_type.measure_in_words
+    for loss in REGRESSION_LOSSES.values()
 }
 
 
@@ -147,7 +151,7 @@ class Performance:
 
     @property
     def rmse(self) -> float | None:
-        if self.validation.measure != "r2":
+        if not isinstance(self.outcome, Numbers):
             return None
         return float(np.sqrt(np.mean((self.outcome.values - self.predictions.scores) ** 2)))
 

@@ -6,7 +6,6 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -69,19 +68,20 @@ class CrossValidatedSelector(ForwardSelector):
             return
         unfitted = copy(self)
         self._cross_validate(training, groups, folds, seed, usual, False)
-        is_cramped = may_grow and self.n_features_ >= SETTINGS.nearly_all * usual
+        is_cramped = may_grow and self.n_features_ >= SETTINGS.share_to_grow * usual
         if is_cramped and most >= SETTINGS.first_round and self.solver == "auto" and not obstacle:
             self._try_descent(unfitted, training, groups, folds, seed)
 
     def _try_descent(
         self, rival: Self, training: Training, groups: Any, folds: list[Fold], seed: int
     ) -> None:
-        """Let a `rival` go on to larger sizes, and take its results if they are better."""
+        """Let a `rival` go on to larger sizes, and take its results if clearly better."""
         if self.checkpoint_dir is not None:
             rival.checkpoint_dir = Path(self.checkpoint_dir) / "descent"
         rival._cross_validate(training, groups, folds, seed, None, True)
         n_passes = self.n_passes_ + rival.n_passes_
-        if rival.cv_score_ > self.cv_score_:
+        scores = np.column_stack([self.cv_scores_, rival.cv_scores_])
+        if first_near_best(scores, self._family().standard_errors):
             self.__dict__ = vars(rival) | {"checkpoint_dir": self.checkpoint_dir}
         self.n_passes_ = n_passes
 
@@ -229,11 +229,13 @@ def _solve(
     has_peaked: Callable[[SearchState], bool],
     start: SearchState | None,
 ) -> Iterator[SearchState]:
+    """A checkpoint does not record the peak, since it may be resumed with another `scoring`."""
+    if start is not None and has_peaked(start):
+        return
     for state in run_searches(scanner, searches, start):
-        if has_peaked(state):
-            yield replace(state, selections=[replace(each, done=True) for each in state.selections])
-            return
         yield state
+        if has_peaked(state):
+            return
 
 
 def first_near_best(scores: np.ndarray, n_errors: float) -> int:

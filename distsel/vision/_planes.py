@@ -25,11 +25,14 @@ class Planes(NamedTuple):
 
     `diagonals` is empty unless there is a tilted plane, which comes last. That plane is written
     in whole vectors, so `width` must leave `SPARE` steps of room.
+
+    With a `spacing` of 2, only the odd rows and columns of channels are filled.
     """
 
     integral: np.ndarray
     n_planes: int
     stride: int
+    spacing: int
     places: np.ndarray
     gradients: np.ndarray
     interior: np.ndarray
@@ -40,7 +43,14 @@ class Planes(NamedTuple):
 
     @classmethod
     def empty(
-        cls, kind: str, window: Size, width: int, height: int, step: int = 1, tilted: bool = False
+        cls,
+        kind: str,
+        window: Size,
+        width: int,
+        height: int,
+        step: int = 1,
+        tilted: bool = False,
+        spacing: int = 1,
     ) -> Planes:
         n_planes = TILTED + 1 if tilted else N_PLANES[kind]
         stride, places, corners = _layout(n_planes, window, width, step)
@@ -48,6 +58,7 @@ class Planes(NamedTuple):
             integral=np.zeros((height + 1) * n_planes * stride + SPARE, np.int32),
             n_planes=n_planes,
             stride=stride,
+            spacing=spacing,
             places=places,
             gradients=gradient_table(kind),
             interior=corners,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
-from math import inf
+from math import gcd, inf
 
 import numpy as np
 
@@ -24,6 +24,7 @@ _BAND_PIXELS = 2**16
 # Less work than this is done sooner than a thread is started.
 _THREAD_PIXELS = 2**16
 _FIRST_HITS = 2**14
+_TALL_WINDOW = 48
 # OpenCV makes one stripe for so many columns of windows at the first scale.
 _STRIPE_COLUMNS = 32
 
@@ -33,6 +34,9 @@ class Grid:
     """Where windows are tried. As in `CascadeDetector.detect`.
 
     `skips` and `striped` leave out the windows and the rows that OpenCV does.
+    Rows of windows are `rows_apart` steps apart. If `outgrows`, a window may be larger than the
+    picture, and stick out of two opposite sides. If `thinned`, every other scale below 2 is left
+    out: those have most of the windows.
     """
 
     scale_factor: float
@@ -42,13 +46,22 @@ class Grid:
     max_size: tuple[float, float] = (inf, inf)
     skips: bool = False
     striped: bool = False
+    rows_apart: int = 1
+    outgrows: bool = False
+    thinned: bool = False
 
     def scales(self, window: Size, shape: tuple[int, ...], first: float) -> np.ndarray:
         """The powers of the factor within the limits, or else the one scale that meets them."""
         room = min(shape[1] / window[0], shape[0] / window[1])
+        if self.outgrows and room >= 1:
+            growth = 1 / (1 - 2 * min(self.overhang, OVERHANG))
+            room, shape = room * growth, tuple(int(side * growth) for side in shape)
         count = max(int(np.log(room / first) / np.log(self.scale_factor)) + 2, 1)
         least = max(self.min_size[0] / window[0], self.min_size[1] / window[1], first)
-        for exact in first * self.scale_factor ** np.arange(count), np.array([least]):
+        powers = first * self.scale_factor ** np.arange(count)
+        if self.thinned:
+            powers = powers[(powers >= 2) | (np.arange(count) % 2 == 0)]
+        for exact in powers, np.array([least]):
             sizes = np.rint(exact[:, None] * window)
             fits = (sizes >= self.min_size) & (sizes <= np.minimum(self.max_size, shape[::-1]))
             if len(scales := exact[fits.all(axis=1)].astype(np.float32)):
@@ -62,13 +75,15 @@ class Grid:
         scales = self.scales(window, shape, first)
         usual = np.where((scales < 2) | (kind == "channels"), 2, 1)
         steps = usual if self.step is None else np.full(len(scales), self.step)
-        sizes = np.maximum(np.rint(np.array(shape[::-1], "f4") / scales[:, None]), window)
         margins = np.rint(self.overhang * np.array(window) / steps[:, None]) * steps[:, None]
+        sizes = np.rint(np.array(shape[::-1], "f4") / scales[:, None])
+        sizes = np.maximum(sizes, np.maximum(window - 2 * margins * self.outgrows, 1))
+        downs = steps * self.rows_apart
         width, height = (sizes + 2 * margins).T
-        n_rows = (height - window[1]) // steps + 1
+        n_rows = (height - window[1]) // downs + 1
         if self.striped and len(scales):
             n_rows = _rows_in_stripes(sizes - window + 1, steps)
-        counts = np.ceil(n_rows * steps / np.maximum(_BAND_PIXELS / width, 5 * window[1]))
+        counts = np.ceil(n_rows * downs / np.maximum(_BAND_PIXELS / width, 5 * window[1]))
         counts = np.minimum(counts, n_rows).astype(int)
 
         levels = [-margins, 1 / (sizes / shape[::-1]), width, height, scales, steps]
@@ -76,9 +91,14 @@ class Grid:
         place = np.arange(len(level)) - (counts.cumsum() - counts)[level]
         top, bottom = ((place + end) * n_rows[level] // counts[level] for end in (0, 1))
         bands = np.column_stack(levels)[level]
-        bands[:, 1] += top * steps[level]
-        bands[:, 5] = (bottom - top - 1) * steps[level] + window[1]
+        bands[:, 1] += top * downs[level]
+        bands[:, 5] = (bottom - top - 1) * downs[level] + window[1]
         return bands
+
+
+def rows_apart(window: Size) -> int:
+    """For a soft cascade. Two steps are a small share of a tall window, and halve the work."""
+    return 2 if window[1] >= _TALL_WINDOW else 1
 
 
 def _rows_in_stripes(places: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -95,7 +115,9 @@ def _rows_in_stripes(places: np.ndarray, steps: np.ndarray) -> np.ndarray:
 _remembered_bands = lru_cache(maxsize=16)(Grid.bands)
 
 
-def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: bool) -> np.ndarray:
+def scan_bands(
+    cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: bool, rows_apart: int = 1
+) -> np.ndarray:
     """The band, x, y and score of each window that passes."""
     from distsel.vision._loops import scan_views
 
@@ -107,7 +129,8 @@ def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: 
             width, height = (int(side) for side in part[:, 4:].max(axis=0))
             # A few widths serve all pictures, and the cascade is laid out once for each.
             width += -width % 128 + 16 * step
-            planes = Planes.empty(cascade.kind, cascade.window, width, height, step, cascade.tilted)
+            layout = (step, cascade.tilted, gcd(step, cascade.spacing))
+            planes = Planes.empty(cascade.kind, cascade.window, width, height, *layout)
             program, hits, count = cascade.program(planes, step), found[0], _FIRST_HITS
             room = (
                 resizing_room(source, width),
@@ -117,11 +140,22 @@ def scan_bands(cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: 
             )
             while count > len(hits):
                 hits = np.empty((count, 4))
-                count = scan_views(source, part, program, planes, skips, *room, hits)
+                count = scan_views(source, part, program, planes, skips, rows_apart, *room, hits)
             hits = hits[:count]
             hits[:, 0] = chosen[steps == step][hits[:, 0].astype(int)]
             found.append(hits)
     return np.concatenate(found)
+
+
+def score_patches(cascade: Cascade, patches: np.ndarray) -> np.ndarray:
+    """The score of each window-sized patch, or NaN if it is rejected."""
+    count, height, width = patches.shape
+    bands = np.tile([0.0, 0, 1, 1, width, height, 1, 2], (count, 1))
+    bands[:, 1] = height * np.arange(count)
+    hits = scan_bands(cascade, patches.reshape(-1, width), bands, skips=False)
+    scores = np.full(count, np.nan)
+    scores[hits[:, 0].astype(int)] = hits[:, 3]
+    return scores
 
 
 def find_windows(cascade: Cascade, picture: np.ndarray, grid: Grid, threaded: bool) -> np.ndarray:
@@ -129,7 +163,7 @@ def find_windows(cascade: Cascade, picture: np.ndarray, grid: Grid, threaded: bo
     bands = _remembered_bands(grid, cascade.kind, cascade.window, picture.shape)
 
     def scan(part: np.ndarray) -> np.ndarray:
-        hits = scan_bands(cascade, picture, part, grid.skips)
+        hits = scan_bands(cascade, picture, part, grid.skips, grid.rows_apart)
         where = part[hits[:, 0].astype(int)]
         boxes = np.empty((len(hits), 5))
         boxes[:, :2], boxes[:, 2:4] = where[:, :2] + hits[:, 1:3], cascade.window
