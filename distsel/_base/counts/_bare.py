@@ -17,6 +17,8 @@ from distsel.data import (
 
 _MOST_ROWS, _FEWEST_COLUMNS, _N_RUNS, _STORED_CELLS = 1000, 1000, 4, 2**18
 _DENSE_COLUMNS = 200
+# A wider table is of hashed words or the like, and a list of its columns could exceed the memory.
+_MOST_GENES = 2**20
 _LEVEL = 0.01
 # Depth moves all genes together, so their sum varies so much more than that of unrelated columns.
 _COMMON_VARIANCE = 2.0
@@ -34,7 +36,8 @@ _STEADY = 0.6
 
 def depth_follows_outcome(matrix: FeatureMatrix, outcome: Outcome, forced: np.ndarray) -> bool:
     """Whether the matrix seems to hold sequencing counts, whose totals differ with the outcome."""
-    if matrix.shape[1] - len(forced) < FEWEST_GENES or matrix.variants is not None:
+    width = matrix.shape[1] - len(forced)
+    if not FEWEST_GENES <= width <= _MOST_GENES or matrix.variants is not None:
         return False
     if len(genes := likely_counts(matrix, forced)) < FEWEST_GENES:
         return False
