@@ -32,19 +32,31 @@ class Analysis:
 
     Attributes
     ----------
-    model : "svm", "logistic", "linear" or "cox".
-    selector : the model on the chosen features.
-    validation : the cross-validated selector, whose held-out predictions `performance` measures.
-    discoveries : the `FDRSelector` that chose the features, if a rate was asked for.
-    markers : with three or more classes, the table of the selector's `find_markers`.
-    p_value : that of the test for any signal.
-    matrix : the samples that were analysed, with any counts normalised.
-    panel_accuracy : for counts, the accuracy where only the chosen genes are measured.
-    depth_accuracy : that of depth and the covariates alone, where it could explain the `accuracy`.
-    features : what is known of each chosen feature, whatever the verdict. See `picks`.
-    significance : for genotypes, each column's own −log₁₀ p beside the covariates, or NaN.
-    is_scaled_down, n_detailed : whether the study is too large for the usual checks, and how many
-        picks then get the costly ones. See `shortcuts`.
+    model
+        "svm", "logistic", "linear" or "cox".
+    selector
+        The model on the chosen features.
+    validation
+        The cross-validated selector, whose held-out predictions `performance` measures.
+    discoveries
+        The `FDRSelector` that chose the features, if a rate was asked for.
+    markers
+        With three or more classes, the table of the selector's `find_markers`.
+    p_value
+        That of the test for any signal.
+    matrix
+        The samples that were analysed, with any counts normalised.
+    panel_accuracy
+        For counts, the accuracy where only the chosen genes are measured.
+    depth_accuracy
+        That of depth and the covariates alone, where it could explain the `accuracy`.
+    features
+        What is known of each chosen feature, whatever the verdict. See `picks`.
+    significance
+        For genotypes, each column's own −log₁₀ p beside the covariates, or NaN.
+    is_scaled_down, n_detailed
+        Whether the study is too large for the usual checks, and how many picks then get the costly
+        ones. See `shortcuts`.
     """
 
     model: str
@@ -78,12 +90,13 @@ class Analysis:
     @property
     def verdict(self) -> str | None:
         """ "signal", "no signal" or "inconclusive". None if nothing was tested."""
-        p_value, gain = self.p_value, self.performance.validation.gain if self.performance else None
+        p_value = self.p_value
+        gain = self.performance.validation.gain if self.performance else None
         is_linked = evidence.verdict(p_value, None) == "signal"
         # The test sees only linear links, so it cannot speak against a curved one.
         if getattr(self.selector, "kernel", None) == "rbf" and not is_linked:
             p_value = None
-        # A rate asks what is real. A rare variant may be so, and yet hardly help to predict.
+        # With a false discovery rate the test decides: a real effect may hardly help to predict.
         if self.discoveries is not None and is_linked:
             gain = None
         if self._owes_to_depth:
@@ -157,7 +170,8 @@ class Analysis:
 
     def shortcuts(self) -> list[str]:
         """How the checks of a large study differ from the usual ones."""
-        shortcuts, first = [], f"the first {self.n_detailed} picks"
+        shortcuts = []
+        first = f"the first {self.n_detailed} picks"
         if (rows := getattr(self.selector, "sampled_rows_", None)) is not None:
             shortcuts.append(
                 f"The selection and its checks use {len(rows):,} of the {len(self.matrix):,}"
@@ -184,7 +198,8 @@ class Analysis:
 
     def cautions(self) -> list[str]:
         """What a reader should know before acting on the features."""
-        cautions, baseline = [], "the covariates alone" if self.covariates else "chance"
+        cautions = []
+        baseline = "the covariates alone" if self.covariates else "chance"
         if self.verdict == "no signal" and self.n_picks:
             cautions.append("A search always returns features. Do not take these for findings.")
         if self._owes_to_depth:

@@ -38,8 +38,8 @@ class Settings:
     # Adding and swapping on the pool.
     growing_passes: int = 3
     """A round adds at least k over this, so that the selection is full after so many passes."""
-    stale_quality: float = 0.5
-    """After that it stops where its best quality is this share of what the pass left behind."""
+    quality_for_a_new_pass: float = 0.5
+    """After that it stops where its best quality is this share of the best outside the pool."""
     batch_share: float = 0.5
     """Between two fits, the quadratic model adds two columns and this share of the picks."""
     threshold_batch_share: float = 0.125
@@ -122,12 +122,12 @@ class Settings:
     """A pass brings so many columns, and so many more for each pick of the aim."""
     whole_pool: float = 1.5
     """A matrix of up to so many times the largest pool's columns is taken whole, in one round."""
-    stale_price: float = 0.5
+    price_for_a_new_pass: float = 0.5
     """A round lowers the price to this share of its candidates' median gradient at most. Below
     that, the pool lacks too many of the columns that should enter."""
     least_growth: float = 1.1
     """After a round that grew by less, the next has no such limit."""
-    rival_share: float = 0.25
+    replacement_share: float = 0.25
     """The last round lets in up to this share of k, and then the weakest picks leave."""
 
     # Descent: the steps of a round.
@@ -136,7 +136,7 @@ class Settings:
     """The first step admits so many picks, and each later one multiplies them by up to this."""
     scored_step_growth: float = 1.3
     """Cross-validation scores every step, and wants finer ones."""
-    rivals_of_an_entry: int = 2
+    candidates_of_a_place: int = 2
     """A step tries so many candidates for each free place, since correlated ones share a place."""
     steepest_price_fall: float = 0.5
     """Its price is at least this share of the largest gradient."""
@@ -144,7 +144,7 @@ class Settings:
     final_tolerance: float = 0.08
     """Weights stay where their gradient is off by less than this share of the price, on the way
     and in a model. That is well within their own error."""
-    restless_share: float = 0.15
+    moving_share: float = 0.15
     """Sweeps end when under this share of the picks moved."""
     sweeps_of_a_quadratic: int = 3
     most_quadratics: int = 10
@@ -333,9 +333,9 @@ class Settings:
     # Discoveries at a false discovery rate.
     discovery_shortlist: int = 150
     """A pass brings so many columns to add."""
-    rivals: int = 800
+    replacements: int = 800
     """And so many that could replace a pick, shared among the picks."""
-    rivals_of_a_pick: tuple[int, int] = (25, 100)
+    replacements_of_a_pick: tuple[int, int] = (25, 100)
     """But each pick gets at least enough for a credible set, and no more than this."""
     discovery_passes: int = 8
     """Each pass adds up to a shortlist of picks, so more are seldom needed."""
@@ -367,7 +367,7 @@ class Settings:
     """There are at most so many candidates, not counting near-copies of the pick."""
     member_share: float = 0.01
     """A candidate stays if it alone stands for the set in this share of the sampler's draws."""
-    posterior_slots: tuple[int, float] = (10, 1.5)
+    posterior_places: tuple[int, float] = (10, 1.5)
     """The sampler's models have room for a + b·k columns."""
     posterior_burn_in: int = 30
     """It forgets the picks for so many sweeps."""
