@@ -8,7 +8,7 @@ from distributed.utils import get_mp_context
 from hypothesis import HealthCheck, settings
 
 from distsel.cli import main
-from distsel.engine import _shelf, local_cluster
+from distsel.engine import _cache, local_cluster
 
 pytest.register_assert_rewrite("tests.any_estimator")
 
@@ -44,7 +44,7 @@ def no_stale_scheduler():
 @pytest.fixture(autouse=True)
 def empty_ledger(monkeypatch):
     """An earlier test's traceback, or its in-process worker, may still hold blocks."""
-    monkeypatch.setattr(_shelf, "LEDGER", type(_shelf.LEDGER)())
+    monkeypatch.setattr(_cache, "LEDGER", type(_cache.LEDGER)())
 
 
 @pytest.fixture(scope="session")

@@ -27,13 +27,13 @@ import numpy as np
 
 import distsel
 from distsel.data import ColumnSource
+from distsel.engine._assignment import Assigner, Assignment
+from distsel.engine._cache import BlockCache, BlockPlan, RemoteBlockCache, Scan
 from distsel.engine._dask_internals import in_task
 from distsel.engine._demand import Demand
 from distsel.engine._fit_record import FitRecord
-from distsel.engine._members import Member, Members, WorkersChanged
-from distsel.engine._plan import MemoryPlanError, deal
-from distsel.engine._shares import Needs, Share
-from distsel.engine._shelf import Layout, RemoteShelf, Scan, Shelf
+from distsel.engine._monitor import WorkerInfo, WorkerMonitor, WorkersChanged
+from distsel.engine._plan import MemoryPlanError, split_blocks
 
 _MOST_ATTEMPTS = 8
 _MOST_SUMS = 4
@@ -70,7 +70,7 @@ def watch(call: Callable[[], Any]) -> Any:
     # Only a task's own thread can make way for the tasks that it waits for.
     if in_task() or not (client := find_client()):
         return call()
-    members, work = Members(client, nullcontext), Future[Any]()
+    members, work = WorkerMonitor(client, nullcontext), Future[Any]()
 
     def run() -> None:
         try:
@@ -80,7 +80,7 @@ def watch(call: Callable[[], Any]) -> Any:
 
     # A pool's thread that never returned would keep the process from ending.
     threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
-    return members.wait_beside(work)
+    return members.wait_for_thread(work)
 
 
 class Cluster:
@@ -90,11 +90,11 @@ class Cluster:
 
     def __init__(self, client: Any, name: str, record: FitRecord) -> None:
         self.client, self.demand = client, Demand(client)
-        self.members = Members(client, partial(_waiting, self.demand, record))
+        self.monitor = WorkerMonitor(client, partial(_waiting, self.demand, record))
         with ExitStack() as stack:
             stack.callback(self.demand.release)
             stack.enter_context(distributed.span(f"distsel {name}"))
-            members = sorted(self.members.current().values(), key=_thread_budget)
+            members = sorted(self.monitor.current().values(), key=_thread_budget)
             self._stack = stack.pop_all()
         self.n_threads = sum(member.threads for member in members)
         self.n_sums = min(self.n_threads, _MOST_SUMS)
@@ -104,10 +104,10 @@ class Cluster:
         self.direct = True if isinstance(client.cluster, distributed.LocalCluster) else None
 
     def place(
-        self, source: ColumnSource, layout: Layout, costs: np.ndarray, scratch: int
-    ) -> ClusterShelves:
+        self, source: ColumnSource, plan: BlockPlan, costs: np.ndarray, scratch: int
+    ) -> ClusterBlocks:
         per_thread = scratch // min(self.threads_per_worker, len(costs))
-        return ClusterShelves(self, source, layout, costs, per_thread)
+        return ClusterBlocks(self, source, plan, costs, per_thread)
 
     def close(self) -> None:
         self._stack.close()
@@ -132,7 +132,7 @@ class Cluster:
                 futures, homes = self._submit("add up", operator.iadd, pairs) + odd, homes[::2]
                 for future in added:
                     future.release()
-            return self.members.wait_for(
+            return self.monitor.wait_for(
                 lambda: self.client.gather(futures, direct=self.direct, asynchronous=True), workers
             )
         finally:
@@ -171,27 +171,27 @@ class Cluster:
         checked.update(workers)
 
 
-class ClusterShelves:
-    """One shelf per worker, and the record of which blocks each owns."""
+class ClusterBlocks:
+    """One cache per worker, and the record of which blocks each owns."""
 
     def __init__(
         self,
         cluster: Cluster,
         source: ColumnSource,
-        layout: Layout,
+        plan: BlockPlan,
         costs: np.ndarray,
         scratch_per_thread: int,
     ) -> None:
-        self._cluster, self._source, self._layout = cluster, source, layout
-        self._costs, self._needs = costs, Needs(source, layout, costs, scratch_per_thread)
-        self._members: dict[str, Member] = {}
-        self._shares: dict[str, Share] = {}
-        self._shelves: dict[str, Any] = {}
+        self._cluster, self._source, self._plan = cluster, source, plan
+        self._costs, self._assigner = costs, Assigner(source, plan, costs, scratch_per_thread)
+        self._workers: dict[str, WorkerInfo] = {}
+        self._assignments: dict[str, Assignment] = {}
+        self._caches: dict[str, Any] = {}
 
     def scan(self, scan: Scan, blocks: np.ndarray) -> list[Any]:
         payload = cloudpickle.dumps(scan)
         for attempt in range(_MOST_ATTEMPTS):
-            members = self._cluster.members.current(attempt > 0, self._relieve)
+            members = self._cluster.monitor.current(attempt > 0, self._relieve)
             try:
                 self._follow(members)
                 return self._run(scan, payload, blocks)
@@ -199,7 +199,7 @@ class ClusterShelves:
                 continue
             except (OSError, KeyError):
                 # So a worker's death looks from inside a transfer, but so may a store's fault.
-                if not self._cluster.members.lost(members):
+                if not self._cluster.monitor.lost(members):
                     raise
         if self._source.asks_cluster:
             raise RuntimeError(
@@ -213,22 +213,22 @@ class ClusterShelves:
         )
 
     def release(self) -> None:
-        for worker in list(self._shelves):
-            self._shelves.pop(worker).release()
+        for worker in list(self._caches):
+            self._caches.pop(worker).release()
 
     def _relieve(self, paused: set[str]) -> None:
         """A paused worker cannot go on until its memory is freed."""
-        for worker in paused & self._shelves.keys():
-            self._shelves.pop(worker).release()
+        for worker in paused & self._caches.keys():
+            self._caches.pop(worker).release()
 
     def _run(self, scan: Scan, payload: bytes, blocks: np.ndarray) -> list[Any]:
         wanted = np.zeros(len(self._costs), dtype=bool)
         wanted[blocks] = True
         state = self._scatter(payload) if len(payload) > _LARGEST_ARGUMENT else payload
         tasks = [
-            (worker, self._shelves[worker], (state, _packed(lane), _packed(owned)))
-            for worker, (owned, threads, _) in self._shares.items()
-            for lane in deal(owned[wanted[owned]], self._costs, np.ones(threads))
+            (worker, self._caches[worker], (state, _packed(lane), _packed(owned)))
+            for worker, (owned, threads, _) in self._assignments.items()
+            for lane in split_blocks(owned[wanted[owned]], self._costs, np.ones(threads))
             if len(lane)
         ]
         try:
@@ -240,58 +240,58 @@ class ClusterShelves:
 
     def _scatter(self, payload: bytes) -> Any:
         """The driver sends a large state once, and the workers pass it on among themselves."""
-        worker = next(iter(self._shares))
-        return self._cluster.members.wait_for(
+        worker = next(iter(self._assignments))
+        return self._cluster.monitor.wait_for(
             lambda: self._cluster.scatter("state", payload, worker), {worker}
         )
 
-    def _follow(self, members: dict[str, Member]) -> None:
-        """Give every member its share of the blocks, and a shelf that can make them."""
-        if members != self._members:
+    def _follow(self, members: dict[str, WorkerInfo]) -> None:
+        """Give every member its share of the blocks, and a cache that can make them."""
+        if members != self._workers:
             self._cluster.check_versions(members)
             try:
-                shares = self._needs.share_out(members, self._shares)
+                shares = self._assigner.assign(members, self._assignments)
             except MemoryPlanError:
                 # The worker that had the room may be restarting.
-                if self._members and self._cluster.members.wait_for_newcomer():
+                if self._workers and self._cluster.monitor.wait_for_newcomer():
                     raise WorkersChanged from None
                 raise
             n_threads = sum(member.threads for member in members.values())
             self._cluster.demand.ask_for_threads(self._costs, n_threads)
-            for worker in list(self._shelves):
-                owned = self._shares[worker].blocks
+            for worker in list(self._caches):
+                owned = self._assignments[worker].blocks
                 gains = worker in shares and not np.isin(shares[worker].blocks, owned).all()
                 if worker not in shares or (gains and not self._source.portable):
-                    self._shelves.pop(worker).release()
-            self._members, self._shares = members, shares
+                    self._caches.pop(worker).release()
+            self._workers, self._assignments = members, shares
         bare = [
             worker
-            for worker in self._shares
-            if worker not in self._shelves or self._shelves[worker].status != "finished"
+            for worker in self._assignments
+            if worker not in self._caches or self._caches[worker].status != "finished"
         ]
         # Parcels are made one at a time, to bound what the driver holds.
         for group in [bare] if bare and self._source.portable else [[worker] for worker in bare]:
-            self._send({worker: self._new_shelf(worker) for worker in group})
+            self._send({worker: self._new_cache(worker) for worker in group})
 
-    def _new_shelf(self, worker: str) -> Shelf:
-        (blocks, _, budget), source = self._shares[worker], self._source
+    def _new_cache(self, worker: str) -> BlockCache:
+        (blocks, _, budget), source = self._assignments[worker], self._source
         if not source.portable:
-            source = self._needs.parcel(blocks)
+            source = self._assigner.parcel(blocks)
             source.fill()
             budget -= source.nbytes
-        return RemoteShelf(source, self._layout, budget >> self._members[worker].n_pauses)
+        return RemoteBlockCache(source, self._plan, budget >> self._workers[worker].n_pauses)
 
-    def _send(self, shelves: dict[str, Shelf]) -> None:
+    def _send(self, caches: dict[str, BlockCache]) -> None:
         # Scattered, a store's credentials never become part of a task, which Dask may log.
         send = partial(self._cluster.scatter, "blocks")
-        futures = self._cluster.members.wait_for(
-            lambda: asyncio.gather(*(send(shelves[worker], worker) for worker in shelves)),
-            set(shelves),
+        futures = self._cluster.monitor.wait_for(
+            lambda: asyncio.gather(*(send(caches[worker], worker) for worker in caches)),
+            set(caches),
         )
-        self._shelves |= zip(shelves, futures, strict=True)
+        self._caches |= zip(caches, futures, strict=True)
 
 
-def _thread_budget(member: Member) -> int:
+def _thread_budget(member: WorkerInfo) -> int:
     return member.budget // member.threads
 
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distsel.data import ALL, Block, ColumnSource, halve, read_block
+from distsel.engine._cache import Slot
 from distsel.engine._job import BLOCKS_IN_FLIGHT, Job, Placement
 from distsel.engine._plan import Region
-from distsel.engine._shelf import Slot
 
 # A thread's arrays for one block. Larger ones would be no faster.
 _WORKING_BYTES = 64 * 2**20

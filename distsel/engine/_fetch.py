@@ -22,10 +22,10 @@ from distsel.data import (
     packed_length,
     set_watcher,
 )
+from distsel.engine._cache import Prepare, Slot
 from distsel.engine._job import Job
 from distsel.engine._plan import Region
 from distsel.engine._rows import gather_columns, place_rows
-from distsel.engine._shelf import Prepare, Slot
 
 _HELD_BYTES = 64 * 2**20
 
@@ -38,7 +38,7 @@ def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
     part = source.subset(ALL, compact(wanted))
     # What a cluster holds already, its workers slice when it is read.
     with Job("read columns", local=source.asks_cluster) as job:
-        pieces = _pieces(job, part, _read, part.nbytes)
+        pieces = _read_spans(job, part, _read, part.nbytes)
         values: Any = None
         if source.by_rows:
             values = gather_columns(place_rows(job, source, keep=False), wanted)
@@ -71,7 +71,7 @@ def _fetch_calls(source: ColumnSource) -> Calls:
         return source.read_calls()
     codes = np.empty((source.shape[1], packed_length(source.shape[0])), np.uint8)
     with Job("read columns") as job:
-        for span, piece in _pieces(job, source, _read_codes, codes.nbytes):
+        for span, piece in _read_spans(job, source, _read_codes, codes.nbytes):
             codes[span] = piece
     return Calls(codes, source.shape[0])
 
@@ -108,7 +108,7 @@ def hold_columns(job: Job, source: ColumnSource, columns: np.ndarray) -> ColumnS
     return InMemory(part, fetch_columns(source, columns) if source.nbytes > room else None)
 
 
-def _pieces(
+def _read_spans(
     job: Job, source: ColumnSource, read: Prepare, nbytes: float
 ) -> Iterator[tuple[Any, Any]]:
     """Spans of columns and their cells, which take `nbytes` in all, in any order."""

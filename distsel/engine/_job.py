@@ -13,10 +13,10 @@ import numpy as np
 
 from distsel.data import ALL, ArraySource, Block, ColumnSource, compose, halve, read_block, sections
 from distsel.engine import _settings
+from distsel.engine._cache import BlockPlan, Prepare, Scan, Slot
 from distsel.engine._fit_record import FitRecord, current_fit
 from distsel.engine._plan import Region, cut, require_memory
 from distsel.engine._progress import Progress, ProgressBar
-from distsel.engine._shelf import Layout, Prepare, Scan, Slot
 from distsel.engine._threads import Threads
 
 if TYPE_CHECKING:
@@ -223,13 +223,13 @@ class Job:
         never = self._workers.budget * 2.0**20
         claims = np.zeros_like(costs) if free else costs if keep else np.full_like(costs, never)
         prepares = [prepare] * len(regions) if callable(prepare) else prepare
-        layout = Layout(
+        plan = BlockPlan(
             regions, prepares, constants, claims, spill, _shared_chunks(source, regions)
         )
         # Those tasks never run during a scan, so they share its working memory.
         scratch = max(scratch, self._reserved_for_tasks) + self._reserved_for_driver
-        shelves = self._workers.place(source, layout, costs, scratch)
-        placement = Placement(self._record, regions, shelves, costs)
+        caches = self._workers.place(source, plan, costs, scratch)
+        placement = Placement(self._record, regions, caches, costs)
         self._stack.callback(placement.release)
         return placement
 
@@ -275,10 +275,10 @@ class Placement:
     """Blocks on their workers, ready to be scanned."""
 
     def __init__(
-        self, record: FitRecord, regions: Sequence[Region], shelves: Any, costs: np.ndarray
+        self, record: FitRecord, regions: Sequence[Region], caches: Any, costs: np.ndarray
     ) -> None:
         self.regions = regions
-        self._record, self._shelves, self._costs = record, shelves, costs
+        self._record, self._caches, self._costs = record, caches, costs
 
     def scan(
         self,
@@ -303,7 +303,7 @@ class Placement:
         blocks = np.arange(len(self.regions)) if only is None else np.unique(only)
         if len(blocks) == 0:
             return []
-        results = self._shelves.scan(Scan(name, function, state, read_ahead, summed), blocks)
+        results = self._caches.scan(Scan(name, function, state, read_ahead, summed), blocks)
         self._record.count_scan(float(self._costs[blocks].sum()))
         return results
 
@@ -321,15 +321,15 @@ class Placement:
 
     def release(self) -> None:
         """Free the blocks before the job ends."""
-        if self._shelves is not None:
-            self._shelves.release()
-            self._shelves = None
+        if self._caches is not None:
+            self._caches.release()
+            self._caches = None
 
 
 def _shared_chunks(source: ColumnSource, regions: Sequence[Region]) -> np.ndarray | None:
     # Staging would turn packed calls into bytes, and their blocks span four times the columns.
-    is_staged = source.portable and not source.has_calls and (source.by_rows or not source.sparse)
-    edges = source.edges(1) if is_staged else None
+    may_rechunk = source.portable and not source.has_calls and (source.by_rows or not source.sparse)
+    edges = source.edges(1) if may_rechunk else None
     if edges is None or len(regions) <= len(edges):
         return None
     spans: list[Any] = [region.columns for region in regions if region.rows is ALL]

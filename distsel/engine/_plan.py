@@ -12,7 +12,7 @@ from dask.utils import format_bytes
 
 from distsel.data import ALL, Index
 
-_Owner = TypeVar("_Owner", bound=Hashable)
+_Worker = TypeVar("_Worker", bound=Hashable)
 
 
 class MemoryPlanError(MemoryError):
@@ -60,7 +60,7 @@ def _even_spans(start: int, stop: int, widest: int) -> list[slice]:
     return [slice(*pair) for pair in pairwise(bounds)]
 
 
-def deal(blocks: np.ndarray, sizes: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
+def split_blocks(blocks: np.ndarray, sizes: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
     """Split `blocks` into consecutive runs whose total sizes are in proportion to `shares`."""
     if len(shares) == 1 or len(blocks) == 0:
         return [blocks] * len(shares)
@@ -84,8 +84,8 @@ def fair_shares(threads: np.ndarray, room: np.ndarray) -> np.ndarray:
 
 
 def reassign(
-    owned: Mapping[_Owner, np.ndarray], shares: Mapping[_Owner, float], sizes: np.ndarray
-) -> dict[_Owner, np.ndarray]:
+    owned: Mapping[_Worker, np.ndarray], shares: Mapping[_Worker, float], sizes: np.ndarray
+) -> dict[_Worker, np.ndarray]:
     """Give each worker its share of the blocks, moving as few as possible."""
     per_share = sizes.sum() / sum(shares.values())
     free = np.ones(len(sizes), dtype=bool)
@@ -96,16 +96,16 @@ def reassign(
         kept[worker] = blocks[np.cumsum(sizes[blocks]) - sizes[blocks] / 2 < quota]
         free[kept[worker]] = False
         room.append(max(quota - sizes[kept[worker]].sum(), 0.0))
-    moved = deal(np.flatnonzero(free), sizes, np.array(room))
+    moved = split_blocks(np.flatnonzero(free), sizes, np.array(room))
     return {worker: np.union1d(kept[worker], new) for worker, new in zip(kept, moved, strict=True)}
 
 
-def shed(
-    owned: Mapping[_Owner, np.ndarray], fits: Callable[[_Owner, np.ndarray], bool]
-) -> dict[_Owner, np.ndarray] | None:
+def move_overflow(
+    owned: Mapping[_Worker, np.ndarray], fits: Callable[[_Worker, np.ndarray], bool]
+) -> dict[_Worker, np.ndarray] | None:
     """Move the blocks that do not fit their worker to others. None if there is no room for all."""
 
-    def take(worker: _Owner, held: np.ndarray, offered: np.ndarray) -> int:
+    def take(worker: _Worker, held: np.ndarray, offered: np.ndarray) -> int:
         def too_many(count: int) -> bool:
             return not fits(worker, np.union1d(held, offered[:count]))
 

@@ -17,7 +17,7 @@ from typing import Any
 from distributed import SchedulerPlugin
 
 from distsel.engine import _dashboard, _dask_internals
-from distsel.engine._members import logger
+from distsel.engine._monitor import logger
 
 _SECONDS_BETWEEN_REPORTS = 0.2
 _SECONDS_FOR_LAST_REPORT = 2

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from distsel.data import ALL, ColumnSource
+from distsel.engine._cache import Slot
 from distsel.engine._job import BLOCKS_IN_FLIGHT, Job, Placement
 from distsel.engine._plan import Region
-from distsel.engine._shelf import Slot
 
 # Reading some rows of a file also takes a few of these.
 _BLOCK_BYTES = 16 * 2**20

@@ -24,7 +24,7 @@ _HELD_BYTES = 128 * 2**20
 _INTEGERS = tuple(map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")))
 
 
-class Range:
+class ValueRange:
     """What values need of a dtype in order to be held without loss."""
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class Range:
         self.high: float = 0
         self.whole = self.single = True
 
-    def add(self, values: np.ndarray) -> Range:
+    def add(self, values: np.ndarray) -> ValueRange:
         if values.size == 0:
             return self
         with np.errstate(over="ignore", invalid="ignore"):
@@ -48,7 +48,7 @@ class Range:
                     self.single = not ((part.astype(np.float32) != part) & (part == part)).any()
         return self
 
-    def merge(self, other: Range) -> None:
+    def merge(self, other: ValueRange) -> None:
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.whole, self.single = self.whole and other.whole, self.single and other.single
 
@@ -61,7 +61,7 @@ class Range:
         return floating
 
 
-class Band:
+class RowBatch:
     """Some rows, dense or sparse, in their smallest lossless dtype."""
 
     def __init__(self, values: Any) -> None:
@@ -70,7 +70,7 @@ class Band:
             values = values.tocsc()
             values.sum_duplicates()
         cells = values.data if self.sparse else values
-        self.range, self.n_stored = Range().add(cells), cells.size
+        self.range, self.n_stored = ValueRange().add(cells), cells.size
         self.n_missing = 0 if self.range.whole else int(np.count_nonzero(cells != cells))
         self.arrays: list[Any] = [cells.astype(self.range.dtype, copy=False)]
         if self.sparse:
@@ -98,30 +98,30 @@ class Band:
 
 
 class Spool(ColumnSource):
-    """Bands of rows: the first in memory, and the rest in a temporary file.
+    """Batches of rows: the first in memory, and the rest in a temporary file.
 
-    Sparse bands may differ in width, and count as padded with zeros to `shape`.
+    Sparse batches may differ in width, and count as padded with zeros to `shape`.
     """
 
     portable = False
 
-    def __init__(self, bands: Iterable[Band], held_bytes: int | None = None) -> None:
-        self._bands: list[Band] = []
-        needs, held, file = Range(), 0, None
-        for band in bands:
-            needs.merge(band.range)
-            held += sum(array.nbytes for array in band.arrays)
+    def __init__(self, batches: Iterable[RowBatch], held_bytes: int | None = None) -> None:
+        self._batches: list[RowBatch] = []
+        needs, held, file = ValueRange(), 0, None
+        for batch in batches:
+            needs.merge(batch.range)
+            held += sum(array.nbytes for array in batch.arrays)
             if held > (_HELD_BYTES if held_bytes is None else held_bytes):
-                from distsel.engine._staging import scratch_file
+                from distsel.engine._rechunk import scratch_file
 
-                band.move_to(file := file or scratch_file(self))
-            self._bands.append(band)
-        self._tops = np.cumsum([0, *(band.shape[0] for band in self._bands)])
+                batch.move_to(file := file or scratch_file(self))
+            self._batches.append(batch)
+        self._tops = np.cumsum([0, *(batch.shape[0] for batch in self._batches)])
         if self._tops[-1] == 0:
             raise ValueError("There are no rows of data.")
-        self.shape = (int(self._tops[-1]), max(band.shape[1] for band in self._bands))
-        self.dtype, self.sparse = needs.dtype, self._bands[0].sparse
-        self.n_missing = sum(band.n_missing for band in self._bands)
+        self.shape = (int(self._tops[-1]), max(batch.shape[1] for batch in self._batches))
+        self.dtype, self.sparse = needs.dtype, self._batches[0].sparse
+        self.n_missing = sum(batch.n_missing for batch in self._batches)
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
         wanted, order = positions(rows, self.shape[0]), None
@@ -133,7 +133,7 @@ class Spool(ColumnSource):
         cuts = np.searchsorted(wanted, self._tops)
         spans = {i: slice(cuts[i], cuts[i + 1]) for i in np.flatnonzero(np.diff(cuts))}
         parts = (
-            self._bands[i].read(compact(wanted[span] - self._tops[i]), columns, self.shape[1])
+            self._batches[i].read(compact(wanted[span] - self._tops[i]), columns, self.shape[1])
             for i, span in spans.items()
         )
         if self.sparse:
@@ -150,14 +150,16 @@ class Spool(ColumnSource):
     def cell_bytes(self) -> float:
         if not self.sparse:
             return self.dtype.itemsize
-        return sparse_cell_bytes(self.shape, sum(band.n_stored for band in self._bands), self.dtype)
+        return sparse_cell_bytes(
+            self.shape, sum(batch.n_stored for batch in self._batches), self.dtype
+        )
 
 
 def spool_array(array: Any) -> Spool:
     """Read an HDF5 dataset, or the like, along its chunks."""
     chunk = array.chunks[0] if array.chunks else 1
     step = max(2**22 // max(array.shape[1] * chunk, 1), 1) * chunk
-    return Spool(Band(array[top : top + step]) for top in range(0, array.shape[0], step))
+    return Spool(RowBatch(array[top : top + step]) for top in range(0, array.shape[0], step))
 
 
 def spool_compressed_rows(group: Any, width: int) -> Spool:
@@ -168,11 +170,11 @@ def spool_compressed_rows(group: Any, width: int) -> Spool:
     check_indptr(indptr, min(len(group["data"]), len(group["indices"])), "the file")
     tops = [*np.flatnonzero(np.diff(indptr[:-1] // 2**22, prepend=-1)), len(indptr) - 1]
 
-    def band(top: int, bottom: int) -> Band:
+    def batch(top: int, bottom: int) -> RowBatch:
         cells = slice(int(indptr[top]), int(indptr[bottom]))
         starts = indptr[top : bottom + 1] - indptr[top]
         arrays = (group["data"][cells], group["indices"][cells], starts.astype(np.int32))
         check_indices(arrays[1], width, "the file")
-        return Band(sparse.csr_array(arrays, shape=(bottom - top, width)))
+        return RowBatch(sparse.csr_array(arrays, shape=(bottom - top, width)))
 
-    return Spool(map(band, tops[:-1], tops[1:]))
+    return Spool(map(batch, tops[:-1], tops[1:]))

@@ -14,8 +14,8 @@ from threadpoolctl import ThreadpoolController
 
 from distsel.data import ColumnSource
 from distsel.engine import _settings
-from distsel.engine._plan import deal
-from distsel.engine._shelf import Layout, Scan, Shelf
+from distsel.engine._cache import BlockCache, BlockPlan, Scan
+from distsel.engine._plan import split_blocks
 
 
 @cache
@@ -64,26 +64,26 @@ class Threads:
         self.pool = ThreadPoolExecutor(self.n_threads, "distsel-scan")
 
     def place(
-        self, source: ColumnSource, layout: Layout, costs: np.ndarray, scratch: int
-    ) -> ThreadShelf:
-        return ThreadShelf(self, Shelf(source, layout, self.budget - scratch), costs)
+        self, source: ColumnSource, plan: BlockPlan, costs: np.ndarray, scratch: int
+    ) -> LocalBlocks:
+        return LocalBlocks(self, BlockCache(source, plan, self.budget - scratch), costs)
 
     def close(self) -> None:
         self.pool.shutdown(cancel_futures=True)
 
 
-class ThreadShelf:
-    def __init__(self, threads: Threads, shelf: Shelf, costs: np.ndarray) -> None:
-        self._threads, self._shelf, self._costs = threads, shelf, costs
+class LocalBlocks:
+    def __init__(self, threads: Threads, cache: BlockCache, costs: np.ndarray) -> None:
+        self._threads, self._cache, self._costs = threads, cache, costs
 
     def scan(self, scan: Scan, blocks: np.ndarray) -> list[Any]:
         shares = np.ones(self._threads.n_threads)
-        mine, *others = [lane for lane in deal(blocks, self._costs, shares) if len(lane)]
+        mine, *others = [lane for lane in split_blocks(blocks, self._costs, shares) if len(lane)]
         if not others:
-            return [self._shelf.run(scan, mine)]
+            return [self._cache.run(scan, mine)]
         with single_threaded_blas():
-            futures = [self._threads.pool.submit(self._shelf.run, scan, lane) for lane in others]
-            return [self._shelf.run(scan, mine), *(future.result() for future in futures)]
+            futures = [self._threads.pool.submit(self._cache.run, scan, lane) for lane in others]
+            return [self._cache.run(scan, mine), *(future.result() for future in futures)]
 
     def release(self) -> None:
-        del self._shelf
+        del self._cache

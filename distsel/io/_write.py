@@ -24,7 +24,7 @@ from distsel.data import (
     is_survival,
     packed_length,
 )
-from distsel.engine import Progress, ProgressBar, in_order, missing_in, panels, smallest_dtype
+from distsel.engine import Progress, ProgressBar, in_order, missing_in, pieces, smallest_dtype
 from distsel.io._atomic import exists_error, staged
 from distsel.io._contents import Options
 from distsel.io._location import Location
@@ -174,21 +174,21 @@ def _stored_dtype(source: ColumnSource, asked: Any) -> np.dtype:
 
 
 def _write_dense(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator[tuple[int, int]]:
-    """Yield each panel's cells and missing cells."""
+    """Yield each piece's cells and missing cells."""
     cells, (n_rows, n_columns) = _CHUNK_BYTES // dtype.itemsize, source.shape
     height = _even_step(n_rows, cells // min(_NARROWEST_CHUNK, n_columns))
     width = _even_step(n_columns, cells // height)
     array = _create_array(group, "X", source.shape, (height, width), dtype)
 
-    def write(panel: Any) -> tuple[int, int]:
-        values = panel.source.read()
+    def write(piece: Any) -> tuple[int, int]:
+        values = piece.source.read()
         # zarr copies less if it is given one chunk at a time.
         for i, j in product(range(0, len(values), height), range(0, values.shape[1], width)):
-            chunk, top, left = values[i : i + height, j : j + width], panel.top + i, panel.left + j
+            chunk, top, left = values[i : i + height, j : j + width], piece.top + i, piece.left + j
             array[top : top + len(chunk), left : left + chunk.shape[1]] = _convert(chunk, dtype)
         return values.size, missing_in(values, source)
 
-    return in_order(write, panels(source, height, width), most_threads=4)
+    return in_order(write, pieces(source, height, width), most_threads=4)
 
 
 def _write_calls(group: Any, source: ColumnSource) -> Iterator[tuple[int, int]]:
@@ -196,7 +196,7 @@ def _write_calls(group: Any, source: ColumnSource) -> Iterator[tuple[int, int]]:
     width = _even_step(n_columns, max(_CHUNK_BYTES // length, 1))
     array = _create_array(group, "calls", (n_columns, length), (width, length), np.dtype(np.uint8))
     array.attrs["n_samples"] = n_rows
-    # A panel is no narrower than the source's own chunks, which would be read again and again.
+    # A piece is no narrower than the source's own chunks, which would be read again and again.
     edges = source.edges(1)
     widest = 1 if edges is None else int(np.diff(edges, append=n_columns).max())
     step = widest + -widest % width
@@ -219,8 +219,8 @@ def _write_sparse(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator
     data = _create_array(stored, "data", (0,), chunks, dtype)
     indices = _create_array(stored, "indices", (0,), chunks, np.dtype(np.int32))
     counts = [np.zeros(1, np.int64)]
-    for panel in panels(source, n_rows, 1):
-        values = panel.source.read()
+    for piece in pieces(source, n_rows, 1):
+        values = piece.source.read()
         data.append(_convert(values.data, dtype))
         indices.append(values.indices)
         counts.append(np.diff(values.indptr))

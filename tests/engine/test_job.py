@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from distsel import open_matrix
 from distsel.data import ArraySource
-from distsel.engine import Job, MemoryPlanError, _shelf, fetch_columns
-from distsel.engine._plan import cut, fair_shares, reassign, shed
+from distsel.engine import Job, MemoryPlanError, _cache, fetch_columns
+from distsel.engine._plan import cut, fair_shares, move_overflow, reassign
 
 
 class Counting(ArraySource):
@@ -35,12 +35,12 @@ def sum_columns(slots):
 
 
 def column_sums(placement):
-    parts = {k: v for lane in placement.scan("sum columns", sum_columns) for k, v in lane.items()}
+    parts = {k: v for part in placement.scan("sum columns", sum_columns) for k, v in part.items()}
     return np.concatenate([parts[index] for index in sorted(parts)])
 
 
 def kept_bytes():
-    return _shelf.LEDGER.used
+    return _cache.LEDGER.used
 
 
 def wait_until(condition, seconds=20):
@@ -196,7 +196,7 @@ def test_shares_follow_threads_until_memory_runs_out():
 def test_blocks_that_do_not_fit_go_to_workers_with_room(workers):
     counts, rooms = np.array(workers).T
     owned = dict(enumerate(np.split(np.arange(counts.sum()), counts.cumsum()[:-1])))
-    after = shed(owned, lambda worker, blocks: len(blocks) <= rooms[worker])
+    after = move_overflow(owned, lambda worker, blocks: len(blocks) <= rooms[worker])
     assert (after is None) == (counts.sum() > rooms.sum())
     if after is not None:
         assert sorted(np.concatenate(list(after.values()))) == list(range(counts.sum()))

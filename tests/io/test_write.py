@@ -11,7 +11,7 @@ from scipy import sparse
 
 from distsel import open_matrix, write_matrix
 from distsel.data import ALL, ArraySource, FeatureMatrix
-from distsel.engine import _panels, _spool, count_missing
+from distsel.engine import _pieces, _spool, count_missing
 from distsel.io import _write
 from distsel.io.tables import _delimited
 
@@ -36,8 +36,8 @@ class Chunked(ArraySource):
 @pytest.mark.parametrize("chunks", [(3, 500), (90, 7), (11, 13)])
 def test_each_chunk_of_a_source_is_read_about_once(chunks, tmp_path, monkeypatch):
     monkeypatch.setattr(_write, "_CHUNK_BYTES", 2**14)
-    monkeypatch.setattr(_panels, "_PANEL_BYTES", 2**15)
-    monkeypatch.setattr(_panels, "_LARGEST_PANEL_BYTES", 2**16)
+    monkeypatch.setattr(_pieces, "_PIECE_BYTES", 2**15)
+    monkeypatch.setattr(_pieces, "_LARGEST_PIECE_BYTES", 2**16)
     X = np.random.default_rng(0).normal(size=(90, 500))
     X[::7, ::9] = np.nan
     source = Chunked(X, chunks)

@@ -10,11 +10,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from distsel.engine import Band
+from distsel.engine import RowBatch
 from distsel.io._contents import Contents, Options, require
 from distsel.io._location import parsing, read_line
 from distsel.io.tables._roles import Roles, assign_roles
-from distsel.io.tables._table import Piece, assemble, text_columns_error
+from distsel.io.tables._table import ParsedRows, assemble, text_columns_error
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _BEFORE_REMARK = re.compile(rf"(?:{_QUOTED}|[^%])*")
@@ -73,7 +73,7 @@ def read_arff(file: IO[str], options: Options) -> Contents:
         for code in (range(is_sparse, len(kinds[j])) if isinstance(kinds[j], list) else [-1])
     ]
 
-    def pieces() -> Iterator[Piece]:
+    def pieces() -> Iterator[ParsedRows]:
         size = 4096 if is_sparse else max(_BATCH_CELLS // len(names), 1)
         while rows := _next_rows(loaded["data"], size, counter):
             yield _piece(rows, kinds, roles, outputs)
@@ -100,7 +100,7 @@ def _next_rows(rows: Iterator[Any], size: int, counter: Iterator[int]) -> list[A
             raise
 
 
-def _piece(rows: list[Any], kinds: list[Any], roles: Roles, outputs: list[Any]) -> Piece:
+def _piece(rows: list[Any], kinds: list[Any], roles: Roles, outputs: list[Any]) -> ParsedRows:
     is_sparse = isinstance(rows[0], dict)
 
     def column(j: int) -> list[Any]:
@@ -125,4 +125,4 @@ def _piece(rows: list[Any], kinds: list[Any], roles: Roles, outputs: list[Any]) 
         stored = values = np.array(rows, dtype=object)[:, sources].astype(np.float64)
     stored[...] = np.where((codes < 0) | np.isnan(stored), stored, stored == codes)
     ids = [] if roles.id is None else column(roles.id)
-    return Piece(Band(values), ids, {name: column(j) for name, j in roles.kept.items()})
+    return ParsedRows(RowBatch(values), ids, {name: column(j) for name, j in roles.kept.items()})

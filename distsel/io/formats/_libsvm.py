@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from distsel.engine import Band, Spool
+from distsel.engine import RowBatch, Spool
 from distsel.io._contents import Contents, Options, oriented
 from distsel.io._location import read_line
 
@@ -24,7 +24,7 @@ def read_libsvm(file: IO[str], options: Options) -> Contents:
     labels: list[np.ndarray] = []
     first = 1
 
-    def bands() -> Iterator[Band]:
+    def batches() -> Iterator[RowBatch]:
         nonlocal first
         line, labelled = 1, None
         while text := file.read(_BLOCK_CHARACTERS) + read_line(file):
@@ -38,9 +38,9 @@ def read_libsvm(file: IO[str], options: Options) -> Contents:
             labels.append(classes)
             first = min(first, values.indices.min(initial=1))
             _check_width(values.shape[1])
-            yield Band(values)
+            yield RowBatch(values)
 
-    spool = Spool(bands())
+    spool = Spool(batches())
     width = spool.shape[1]
     if options.n_features is not None:
         if options.n_features + first < width:

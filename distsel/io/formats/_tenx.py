@@ -8,7 +8,7 @@ import numpy as np
 
 from distsel._messages import some
 from distsel.data import ColumnSource, FeatureMatrix, PinnedFile, mark_counts, text_ids
-from distsel.engine import Band, Spool
+from distsel.engine import RowBatch, Spool
 from distsel.io._contents import Contents, Options
 from distsel.io._location import Location, parsing
 from distsel.io.formats._compressed import compressed_rows
@@ -41,7 +41,7 @@ def read_tenx_files(location: Location, options: Options) -> Contents:
 
     cells, features = rows("barcodes"), rows("features", "genes")
     with location.open() as file, parsing("Matrix Market"):
-        source = Spool([Band(mmread(file, spmatrix=False).T)])
+        source = Spool([RowBatch(mmread(file, spmatrix=False).T)])
     names, kinds = [row[:2][-1] for row in features], [(*row[2:], _GENES)[0] for row in features]
     return _of_one_kind(source, names, kinds, [row[0] for row in cells], options.array)
 

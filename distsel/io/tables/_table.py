@@ -10,7 +10,7 @@ import numpy as np
 
 from distsel._messages import some
 from distsel.data import ColumnSource, FeatureMatrix, Transposed, mark_counts
-from distsel.engine import Band, Spool
+from distsel.engine import RowBatch, Spool
 from distsel.identity import pedigree_ids
 from distsel.io._contents import Contents, Options
 from distsel.io.tables._layouts import HTSEQ_TALLIES
@@ -21,15 +21,17 @@ _SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 @dataclass
-class Piece:
+class ParsedRows:
     """Rows that have been parsed. `beside` holds the labels and the like that were among them."""
 
-    band: Band
+    batch: RowBatch
     ids: list[Any]
     beside: dict[str, list[Any]]
 
 
-def parse(rows: Any, numbers: Callable[..., np.ndarray], roles: Roles, options: Options) -> Piece:
+def parse(
+    rows: Any, numbers: Callable[..., np.ndarray], roles: Roles, options: Options
+) -> ParsedRows:
     """`rows` give a `row` or a `column` as a list, and `numbers(rows, columns)` their values."""
     ids = [] if roles.id is None else rows.column(roles.id)
     if roles.spare_id is not None:
@@ -48,25 +50,25 @@ def parse(rows: Any, numbers: Callable[..., np.ndarray], roles: Roles, options: 
                 cells = rows.row(row)
                 beside[ids[row]], numeric[row] = [cells[j] for j in roles.numbers], False
         ids = [name for name, keep in zip(ids, numeric.tolist(), strict=False) if keep]
-    return Piece(
-        Band(numbers(rows if numeric.all() else rows[numeric], roles.numbers)), ids, beside
+    return ParsedRows(
+        RowBatch(numbers(rows if numeric.all() else rows[numeric], roles.numbers)), ids, beside
     )
 
 
 def assemble(
-    pieces: Iterable[Piece], names: Sequence[str] | None, roles: Roles, options: Options
+    pieces: Iterable[ParsedRows], names: Sequence[str] | None, roles: Roles, options: Options
 ) -> Contents:
     ids: list[Any] = []
     beside: dict[str, list[Any]] = {}
 
-    def bands() -> Iterator[Band]:
+    def batches() -> Iterator[RowBatch]:
         for piece in pieces:
             ids.extend(piece.ids)
             for name, values in piece.beside.items():
                 beside.setdefault(name, []).extend(values)
-            yield piece.band
+            yield piece.batch
 
-    source: ColumnSource = Spool(bands())
+    source: ColumnSource = Spool(batches())
     headers = None if names is None else [names[j] for j in roles.numbers.tolist()]
     features, samples, label = headers, ids or None, roles.label
     in_rows = options.features_in_rows

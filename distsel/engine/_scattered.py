@@ -11,7 +11,7 @@ from distsel.data import ALL, ColumnSource, Index, InMemory
 from distsel.engine._plan import Region
 
 
-class Parcel(ColumnSource):
+class ScatteredPart(ColumnSource):
     """Stands in for a whole source, but holds only the rows and columns of some regions."""
 
     def __init__(self, source: ColumnSource, regions: Sequence[Region]) -> None:

@@ -18,7 +18,7 @@ import numpy as np
 
 from distsel.data import ColumnSource, StoreError
 from distsel.engine._plan import Region
-from distsel.engine._staging import scratch_file, stage
+from distsel.engine._rechunk import rechunk, scratch_file
 
 Prepare = Callable[[ColumnSource, Region], Any]
 
@@ -50,7 +50,7 @@ LEDGER = _Ledger()
 
 
 @dataclass(frozen=True)
-class Layout:
+class BlockPlan:
     """What the blocks of a placement are, and how to make them."""
 
     regions: Sequence[Region]
@@ -103,15 +103,15 @@ class Slot:
     """
 
     def __init__(
-        self, index: int, source: ColumnSource, layout: Layout, budget: int, spill: _SpillFile
+        self, index: int, source: ColumnSource, plan: BlockPlan, budget: int, spill: _SpillFile
     ) -> None:
-        self.index, self.region = index, layout.regions[index]
+        self.index, self.region = index, plan.regions[index]
         self.source = source.subset(self.region.rows, self.region.columns)
-        self.constants = layout.constants
-        self.kept = LEDGER.claim(self, int(layout.kept_bytes[index]), budget)
+        self.constants = plan.constants
+        self.kept = LEDGER.claim(self, int(plan.kept_bytes[index]), budget)
         self.notes: dict[str, Any] = {}
-        self._prepare = layout.prepares[index]
-        self._spill = spill if layout.spill and not self.kept else None
+        self._prepare = plan.prepares[index]
+        self._spill = spill if plan.spill and not self.kept else None
         self._reload: Callable[[], Any] | None = None
         self._data: Any = None
 
@@ -137,7 +137,7 @@ class Slot:
         """Whether the next use of `data` reads a block that will not be kept."""
         return not self.kept and self._data is None and self._reload is None
 
-    def put_down(self) -> None:
+    def drop_unless_kept(self) -> None:
         if not self.kept:
             self._data = None
 
@@ -153,15 +153,15 @@ class Scan:
     summed: bool
 
 
-class Shelf:
+class BlockCache:
     """The blocks that one process holds for one placement.
 
     Blocks are kept first come, first served, and never evicted: in a scan that cycles, any other
     policy misses every time.
     """
 
-    def __init__(self, source: ColumnSource, layout: Layout, budget: int) -> None:
-        self.source, self.layout, self.budget = source, layout, budget
+    def __init__(self, source: ColumnSource, plan: BlockPlan, budget: int) -> None:
+        self.source, self.plan, self.budget = source, plan, budget
         self._slots: dict[int, Slot] = {}
         self._spill = _SpillFile()
 
@@ -178,12 +178,12 @@ class Shelf:
             slots.close()
 
     def _make_slots(self, indices: list[int]) -> None:
-        slots = [Slot(i, self.source, self.layout, self.budget, self._spill) for i in indices]
-        if (chunks := self.layout.shared_chunks) is not None:
+        slots = [Slot(i, self.source, self.plan, self.budget, self._spill) for i in indices]
+        if (chunks := self.plan.shared_chunks) is not None:
             for _, sharing in groupby(slots, lambda slot: chunks[slot.index]):
                 if len(group := list(sharing)) > _MOST_READS_OF_A_CHUNK:
                     spans: list[Any] = [slot.region.columns for slot in group]
-                    for slot, source in zip(group, stage(self.source, spans), strict=True):
+                    for slot, source in zip(group, rechunk(self.source, spans), strict=True):
                         slot.source = source
         self._slots |= zip(indices, slots, strict=True)
 
@@ -205,14 +205,14 @@ class Shelf:
                 try:
                     yield slot
                 finally:
-                    slot.put_down()
+                    slot.drop_unless_kept()
 
 
-class RemoteShelf(Shelf):
-    """A shelf as a piece of Dask's data, so that it goes when its client does. A copy is empty."""
+class RemoteBlockCache(BlockCache):
+    """A cache as a piece of Dask's data, so that it goes when its client does. A copy is empty."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RemoteShelf, (self.source, self.layout, self.budget)
+        return RemoteBlockCache, (self.source, self.plan, self.budget)
 
     def __call__(self, scan: bytes, blocks: bytes, owned: bytes) -> Any:
         """A cluster's task. Its arguments are bytes so that the scheduler need not import us."""

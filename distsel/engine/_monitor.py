@@ -26,13 +26,13 @@ class WorkersChanged(Exception):
 
 
 @dataclass(frozen=True)
-class Member:
+class WorkerInfo:
     threads: int
     budget: int
     n_pauses: int
 
 
-class Members:
+class WorkerMonitor:
     """The workers of a cluster that are fit to take tasks.
 
     `waiting()` is a context that is entered for as long as there are none.
@@ -44,7 +44,7 @@ class Members:
         self._timeout = _settings.worker_timeout()
         self._scheduler_timeout = _settings.scheduler_timeout()
         self._heartbeats: dict[str, tuple[float, float]] = {}
-        self._members: dict[str, Member] = {}
+        self._workers: dict[str, WorkerInfo] = {}
         self.paused: set[str] = set()
         self._pauses: Counter[str] = Counter()
         self._in_use: set[str] = set()
@@ -55,34 +55,34 @@ class Members:
 
     def current(
         self, fresh: bool = False, relieve: Callable[[set[str]], None] = lambda paused: None
-    ) -> dict[str, Member]:
-        """The members by address, as of a moment ago. Waits for one, after `relieve(paused)`."""
+    ) -> dict[str, WorkerInfo]:
+        """The workers by address, as of a moment ago. Waits for one, after `relieve(paused)`."""
         if fresh or self._is_stale():
             self._poll()
         relieve(self.paused)
-        self._tell_of_losses()
-        if not self._members:
+        self._log_losses()
+        if not self._workers:
             with self._waiting():
-                while not self._members:
+                while not self._workers:
                     time.sleep(_POLL_SECONDS)
                     self._poll()
-        self._in_use = set(self._members)
-        return self._members
+        self._in_use = set(self._workers)
+        return self._workers
 
     def wait_for(self, request: Callable[[], Awaitable[Any]], workers: Any) -> Any:
-        """Await a request on the client's loop, for as long as these workers stay members."""
+        """Await a request on the client's loop, for as long as these workers stay workers."""
 
         def check_workers(_: float) -> None:
             if self._is_stale():
                 self._poll()
                 # With nobody to take over, a silent worker is still the best hope.
-                rivals = self._members if self._members else self._heartbeats
+                rivals = self._workers if self._workers else self._heartbeats
                 if not rivals.keys() - self.paused >= set(workers):
                     raise WorkersChanged
 
         return self._await(request, check_workers)
 
-    def wait_beside(self, work: Future[Any]) -> Any:
+    def wait_for_thread(self, work: Future[Any]) -> Any:
         """The result of another thread's work, for as long as the scheduler answers."""
         while not wait([work], _POLL_SECONDS).done:
             if self._is_stale():
@@ -95,26 +95,26 @@ class Members:
         """Whether one of these workers has left, which the scheduler may learn after we do."""
         for _ in range(2):
             self._poll()
-            if not self._members.keys() >= set(workers):
+            if not self._workers.keys() >= set(workers):
                 return True
             time.sleep(_POLL_SECONDS)
         return False
 
     def wait_for_newcomer(self) -> bool:
         """Whether a worker joins within the time that a silent one is given."""
-        known = set(self._members)
+        known = set(self._workers)
         with self._waiting():
             for _ in range(round(self._timeout / _POLL_SECONDS)):
                 time.sleep(_POLL_SECONDS)
                 self._poll()
-                if self._members.keys() - known:
+                if self._workers.keys() - known:
                     return True
         return False
 
-    def _tell_of_losses(self) -> None:
-        gone = sorted(self._in_use - self._members.keys() - self.paused)
+    def _log_losses(self) -> None:
+        gone = sorted(self._in_use - self._workers.keys() - self.paused)
         loss = f"lost the worker at {gone[0]}" if len(gone) == 1 else f"lost {len(gone)} workers"
-        if not self._members:
+        if not self._workers:
             what = f"{loss}, and the cluster" if gone else "the cluster"
             why = " (all are paused, short of memory)" if self.paused else ""
             logger.warning(f"distsel: {what} has no running workers{why}. Waiting for one...")
@@ -151,7 +151,7 @@ class Members:
 
     def _is_stale(self) -> bool:
         """A poll costs in proportion to the workers, so a large cluster is polled less often."""
-        return time.monotonic() - self._polled >= max(_POLL_SECONDS, len(self._members) / 50)
+        return time.monotonic() - self._polled >= max(_POLL_SECONDS, len(self._workers) / 50)
 
     def _poll(self) -> None:
         asked = time.monotonic()
@@ -173,7 +173,7 @@ class Members:
             and not worker["metrics"].get("task_counts", {}).get("executing")
         }
         self._pauses.update(paused - self.paused)
-        self.paused, heartbeats, members = paused, {}, {}
+        self.paused, heartbeats, workers = paused, {}, {}
         for address, worker in sorted(identity["workers"].items()):
             # The scheduler's clock need not agree with ours, so note when its reading changes.
             seen, noticed = self._heartbeats.get(address, (None, now))
@@ -182,8 +182,8 @@ class Members:
             able = worker["status"] in ("running", "paused") and address not in paused
             if able and now - noticed < self._timeout:
                 budget = _settings.memory_budget(worker["memory_limit"])
-                members[address] = Member(worker["nthreads"], budget, self._pauses[address])
-        self._heartbeats, self._members = heartbeats, members
+                workers[address] = WorkerInfo(worker["nthreads"], budget, self._pauses[address])
+        self._heartbeats, self._workers = heartbeats, workers
 
     def _check_silence(self, seconds: float) -> None:
         limit = self._scheduler_timeout

@@ -18,7 +18,7 @@ import dask.config
 import numpy as np
 
 from distsel.data import ALL, ColumnSource, Index, Subset
-from distsel.engine._spool import Band, Spool
+from distsel.engine._spool import RowBatch, Spool
 
 _TILE_BYTES = 16 * 2**20
 
@@ -54,7 +54,7 @@ class _Stage:
         self.file = scratch_file(self)
 
 
-class Staged(ColumnSource):
+class _Rechunked(ColumnSource):
     """A block's cells in a scratch file, row by row."""
 
     def __init__(self, original: ColumnSource, stage: _Stage, offset: int) -> None:
@@ -69,7 +69,7 @@ class Staged(ColumnSource):
         return self._original.origins(axis, index)
 
 
-class _StagedSparse(Subset):
+class _RechunkedSparse(Subset):
     """Some columns of a spool."""
 
     def __init__(self, original: ColumnSource, spool: Spool, columns: slice) -> None:
@@ -82,7 +82,7 @@ class _StagedSparse(Subset):
         return self._original.origins(axis, index)
 
 
-def stage(source: ColumnSource, spans: Sequence[slice]) -> list[ColumnSource]:
+def rechunk(source: ColumnSource, spans: Sequence[slice]) -> list[ColumnSource]:
     """Sources for these ascending spans of columns, from one read of the chunks under them."""
     n_rows, size = source.shape[0], source.dtype.itemsize
     widths = np.array([span.stop - span.start for span in spans])
@@ -92,24 +92,24 @@ def stage(source: ColumnSource, spans: Sequence[slice]) -> list[ColumnSource]:
     edges = np.arange(n_rows) if edges is None else edges
     tile = edges * (right - left) * source.cell_bytes // _TILE_BYTES
     tops = edges[np.diff(tile, prepend=-1) > 0].tolist()
-    bands = (source.read(slice(*ends), slice(left, right)) for ends in pairwise([*tops, n_rows]))
+    batches = (source.read(slice(*ends), slice(left, right)) for ends in pairwise([*tops, n_rows]))
     if source.sparse:
-        spool = Spool(map(Band, bands), held_bytes=0)
+        spool = Spool(map(RowBatch, batches), held_bytes=0)
         spool.dtype = source.dtype
         return [
-            _StagedSparse(
+            _RechunkedSparse(
                 source.subset(ALL, span), spool, slice(span.start - left, span.stop - left)
             )
             for span in spans
         ]
 
     staged = _Stage()
-    for top, values in zip(tops, bands, strict=True):
+    for top, values in zip(tops, batches, strict=True):
         for span, offset, width in zip(spans, offsets, widths.tolist(), strict=True):
             staged.file.seek(offset + top * width * size)
             cells = values[:, span.start - left : span.stop - left]
             staged.file.write(np.ascontiguousarray(cells, source.dtype))
     return [
-        Staged(source.subset(ALL, span), staged, offset)
+        _Rechunked(source.subset(ALL, span), staged, offset)
         for span, offset in zip(spans, offsets, strict=True)
     ]

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from distsel.data import ColumnSource
-from distsel.engine._members import Member
-from distsel.engine._parcel import Parcel
-from distsel.engine._plan import fair_shares, reassign, require_memory, shed
-from distsel.engine._shelf import Layout
+from distsel.engine._cache import BlockPlan
+from distsel.engine._monitor import WorkerInfo
+from distsel.engine._plan import fair_shares, move_overflow, reassign, require_memory
+from distsel.engine._scattered import ScatteredPart
 
 
-class Share(NamedTuple):
+class Assignment(NamedTuple):
     """A worker's blocks, the threads that scan them, and the bytes left for keeping them."""
 
     blocks: np.ndarray
@@ -24,17 +24,17 @@ class Share(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Needs:
+class Assigner:
     """What a placement asks of its workers. `scratch` is each thread's working memory."""
 
     source: ColumnSource
-    layout: Layout
+    plan: BlockPlan
     costs: np.ndarray
     scratch: int
 
-    def share_out(
-        self, members: Mapping[str, Member], before: Mapping[str, Share]
-    ) -> dict[str, Share]:
+    def assign(
+        self, members: Mapping[str, WorkerInfo], before: Mapping[str, Assignment]
+    ) -> dict[str, Assignment]:
         """Shares that move few blocks. A worker that is too small to help gets none."""
         largest = max(member.budget for member in members.values())
         what = f"Working on {self.source.shape[0]:,} rows"
@@ -51,23 +51,27 @@ class Needs:
         if not self.source.portable:
             owned = self._fit_parcels(owned, members)
         return {
-            w: Share(blocks, threads[w], budgets[w]) for w, blocks in owned.items() if len(blocks)
+            w: Assignment(blocks, threads[w], budgets[w])
+            for w, blocks in owned.items()
+            if len(blocks)
         }
 
-    def parcel(self, blocks: np.ndarray) -> Parcel:
+    def parcel(self, blocks: np.ndarray) -> ScatteredPart:
         """These blocks of a matrix that workers cannot read for themselves, not yet filled."""
-        return Parcel(self.source, [self.layout.regions[index] for index in blocks])
+        return ScatteredPart(self.source, [self.plan.regions[index] for index in blocks])
 
     def _total_bytes(self) -> float:
         """The memory that would keep every block."""
         sent = 0 if self.source.portable else self.parcel(np.arange(len(self.costs))).nbytes
-        return max(sent + self.layout.kept_bytes.sum(), 1.0)
+        return max(sent + self.plan.kept_bytes.sum(), 1.0)
 
     def _fit_parcels(
-        self, owned: dict[str, np.ndarray], members: Mapping[str, Member]
+        self, owned: dict[str, np.ndarray], members: Mapping[str, WorkerInfo]
     ) -> dict[str, np.ndarray]:
         """A block of a store can be read again, but one that is sent must stay in memory."""
-        if fitted := shed(owned, lambda w, blocks: self.parcel(blocks).nbytes <= members[w].budget):
+        if fitted := move_overflow(
+            owned, lambda w, blocks: self.parcel(blocks).nbytes <= members[w].budget
+        ):
             return fitted
         what = "Its share of this in-memory matrix"
         advice = "add workers, or pass a store (distsel.write_matrix) that they can stream"

@@ -11,39 +11,39 @@ import numpy as np
 
 from distsel.data import Calls, ColumnSource, NotHardCalls, Transposed
 from distsel.engine._parallel import in_order
-from distsel.engine._spool import Band, Range, Spool
+from distsel.engine._spool import RowBatch, Spool, ValueRange
 
-_PANEL_BYTES = 32 * 2**20
-_LARGEST_PANEL_BYTES = 128 * 2**20
+_PIECE_BYTES = 32 * 2**20
+_LARGEST_PIECE_BYTES = 128 * 2**20
 
 
-class Panel(NamedTuple):
+class Piece(NamedTuple):
     top: int
     left: int
     source: ColumnSource
 
 
-def panels(source: ColumnSource, height: int, width: int) -> Iterator[Panel]:
-    """Cover a source with panels whose sides are multiples of these and no less than its chunks."""
+def pieces(source: ColumnSource, height: int, width: int) -> Iterator[Piece]:
+    """Cover a source with pieces whose sides are multiples of these and no less than its chunks."""
     n_rows, n_columns = source.shape
     tall, wide = (
         _round_up(_chunk(source, axis), step) for axis, step in enumerate((height, width))
     )
     column_bytes = max(min(tall, n_rows) * source.cell_bytes, 1)
-    usual = max(int(_PANEL_BYTES / column_bytes) // width, 1) * width
+    usual = max(int(_PIECE_BYTES / column_bytes) // width, 1) * width
     wide = max(wide, usual)
     if wide >= n_columns:
-        tall *= max(int(_PANEL_BYTES / (column_bytes * n_columns)), 1)
+        tall *= max(int(_PIECE_BYTES / (column_bytes * n_columns)), 1)
     for top, left in product(range(0, n_rows, tall), range(0, n_columns, wide)):
         part = source.subset(slice(top, top + tall), slice(left, left + wide))
-        if part.shape[1] <= usual or part.shape[1] * column_bytes <= _LARGEST_PANEL_BYTES:
-            yield Panel(top, left, part)
+        if part.shape[1] <= usual or part.shape[1] * column_bytes <= _LARGEST_PIECE_BYTES:
+            yield Piece(top, left, part)
             continue
-        # The source is chunked by rows, and each narrower panel would read all of it again.
-        part = Spool(Band(band.source.read()) for band in panels(part, 1, part.shape[1]))
+        # The source is chunked by rows, and each narrower piece would read all of it again.
+        part = Spool(RowBatch(batch.source.read()) for batch in pieces(part, 1, part.shape[1]))
         part.dtype = source.dtype
         for inner in range(0, part.shape[1], usual):
-            yield Panel(top, left + inner, part.subset(columns=slice(inner, inner + usual)))
+            yield Piece(top, left + inner, part.subset(columns=slice(inner, inner + usual)))
 
 
 def smallest_dtype(source: ColumnSource) -> np.dtype:
@@ -51,9 +51,9 @@ def smallest_dtype(source: ColumnSource) -> np.dtype:
     own = source.dtype.newbyteorder("=")
     if own.itemsize == 1 or isinstance(_stored(source), Spool):
         return own
-    needs = Range().add(np.array([source.missing or 0]))
-    for panel in panels(source, 1, 1):
-        values = panel.source.read()
+    needs = ValueRange().add(np.array([source.missing or 0]))
+    for piece in pieces(source, 1, 1):
+        values = piece.source.read()
         if needs.add(values.data if source.sparse else values).dtype.itemsize >= own.itemsize:
             return own
     return needs.dtype
@@ -67,7 +67,7 @@ def count_missing(source: ColumnSource, most_cells: float = np.inf) -> int | Non
         return known
     if source.nbytes > most_cells * source.dtype.itemsize:
         return None
-    counts = in_order(lambda p: _count_in(p.source), panels(source, 1, 1), 4)
+    counts = in_order(lambda p: _count_in(p.source), pieces(source, 1, 1), 4)
     return sum(counts)
 
 
