@@ -52,7 +52,7 @@ def print_features(analysis: Analysis) -> None:
 def write_results(
     analysis: Analysis, about: dict[str, Any], out: str, overwrite: bool, storage: Any
 ) -> None:
-    from distsel.io import staged
+    from distsel.io import atomic_output
     from distsel.model_files import save_model
     from distsel.report import has_score, render_report, score_files
 
@@ -63,7 +63,7 @@ def write_results(
     if analysis.performance:
         tables["held_out.csv"] = _held_out_table(analysis.performance, analysis.matrix)
     scores = score_files(analysis.selector) if has_score(analysis.selector) else {}
-    with staged(out, overwrite=overwrite, storage_options=storage) as draft:
+    with atomic_output(out, overwrite=overwrite, storage_options=storage) as draft:
         save_model(analysis.selector, f"{draft}/{MODEL_FILE}", storage_options=storage)
         for name, table in tables.items():
             write_csv(f"{draft}/{name}", *table, storage)

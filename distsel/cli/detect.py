@@ -60,7 +60,7 @@ def detect(
 
     Example: distsel detect cars.xml test/ --truth test_boxes.csv
     """
-    from distsel.io import staged
+    from distsel.io import atomic_output
     from distsel.vision import list_pictures, score_detections
     from distsel.vision._detection import Detection
 
@@ -107,7 +107,7 @@ def detect(
     if drawings:
         _draw(found, drawings)
     if out is not None:
-        with staged(out, overwrite=overwrite) as draft:
+        with atomic_output(out, overwrite=overwrite) as draft:
             if as_json or out.lower().endswith(".json"):
                 Path(draft).write_text(json.dumps(result, indent=2))
             else:
@@ -144,11 +144,11 @@ def _drawing_paths(folder: str, names: list[str]) -> dict[str, Path]:
 
 def _draw(found: dict[str, Any], drawings: dict[str, Path]) -> None:
     from distsel.engine import local_threads
-    from distsel.io import staged
+    from distsel.io import atomic_output
     from distsel.vision import draw_boxes
 
     def draw(name: str) -> None:
-        with staged(drawings[name], overwrite=True) as draft:
+        with atomic_output(drawings[name], overwrite=True) as draft:
             draw_boxes(name, found[name]).save(draft, "PNG", compress_level=1)
 
     with ThreadPoolExecutor(local_threads()) as pool:

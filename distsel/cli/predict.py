@@ -87,7 +87,7 @@ def predict(
 
     Example: distsel predict results new_patients.csv --survival-at 12 --survival-at 60
     """
-    from distsel.io import Location, staged
+    from distsel.io import Location, atomic_output
     from distsel.model_files import used_feature_names
     from distsel.report import outcome_kind, render_validation
 
@@ -123,14 +123,14 @@ def predict(
         say_performance(performance, "This cohort's")
         result |= performance.as_json()
     with ExitStack() as drafts:
-        stage = partial(staged, overwrite=overwrite, storage_options=storage)
+        output = partial(atomic_output, overwrite=overwrite, storage_options=storage)
         if out is not None:
-            write_csv(drafts.enter_context(stage(out)), *answers.table(sample=ids), storage)
+            write_csv(drafts.enter_context(output(out)), *answers.table(sample=ids), storage)
         if report is not None and performance is not None:
             about = {"Model": shown(model), "Data": ", ".join(map(shown, data))}
             about["Notes"] = " ".join([*dataset.notes, *cohort.notes])
             page = render_validation(performance, about, command_line(), cautions)
-            write_text(drafts.enter_context(stage(report)), page, storage)
+            write_text(drafts.enter_context(output(report)), page, storage)
     if as_json:
         print_json(result)
     elif out is None:

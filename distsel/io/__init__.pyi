@@ -1,5 +1,5 @@
+from ._atomic import atomic_output as atomic_output
 from ._atomic import exists_error as exists_error
-from ._atomic import staged as staged
 from ._contents import Options as Options
 from ._covariates import Covariates as Covariates
 from ._covariates import read_covariates as read_covariates

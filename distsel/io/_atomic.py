@@ -22,7 +22,7 @@ def exists_error(location: Location) -> FileExistsError:
 
 
 @contextmanager
-def staged(
+def atomic_output(
     destination: str | PathLike[str],
     *,
     overwrite: bool = False,

@@ -25,7 +25,7 @@ from distsel.data import (
     packed_length,
 )
 from distsel.engine import Progress, ProgressBar, in_order, missing_in, pieces, smallest_dtype
-from distsel.io._atomic import exists_error, staged
+from distsel.io._atomic import atomic_output, exists_error
 from distsel.io._contents import Options
 from distsel.io._location import Location
 from distsel.io._open import open_matrix, set_labels
@@ -90,7 +90,7 @@ def write_matrix(
     dtype = _stored_dtype(source, dtype)
     with (
         hiding_credentials(path, storage_options),
-        staged(path, overwrite=overwrite, storage_options=storage_options) as draft,
+        atomic_output(path, overwrite=overwrite, storage_options=storage_options) as draft,
         ExitStack() as stack,
     ):
         bar = stack.enter_context(closing(ProgressBar("write"))) if verbose else None

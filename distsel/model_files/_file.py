@@ -17,7 +17,7 @@ import distsel
 from distsel._archive import read_archive, write_archive
 from distsel._credentials import hiding_credentials
 from distsel.data import VARIANT_FIELDS, no_variants
-from distsel.io import Location, staged
+from distsel.io import Location, atomic_output
 from distsel.model_files._registry import KINDS, kind_of, read_columns
 
 FORMAT_VERSION = 2
@@ -89,7 +89,7 @@ def save_model(
         location = Location(path, storage_options)
         if location.fs.isdir(location.path):
             raise IsADirectoryError(f"{location} is a folder. Give the model file's own name.")
-        with staged(path, overwrite=overwrite, storage_options=storage_options) as draft:
+        with atomic_output(path, overwrite=overwrite, storage_options=storage_options) as draft:
             location.fs.pipe_file(draft, packed.getvalue())
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from distsel._messages import some
 from distsel.identity import plain_chromosome
-from distsel.io import Location, staged
+from distsel.io import Location, atomic_output
 from distsel.report._models import find_class, positive_class
 
 SCORE_FILE, FREQUENCY_FILE = "score.tsv", "score.afreq"
@@ -50,7 +50,7 @@ def write_score(
     urls = {SCORE_FILE: url, FREQUENCY_FILE: re.sub(r"\.(tsv|txt)$", "", url) + ".afreq"}
     with ExitStack() as drafts:
         for name, text in texts.items():
-            draft = staged(urls[name], overwrite=overwrite, storage_options=storage_options)
+            draft = atomic_output(urls[name], overwrite=overwrite, storage_options=storage_options)
             location = Location(drafts.enter_context(draft), storage_options)
             location.fs.pipe_file(location.path, text.encode())
 

@@ -19,7 +19,7 @@ from distsel._base._sklearn import Interval, StrOptions, check_parameters
 from distsel.boost import CascadeClassifier, CascadeSettings, CascadeState, solve_cascade
 from distsel.data import as_matrix
 from distsel.engine import Job
-from distsel.io import staged
+from distsel.io import atomic_output
 from distsel.vision._cascade import Cascade
 from distsel.vision._detection import Detection
 from distsel.vision._features import N_PLANES, Size
@@ -252,7 +252,7 @@ class CascadeDetector(BaseEstimator):
         """Write a Haar cascade as XML that `cv2.CascadeClassifier` loads."""
         check_is_fitted(self)
         text = opencv_xml(self.cascade_)
-        with staged(path, overwrite=overwrite) as draft:
+        with atomic_output(path, overwrite=overwrite) as draft:
             Path(draft).write_bytes(text)
 
     @classmethod
