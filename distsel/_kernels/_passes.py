@@ -3,54 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from math import isqrt
 from typing import Any
 
 import numpy as np
 
-from distsel.data import TILE_CELLS, Block, ColumnSource, ColumnStatistics, read_block
-from distsel.engine import Job, Placement, Region, Slot, require_memory
+from distsel.data import ColumnSource, ColumnStatistics, read_block
+from distsel.engine import Job, Placement, Region, Slot
 
-PRODUCT_DEPTH = 1024
-"""A tile whose product with itself is summed must be this deep to repay the addition."""
-
+# Costly work reads the whole model for each block, so a block has at least so many rows.
 _COSTLY_ROWS = 512
 # Below this, starting a job takes longer than the work.
 _DIRECT_CELLS = 2**21
+# Sending a cell to a worker takes as long as so many sweeps over it.
 _SENDING_SWEEPS = 8
 
 
 def add_to(total: np.ndarray | None, part: np.ndarray) -> np.ndarray:
     """A running sum that starts as its first part, which saves a sweep over a large matrix."""
     return part if total is None else np.add(total, part, out=total)
-
-
-def require_squares(
-    job: Job, size: int, what: str, *, on_driver: float, per_thread: float, unit: str = "rows"
-) -> None:
-    """Refuse a job unless so many float64 matrices of `size` x `size` fit where they are needed."""
-    limits = [
-        (job.driver_budget, 8 * on_driver, "on the driver"),
-        (job.roomiest_thread_budget, 8 * per_thread, "for each worker thread"),
-    ]
-    budget, cell_bytes, where = max(limits, key=lambda limit: limit[1] / max(limit[0], 1))
-    what = f"{what}, for its {size:,} x {size:,} matrices,"
-    advice = f"use at most {isqrt(int(budget / cell_bytes)):,} {unit}"
-    require_memory(cell_bytes * size**2, budget, what, where, advice)
-
-
-def place_for_products(
-    job: Job, source: ColumnSource, axis: int, constants: Any, keep: bool = True
-) -> Placement:
-    """Blocks of whole columns (or rows), with room for each thread to sum their squares."""
-    regions = job.split(source, axis=axis)
-    size = source.shape[1 - axis]
-    depth = max(source.subset(r.rows, r.columns).shape[axis] for r in regions)
-    blocks = 0 if source.resident else 3 * size * depth * source.block_cell_bytes
-    tile = 8 * min(size * depth, max(size * PRODUCT_DEPTH, TILE_CELLS))
-    # What comes on top of the two squares is modest, and no reason to refuse a job.
-    scratch = max(min(16 * size**2 + blocks + tile, job.roomiest_thread_budget), blocks)
-    return job.place(source, regions, constants=constants, scratch_bytes=scratch, keep=keep)
 
 
 def column_statistics(job: Job, source: ColumnSource, weights: Any) -> ColumnStatistics:
@@ -99,15 +69,16 @@ def sum_over_blocks(
     n_rows, width = source.shape
     if (source.asks_cluster or not source.portable) and n_rows * width * cost <= _DIRECT_CELLS:
         return function(source, slice(None), *model)
-    # Sending a cell to a worker takes as long as many sweeps.
     with Job(name, local=not source.portable and cost < _SENDING_SWEEPS) as job:
-        weighed = None if cost == 1 else source.cell_bytes * cost
-        # Costly work goes over the whole model for each block, which only many rows repay.
-        size = max(int(_COSTLY_ROWS * width * weighed), 2**25) if weighed else None
-        regions = job.split(source, axis=axis, cell_bytes=weighed, block_bytes=size)
+        if cost == 1:
+            regions = job.split(source, axis=axis)
+        else:
+            cell_bytes = source.cell_bytes * cost
+            size = max(int(_COSTLY_ROWS * width * cell_bytes), 2**25)
+            regions = job.split(source, axis=axis, cell_bytes=cell_bytes, block_bytes=size)
         placement = job.place(source, regions, _stay_lazy, constants=model, keep=False)
-        lanes = placement.scan(name, _contribute, function, read_ahead=False)
-    parts = [part for lane in lanes for part in lane]
+        per_thread = placement.scan(name, _contribute, function, read_ahead=False)
+    parts = [part for result in per_thread for part in result]
     total = np.zeros((n_rows, parts[0][1].shape[1]))
     for rows, part in parts:
         total[rows] += part
@@ -119,6 +90,7 @@ def _stay_lazy(source: ColumnSource, region: Region) -> ColumnSource:
 
 
 def _contribute(slots: Iterable[Slot], function: Any) -> list[tuple[Any, np.ndarray]]:
+    """Each span of rows with its result. Neighbouring blocks of the same rows are added up."""
     parts: list[tuple[Any, np.ndarray]] = []
     for slot in slots:
         part = function(slot.data, slot.region.columns, *slot.constants)
@@ -137,9 +109,4 @@ def project(source: ColumnSource, mean: np.ndarray, directions: np.ndarray) -> n
 def _project(
     source: ColumnSource, columns: slice, mean: np.ndarray, directions: np.ndarray
 ) -> np.ndarray:
-    return project_block(read_block(source.narrowed()), mean[columns], directions[columns])
-
-
-def project_block(block: Block, mean: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """`project`, for a block that is at hand."""
-    return block.project(mean, directions)
+    return read_block(source.narrowed()).project(mean[columns], directions[columns])

@@ -9,6 +9,9 @@ A method opens a `Job`, splits its source into regions, places them, and scans t
 `function(slots, state)` runs once per worker thread, over that thread's blocks, on local threads
 or on the current `distributed.Client`. Its answer must not depend on which blocks it is given
 together, and it must be safe to run twice.
+
+To follow a scan, read `_job`, then `_threads` or `_cluster`, which hand the blocks to threads, and
+then `_cache`, which holds the blocks of one worker.
 """
 
 import lazy_loader

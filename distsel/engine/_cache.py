@@ -7,9 +7,8 @@ import pickle
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -18,10 +17,12 @@ import numpy as np
 
 from distsel.data import ColumnSource, StoreError
 from distsel.engine._plan import Region
-from distsel.engine._rechunk import rechunk, scratch_file
+from distsel.engine._rechunk import rechunk
+from distsel.engine._scratch import SpillFile
 
 Prepare = Callable[[ColumnSource, Region], Any]
 
+# If more blocks than this lie in one chunk of a store, they are rechunked.
 _MOST_READS_OF_A_CHUNK = 2
 
 
@@ -34,6 +35,7 @@ class _Ledger:
         self._lock = threading.RLock()
 
     def claim(self, holder: object, size: int, budget: int) -> bool:
+        """Count `size` bytes for as long as `holder` lives, unless they exceed the budget."""
         with self._lock:
             if size and self.used + size > budget:
                 return False
@@ -62,33 +64,6 @@ class BlockPlan:
     """For blocks that are narrower than their store's chunks, the chunk that each begins in."""
 
 
-class _SpillFile:
-    """A nameless file of prepared blocks, which goes when its process does."""
-
-    def __init__(self) -> None:
-        self._file: Any = None
-        self._lock = threading.Lock()
-
-    def save(self, data: Any) -> Callable[[], Any]:
-        """Write `data`, and return a function that maps its arrays back in, read-only."""
-        buffers: list[pickle.PickleBuffer] = []
-        header = pickle.dumps(data, protocol=5, buffer_callback=buffers.append)
-        spans = []
-        with self._lock:
-            if self._file is None:
-                self._file = scratch_file(self)
-            for buffer in buffers:
-                start = self._file.seek(0, 2)
-                spans.append((start, self._file.write(buffer.raw())))
-                self._file.write(bytes(64 - self._file.tell() % 64))
-            self._file.flush()
-        return lambda: pickle.loads(header, buffers=[self._map(*span) for span in spans])
-
-    def _map(self, start: int, size: int) -> Any:
-        with self._lock:
-            return np.memmap(self._file, np.uint8, "r", start, (size,)) if size else b""
-
-
 class Slot:
     """One block, as a scan sees it.
 
@@ -103,7 +78,7 @@ class Slot:
     """
 
     def __init__(
-        self, index: int, source: ColumnSource, plan: BlockPlan, budget: int, spill: _SpillFile
+        self, index: int, source: ColumnSource, plan: BlockPlan, budget: int, spill: SpillFile
     ) -> None:
         self.index, self.region = index, plan.regions[index]
         self.source = source.subset(self.region.rows, self.region.columns)
@@ -163,15 +138,17 @@ class BlockCache:
     def __init__(self, source: ColumnSource, plan: BlockPlan, budget: int) -> None:
         self.source, self.plan, self.budget = source, plan, budget
         self._slots: dict[int, Slot] = {}
-        self._spill = _SpillFile()
+        self._spill = SpillFile()
 
     def run(self, scan: Scan, blocks: np.ndarray) -> Any:
+        """Run one thread's part of a scan, over the blocks of these indices."""
         indices = blocks.tolist()
         if new := [index for index in indices if index not in self._slots]:
             self._make_slots(new)
-        # Only a task's own thread can make way for the tasks that its read waits for.
+        # Reading a Dask collection waits for other tasks. A task must give its thread back to the
+        # worker while it waits, and a background thread cannot do that for it.
         read_ahead = scan.read_ahead and not self.source.asks_cluster
-        slots = self._in_turn([self._slots[index] for index in indices], read_ahead)
+        slots = _iterate([self._slots[index] for index in indices], read_ahead)
         try:
             return scan.function(slots, *scan.state)
         finally:
@@ -179,43 +156,58 @@ class BlockCache:
 
     def _make_slots(self, indices: list[int]) -> None:
         slots = [Slot(i, self.source, self.plan, self.budget, self._spill) for i in indices]
-        if (chunks := self.plan.shared_chunks) is not None:
-            for _, sharing in groupby(slots, lambda slot: chunks[slot.index]):
-                if len(group := list(sharing)) > _MOST_READS_OF_A_CHUNK:
-                    spans: list[Any] = [slot.region.columns for slot in group]
-                    for slot, source in zip(group, rechunk(self.source, spans), strict=True):
-                        slot.source = source
+        chunks = self.plan.shared_chunks
+        if chunks is not None:
+            for _, in_one_chunk in groupby(slots, lambda slot: chunks[slot.index]):
+                self._rechunk_if_many(list(in_one_chunk))
         self._slots |= zip(indices, slots, strict=True)
 
-    @staticmethod
-    def _in_turn(slots: list[Slot], read_ahead: bool) -> Any:
-        """Yield each slot, reading the next streamed one meanwhile."""
-        upcoming = [slot for slot in reversed(slots) if read_ahead and slot.streamed]
-        with ThreadPoolExecutor(1, "distsel-read") if upcoming else nullcontext() as reader:
+    def _rechunk_if_many(self, slots: list[Slot]) -> None:
+        if len(slots) > _MOST_READS_OF_A_CHUNK:
+            spans: list[Any] = [slot.region.columns for slot in slots]
+            for slot, source in zip(slots, rechunk(self.source, spans), strict=True):
+                slot.source = source
 
-            def start() -> Any:
-                return reader and upcoming and reader.submit(lambda: upcoming[-1].data is None)
 
-            reading = start()
-            for slot in slots:
-                if upcoming and slot is upcoming[-1]:
-                    reading.result()
-                    upcoming.pop()
-                    reading = start()
-                try:
-                    yield slot
-                finally:
-                    slot.drop_unless_kept()
+def _iterate(slots: list[Slot], read_ahead: bool) -> Generator[Slot, None, None]:
+    """Yield each slot, while a background thread reads the next one that is streamed."""
+    streamed = (slot for slot in slots if read_ahead and slot.streamed)
+    with ThreadPoolExecutor(1, "distsel-read") as reader:
+
+        def start_next() -> dict[Slot, Future[None]]:
+            slot = next(streamed, None)
+            return {} if slot is None else {slot: reader.submit(_load, slot)}
+
+        reading = start_next()
+        for slot in slots:
+            if slot in reading:
+                reading[slot].result()
+                reading = start_next()
+            try:
+                yield slot
+            finally:
+                slot.drop_unless_kept()
+
+
+def _load(slot: Slot) -> None:
+    """Returns nothing, since a future that held the data would keep it in memory."""
+    _ = slot.data
 
 
 class RemoteBlockCache(BlockCache):
-    """A cache as a piece of Dask's data, so that it goes when its client does. A copy is empty."""
+    """A cache that is scattered to a worker, so that Dask frees it if the client dies.
+
+    It is pickled without its blocks, so that Dask never copies those.
+    """
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RemoteBlockCache, (self.source, self.plan, self.budget)
 
     def __call__(self, scan: bytes, blocks: bytes, owned: bytes) -> Any:
-        """A cluster's task. Its arguments are bytes so that the scheduler need not import us."""
+        """The task that a worker runs. It first drops the blocks that are no longer `owned`.
+
+        The arguments are bytes so that the scheduler need not import distsel.
+        """
         for index in self._slots.keys() - set(np.frombuffer(owned, np.int32).tolist()):
             self._slots.pop(index, None)
         try:

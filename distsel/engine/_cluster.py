@@ -9,13 +9,11 @@ from __future__ import annotations
 import asyncio
 import operator
 import pkgutil
-import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack, contextmanager, nullcontext
-from contextvars import copy_context
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -29,58 +27,19 @@ import distsel
 from distsel.data import ColumnSource
 from distsel.engine._assignment import Assigner, Assignment
 from distsel.engine._cache import BlockCache, BlockPlan, RemoteBlockCache, Scan
-from distsel.engine._dask_internals import in_task
 from distsel.engine._demand import Demand
 from distsel.engine._fit_record import FitRecord
 from distsel.engine._monitor import WorkerInfo, WorkerMonitor, WorkersChanged
 from distsel.engine._plan import MemoryPlanError, split_blocks
 
 _MOST_ATTEMPTS = 8
+# Workers add up their results until no more than these are left for the driver to fetch.
 _MOST_SUMS = 4
 # A task's argument passes through the scheduler, which keeps it and sends it with every task.
 _LARGEST_ARGUMENT = 2**20
 _LOSSES = (WorkersChanged, CancelledError, asyncio.CancelledError, distributed.KilledWorker)
 
 _checked_workers: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
-
-
-def find_client() -> Any:
-    """The current client, or None."""
-    if in_task():
-        return distributed.get_client()
-    try:
-        client = distributed.Client.current()
-    except ValueError:
-        return None
-    return client if client.status != "closed" and not client.asynchronous else None
-
-
-@contextmanager
-def current_client() -> Iterator[Any]:
-    """The current client, or None. A task that fits gives its thread back to the worker."""
-    if in_task():
-        with distributed.worker_client() as client:
-            yield client
-    else:
-        yield find_client()
-
-
-def watch(call: Callable[[], Any]) -> Any:
-    """`call()`, or a `ConnectionError` if the scheduler stops answering meanwhile."""
-    # Only a task's own thread can make way for the tasks that it waits for.
-    if in_task() or not (client := find_client()):
-        return call()
-    members, work = WorkerMonitor(client, nullcontext), Future[Any]()
-
-    def run() -> None:
-        try:
-            work.set_result(call())
-        except BaseException as error:
-            work.set_exception(error)
-
-    # A pool's thread that never returned would keep the process from ending.
-    threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
-    return members.wait_for_thread(work)
 
 
 class Cluster:
@@ -94,13 +53,14 @@ class Cluster:
         with ExitStack() as stack:
             stack.callback(self.demand.release)
             stack.enter_context(distributed.span(f"distsel {name}"))
-            members = sorted(self.monitor.current().values(), key=_thread_budget)
+            workers = sorted(self.monitor.current().values(), key=_thread_budget)
             self._stack = stack.pop_all()
-        self.n_threads = sum(member.threads for member in members)
+        self.n_threads = sum(info.threads for info in workers)
         self.n_sums = min(self.n_threads, _MOST_SUMS)
-        self.tightest_thread_budget = _thread_budget(members[0])
-        self.budget, self.threads_per_worker = members[-1].budget, members[-1].threads
-        # Elsewhere a client may only be able to reach the scheduler, and its own setting holds.
+        self.tightest_thread_budget = _thread_budget(workers[0])
+        roomiest = workers[-1]
+        self.budget, self.threads_per_worker = roomiest.budget, roomiest.threads
+        # Local workers can be reached directly. For others, None leaves it to the client's setting.
         self.direct = True if isinstance(client.cluster, distributed.LocalCluster) else None
 
     def place(
@@ -123,13 +83,15 @@ class Cluster:
 
         If `summed`, the workers add the results up in pairs, until few are left.
         """
-        workers = homes = [task[0] for task in tasks]
+        workers = holders = [task[0] for task in tasks]
         futures = self._submit(name, function, tasks)
         try:
             while summed and len(futures) > _MOST_SUMS:
-                pairs = list(zip(homes[::2], futures[::2], futures[1::2], strict=False))
-                added, odd = futures[: 2 * len(pairs)], futures[2 * len(pairs) :]
-                futures, homes = self._submit("add up", operator.iadd, pairs) + odd, homes[::2]
+                # Each pair is added on the worker that holds its first result.
+                holders = holders[::2]
+                pairs = list(zip(holders, futures[::2], futures[1::2], strict=False))
+                added, unpaired = futures[: 2 * len(pairs)], futures[2 * len(pairs) :]
+                futures = self._submit("add up", operator.iadd, pairs) + unpaired
                 for future in added:
                     future.release()
             return self.monitor.wait_for(
@@ -157,7 +119,8 @@ class Cluster:
     def check_versions(self, workers: Any) -> None:
         """Refuse workers that lack this version of distsel, using only the standard library."""
         checked = _checked_workers.setdefault(self.client, set())
-        if not (workers := sorted(set(workers) - checked)):
+        workers = sorted(set(workers) - checked)
+        if not workers:
             return
         tasks = [(worker, "distsel:__version__") for worker in workers]
         advice = f"Install distsel {distsel.__version__} on every worker."
@@ -172,7 +135,7 @@ class Cluster:
 
 
 class ClusterBlocks:
-    """One cache per worker, and the record of which blocks each owns."""
+    """A placement's blocks on a cluster: a cache on each worker, and which blocks each owns."""
 
     def __init__(
         self,
@@ -183,23 +146,27 @@ class ClusterBlocks:
         scratch_per_thread: int,
     ) -> None:
         self._cluster, self._source, self._plan = cluster, source, plan
-        self._costs, self._assigner = costs, Assigner(source, plan, costs, scratch_per_thread)
+        self._costs = costs
+        self._assigner = Assigner(source, plan, costs, scratch_per_thread)
         self._workers: dict[str, WorkerInfo] = {}
         self._assignments: dict[str, Assignment] = {}
         self._caches: dict[str, Any] = {}
 
     def scan(self, scan: Scan, blocks: np.ndarray) -> list[Any]:
+        """Run a scan over these blocks. If workers come or go, reassign the blocks and retry."""
         payload = cloudpickle.dumps(scan)
         for attempt in range(_MOST_ATTEMPTS):
-            members = self._cluster.monitor.current(attempt > 0, self._relieve)
+            workers = self._cluster.monitor.current(fresh=attempt > 0, on_paused=self._free_paused)
             try:
-                self._follow(members)
+                if workers != self._workers:
+                    self._reassign(workers)
+                self._send_missing_caches()
                 return self._run(scan, payload, blocks)
             except _LOSSES:
                 continue
             except (OSError, KeyError):
-                # So a worker's death looks from inside a transfer, but so may a store's fault.
-                if not self._cluster.monitor.lost(members):
+                # A transfer raises these when its worker dies, but a faulty store raises them too.
+                if not self._cluster.monitor.lost(workers):
                     raise
         if self._source.asks_cluster:
             raise RuntimeError(
@@ -216,7 +183,7 @@ class ClusterBlocks:
         for worker in list(self._caches):
             self._caches.pop(worker).release()
 
-    def _relieve(self, paused: set[str]) -> None:
+    def _free_paused(self, paused: set[str]) -> None:
         """A paused worker cannot go on until its memory is freed."""
         for worker in paused & self._caches.keys():
             self._caches.pop(worker).release()
@@ -226,10 +193,10 @@ class ClusterBlocks:
         wanted[blocks] = True
         state = self._scatter(payload) if len(payload) > _LARGEST_ARGUMENT else payload
         tasks = [
-            (worker, self._caches[worker], (state, _packed(lane), _packed(owned)))
+            (worker, self._caches[worker], (state, _as_bytes(part), _as_bytes(owned)))
             for worker, (owned, threads, _) in self._assignments.items()
-            for lane in split_blocks(owned[wanted[owned]], self._costs, np.ones(threads))
-            if len(lane)
+            for part in split_blocks(owned[wanted[owned]], self._costs, np.ones(threads))
+            if len(part)
         ]
         try:
             # The scheduler unpickles a task's function, and its Python may lack `operator.call`.
@@ -245,44 +212,54 @@ class ClusterBlocks:
             lambda: self._cluster.scatter("state", payload, worker), {worker}
         )
 
-    def _follow(self, members: dict[str, WorkerInfo]) -> None:
-        """Give every member its share of the blocks, and a cache that can make them."""
-        if members != self._workers:
-            self._cluster.check_versions(members)
-            try:
-                shares = self._assigner.assign(members, self._assignments)
-            except MemoryPlanError:
-                # The worker that had the room may be restarting.
-                if self._workers and self._cluster.monitor.wait_for_newcomer():
-                    raise WorkersChanged from None
-                raise
-            n_threads = sum(member.threads for member in members.values())
-            self._cluster.demand.ask_for_threads(self._costs, n_threads)
-            for worker in list(self._caches):
-                owned = self._assignments[worker].blocks
-                gains = worker in shares and not np.isin(shares[worker].blocks, owned).all()
-                if worker not in shares or (gains and not self._source.portable):
-                    self._caches.pop(worker).release()
-            self._workers, self._assignments = members, shares
-        bare = [
+    def _reassign(self, workers: dict[str, WorkerInfo]) -> None:
+        """Divide the blocks among these workers, and release the caches that no longer serve."""
+        self._cluster.check_versions(workers)
+        try:
+            assignments = self._assigner.assign(workers, self._assignments)
+        except MemoryPlanError:
+            # The worker that had the room may be restarting.
+            if self._workers and self._cluster.monitor.wait_for_newcomer():
+                raise WorkersChanged from None
+            raise
+        n_threads = sum(info.threads for info in workers.values())
+        self._cluster.demand.ask_for_threads(self._costs, n_threads)
+        for worker in list(self._caches):
+            if not self._cache_serves(worker, assignments.get(worker)):
+                self._caches.pop(worker).release()
+        self._workers, self._assignments = workers, assignments
+
+    def _cache_serves(self, worker: str, new: Assignment | None) -> bool:
+        """A cache can read any block of a store, but of a matrix in memory only those sent."""
+        if new is None:
+            return False
+        sent = self._assignments[worker].blocks
+        return self._source.portable or bool(np.isin(new.blocks, sent).all())
+
+    def _send_missing_caches(self) -> None:
+        lacking = [
             worker
             for worker in self._assignments
             if worker not in self._caches or self._caches[worker].status != "finished"
         ]
-        # Parcels are made one at a time, to bound what the driver holds.
-        for group in [bare] if bare and self._source.portable else [[worker] for worker in bare]:
-            self._send({worker: self._new_cache(worker) for worker in group})
+        if not self._source.portable:
+            # Each of these holds a copy of its part of the matrix, so they are made one at a time.
+            for worker in lacking:
+                self._send({worker: self._new_cache(worker)})
+        elif lacking:
+            self._send({worker: self._new_cache(worker) for worker in lacking})
 
     def _new_cache(self, worker: str) -> BlockCache:
-        (blocks, _, budget), source = self._assignments[worker], self._source
+        blocks, _, budget = self._assignments[worker]
+        source = self._source
         if not source.portable:
-            source = self._assigner.parcel(blocks)
+            source = self._assigner.part_for(blocks)
             source.fill()
             budget -= source.nbytes
-        return RemoteBlockCache(source, self._plan, budget >> self._workers[worker].n_pauses)
+        return RemoteBlockCache(source, self._plan, self._workers[worker].after_pauses(budget))
 
     def _send(self, caches: dict[str, BlockCache]) -> None:
-        # Scattered, a store's credentials never become part of a task, which Dask may log.
+        # Dask may log a task's arguments. Scattering keeps a store's credentials out of them.
         send = partial(self._cluster.scatter, "blocks")
         futures = self._cluster.monitor.wait_for(
             lambda: asyncio.gather(*(send(caches[worker], worker) for worker in caches)),
@@ -291,8 +268,8 @@ class ClusterBlocks:
         self._caches |= zip(caches, futures, strict=True)
 
 
-def _thread_budget(member: WorkerInfo) -> int:
-    return member.budget // member.threads
+def _thread_budget(info: WorkerInfo) -> int:
+    return info.budget // info.threads
 
 
 @contextmanager
@@ -302,5 +279,5 @@ def _waiting(demand: Demand, record: FitRecord) -> Iterator[None]:
         yield
 
 
-def _packed(blocks: np.ndarray) -> bytes:
+def _as_bytes(blocks: np.ndarray) -> bytes:
     return blocks.astype(np.int32).tobytes()

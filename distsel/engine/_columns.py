@@ -11,7 +11,8 @@ import numpy as np
 
 from distsel.data import ALL, Block, ColumnSource, halve, read_block
 from distsel.engine._cache import Slot
-from distsel.engine._job import BLOCKS_IN_FLIGHT, Job, Placement
+from distsel.engine._job import BLOCKS_IN_FLIGHT, Job
+from distsel.engine._placement import Placement
 from distsel.engine._plan import Region
 
 # A thread's arrays for one block. Larger ones would be no faster.
@@ -91,28 +92,32 @@ def place_columns(
 
     def size(span: slice) -> float:
         part = source.narrowed(ALL, span)
-        return 0 if views else part.block_nbytes
+        return 0 if are_views else part.block_nbytes
 
     def too_large(span: slice) -> bool:
         working = working_bytes * _most_occupied(source, span)
         # Cutting a dense block again would read its chunks twice, and it needs less of a buffer.
-        largest = share if source.sparse else 1.5 * share
-        return working > min(share, _WORKING_BYTES) or size(span) > largest
+        largest = block_room if source.sparse else 1.5 * block_room
+        return working > min(block_room, _WORKING_BYTES) or size(span) > largest
 
-    views = job.reads_views(source) and not source.sparse
+    are_views = job.reads_views(source) and not source.sparse
     # Half of a thread's budget is for the blocks in flight, and a sixth for working on one.
-    share = max(job.free_thread_budget, job.thread_budget / 8) / (2 * BLOCKS_IN_FLIGHT)
+    block_room = max(job.free_thread_budget, job.thread_budget / 8) / (2 * BLOCKS_IN_FLIGHT)
     spans: list[Any] = [region.columns for region in job.split(source, block_bytes=block_bytes)]
     spans = halve(spans, too_large)
     sizes = np.array([size(span) for span in spans])
     widths = np.array([_most_occupied(source, span) for span in spans])
 
-    notes = note_bytes * widths.sum() / min(job.n_threads, len(spans))
-    with_notes = notes <= 2 * share
+    all_notes = note_bytes * widths.sum()
+    notes_per_thread = all_notes / min(job.n_threads, len(spans))
+    with_notes = notes_per_thread <= 2 * block_room
     if source.sparse:
-        # Where the notes would outweigh the stored cells, those give them again as quickly.
-        with_notes &= note_bytes * widths.sum() <= max(8 * source.n_stored(), _WORKING_BYTES)
-    scratch = BLOCKS_IN_FLIGHT * sizes.max() + working_bytes * widths.max() + notes * with_notes
+        # Notes that outweigh the stored cells take as long to read as to compute again.
+        with_notes &= all_notes <= max(8 * source.n_stored(), _WORKING_BYTES)
+    scratch = BLOCKS_IN_FLIGHT * sizes.max() + working_bytes * widths.max()
+    if with_notes:
+        scratch += notes_per_thread
+
     options: dict[str, Any] = {"scratch_bytes": scratch, "keep": keep, "constants": constants}
     if source.sparse:
         stored = np.array([source.n_stored(span) for span in spans]) * (source.dtype.itemsize + 4)

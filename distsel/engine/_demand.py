@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-# Dask takes a task that has never run to last half a second, in which a thread reads about this.
+# Dask assumes that an unknown task lasts half a second, in which a thread reads about this much.
 _BYTES_PER_TASK = 50e6
 # By default it starts a thread for every five seconds of waiting tasks.
 _TASKS_PER_THREAD = 10
@@ -30,9 +30,9 @@ class Demand:
         self._raise_to(1)
 
     def ask_for_threads(self, costs: np.ndarray, n_threads: int) -> None:
-        """Ask for more than these threads, if blocks of these sizes are worth more."""
-        worth = math.ceil(costs.sum() / _BYTES_PER_TASK)
-        count = min(worth, _TASKS_PER_THREAD * len(costs), _MOST_TASKS)
+        """Ask for more than `n_threads`, if blocks of these sizes would keep more busy."""
+        n_tasks = math.ceil(costs.sum() / _BYTES_PER_TASK)
+        count = min(n_tasks, _TASKS_PER_THREAD * len(costs), _MOST_TASKS)
         if count > _TASKS_PER_THREAD * n_threads:
             self._raise_to(count)
 
@@ -42,7 +42,8 @@ class Demand:
 
     def _raise_to(self, count: int) -> None:
         numbers = range(len(self._futures), count)
-        if keys := [f"want-workers-{uuid.uuid4().hex}" for _ in numbers]:
+        if numbers:
+            keys = [f"want-workers-{uuid.uuid4().hex}" for _ in numbers]
             self._futures += self._client.map(
                 int, numbers, key=keys, resources={"distsel-never": 1}
             )

@@ -36,21 +36,27 @@ def fetch_columns(source: ColumnSource, columns: np.ndarray) -> Any:
         return source.read(ALL, columns)
     wanted, order = np.unique(columns, return_inverse=True)
     part = source.subset(ALL, compact(wanted))
-    # What a cluster holds already, its workers slice when it is read.
+    # Reading a Dask collection runs on the cluster anyway, so the job itself stays local.
     with Job("read columns", local=source.asks_cluster) as job:
-        pieces = _read_spans(job, part, _read, part.nbytes)
-        values: Any = None
         if source.by_rows:
             values = gather_columns(place_rows(job, source, keep=False), wanted)
-        elif source.sparse:
-            in_order = sorted(pieces, key=lambda piece: piece[0].start)
-            values = sparse.hstack([cells for _, cells in in_order], format="csc")
         else:
-            for span, cells in pieces:
-                if values is None:
-                    values = np.empty_like(cells, part.dtype, shape=part.shape)
-                values[:, span] = cells
+            values = _join_spans(part, _read_spans(job, part, _read, part.nbytes))
     return values if np.array_equal(wanted, columns) else values[:, order]
+
+
+def _join_spans(source: ColumnSource, spans: Iterable[tuple[slice, Any]]) -> Any:
+    """The source's values, from what `_read_spans` yields."""
+    if source.sparse:
+        in_order = sorted(spans, key=lambda pair: pair[0].start)
+        return sparse.hstack([cells for _, cells in in_order], format="csc")
+    values = None
+    for span, cells in spans:
+        if values is None:
+            # This keeps the memory order in which the source gives its cells.
+            values = np.empty_like(cells, source.dtype, shape=source.shape)
+        values[:, span] = cells
+    return values
 
 
 def fetch_block(source: ColumnSource, columns: np.ndarray) -> Block:
@@ -112,15 +118,15 @@ def _read_spans(
     job: Job, source: ColumnSource, read: Prepare, nbytes: float
 ) -> Iterator[tuple[Any, Any]]:
     """Spans of columns and their cells, which take `nbytes` in all, in any order."""
-    # Each read of packed calls finds its rows anew, which takes as long as a few columns do.
+    # Each read of packed calls has a fixed cost, to locate its rows, so their blocks are larger.
     regions = job.split(source, block_bytes=2**23 if source.packed else 2**20)
     placement = job.place(source, regions, read, keep=False)
     # A worker holds several copies of what it sends, so much data comes in instalments.
-    count = min(int(8 * nbytes / (job.thread_budget * job.n_threads)) + 1, len(regions))
-    for first in range(count):
-        only = np.arange(first, len(regions), count)
-        for lane in placement.scan("read columns", _collect, only=only, read_ahead=False):
-            yield from ((regions[index].columns, cells) for index, cells in lane)
+    n_scans = min(int(8 * nbytes / (job.thread_budget * job.n_threads)) + 1, len(regions))
+    for first in range(n_scans):
+        only = np.arange(first, len(regions), n_scans)
+        for blocks in placement.scan("read columns", _collect, only=only, read_ahead=False):
+            yield from ((regions[index].columns, cells) for index, cells in blocks)
 
 
 def _read(source: ColumnSource, region: Region) -> Any:
@@ -139,7 +145,7 @@ def _watch(call: Callable[[], Any]) -> Any:
     # Nobody can have a client unless distributed is loaded, and loading it is slow.
     if "distributed" not in sys.modules:
         return call()
-    from distsel.engine._cluster import watch
+    from distsel.engine._client import watch
 
     return watch(call)
 

@@ -69,7 +69,7 @@ class FitRecord:
         """Put the fit on the dashboard of the current client, if there is one."""
         # Nobody can have a client unless distributed is loaded, and loading it is slow.
         if "distributed" in sys.modules and not self.shown:
-            from distsel.engine._cluster import find_client
+            from distsel.engine._client import find_client
             from distsel.engine._reporter import Reporter
 
             if client := find_client():
@@ -77,7 +77,7 @@ class FitRecord:
                 self._publish()
 
     def describe_data(self, text: str) -> None:
-        """Say what the fit works on. Anyone who sees the dashboard sees this, so name no place."""
+        """Say what the fit works on. The dashboard is shared, so give no path or URL."""
         self._data = text
         self._publish()
 
@@ -87,7 +87,8 @@ class FitRecord:
 
     def resume(self, progress: Progress) -> None:
         """Begin from what an earlier fit did, which says nothing about this one's pace."""
-        self._progress, self._origin = progress, (self._working_seconds(), progress.done)
+        self._progress = progress
+        self._origin = (self._working_seconds(), progress.done)
         self._publish()
 
     def advance(self, progress: Progress) -> None:

@@ -97,7 +97,7 @@ def _hide_ctrl_c() -> None:
     driver to stop them.
     """
     if hasattr(signal, "pthread_sigmask"):
-        # Started later, the tracker would lift the block.
+        # Starting multiprocessing's tracker unblocks SIGINT, so it must start first.
         resource_tracker.ensure_running()
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
 

@@ -10,14 +10,14 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from distsel.engine import _dask_internals, _settings
 
 logger = logging.getLogger("distsel")
 
 _POLL_SECONDS = 0.25
-# The share of the scheduler's timeout after which its silence is worth a line.
+# A silent scheduler is logged after this fraction of its timeout.
 _EARLY_NOTICE = 0.25
 
 
@@ -27,13 +27,26 @@ class WorkersChanged(Exception):
 
 @dataclass(frozen=True)
 class WorkerInfo:
+    """A worker's threads, the bytes that fits may use on it, and how often Dask has paused it."""
+
     threads: int
     budget: int
     n_pauses: int
 
+    def after_pauses(self, budget: int) -> int:
+        """Dask pauses a worker that is short of memory, so each pause halves what it may keep."""
+        return budget >> self.n_pauses
+
+
+class _Heartbeat(NamedTuple):
+    """A worker's last heartbeat by the scheduler's clock, and when we noticed it, by ours."""
+
+    last_seen: float
+    noticed: float
+
 
 class WorkerMonitor:
-    """The workers of a cluster that are fit to take tasks.
+    """Keeps track of the workers that can take tasks, by polling the scheduler.
 
     `waiting()` is a context that is entered for as long as there are none.
     """
@@ -43,7 +56,7 @@ class WorkerMonitor:
         self._scheduler = _dask_internals.scheduler_address(client)
         self._timeout = _settings.worker_timeout()
         self._scheduler_timeout = _settings.scheduler_timeout()
-        self._heartbeats: dict[str, tuple[float, float]] = {}
+        self._heartbeats: dict[str, _Heartbeat] = {}
         self._workers: dict[str, WorkerInfo] = {}
         self.paused: set[str] = set()
         self._pauses: Counter[str] = Counter()
@@ -54,12 +67,15 @@ class WorkerMonitor:
         self._silence = ""
 
     def current(
-        self, fresh: bool = False, relieve: Callable[[set[str]], None] = lambda paused: None
+        self, fresh: bool = False, on_paused: Callable[[set[str]], None] = lambda paused: None
     ) -> dict[str, WorkerInfo]:
-        """The workers by address, as of a moment ago. Waits for one, after `relieve(paused)`."""
+        """The usable workers by address, as of a moment ago. If there is none, wait for one.
+
+        Before that, `on_paused(addresses)` may free the memory of those that are paused.
+        """
         if fresh or self._is_stale():
             self._poll()
-        relieve(self.paused)
+        on_paused(self.paused)
         self._log_losses()
         if not self._workers:
             with self._waiting():
@@ -70,14 +86,14 @@ class WorkerMonitor:
         return self._workers
 
     def wait_for(self, request: Callable[[], Awaitable[Any]], workers: Any) -> Any:
-        """Await a request on the client's loop, for as long as these workers stay workers."""
+        """Await a request on the client's loop, for as long as these workers stay usable."""
 
         def check_workers(_: float) -> None:
             if self._is_stale():
                 self._poll()
                 # With nobody to take over, a silent worker is still the best hope.
-                rivals = self._workers if self._workers else self._heartbeats
-                if not rivals.keys() - self.paused >= set(workers):
+                usable = (self._workers or self._heartbeats).keys() - self.paused
+                if not set(workers) <= usable:
                     raise WorkersChanged
 
         return self._await(request, check_workers)
@@ -126,8 +142,8 @@ class WorkerMonitor:
     ) -> Any:
         """Await a request on the client's loop, and call `meanwhile(seconds)` now and then.
 
-        If that raises, the request is left to end by itself. Cancelled, Dask's `gather` would
-        print tracebacks.
+        If that raises, the request is left to end by itself, since Dask's `gather` prints
+        tracebacks when it is cancelled.
         """
 
         async def run() -> tuple[Any, BaseException | None]:
@@ -142,7 +158,8 @@ class WorkerMonitor:
         seconds = 0.0
         while not wait([future], _POLL_SECONDS).done:
             self._check_connection()
-            meanwhile(seconds := seconds + _POLL_SECONDS)
+            seconds += _POLL_SECONDS
+            meanwhile(seconds)
         result, error = future.result()
         if error is None:
             return result
@@ -165,25 +182,26 @@ class WorkerMonitor:
         # While the scheduler is silent it hears no heartbeats, which is no fault of the workers.
         self._seconds_unanswered += self._polled - asked
         now = self._polled - self._seconds_unanswered
-        # A paused worker finishes the tasks that it has begun, which often frees its memory.
-        paused = {
-            address
-            for address, worker in identity["workers"].items()
-            if worker["status"] == "paused"
-            and not worker["metrics"].get("task_counts", {}).get("executing")
-        }
+        reports = identity["workers"]
+        paused = {address for address, report in reports.items() if _is_paused_and_idle(report)}
         self._pauses.update(paused - self.paused)
-        self.paused, heartbeats, workers = paused, {}, {}
-        for address, worker in sorted(identity["workers"].items()):
-            # The scheduler's clock need not agree with ours, so note when its reading changes.
-            seen, noticed = self._heartbeats.get(address, (None, now))
-            noticed = noticed if seen == worker["last_seen"] else now
-            heartbeats[address] = (worker["last_seen"], noticed)
-            able = worker["status"] in ("running", "paused") and address not in paused
-            if able and now - noticed < self._timeout:
-                budget = _settings.memory_budget(worker["memory_limit"])
-                workers[address] = WorkerInfo(worker["nthreads"], budget, self._pauses[address])
-        self._heartbeats, self._workers = heartbeats, workers
+        self.paused = paused
+        self._heartbeats = {
+            address: self._heartbeat(address, report["last_seen"], now)
+            for address, report in reports.items()
+        }
+        self._workers = {}
+        for address, report in sorted(reports.items()):
+            is_running = report["status"] in ("running", "paused") and address not in paused
+            if is_running and now - self._heartbeats[address].noticed < self._timeout:
+                budget = _settings.memory_budget(report["memory_limit"])
+                n_pauses = self._pauses[address]
+                self._workers[address] = WorkerInfo(report["nthreads"], budget, n_pauses)
+
+    def _heartbeat(self, address: str, last_seen: float, now: float) -> _Heartbeat:
+        """The scheduler's clock need not agree with ours, so note when its reading changes."""
+        known = self._heartbeats.get(address)
+        return known if known and known.last_seen == last_seen else _Heartbeat(last_seen, now)
 
     def _check_silence(self, seconds: float) -> None:
         limit = self._scheduler_timeout
@@ -206,3 +224,10 @@ class WorkerMonitor:
             " Connect a new Client and fit again; with checkpoint_dir, the fit goes on from its"
             " last round."
         )
+
+
+def _is_paused_and_idle(report: dict[str, Any]) -> bool:
+    """A paused worker finishes the tasks that it has begun, which often frees its memory."""
+    if report["status"] != "paused":
+        return False
+    return not report["metrics"].get("task_counts", {}).get("executing")

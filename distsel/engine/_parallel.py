@@ -15,9 +15,11 @@ _Result = TypeVar("_Result")
 def in_order(
     function: Callable[[_Item], _Result], items: Iterable[_Item], most_threads: int = 8
 ) -> Iterator[_Result]:
+    """`map(function, items)` on threads, with about two items under way for each thread."""
     items = iter(items)
-    if len(first := list(islice(items, 3))) < 3:
-        # So little work is done sooner than Dask, which has the number of threads, is imported.
+    first = list(islice(items, 3))
+    if len(first) < 3:
+        # The number of threads is a Dask setting, and importing Dask takes longer than this work.
         yield from map(function, first)
         return
 

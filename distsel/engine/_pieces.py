@@ -11,13 +11,16 @@ import numpy as np
 
 from distsel.data import Calls, ColumnSource, NotHardCalls, Transposed
 from distsel.engine._parallel import in_order
-from distsel.engine._spool import RowBatch, Spool, ValueRange
+from distsel.engine._spool import RowBatch, Spool
+from distsel.engine._value_range import ValueRange
 
 _PIECE_BYTES = 32 * 2**20
 _LARGEST_PIECE_BYTES = 128 * 2**20
 
 
 class Piece(NamedTuple):
+    """A rectangle of a source, and the row and column at which it begins."""
+
     top: int
     left: int
     source: ColumnSource
@@ -26,16 +29,14 @@ class Piece(NamedTuple):
 def pieces(source: ColumnSource, height: int, width: int) -> Iterator[Piece]:
     """Cover a source with pieces whose sides are multiples of these and no less than its chunks."""
     n_rows, n_columns = source.shape
-    tall, wide = (
-        _round_up(_chunk(source, axis), step) for axis, step in enumerate((height, width))
-    )
-    column_bytes = max(min(tall, n_rows) * source.cell_bytes, 1)
+    row_step = _round_up(_largest_chunk(source, 0), height)
+    column_bytes = max(min(row_step, n_rows) * source.cell_bytes, 1)
     usual = max(int(_PIECE_BYTES / column_bytes) // width, 1) * width
-    wide = max(wide, usual)
-    if wide >= n_columns:
-        tall *= max(int(_PIECE_BYTES / (column_bytes * n_columns)), 1)
-    for top, left in product(range(0, n_rows, tall), range(0, n_columns, wide)):
-        part = source.subset(slice(top, top + tall), slice(left, left + wide))
+    column_step = max(_round_up(_largest_chunk(source, 1), width), usual)
+    if column_step >= n_columns:
+        row_step *= max(int(_PIECE_BYTES / (column_bytes * n_columns)), 1)
+    for top, left in product(range(0, n_rows, row_step), range(0, n_columns, column_step)):
+        part = source.subset(slice(top, top + row_step), slice(left, left + column_step))
         if part.shape[1] <= usual or part.shape[1] * column_bytes <= _LARGEST_PIECE_BYTES:
             yield Piece(top, left, part)
             continue
@@ -51,12 +52,13 @@ def smallest_dtype(source: ColumnSource) -> np.dtype:
     own = source.dtype.newbyteorder("=")
     if own.itemsize == 1 or isinstance(_stored(source), Spool):
         return own
-    needs = ValueRange().add(np.array([source.missing or 0]))
+    seen = ValueRange().add(np.array([source.missing or 0]))
     for piece in pieces(source, 1, 1):
         values = piece.source.read()
-        if needs.add(values.data if source.sparse else values).dtype.itemsize >= own.itemsize:
+        seen.add(values.data if source.sparse else values)
+        if seen.dtype.itemsize >= own.itemsize:
             return own
-    return needs.dtype
+    return seen.dtype
 
 
 def count_missing(source: ColumnSource, most_cells: float = np.inf) -> int | None:
@@ -67,7 +69,7 @@ def count_missing(source: ColumnSource, most_cells: float = np.inf) -> int | Non
         return known
     if source.nbytes > most_cells * source.dtype.itemsize:
         return None
-    counts = in_order(lambda p: _count_in(p.source), pieces(source, 1, 1), 4)
+    counts = in_order(lambda piece: _count_in(piece.source), pieces(source, 1, 1), most_threads=4)
     return sum(counts)
 
 
@@ -79,6 +81,7 @@ def _count_in(source: ColumnSource) -> int:
 
 
 def missing_in(values: Any, source: ColumnSource) -> int:
+    """How many of these values, which were read from the source, are missing."""
     if isinstance(values, Calls):
         return values.count_missing()
     cells = values.data if source.sparse else values
@@ -90,7 +93,7 @@ def _stored(source: ColumnSource) -> ColumnSource:
     return source.parent if isinstance(source, Transposed) else source
 
 
-def _chunk(source: ColumnSource, axis: int) -> int:
+def _largest_chunk(source: ColumnSource, axis: int) -> int:
     edges = source.edges(axis)
     return 1 if edges is None else int(np.diff(edges, append=source.shape[axis]).max())
 

@@ -1,4 +1,4 @@
-"""Cut a matrix into blocks and deal them out, within a memory budget."""
+"""Cut a matrix into blocks and divide them among workers, within a memory budget."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ class Region(NamedTuple):
 
 
 def require_memory(needed: float, budget: float, what: str, where: str, advice: str = "") -> None:
+    """Refuse a job that needs more than the budget. The other arguments word the message."""
     if needed > budget:
         raise MemoryPlanError(
             f"{what} needs {format_bytes(int(needed))} {where}, but may use only"
@@ -45,7 +46,8 @@ def cut(length: int, edges: np.ndarray | None, target: int, limit: int) -> list[
     if edges is None:
         return _even_spans(0, length, target)
     bounds = np.append(edges, length)
-    target = -(-length // -(-length // target))
+    n_spans = -(-length // target)
+    target = -(-length // n_spans)
     spans, first = [], 0
     while first < len(bounds) - 1:
         last = max(first + 1, int(np.searchsorted(bounds, bounds[first] + target, "right")) - 1)
@@ -79,7 +81,8 @@ def fair_shares(threads: np.ndarray, room: np.ndarray) -> np.ndarray:
     shares, work_left, threads_left = np.empty(len(room)), 1.0, threads.sum()
     for worker in np.argsort(room / threads):
         shares[worker] = min(room[worker], work_left * threads[worker] / threads_left)
-        work_left, threads_left = work_left - shares[worker], threads_left - threads[worker]
+        work_left -= shares[worker]
+        threads_left -= threads[worker]
     return shares
 
 
@@ -88,15 +91,15 @@ def reassign(
 ) -> dict[_Worker, np.ndarray]:
     """Give each worker its share of the blocks, moving as few as possible."""
     per_share = sizes.sum() / sum(shares.values())
-    free = np.ones(len(sizes), dtype=bool)
+    unassigned = np.ones(len(sizes), dtype=bool)
     kept, room = {}, []
     for worker, share in shares.items():
         blocks = owned.get(worker, np.empty(0, dtype=np.intp))
         quota = per_share * share
         kept[worker] = blocks[np.cumsum(sizes[blocks]) - sizes[blocks] / 2 < quota]
-        free[kept[worker]] = False
+        unassigned[kept[worker]] = False
         room.append(max(quota - sizes[kept[worker]].sum(), 0.0))
-    moved = split_blocks(np.flatnonzero(free), sizes, np.array(room))
+    moved = split_blocks(np.flatnonzero(unassigned), sizes, np.array(room))
     return {worker: np.union1d(kept[worker], new) for worker, new in zip(kept, moved, strict=True)}
 
 
@@ -105,7 +108,9 @@ def move_overflow(
 ) -> dict[_Worker, np.ndarray] | None:
     """Move the blocks that do not fit their worker to others. None if there is no room for all."""
 
-    def take(worker: _Worker, held: np.ndarray, offered: np.ndarray) -> int:
+    def n_fitting(worker: _Worker, held: np.ndarray, offered: np.ndarray) -> int:
+        """How many of the offered blocks the worker has room for, beside those that it holds."""
+
         def too_many(count: int) -> bool:
             return not fits(worker, np.union1d(held, offered[:count]))
 
@@ -113,9 +118,11 @@ def move_overflow(
             return len(offered)
         return bisect_left(range(1, len(offered) + 1), True, key=too_many)
 
-    kept = {worker: blocks[: take(worker, blocks[:0], blocks)] for worker, blocks in owned.items()}
-    spare = np.concatenate([blocks[len(kept[worker]) :] for worker, blocks in owned.items()])
+    nothing = np.empty(0, dtype=np.intp)
+    kept = {w: blocks[: n_fitting(w, nothing, blocks)] for w, blocks in owned.items()}
+    overflow = np.concatenate([blocks[len(kept[w]) :] for w, blocks in owned.items()])
     for worker, held in kept.items():
-        count = take(worker, held, spare)
-        kept[worker], spare = np.union1d(held, spare[:count]), spare[count:]
-    return None if len(spare) else kept
+        count = n_fitting(worker, held, overflow)
+        kept[worker] = np.union1d(held, overflow[:count])
+        overflow = overflow[count:]
+    return None if len(overflow) else kept

@@ -15,6 +15,11 @@ class Ranking(NamedTuple):
     scores: np.ndarray
 
     @classmethod
+    def of(cls, scores: np.ndarray) -> Ranking:
+        """All columns, from a score for each."""
+        return cls(np.arange(len(scores)), scores)
+
+    @classmethod
     def merge(cls, rankings: Sequence[Ranking]) -> Ranking:
         """All the columns of rankings that share none."""
         if len(rankings) == 1:
@@ -33,10 +38,12 @@ class Ranking(NamedTuple):
         """Where the `best` columns are in this ranking."""
         if len(self.scores) <= count or count == 0:
             return np.arange(min(len(self.scores), count))
-        cut = np.partition(self.scores, -count)[-count]
-        found = np.flatnonzero(self.scores >= cut)
-        if surplus := len(found) - count:
-            return np.delete(found, np.flatnonzero(self.scores[found] == cut)[-surplus:])
+        lowest = np.partition(self.scores, -count)[-count]
+        found = np.flatnonzero(self.scores >= lowest)
+        surplus = len(found) - count
+        if surplus:
+            tied = np.flatnonzero(self.scores[found] == lowest)
+            return np.delete(found, tied[-surplus:])
         return found
 
     def best_first(self) -> Ranking:

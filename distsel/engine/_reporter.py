@@ -23,6 +23,7 @@ _SECONDS_BETWEEN_REPORTS = 0.2
 _SECONDS_FOR_LAST_REPORT = 2
 _SECONDS_TO_INSTALL = 10
 
+# Unpickling calls one function, `eval`, so this is one expression. `exec` returns None.
 _BUILD_PAGE = """
 exec(internals, a := {"__name__": "distsel_dask_internals"})
 or exec(page, b := {"__name__": "distsel_dashboard"})
@@ -89,7 +90,8 @@ class Reporter:
 
 async def _install(client: Any) -> str:
     """Returns the topic that the page listens to."""
-    await client.register_plugin(page := _PageAsText())
+    page = _PageAsText()
+    await client.register_plugin(page)
     return page.name
 
 
@@ -103,6 +105,7 @@ def _start(client: Any, request: Callable[..., Awaitable[Any]], *args: Any) -> F
             logger.debug("Could not update the dashboard's Distsel page.", exc_info=True)
 
     if client.status != "running":
-        (nothing := Future[Any]()).set_result(None)
+        nothing: Future[Any] = Future()
+        nothing.set_result(None)
         return nothing
     return asyncio.run_coroutine_threadsafe(quietly(), _dask_internals.event_loop(client))

@@ -1,8 +1,7 @@
-"""Place a matrix that is stored by rows (CSR) as blocks of rows, so that it is never turned."""
+"""Place a matrix that is stored by rows (CSR) as blocks of rows, without converting it to CSC."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,11 @@ from scipy import sparse
 
 from distsel.data import ALL, ColumnSource
 from distsel.engine._cache import Slot
-from distsel.engine._job import BLOCKS_IN_FLIGHT, Job, Placement
+from distsel.engine._job import BLOCKS_IN_FLIGHT, Job
+from distsel.engine._placement import Placement
 from distsel.engine._plan import Region
 
-# Reading some rows of a file also takes a few of these.
+# Blocks are small, since reading one from a file needs buffers of a few times its size.
 _BLOCK_BYTES = 16 * 2**20
 
 
@@ -35,18 +35,16 @@ def place_rows(
 
 def gather_columns(placement: Placement, columns: np.ndarray) -> Any:
     """These columns of all blocks of rows, as a CSC array. However few, they take a pass."""
-    lanes = placement.scan("fetch features", _take_columns, columns, read_ahead=False)
-    parts = {index: part for lane in lanes for index, part in lane.items()}
-    del lanes
-    return sparse.vstack([parts.pop(index) for index in sorted(parts)], format="csr").tocsc()
+    parts = placement.map("fetch features", _take_columns, columns, read_ahead=False)
+    stacked = sparse.vstack(parts, format="csr")
+    # The parts are freed before the conversion makes a third copy.
+    del parts
+    return stacked.tocsc()
 
 
 def _read_rows(source: ColumnSource, region: Region) -> Any:
     return source.read_rows()
 
 
-def _take_columns(slots: Iterable[Slot], columns: np.ndarray) -> dict[int, Any]:
-    return {
-        slot.index: slot.data[:, columns] if slot.kept else slot.source.read_rows(ALL, columns)
-        for slot in slots
-    }
+def _take_columns(slot: Slot, columns: np.ndarray) -> Any:
+    return slot.data[:, columns] if slot.kept else slot.source.read_rows(ALL, columns)

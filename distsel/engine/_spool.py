@@ -19,65 +19,34 @@ from distsel.data import (
     positions,
     sparse_cell_bytes,
 )
+from distsel.engine._value_range import ValueRange
 
 _HELD_BYTES = 128 * 2**20
-_INTEGERS = tuple(map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")))
-
-
-class ValueRange:
-    """What values need of a dtype in order to be held without loss."""
-
-    def __init__(self) -> None:
-        self.low: float = 0
-        self.high: float = 0
-        self.whole = self.single = True
-
-    def add(self, values: np.ndarray) -> ValueRange:
-        if values.size == 0:
-            return self
-        with np.errstate(over="ignore", invalid="ignore"):
-            # A few values are enough to rule out most dtypes.
-            for part in (values.flat[:64], values):
-                if self.whole and values.dtype.kind == "f":
-                    self.whole = bool((np.rint(part) == part).all())
-                if self.whole:
-                    self.low = min(self.low, part.min().item())
-                    self.high = max(self.high, part.max().item())
-                small = self.whole and max(-self.low, self.high) <= 2**24
-                if self.single and not small and not np.can_cast(values.dtype, np.float32):
-                    self.single = not ((part.astype(np.float32) != part) & (part == part)).any()
-        return self
-
-    def merge(self, other: ValueRange) -> None:
-        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
-        self.whole, self.single = self.whole and other.whole, self.single and other.single
-
-    @property
-    def dtype(self) -> np.dtype:
-        floating = np.dtype(np.float32 if self.single else np.float64)
-        for dtype in _INTEGERS if self.whole else ():
-            if np.iinfo(dtype).min <= self.low and self.high <= np.iinfo(dtype).max:
-                return dtype if dtype.itemsize <= floating.itemsize else floating
-        return floating
+_BATCH_CELLS = 2**22
 
 
 class RowBatch:
     """Some rows, dense or sparse, in their smallest lossless dtype."""
 
     def __init__(self, values: Any) -> None:
-        self.shape, self.sparse = values.shape, not isinstance(values, np.ndarray)
+        self.shape = values.shape
+        self.sparse = not isinstance(values, np.ndarray)
         if self.sparse:
             values = values.tocsc()
             values.sum_duplicates()
         cells = values.data if self.sparse else values
-        self.range, self.n_stored = ValueRange().add(cells), cells.size
+        self.range = ValueRange().add(cells)
+        self.n_stored = cells.size
         self.n_missing = 0 if self.range.whole else int(np.count_nonzero(cells != cells))
         self.arrays: list[Any] = [cells.astype(self.range.dtype, copy=False)]
         if self.sparse:
             self.arrays += [values.indices, values.indptr]
 
     def move_to(self, file: Any) -> None:
-        """Mapped only while it is read, so that it never counts as this process's memory."""
+        """Replace each array by a function that maps it from the file.
+
+        It is mapped only while it is read, so that it never counts as this process's memory.
+        """
         for place, array in enumerate(self.arrays):
             if array.size:
                 offset = file.seek(-file.tell() % 8, 1)
@@ -107,20 +76,24 @@ class Spool(ColumnSource):
 
     def __init__(self, batches: Iterable[RowBatch], held_bytes: int | None = None) -> None:
         self._batches: list[RowBatch] = []
-        needs, held, file = ValueRange(), 0, None
+        limit = _HELD_BYTES if held_bytes is None else held_bytes
+        value_range = ValueRange()
+        total_bytes, file = 0, None
         for batch in batches:
-            needs.merge(batch.range)
-            held += sum(array.nbytes for array in batch.arrays)
-            if held > (_HELD_BYTES if held_bytes is None else held_bytes):
-                from distsel.engine._rechunk import scratch_file
+            value_range.merge(batch.range)
+            total_bytes += sum(array.nbytes for array in batch.arrays)
+            if total_bytes > limit:
+                # Imported here, so that reading a small file does not import Dask.
+                from distsel.engine._scratch import scratch_file
 
-                batch.move_to(file := file or scratch_file(self))
+                file = file or scratch_file(self)
+                batch.move_to(file)
             self._batches.append(batch)
         self._tops = np.cumsum([0, *(batch.shape[0] for batch in self._batches)])
         if self._tops[-1] == 0:
             raise ValueError("There are no rows of data.")
         self.shape = (int(self._tops[-1]), max(batch.shape[1] for batch in self._batches))
-        self.dtype, self.sparse = needs.dtype, self._batches[0].sparse
+        self.dtype, self.sparse = value_range.dtype, self._batches[0].sparse
         self.n_missing = sum(batch.n_missing for batch in self._batches)
 
     def read(self, rows: Index = ALL, columns: Index = ALL) -> Any:
@@ -158,7 +131,7 @@ class Spool(ColumnSource):
 def spool_array(array: Any) -> Spool:
     """Read an HDF5 dataset, or the like, along its chunks."""
     chunk = array.chunks[0] if array.chunks else 1
-    step = max(2**22 // max(array.shape[1] * chunk, 1), 1) * chunk
+    step = max(_BATCH_CELLS // max(array.shape[1] * chunk, 1), 1) * chunk
     return Spool(RowBatch(array[top : top + step]) for top in range(0, array.shape[0], step))
 
 
@@ -168,7 +141,8 @@ def spool_compressed_rows(group: Any, width: int) -> Spool:
 
     indptr = group["indptr"][:].astype(np.int64)
     check_indptr(indptr, min(len(group["data"]), len(group["indices"])), "the file")
-    tops = [*np.flatnonzero(np.diff(indptr[:-1] // 2**22, prepend=-1)), len(indptr) - 1]
+    batch_numbers = indptr[:-1] // _BATCH_CELLS
+    tops = [*np.flatnonzero(np.diff(batch_numbers, prepend=-1)), len(indptr) - 1]
 
     def batch(top: int, bottom: int) -> RowBatch:
         cells = slice(int(indptr[top]), int(indptr[bottom]))

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import sparse
 
-from distsel._kernels import PRODUCT_DEPTH, add_to
+from distsel._kernels import add_to
 from distsel.data import Block, Scaling, compose
+from distsel.engine import PRODUCT_DEPTH
 
 if TYPE_CHECKING:
     from distsel.engine import Slot

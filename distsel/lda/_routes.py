@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distsel._kernels import column_products, place_for_products, require_squares
+from distsel._kernels import column_products
 from distsel.data import ColumnSource, Scaling
-from distsel.engine import Job, Placement
+from distsel.engine import Job, Placement, place_for_products, require_squares
 from distsel.lda._blocks import (
     Labels,
     Moments,

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from distsel._kernels import PRODUCT_DEPTH, add_to
+from distsel._kernels import add_to
 from distsel.data import ALL, Buffer, ColumnSource, Index, Scaling, read_block, read_tiles
+from distsel.engine import PRODUCT_DEPTH
 
 if TYPE_CHECKING:
     from distsel.engine import Region, Slot

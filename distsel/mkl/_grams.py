@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from distsel._kernels import add_to, place_for_products, require_squares
+from distsel._kernels import add_to
 from distsel.data import ArraySource, ColumnSource, compact
-from distsel.engine import Job, Placement, Region
+from distsel.engine import Job, Placement, Region, place_for_products, require_squares
 from distsel.mkl._blocks import (
     Band,
     View,

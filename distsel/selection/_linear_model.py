@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from distsel._kernels import project_block
 from distsel.data import Block, Columns
 from distsel.selection._calibration import Calibration
 from distsel.selection._problem import Problem
@@ -29,7 +28,7 @@ class LinearModel:
 
     def scores(self, block: Block) -> np.ndarray:
         """A row for each sample, and a column for each row of `weights`."""
-        return project_block(block, self.mean, self.slopes.T) + self.intercept
+        return block.project(self.mean, self.slopes.T) + self.intercept
 
     def split(self, n_forced: int) -> list[Self]:
         """Models whose scores are calibrated apart: any on the forced columns, and the picks'."""
