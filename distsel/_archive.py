@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 _CONTENTS = "contents"
-# Measured values hardly shrink, and so many bytes of them take a third of a second to compress.
+# Floats hardly compress, and trying takes a third of a second for so many bytes of them.
 _MOST_COMPRESSED_FLOATS = 2**23
 
 
@@ -27,7 +27,8 @@ def write_archive(file: IO[bytes], contents: Any, *, compress: bool = False) -> 
         if isinstance(value, np.ndarray):
             if value.dtype == object:
                 return {"objects": encode(value.tolist())}
-            arrays[name := f"array{len(arrays)}"] = value
+            name = f"array{len(arrays)}"
+            arrays[name] = value
             return {"array": name}
         if isinstance(value, list):
             return [encode(item) for item in value]

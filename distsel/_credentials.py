@@ -17,7 +17,7 @@ _SHORTEST_SECRET = 4
 
 @contextmanager
 def hiding_credentials(*holders: Any) -> Iterator[None]:
-    """Let no error out that shows a secret of these URLs and storage options."""
+    """Replace any error that shows a secret of these URLs and storage options by one without."""
     try:
         yield
     except Exception as error:
@@ -31,7 +31,8 @@ def hiding_credentials(*holders: Any) -> Iterator[None]:
         for secret in reversed(secrets):
             message = message.replace(secret, "***")
         kinds = (FileNotFoundError, FileExistsError, PermissionError, ImportError, ValueError)
-        raise next((k for k in kinds if isinstance(error, k)), OSError)(message) from None
+        kind = next((kind for kind in kinds if isinstance(error, kind)), OSError)
+        raise kind(message) from None
 
 
 def without_credentials(text: str) -> str:

@@ -1,4 +1,4 @@
-"""How numba compiles distsel's loops. Compiling is the user's time, so nothing spare is built.
+"""How numba compiles distsel's loops. Users wait for it, so it builds only what is called.
 
 No loop allocates an array, so none needs to count references to the views that it takes.
 `fastmath` names the liberties that LLVM may take, such as "contract" and "reassoc".

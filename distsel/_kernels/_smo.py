@@ -8,7 +8,7 @@ import numpy as np
 
 from distsel._jit import helper, kernel
 
-# A position rides in the last bits of its score, so that argmax is an integer max and vectorises.
+# A key holds a position in the last bits of its score, so argmax is an integer max and vectorises.
 _POSITION = 2**20 - 1
 _MAGNITUDE = 2**63 - 1
 _BARRED = -(2**63)
@@ -16,6 +16,7 @@ _BARRED = -(2**63)
 
 @helper()
 def _key(score: Any, position: int) -> Any:
+    """An integer that sorts as the score does. Of equal scores, the lowest position is greatest."""
     bits = np.float64(score).view(np.int64)
     return ((bits ^ ((bits >> 63) & _MAGNITUDE)) | _POSITION) - position
 
@@ -40,6 +41,7 @@ def descend(
     n = x.size
     step, gaining, losing = 0.0, matrix[0], matrix[0]
     for count in range(max_steps + 1):
+        # Apply the last step to the residual, and find the entry i that most wants to rise.
         best = _BARRED
         for t in range(n):
             value = residual[t] - step * (gaining[t] - losing[t])
@@ -50,6 +52,7 @@ def descend(
         i = _POSITION - (best & _POSITION)
         gaining, top, own = matrix[i], residual[i], diagonal[i]
 
+        # Find the entry j whose fall gains most.
         best = _BARRED
         for t in range(n):
             slope = top - residual[t]
@@ -64,6 +67,7 @@ def descend(
         j = _POSITION - (best & _POSITION)
         losing = matrix[j]
 
+        # Move from j to i, as far as the optimum or a bound.
         room, stock = upper[i] - x[i], x[j] - lower[j]
         curvature = max(own + diagonal[j] - 2.0 * gaining[j], flat)
         step = min((top - residual[j]) / curvature, min(room, stock))

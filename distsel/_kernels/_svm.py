@@ -30,8 +30,10 @@ def fit_svm(
     lower, upper = np.minimum(signs * costs, 0.0), np.maximum(signs * costs, 0.0)
     start = np.zeros(len(signs)) if start is None else start
     dual, residual = minimize_quadratic(gram, signs, lower, upper, start, tolerance)
-    if len(free := free_positions(dual, lower, upper)):
+    free = free_positions(dual, lower, upper)
+    if len(free):
         return dual, float(residual[free].mean())
+    # Without a free support vector the intercept is only bounded, so take the middle.
     rising = dual - lower < upper - dual
     return dual, float(residual[rising].max() + residual[~rising].min()) / 2
 
@@ -63,9 +65,8 @@ def minimize_quadratic(
         if len(free) > 1 and steps >= _steps_worth_a_factor(len(free), len(x)):
             _newton_step(matrix, lower, upper, x, residual, free)
         steps += steps // 4 if steps < 20 * len(x) else 0
-    # Rounding leaves crumbs where a step met two bounds at once.
-    crumbs = np.abs(x) < 1e-13 * np.abs(x).max()
-    x[crumbs] = 0.0
+    # Where a step met two bounds at once, rounding leaves a tiny value in place of zero.
+    x[np.abs(x) < 1e-13 * np.abs(x).max()] = 0.0
     return x, residual
 
 
@@ -106,6 +107,7 @@ class FreeBlock:
 
 
 def _steps_worth_a_factor(n_free: int, n: int) -> float:
+    """How many pairwise steps take about as long as one Cholesky factorisation."""
     return min(n_free**2 * (n_free / 100 + 10) / n, 20 * n)
 
 

@@ -1,4 +1,4 @@
-"""Who is who: the only place where samples, or features, of two sources are matched."""
+"""The only place where samples, or features, of two sources are matched."""
 
 from distsel.identity._features import FeatureMatch, align_features, plain_chromosome
 from distsel.identity._join import hstack, join_files

@@ -75,7 +75,9 @@ class FeatureMatch:
             )
 
 
-class _Fit(NamedTuple):
+class _Hit(NamedTuple):
+    """The column that holds a variant, and how its alleles differ from the model's."""
+
     column: int
     flipped: bool
     other_strand: bool
@@ -100,8 +102,10 @@ def align_features(
         pairs = zip(ours["effect_allele"], ours["other_allele"], strict=True)
         match.ambiguous = names[[_COMPLEMENT.get(a) == b for a, b in pairs]].tolist()
     both_know = variants is not None and given_variants is not None
-    as_usual = usual is not None and np.array_equal(given_names[usual], names)
-    if usual is not None and as_usual and (not both_know or _same(given_variants, usual, ours)):
+    in_place = usual is not None and np.array_equal(given_names[usual], names)
+    if in_place and variants is not None and given_variants is not None:
+        in_place = np.array_equal(given_variants[usual], variants)
+    if usual is not None and in_place:
         match.columns = usual
         match.unchecked = not both_know and bool(is_variant.any() or given_variants is not None)
     elif given_variants is not None and both_know:
@@ -113,10 +117,6 @@ def align_features(
         known = set(given_names.tolist())
         match.by_order = [name for name in names if f"{name.split(' (')[0]} (2)" in known]
     return match
-
-
-def _same(given: Any, columns: np.ndarray, variants: np.ndarray) -> bool:
-    return np.array_equal(given[columns], variants)
 
 
 def _find_names(
@@ -160,27 +160,34 @@ def _raw_names(variant: Any) -> list[tuple[str, bool]]:
 def _find_variants(
     match: FeatureMatch, wanted: np.ndarray, names: np.ndarray, ours: np.ndarray, given: np.ndarray
 ) -> None:
-    found = _best_fits(ours[wanted], given, "position")
+    found = _best_hits(ours[wanted], given, "position")
     # Either positions are of the same genome build or they are not: two kinds of match never mix.
     placed = ours["position"][wanted] > 0
-    same_build = 2 * sum(fit is not None for fit in found) > placed.sum()
+    same_build = 2 * sum(hit is not None for hit in found) > placed.sum()
     if not same_build or not placed.all():
-        by_id = _best_fits(ours[wanted], given, "id")
+        by_id = _best_hits(ours[wanted], given, "id")
         if not same_build and by_id.count(None) < found.count(None):
             placed[:] = False
         found = [a if keep else b for a, b, keep in zip(found, by_id, placed, strict=True)]
-    for i, fit in zip(wanted.tolist(), found, strict=True):
-        if fit is not None:
-            match.columns[i], match.flipped[i], other_strand = fit
-            match.other_strand += [names[i]] * other_strand
-            has_same_id = given["id"][fit.column] == ours["id"][i] != ""
-            if fit.flipped and _is_indel(ours[i]) and not has_same_id:
-                match.swapped_indels.append(names[i])
-            if 0 != given["position"][fit.column] != ours["position"][i] != 0:
-                match.moved.append(names[i])
+    for i, hit in zip(wanted.tolist(), found, strict=True):
+        if hit is not None:
+            _record_hit(match, i, names[i], hit, ours[i], given[hit.column])
 
 
-def _best_fits(ours: np.ndarray, given: np.ndarray, key: str) -> list[_Fit | None]:
+def _record_hit(match: FeatureMatch, i: int, name: str, hit: _Hit, ours: Any, theirs: Any) -> None:
+    """Note where the i-th feature is, and any reason to doubt that."""
+    match.columns[i], match.flipped[i] = hit.column, hit.flipped
+    if hit.other_strand:
+        match.other_strand.append(name)
+    has_same_id = ours["id"] != "" and theirs["id"] == ours["id"]
+    if hit.flipped and _is_indel(ours) and not has_same_id:
+        match.swapped_indels.append(name)
+    has_positions = ours["position"] != 0 and theirs["position"] != 0
+    if has_positions and theirs["position"] != ours["position"]:
+        match.moved.append(name)
+
+
+def _best_hits(ours: np.ndarray, given: np.ndarray, key: str) -> list[_Hit | None]:
     """For each variant, the one given variant with the same `key` whose alleles fit best."""
     # An unknown position is 0, and an unknown or shared ID is "".
     keys = set(filter(None, ours[key].tolist()))
@@ -188,20 +195,26 @@ def _best_fits(ours: np.ndarray, given: np.ndarray, key: str) -> list[_Fit | Non
     sites = defaultdict(list)
     for column, other in zip(near.tolist(), given[near], strict=True):
         sites[other[key]].append((column, other))
-    fits: list[_Fit | None] = []
-    for variant in ours:
-        ranked = sorted(
-            (rank, other["id"] != variant["id"], column)
-            for column, other in sites.get(variant[key], ())
-            if len({plain_chromosome(each["chromosome"]) for each in (variant, other)} - {"0"}) < 2
-            and (rank := _compare_alleles(variant, other)) is not None
-        )
-        if not ranked or (len(ranked) > 1 and ranked[0][:2] == ranked[1][:2]):
-            fits.append(None)
-        else:
-            rank, _, column = ranked[0]
-            fits.append(_Fit(column, flipped=rank % 2 == 1, other_strand=rank in (2, 3)))
-    return fits
+    return [_best_hit(variant, sites.get(variant[key], [])) for variant in ours]
+
+
+def _best_hit(variant: Any, candidates: list[tuple[int, Any]]) -> _Hit | None:
+    """The candidate whose alleles fit best, and then whose ID does. None if two fit equally."""
+    ranked = []
+    for column, other in candidates:
+        rank = _compare_alleles(variant, other)
+        if rank is not None and _may_share_chromosome(variant, other):
+            ranked.append((rank, other["id"] != variant["id"], column))
+    ranked.sort()
+    if not ranked or (len(ranked) > 1 and ranked[0][:2] == ranked[1][:2]):
+        return None
+    rank, _, column = ranked[0]
+    return _Hit(column, flipped=rank % 2 == 1, other_strand=rank in (2, 3))
+
+
+def _may_share_chromosome(one: Any, other: Any) -> bool:
+    """Chromosome 0 is PLINK's mark for an unknown one."""
+    return len({plain_chromosome(each["chromosome"]) for each in (one, other)} - {"0"}) < 2
 
 
 def plain_chromosome(name: str) -> str:

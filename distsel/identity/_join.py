@@ -43,7 +43,8 @@ def hstack(matrices: Iterable[Any]) -> FeatureMatrix:
     array([[47,  0,  2],
            [61,  1,  0]])
     """
-    if not (parts := [as_matrix(matrix) for matrix in matrices]):
+    parts = [as_matrix(matrix) for matrix in matrices]
+    if not parts:
         raise ValueError("hstack needs at least one matrix.")
     return _join_features(parts, [f"matrix {i + 1}" for i in range(len(parts))])
 
@@ -51,7 +52,10 @@ def hstack(matrices: Iterable[Any]) -> FeatureMatrix:
 def join_files(
     parts: Sequence[FeatureMatrix], titles: Sequence[str], features_in_rows: bool
 ) -> FeatureMatrix:
-    """The columns of several files. Those of gene tables are samples, unless any are shared."""
+    """Join the columns of several files.
+
+    A gene table's columns are samples. If no two tables share one, their samples are stacked.
+    """
     if features_in_rows and all(part.sample_ids is not None for part in parts):
         ids: list[Any] = [part.sample_ids for part in parts]
         if len(set().union(*ids)) == sum(len(set(each)) for each in ids):
@@ -77,7 +81,8 @@ def _have_the_same_features(one: FeatureMatrix, other: FeatureMatrix) -> bool:
 def _join_features(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> FeatureMatrix:
     """`hstack`, for parts that messages call by these titles."""
     parts = _with_the_same_rows(parts, titles)
-    lead, filled = _widest(parts), [part for part in parts if part.shape[1]] or parts
+    lead = _widest(parts)
+    filled = [part for part in parts if part.shape[1]] or parts
     names = variants = None
     if any(part.feature_names is not None for part in parts):
         names = np.concatenate(list(map(_names, filled)), dtype=object)
@@ -126,7 +131,7 @@ def _join_samples(parts: Sequence[FeatureMatrix], titles: Sequence[str]) -> Feat
 
 
 def _joined_counts(parts: Sequence[FeatureMatrix]) -> np.ndarray | None:
-    """What is joined to counts holds none, unless it is marked too."""
+    """Which columns hold counts. Beside a part that is marked, an unmarked part holds none."""
     marks = [np.zeros(p.shape[1], bool) if p.counts is None else p.counts for p in parts]
     is_known = _widest(parts).counts is not None or any(mark.any() for mark in marks)
     return np.concatenate(marks) if is_known else None
@@ -150,7 +155,8 @@ def _with_the_same_rows(
     for rows, title in zip(found, titles, strict=True):
         if n_absent := np.count_nonzero(rows < 0):
             warnings.warn(f"Left out {n_absent:,} samples that {title} lacks.", stacklevel=4)
-    present, in_order = np.all([rows >= 0 for rows in found], axis=0), np.arange(len(lead))
+    present = np.all([rows >= 0 for rows in found], axis=0)
+    in_order = np.arange(len(lead))
     return [
         part
         if len(part) == len(lead) and np.array_equal(rows[present], in_order)
@@ -184,6 +190,7 @@ def _agreed_labels(candidates: list[Any]) -> np.ndarray | None:
                 "One of the matrices has survival times, and another has other labels."
             )
         known = ~is_missing(first) & ~is_missing(other)
-        if (differs := known & (first.astype(object) != other.astype(object))).any():
+        differs = known & (first.astype(object) != other.astype(object))
+        if differs.any():
             raise ValueError(f"The matrices disagree on the label of row {differs.argmax()}.")
     return first

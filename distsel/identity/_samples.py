@@ -47,6 +47,28 @@ def align_samples(
     Both must have IDs. If the holder `may_lack` some samples, their place is −1.
     """
     ours, theirs = _spellings(wanted), _spellings(given)
+    keys, offered = _comparable_ids(ours, theirs)
+    needed = set(keys)
+    row_of = {key: row for row, key in enumerate(offered)}
+    if len(needed) < len(keys):
+        _refuse_repeats(keys, needed, "the data")
+    if len(row_of) < len(offered):
+        _refuse_repeats(offered, needed, holder)
+
+    rows = np.array([row_of.get(key, -1) for key in keys], dtype=np.intp)
+    absent = rows < 0
+    if absent.all() or (absent.any() and not may_lack):
+        error = NoCommonSamplesError if absent.all() else ValueError
+        raise error(
+            f"{absent.sum():,} of the {len(rows):,} samples are not in {holder}:"
+            f" {some(ours[0][row] for row in np.flatnonzero(absent))}."
+            f" Its IDs are {some(theirs[0], 4)}."
+        )
+    return rows
+
+
+def _comparable_ids(ours: list[list[str]], theirs: list[list[str]]) -> tuple[list[str], list[str]]:
+    """Of each side's `_spellings`, the one to match by."""
     # Family and ID together come first, and then whichever spellings have anyone in common.
     pairs = product(ours[::-1], theirs[::-1])
     overlapping = (pair for pair in pairs if not set(pair[1]).isdisjoint(pair[0]))
@@ -55,21 +77,13 @@ def align_samples(
     if absent := set(keys).difference(offered):
         folded = list(map(str.casefold, offered))
         if not set(folded).isdisjoint(map(str.casefold, absent)):
-            keys, offered = list(map(str.casefold, keys)), folded
+            return list(map(str.casefold, keys)), folded
+    return keys, offered
 
-    needed, place = set(keys), {key: row for row, key in enumerate(offered)}
-    for listed, distinct, where in ((keys, needed, "the data"), (offered, place, holder)):
-        counts = Counter(listed if len(distinct) < len(listed) else ())
-        if repeated := [key for key, count in counts.items() if count > 1 and key in needed]:
-            raise ValueError(f"Sample IDs are repeated in {where}: {some(repeated)}.")
-    rows = np.array([place.get(key, -1) for key in keys], dtype=np.intp)
-    if (rows < 0).all() or ((rows < 0).any() and not may_lack):
-        raise (NoCommonSamplesError if (rows < 0).all() else ValueError)(
-            f"{(rows < 0).sum():,} of the {len(rows):,} samples are not in {holder}:"
-            f" {some(ours[0][row] for row in np.flatnonzero(rows < 0))}."
-            f" Its IDs are {some(theirs[0], 4)}."
-        )
-    return rows
+
+def _refuse_repeats(ids: list[str], needed: set[str], where: str) -> None:
+    if repeated := [key for key, count in Counter(ids).items() if count > 1 and key in needed]:
+        raise ValueError(f"Sample IDs are repeated in {where}: {some(repeated)}.")
 
 
 def same_samples(one: Samples | FeatureMatrix, other: Samples | FeatureMatrix) -> bool:
@@ -90,7 +104,9 @@ def align_labels(labels: Any, matrix: FeatureMatrix, source: Any = None) -> np.n
             raise ValueError("The labels are given by sample ID, but the data has no IDs.")
         given, labels = Samples(np.fromiter(labels, dtype=object)), list(labels.values())
     vector = as_labels(as_vector(labels))
-    if (vector := vector[:, 0] if vector.shape[1:] == (1,) else vector).ndim != 1:
+    if vector.shape[1:] == (1,):
+        vector = vector[:, 0]
+    if vector.ndim != 1:
         raise ValueError(f"Labels must have one dimension, not shape {vector.shape}.")
     if given.sample_ids is None or matrix.sample_ids is None or same_samples(matrix, given):
         check_label_count(vector, matrix.shape)

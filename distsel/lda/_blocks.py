@@ -20,9 +20,10 @@ from distsel.engine import PRODUCT_DEPTH
 if TYPE_CHECKING:
     from distsel.engine import Slot
 
-# A column whose variance lies within classes for less than the first share, which is rounding,
-# is scaled as if for the second.
-_NO_SPREAD, _ASSUMED_SPREAD = 1e-9, 1e-4
+# If a smaller share of a column's variance lies within classes, that is only rounding.
+_NO_SPREAD = 1e-9
+# Such a column is scaled as if this share did.
+_ASSUMED_SPREAD = 1e-4
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Labels:
     def shares(self) -> np.ndarray:
         return self.masses / self.masses.sum()
 
-    def members(self, rows: Any = slice(None)) -> Any:
+    def indicator(self, rows: Any = slice(None)) -> Any:
         """The sparse classes x rows matrix of these rows' weights."""
         codes = self.codes[rows]
         weights = np.ones(len(codes)) if self.weights is None else self.weights[rows]
@@ -54,7 +55,7 @@ class Labels:
     @cached_property
     def averages(self) -> np.ndarray:
         """The classes x rows matrix that takes each class's mean."""
-        return self.members().toarray() / self.masses[:, None]
+        return self.indicator().toarray() / self.masses[:, None]
 
 
 def within_class_scale(variance: np.ndarray, centres: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -83,7 +84,7 @@ def sum_gram(slots: Iterable[Slot]) -> Gram:
         labels: Labels = slot.constants
         statistics, others = slot.data.summarize(labels.weights, labels.averages[1:])
         slot.notes["statistics"] = statistics
-        # About the mean, the centres balance, so the first comes free.
+        # The weighted class centres sum to zero about the mean, so the others give the first.
         centres = np.vstack([-(labels.shares[1:] @ others) / labels.shares[0], others])
         scale = within_class_scale(statistics.std**2, centres, labels.shares)
         scaling = scalings[slot.index] = Scaling(statistics.mean, scale)
@@ -132,14 +133,14 @@ def sum_moments(slots: Iterable[Slot], shift: np.ndarray | None) -> Moments:
             c, d = len(labels.masses), len(shift)
             sums = Moments(shift, np.zeros(c), np.zeros((c, d)), np.zeros(d))
         for span, tile in slot.data.tiles(Scaling(sums.shift), 0, 2 * PRODUCT_DEPTH):
-            members = labels.members(compose(slot.region.rows, span, len(labels.codes)))
+            indicator = labels.indicator(compose(slot.region.rows, span, len(labels.codes)))
             with np.errstate(over="ignore", invalid="ignore"):
-                scatter = tile.gram(None if labels.weights is None else members.data)
+                scatter = tile.gram(None if labels.weights is None else indicator.data)
                 sums.scatter = add_to(sums.scatter, scatter)
-            sums.class_sums += tile.rmatvec(members)
-            sums.class_masses += np.bincount(members.indices, members.data, len(labels.masses))
+            sums.class_sums += tile.rmatvec(indicator)
+            sums.class_masses += np.bincount(indicator.indices, indicator.data, len(labels.masses))
             if tile.filled is not None:
-                sums.absent += members.data @ tile.filled
+                sums.absent += indicator.data @ tile.filled
     assert sums is not None
     return sums
 

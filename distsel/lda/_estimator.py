@@ -14,8 +14,8 @@ from distsel._base._sklearn import Interval, StrOptions
 from distsel._kernels import project
 from distsel.data import compact
 from distsel.engine import Job
-from distsel.lda import _routes
 from distsel.lda._blocks import Labels
+from distsel.lda._fit import fit_discriminant
 from distsel.lda._solver import choose_directions
 
 
@@ -102,7 +102,8 @@ class FisherDiscriminant(
         """Find the directions. `y` may be left out if `X` is a matrix with labels."""
         training = self._start_fit(X, y, sample_weight)
         most = min(len(self.classes_) - 1, self.n_features_in_)
-        if (n_components := self.n_components or most) > most:
+        n_components = self.n_components or most
+        if n_components > most:
             raise ValueError(
                 f"n_components={n_components} is too many: {len(self.classes_)} classes and"
                 f" {self.n_features_in_:,} feature(s) give at most {most}."
@@ -114,14 +115,14 @@ class FisherDiscriminant(
             what = f"A model of {self.n_features_in_:,} x {n_components} numbers"
             needed = 16 * self.n_features_in_ * (n_components + 2)
             job.require_driver_memory(needed, what, "select features first")
-            outcome = _routes.solve(job, training.source, labels, shrinkage)
-            products = outcome.solution.centre_products
+            found = fit_discriminant(job, training.source, labels, shrinkage)
+            products = found.solution.centre_products
             mixing, ratios = choose_directions(products, labels.shares, self.weighting)
-            self.scalings_ = outcome.directions(mixing[:, :n_components])
-        self.mean_, self.priors_ = outcome.mean, priors
+            self.scalings_ = found.directions(mixing[:, :n_components])
+        self.mean_, self.priors_ = found.mean, priors
         self.centers_ = products @ mixing[:, :n_components]
         self.explained_variance_ratio_ = ratios[:n_components]
-        self.shrinkage_ = outcome.solution.shrinkage
+        self.shrinkage_ = found.solution.shrinkage
         return self
 
     def transform(self, X: Any) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The discriminant from summed matrices: shrinkage, the solve, and the choice of directions.
 
-B holds the class centres and Σ is the shrunk within-class covariance. Both routes end in
+B holds the class centres and Σ is the shrunk within-class covariance. Both solves end in
 Σ⁻¹B and in T = BᵀΣ⁻¹B, the inner products of the centres in Mahalanobis' geometry.
 """
 
@@ -36,6 +36,9 @@ def solve_wide(
     """From the inner products of the scaled rows, which are overwritten. None is Ledoit-Wolf."""
     codes, weights, mass = labels.codes, labels.row_weights, labels.masses.sum()
     averages, roots = labels.averages, np.sqrt(weights)
+
+    # Take each row's class centre from it, and weigh it. The matrix then has the nonzero
+    # eigenvalues of the within-class covariance.
     with_centres = gram @ averages.T
     among_centres = averages @ with_centres
     residual_with_centres = with_centres - among_centres[codes]
@@ -48,8 +51,11 @@ def solve_wide(
     if shrinkage is None:
         shrinkage = _ledoit_wolf(gram, fourth_powers, labels, n_columns)
     ridge = max(shrinkage * np.trace(gram) / max(n_columns, 1), _LEAST_RIDGE)
+
+    # Woodbury's identity gives Σ⁻¹B from a solve of size n.
     gram *= 1 - shrinkage
-    solved = _factor(gram, ridge)[0](roots[:, None] * residual_with_centres)
+    solve, _ = _factor(gram, ridge)
+    solved = solve(roots[:, None] * residual_with_centres)
     solved *= (1 - shrinkage) / mass * roots[:, None]
     coefficients = (averages.T + averages.T @ ((averages > 0) @ solved) - solved) / ridge
     return Solution(coefficients, with_centres.T @ coefficients, shrinkage)
@@ -105,11 +111,14 @@ def choose_directions(
     There are c − 1 columns, the best first. Those that the centres do not span are zero.
     """
     n_classes = len(shares)
+
+    # Give the centres coordinates in which Σ is the identity.
     values, vectors = np.linalg.eigh((centre_products + centre_products.T) / 2)
     spanned = np.flatnonzero(values > _RANK_TOLERANCE * max(values[-1], 1e-12))[1 - n_classes :]
     values, vectors = values[spanned], vectors[:, spanned]
     centres = vectors * np.sqrt(values)
 
+    # The axes are the eigenvectors of the scatter between classes, summed over weighted pairs.
     pairs = np.outer(shares, shares)
     if weighting == "apac":
         lengths = np.vecdot(centres, centres)

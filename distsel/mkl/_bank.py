@@ -56,8 +56,9 @@ class Kernel:
             object.__setattr__(self, "kind", "polynomial")
         if not callable(self.kind) and self.kind not in _KINDS:
             raise ValueError(f"A kernel's kind is one of {_KINDS} or a callable: {self.kind!r}.")
-        for name in ("bandwidth", *["gamma"] * (self.gamma is not None)):
-            if not (isinstance(value := getattr(self, name), Real) and 0 < float(value) < np.inf):
+        for name in ["bandwidth"] if self.gamma is None else ["bandwidth", "gamma"]:
+            value = getattr(self, name)
+            if not (isinstance(value, Real) and 0 < float(value) < np.inf):
                 raise ValueError(f"A kernel's {name} must be a positive number, not {value!r}.")
         if not (isinstance(self.degree, Integral) and self.degree >= 1):
             raise ValueError(f"A kernel's degree must be 1, 2, 3, ..., not {self.degree!r}.")
@@ -115,20 +116,26 @@ def build_bank(kernels: Sequence[Any] | None, groups: Mapping[Any, Any] | None) 
 def group_by_columns(
     bank: list[Kernel], matrix: FeatureMatrix
 ) -> tuple[np.ndarray, list[tuple[np.ndarray, list[int]]]]:
-    """The columns in use; and each distinct set, as places among those, with the kernels on it."""
+    """The columns that any kernel uses, and the distinct sets of columns.
+
+    Each set comes as positions among the used columns, with the positions of the kernels on it.
+    """
     used = np.zeros(matrix.shape[1], dtype=bool)
-    keys: dict[int, bytes] = {}
-    views: dict[bytes, tuple[np.ndarray, list[int]]] = {}
+    sets: dict[bytes, tuple[np.ndarray, list[int]]] = {}
+    # Kernels often share one long list of names, which is looked up only once.
+    key_by_id: dict[int, bytes] = {}
     for position, kernel in enumerate(bank):
-        if id(kernel.columns) not in keys:
+        given = id(kernel.columns)
+        if given not in key_by_id:
             owner = f"Kernel {position}" if kernel.group is None else f"Group {kernel.group!r}"
             columns = _positions(kernel.columns, matrix, owner)
-            keys[id(kernel.columns)] = key = columns.tobytes()
-            views.setdefault(key, (columns, []))
+            key_by_id[given] = columns.tobytes()
+            sets.setdefault(key_by_id[given], (columns, []))
             used[columns] = True
-        views[keys[id(kernel.columns)]][1].append(position)
-    places = np.cumsum(used) - 1
-    return np.flatnonzero(used), [(places[columns], members) for columns, members in views.values()]
+        _, kernels = sets[key_by_id[given]]
+        kernels.append(position)
+    among_used = np.cumsum(used) - 1
+    return np.flatnonzero(used), [(among_used[c], kernels) for c, kernels in sets.values()]
 
 
 def _positions(given: Any, matrix: FeatureMatrix, owner: str) -> np.ndarray:

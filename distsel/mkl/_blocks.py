@@ -2,6 +2,7 @@
 
 A band is some rows of the lower triangle, for the kernels on one set of columns. Cutting by rows
 spreads any one kernel over all workers, and each sends only its own rows of the combined kernel.
+A band's values are its stack: an array with a row for each kernel, which `_loops` describes.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from distsel.engine import PRODUCT_DEPTH
 if TYPE_CHECKING:
     from distsel.engine import Region, Slot
 
-# Inner products over so few columns are made again sooner than they are stored and read.
+# Inner products over so few columns take less time to compute in the loop than to store and read.
 _FEW_COLUMNS = 8
 
 
@@ -45,14 +46,18 @@ class View:
 class Band:
     """How one block's stack is made. The placement's constants are the list of its bands.
 
-    The block's source is the columns of all rows up to `stop`, with their `scaling`. Or else it is
-    the band's inner products, summed beforehand, with the rows' squared `norms`. A stack that is
-    not kept in memory is read from disk if it is `stored`, and otherwise made again.
+    Attributes
+    ----------
+    first, stop : the band's first row, and the row after its last.
+    kernels, table, function : some of a `View`'s members, their rows of its table, its function.
+    stored : whether a stack that is not kept in memory is read from disk, rather than made again.
+    scaling : that of the columns, if the block's source is the columns of all rows up to `stop`.
+    norms : the rows' squared norms, if its source is instead the band's inner products.
     """
 
     first: int
     stop: int
-    members: np.ndarray
+    kernels: np.ndarray
     table: np.ndarray
     function: Any
     stored: bool
@@ -69,7 +74,7 @@ def area(first: Any, stop: Any) -> Any:
 
 
 def tile_depth(source: ColumnSource) -> int:
-    """How many columns of these rows repay the addition of their inner products."""
+    """The fewest columns in a tile. With fewer, adding up the tiles' products takes the time."""
     return min(PRODUCT_DEPTH, source.shape[0] // 4 + 1)
 
 
@@ -77,7 +82,8 @@ def call_kernel(function: Any, left: np.ndarray, right: np.ndarray) -> np.ndarra
     """A user's kernel between two sets of rows."""
     values = function(left, right)
     values = np.ascontiguousarray(values.toarray() if hasattr(values, "toarray") else values, float)
-    if values.shape != (expected := (len(left), len(right))):
+    expected = (len(left), len(right))
+    if values.shape != expected:
         raise ValueError(f"The kernel {function!r} gave shape {values.shape}, not {expected}.")
     return np.require(values, requirements="W")
 
@@ -114,7 +120,8 @@ def evaluate_stack(
 ) -> np.ndarray:
     """The kernels' values, from inner products or from a pair of matrices whose product they are.
 
-    The stack is read-only like one from disk, so that the loops over it compile once.
+    A negative `first` asks for whole rows, and not a band of the triangle. The stack is read-only
+    like one from disk, so that the loops over it compile once.
     """
     from distsel.mkl._loops import RUN, evaluate
 
@@ -130,6 +137,7 @@ def evaluate_stack(
 def _inner_products(
     source: ColumnSource, band: Band, rows: np.ndarray | None, first: int
 ) -> tuple[Any, Any]:
+    """The band's inner products, or two factors of them, and the squared norms of all its rows."""
     if band.scaling is None:
         assert band.norms is not None
         if rows is None:
@@ -167,31 +175,37 @@ def multiply_bands(
     offsets = [0, *np.cumsum(np.count_nonzero(duals, axis=1)).tolist()]
     support = np.flatnonzero(duals.any(axis=0))
     products, traces = np.zeros((len(wanted), offsets[-1])), np.zeros(len(wanted))
-    buffer, cut, sums = Buffer(np.float32), None, np.empty(duals.shape[1])
+    buffer = Buffer(np.float32)
+    sums = np.empty(duals.shape[1])
+    last_rows = None
     for slot in slots:
         band: Band = slot.constants[slot.index]
-        members = np.where(wanted[band.members], band.members, -1)
-        if held := band.stored or slot.kept:
+        # Each kernel's row of `products`, or -1 to skip it.
+        targets = np.where(wanted[band.kernels], band.kernels, -1)
+        is_held = band.stored or slot.kept
+        if is_held:
             rows: Any = slice(band.stop)
             first, stack = band.first, slot.data
         else:
             rows = support[support < band.stop]
-            if (first := int(np.searchsorted(rows, band.first))) == len(rows):
+            first = int(np.searchsorted(rows, band.first))
+            if first == len(rows):
                 continue
-            stack = make_stack(slot.source, band, rows, np.flatnonzero(members >= 0), buffer)
-            members = members[members >= 0]
+            stack = make_stack(slot.source, band, rows, np.flatnonzero(targets >= 0), buffer)
+            targets = targets[targets >= 0]
         if squared:
             stack = np.square(stack)
             stack.flags.writeable = False
-        if cut != (band.stop, held):
-            cut = (band.stop, held)
+        # Consecutive bands mostly cover the same rows, and then share these parts of each β.
+        if last_rows != (band.stop, is_held):
+            last_rows = (band.stop, is_held)
             problems = [(dual, np.flatnonzero(dual)) for dual in duals[:, rows].copy()]
-        for problem, offset in zip(problems, offsets, strict=False):
-            multiply(stack, first, *problem, members, sums, offset, products)
+        for (dual, nonzero), offset in zip(problems, offsets, strict=False):
+            multiply(stack, first, dual, nonzero, targets, sums, offset, products)
         if traced:
             dual = problems[0][0]
-            ends = area(first, np.arange(first, len(dual)) + 1) - 1
-            traces[band.members] += stack[:, ends] @ dual[first:]
+            diagonal = area(first, np.arange(first, len(dual)) + 1) - 1
+            traces[band.kernels] += stack[:, diagonal] @ dual[first:]
     return products, traces
 
 
@@ -203,13 +217,14 @@ def combine_bands(slots: Iterable[Slot], weights: np.ndarray) -> dict[tuple[int,
     buffer = Buffer(np.float32)
     for slot in slots:
         band: Band = slot.constants[slot.index]
-        own = weights[band.members]
+        own = weights[band.kernels]
         if band.stored or slot.kept:
             stack = slot.data
         else:
             stack = make_stack(slot.source, band, None, np.flatnonzero(own), buffer)
             own = own[own != 0]
-        if (span := (band.first, band.stop)) not in totals:
+        span = (band.first, band.stop)
+        if span not in totals:
             totals[span] = np.zeros(area(*span))
         accumulate(stack, own, totals[span])
     return totals

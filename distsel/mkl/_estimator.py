@@ -22,8 +22,8 @@ from distsel.mkl._bank import Kernel, build_bank, group_by_columns
 from distsel.mkl._blocks import View
 from distsel.mkl._grams import Grams, require_room
 from distsel.mkl._model import Model, build_model, require_support_memory
+from distsel.mkl._screening import GroupScreen
 from distsel.mkl._solver import Solver, State
-from distsel.mkl._sources import Sources
 
 
 class MultipleKernelSVC(MatrixClassifierMixin, MatrixEstimator):
@@ -146,26 +146,23 @@ class MultipleKernelSVC(MatrixClassifierMixin, MatrixEstimator):
         with Job("learn kernels", verbose=self.verbose) as job:
             require_room(job, len(costs))
             used, sets = group_by_columns(bank, training.matrix)
-            for columns, members in sets:
-                if any(bank[m].kind != "linear" for m in members):
-                    part = training.source.narrowed(columns=compact(used[columns]))
-                    require_support_memory(job, part)
+            _require_room_for_support(job, training.source, bank, used, sets)
             source = hold_columns(job, training.source, used)
             views = self._views(job, source, training.weights, bank, sets)
+
             grams = Grams(job, source, views, training.weigh(), self.normalize, len(signs))
-            compares = self.kernels is None and len(self.feature_groups or ()) > 1
-            sources = None
-            if compares and self.normalize == "variance":
-                groups = [kernel.group for kernel in bank]
-                sources = Sources(grams, groups, training.weigh(), bool(self.standardize))
-            solver = Solver(sources or grams, signs, costs, self.tol, self.max_iter, sources)
+            screen = self._screen(grams, bank, training)
+            solver = Solver(screen or grams, signs, costs, self.tol, self.max_iter, screen)
             with single_threaded_blas():
                 state = run_rounds(self, job, training, solver.rounds, State)
-            if sources:
-                state = replace(state, weights=sources.without_identity(state))
+            if screen:
+                state = replace(state, weights=screen.without_identity(state))
             grams.release()
-            solution = (state.weights * grams.scales, state.duals, state.intercepts)
-            model = build_model(job, source, views, *solution, training.weights)
+
+            weights = state.weights * grams.scales
+            model = build_model(
+                job, source, views, weights, state.duals, state.intercepts, training.weights
+            )
         self._model = replace(model, columns=used[model.columns])
         self._describe(state, bank, training)
         return self
@@ -184,6 +181,14 @@ class MultipleKernelSVC(MatrixClassifierMixin, MatrixEstimator):
             (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         ]
 
+    def _screen(self, grams: Grams, bank: list[Kernel], training: Training) -> GroupScreen | None:
+        """Groups are screened only if several are compared, with the default kernels and scale."""
+        compares_groups = self.kernels is None and len(self.feature_groups or ()) > 1
+        if not compares_groups or self.normalize != "variance":
+            return None
+        groups = [kernel.group for kernel in bank]
+        return GroupScreen(grams, groups, training.weigh(), bool(self.standardize))
+
     def _views(
         self,
         job: Job,
@@ -201,19 +206,22 @@ class MultipleKernelSVC(MatrixClassifierMixin, MatrixEstimator):
         variances = (std * scale) ** 2
 
         views = []
-        for columns, members in sets:
+        for columns, kernels in sets:
             at = compact(columns)
             variance = variances[at].sum()
-            plain = [m for m in members if not callable(bank[m].kind)]
-            functions = [([m], bank[m].kind) for m in members if callable(bank[m].kind)]
-            for some, function in [*functions, (plain, None)]:
-                if some:
-                    table = np.array([bank[m].table_row(variance) for m in some], dtype=float)
-                    views.append(View(columns, scaling[at], np.array(some), table, function))
+            # A user's function has a view to itself, and the built-in kernels share one.
+            parts: list[tuple[list[int], Any]]
+            parts = [([m], bank[m].kind) for m in kernels if callable(bank[m].kind)]
+            if built_in := [m for m in kernels if not callable(bank[m].kind)]:
+                parts.append((built_in, None))
+            for members, function in parts:
+                table = np.array([bank[m].table_row(variance) for m in members], dtype=float)
+                views.append(View(columns, scaling[at], np.array(members), table, function))
         return views
 
     def _describe(self, state: State, bank: list[Kernel], training: Training) -> None:
-        self.kernels_, self.kernel_weights_ = bank, state.weights / state.weights.sum()
+        self.kernels_ = bank
+        self.kernel_weights_ = state.weights / state.weights.sum()
         self.group_weights_: dict[Any, float] = {}
         for kernel, weight in zip(bank, self.kernel_weights_.tolist(), strict=True):
             fallback = "all" if kernel.columns is None else "other"
@@ -230,3 +238,16 @@ class MultipleKernelSVC(MatrixClassifierMixin, MatrixEstimator):
                 ConvergenceWarning,
                 stacklevel=4,
             )
+
+
+def _require_room_for_support(
+    job: Job,
+    source: ColumnSource,
+    bank: list[Kernel],
+    used: np.ndarray,
+    sets: list[tuple[np.ndarray, list[int]]],
+) -> None:
+    """A nonlinear kernel's model keeps its support vectors, and every row may become one."""
+    for columns, kernels in sets:
+        if any(bank[m].kind != "linear" for m in kernels):
+            require_support_memory(job, source.narrowed(columns=compact(used[columns])))

@@ -21,15 +21,18 @@ from distsel.mkl._blocks import (
     sum_inner_products,
 )
 
-# A band's entries, at most, and the share of a thread's memory that each of them may stand for.
-_BAND_ENTRIES, _BUDGET_PER_ENTRY = 2**21, 256
+# A band has at most so many entries, and at most one for so many bytes of a thread's budget.
+_BAND_ENTRIES = 2**21
+_BUDGET_PER_ENTRY = 256
+# A block holds as many kernels as make its stack so many times the largest band.
 _STACK_ENTRIES_PER_BAND_ENTRY = 4
 # Bytes of work space for an entry: a stack, and two squares of inner products.
 _SCRATCH_PER_ENTRY = 4 * _STACK_ENTRIES_PER_BAND_ENTRY + 32
 # A thinner band would read and scale its columns for too little work.
 _FEWEST_BAND_ENTRIES = 2**16
-# From this width on, a band that does not fit is read from disk sooner than it is made again.
+# From this width on, a band that does not fit is quicker to read from disk than to make again.
 _COSTLY_WIDTH = 256
+# A view of fewer cells is not worth a pass of its own to sum its inner products.
 _SUMMED_CELLS = 2**21
 # The combined kernel, and either its parts or a factor of it.
 _DRIVER_SQUARES = 2
@@ -48,12 +51,17 @@ def require_room(job: Job, n_rows: int, n_summed: int = 0) -> float:
 
 
 @dataclass(frozen=True)
-class _Group:
-    """Bands that are placed together. `owners[i]` is the region of the kernel `members[i]`."""
+class _PlacedBands:
+    """Bands that are placed together. `owners[i]` is the region of the kernel `kernels[i]`."""
 
     placement: Placement
-    members: np.ndarray
+    kernels: np.ndarray
     owners: np.ndarray
+
+    def scan(self, name: str, function: Any, *state: Any, wanted: np.ndarray) -> list[Any]:
+        """Scan the bands that hold any of the kernels in the mask `wanted`."""
+        only = self.owners[wanted[self.kernels]]
+        return self.placement.scan(name, function, *state, only=only, read_ahead=False)
 
 
 class Grams:
@@ -76,19 +84,19 @@ class Grams:
         self._job, self._n_rows = job, source.shape[0]
         self._n_kernels = sum(len(view.members) for view in views)
         self._entries = int(np.clip(job.thread_budget // _BUDGET_PER_ENTRY, 2**8, _BAND_ENTRIES))
-        summed, costly, cheap = self._sort(views)
+        summed, costly, cheap = self._classify(views)
         squares = require_room(job, self._n_rows, len(summed))
         # Each thread makes a table of Kβ, and the solver copies their sum.
         table = 8 * self._n_kernels * self._n_rows * min(n_problems, _SUPPORTED_PROBLEMS)
         reserved = min(squares + (job.n_threads + 3) * table, job.driver_budget)
         job.require_driver_memory(reserved, "MultipleKernelSVC")
-        self._groups = []
+        self._placed = []
         if costly:
-            self._groups.append(self._place(source, costly, stored=True))
+            self._placed.append(self._place(source, costly, stored=True))
         if summed:
-            self._groups.append(self._place(self._sum(source, summed), summed, summed=True))
+            self._placed.append(self._place(self._sum(source, summed), summed, summed=True))
         if cheap:
-            self._groups.append(self._place(source, cheap))
+            self._placed.append(self._place(source, cheap))
         self._matrix = np.empty((self._n_rows, self._n_rows))
         self.scales = self._normalize(weights, normalize)
 
@@ -98,13 +106,12 @@ class Grams:
 
         weights = weights * self.scales
         bands: dict[tuple[int, int], np.ndarray] = {}
-        for group in self._groups:
-            only = group.owners[weights[group.members] != 0]
-            lanes = group.placement.scan(
-                "combine kernels", combine_bands, weights, only=only, read_ahead=False
-            )
-            for span, part in (item for lane in lanes for item in lane.items()):
-                bands[span] = add_to(bands.get(span), np.require(part, requirements="W"))
+        for placed in self._placed:
+            for parts in placed.scan(
+                "combine kernels", combine_bands, weights, wanted=weights != 0
+            ):
+                for span, part in parts.items():
+                    bands[span] = add_to(bands.get(span), np.require(part, requirements="W"))
         if not bands:
             self._matrix[:] = 0.0
         for span, band in bands.items():
@@ -121,40 +128,40 @@ class Grams:
     def mean_squares(self, weights: np.ndarray) -> np.ndarray:
         """The mean square of each kernel's entries, once it is centred in its feature space."""
         shares = weights / weights.sum()
-        means, squares = (
-            self._multiply("measure kernels", shares[None], squared=squared)[0]
-            for squared in (False, True)
-        )
+        means, _ = self._multiply("measure kernels", shares[None])
+        squares, _ = self._multiply("measure kernels", shares[None], squared=True)
         return ((squares - 2 * means**2) @ shares + (means @ shares) ** 2) * self.scales**2
 
     def release(self) -> None:
         """Free the matrices, here and on the workers."""
         del self._matrix
-        for group in self._groups:
-            group.placement.release()
+        for placed in self._placed:
+            placed.placement.release()
 
     def _multiply(
         self, name: str, duals: np.ndarray, wanted: Any = True, **options: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        multiply, wanted = partial(multiply_bands, **options), np.full(self._n_kernels, wanted)
-        lanes = []
-        for group in self._groups:
-            only, state = group.owners[wanted[group.members]], (duals, wanted)
-            lanes += group.placement.scan(name, multiply, *state, only=only, read_ahead=False)
-        products, traces = (reduce(np.add, parts) for parts in zip(*lanes, strict=True))
+        multiply = partial(multiply_bands, **options)
+        wanted = np.full(self._n_kernels, wanted)
+        results = []
+        for placed in self._placed:
+            results += placed.scan(name, multiply, duals, wanted, wanted=wanted)
+        products, traces = (reduce(np.add, parts) for parts in zip(*results, strict=True))
         return products, traces
 
     def _normalize(self, weights: np.ndarray, normalize: str | None) -> np.ndarray:
         shares = weights / weights.sum()
         products, diagonals = self._multiply("make Gram matrices", shares[None], traced=True)
-        if not (finite := np.isfinite(products).all(axis=1)).all():
+        finite = np.isfinite(products).all(axis=1)
+        if not finite.all():
             raise ValueError(
                 f"Kernel {finite.argmin()} has values that are not finite or are beyond 1e38."
                 " Lower its degree or gamma, or standardise its columns."
             )
         variances = diagonals - products @ shares
         rounding = _CONSTANT * np.abs(diagonals)
-        if (indefinite := variances < -rounding).any():
+        indefinite = variances < -rounding
+        if indefinite.any():
             raise ValueError(
                 f"Kernel {indefinite.argmax()} is not positive semi-definite. It must measure"
                 " similarity, not distance."
@@ -162,8 +169,13 @@ class Grams:
         sizes = {"variance": variances, "trace": diagonals * weights.sum(), None: 1.0}[normalize]
         return np.divide(1.0, sizes, out=np.zeros(len(variances)), where=variances > rounding)
 
-    def _sort(self, views: list[View]) -> tuple[list[View], list[View], list[View]]:
-        """The views that all threads sum block by block, the other costly ones, and the rest."""
+    def _classify(self, views: list[View]) -> tuple[list[View], list[View], list[View]]:
+        """Sort the views by how their bands are best made.
+
+        The inner products of a very wide view are summed first, by all threads, block by block.
+        Other costly views' bands are made once, and spilled to disk if they do not fit. The bands
+        of cheap views are made again instead.
+        """
         fair_share = sum(len(view.columns) for view in views) / (4 * self._job.n_threads)
         wide = max(self._n_rows, _SUMMED_CELLS / self._n_rows, fair_share)
         summed: list[View] = []
@@ -173,8 +185,10 @@ class Grams:
             width = len(view.columns)
             if view.function is None and width > wide:
                 summed.append(view)
+            elif view.function is None and width < _COSTLY_WIDTH:
+                cheap.append(view)
             else:
-                (cheap if view.function is None and width < _COSTLY_WIDTH else costly).append(view)
+                costly.append(view)
         return summed, costly, cheap
 
     def _sum(self, source: ColumnSource, views: list[View]) -> ArraySource:
@@ -197,31 +211,36 @@ class Grams:
 
     def _place(
         self, source: ColumnSource, views: list[View], *, summed: bool = False, stored: bool = False
-    ) -> _Group:
-        n, regions, bands = self._n_rows, [], []
-        where: tuple[Any, Any]
-        inputs: tuple[Any, Any]
+    ) -> _PlacedBands:
+        """Make a block for each span of rows, each view, and each batch of the view's kernels."""
+        n = self._n_rows
+        regions, bands = [], []
         for first, stop in self._spans():
-            depth = max(_STACK_ENTRIES_PER_BAND_ENTRY * self._entries // area(first, stop), 1)
+            batch_size = max(_STACK_ENTRIES_PER_BAND_ENTRY * self._entries // area(first, stop), 1)
             for number, view in enumerate(views):
                 if summed:
-                    where = (slice(number * n + first, number * n + stop), slice(0, stop))
-                    inputs = (None, source.read(slice(number * n, number * n + n)).diagonal())
+                    top = number * n
+                    region = Region(slice(top + first, top + stop), slice(0, stop))
+                    scaling, norms = None, source.read(slice(top, top + n)).diagonal()
                 else:
-                    where, inputs = (slice(0, stop), compact(view.columns)), (view.scaling, None)
-                for start in range(0, len(view.members), depth):
-                    kernels = (view.members[start:][:depth], view.table[start:][:depth])
-                    bands.append(Band(first, stop, *kernels, view.function, stored, *inputs))
-                    regions.append(Region(*where))
+                    region = Region(slice(0, stop), compact(view.columns))
+                    scaling, norms = view.scaling, None
+                for start in range(0, len(view.members), batch_size):
+                    batch = slice(start, start + batch_size)
+                    kernels, table = view.members[batch], view.table[batch]
+                    bands.append(
+                        Band(first, stop, kernels, table, view.function, stored, scaling, norms)
+                    )
+                    regions.append(region)
 
         placement = self._job.place(
             source,
             regions,
             prepare=bands,
             constants=bands,
-            kept_bytes=[4 * len(band.members) * area(band.first, band.stop) for band in bands],
+            kept_bytes=[4 * len(band.kernels) * area(band.first, band.stop) for band in bands],
             scratch_bytes=_SCRATCH_PER_ENTRY * self._entries,
             spill=stored,
         )
-        owners = np.repeat(np.arange(len(bands)), [len(band.members) for band in bands])
-        return _Group(placement, np.concatenate([band.members for band in bands]), owners)
+        owners = np.repeat(np.arange(len(bands)), [len(band.kernels) for band in bands])
+        return _PlacedBands(placement, np.concatenate([band.kernels for band in bands]), owners)

@@ -21,7 +21,7 @@ _EXPONENT_BITS = np.float32(2**23 + 127)
 # Smaller powers of two would be subnormal, and slow.
 _LEAST_POWER = np.float32(-120)
 _MIRROR_TILE = 16
-# Rows are evaluated together, up to so many entries, since a short loop is mostly its remainder.
+# Rows are evaluated together, up to so many entries, since a short loop gains little from SIMD.
 RUN = 1024
 
 
@@ -55,7 +55,8 @@ def evaluate(
 
     The inner products are `left @ right`, or just `left` if `right` has no rows.
     `table` has each kernel's degree, γ and constant. Degree 0 stands for the Gaussian.
-    `scratch` has three rows, each `RUN` longer than `column_norms`.
+    `scratch` has three rows, each `RUN` longer than `column_norms`: for inner products, for squared
+    distances, and for work. It holds `held` entries, and `done` are in the stack already.
     """
     done = held = 0
     for i in range(left.shape[0]):
@@ -105,25 +106,26 @@ def multiply(
     first: int,
     dual: np.ndarray,
     support: np.ndarray,
-    members: np.ndarray,
+    targets: np.ndarray,
     sums: np.ndarray,
     offset: int,
     out: np.ndarray,
 ) -> None:
-    """Add the band's share of Kβ at the row `support[k]` to `out[member, offset + k]`.
+    """Add the band's share of Kβ at the row `support[k]` to `out[target, offset + k]`.
 
     β is `dual`, which ends with the band's last row and is 0 outside `support`. `sums` is scratch.
-    A kernel whose entry in `members` is negative is skipped.
+    A kernel whose entry in `targets` is negative is skipped.
     """
     last, begin = support.size - 1, 0
     while begin <= last and support[begin] < first:
         begin += 1
-    for m in range(members.size):
-        if members[m] < 0:
+    for m in range(targets.size):
+        if targets[m] < 0:
             continue
         for j in range(dual.size):
             sums[j] = 0.0
-        # Four rows share the loads of β and of the sums. Beyond the last, it stands in with β = 0.
+        # Four rows go together, to share the loads of β and of the sums. If fewer are left, the
+        # last one is repeated with β = 0.
         for k in range(begin, last + 1, 4):
             a, at_a, own_a, _ = _row(support, k, first, dual)
             b, at_b, own_b, has_b = _row(support, k + 1, first, dual)
@@ -136,7 +138,7 @@ def multiply(
                 sum_a, sum_b = sum_a + w * dual[j], sum_b + x * dual[j]
                 sum_c, sum_d = sum_c + y * dual[j], sum_d + z * dual[j]
                 sums[j] += w * own_a + x * own_b + y * own_c + z * own_d
-            # The four among themselves.
+            # Add the entries in which the four rows meet each other.
             ba, ca, da = stack[m, at_b + a], stack[m, at_c + a], stack[m, at_d + a]
             cb, db, dc = stack[m, at_c + b], stack[m, at_d + b], stack[m, at_d + c]
             sum_a += stack[m, at_a + a] * own_a + ba * own_b + ca * own_c + da * own_d
@@ -148,7 +150,7 @@ def multiply(
             sums[c] += has_c * sum_c
             sums[d] += has_d * sum_d
         for k in range(support.size):
-            out[members[m], np.uint64(offset + k)] += sums[np.uint64(support[k])]
+            out[targets[m], np.uint64(offset + k)] += sums[np.uint64(support[k])]
 
 
 @helper()

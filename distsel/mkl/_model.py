@@ -98,52 +98,86 @@ def build_model(
     sample_weights: np.ndarray | None,
 ) -> Model:
     """Keep what the kernels of nonzero weight need. `weights` are on the unnormalised kernels."""
-    width, support = source.shape[1], np.flatnonzero(duals.any(axis=0))
-    mean, factors = np.zeros(width), np.zeros(width)
-    curved, chosen = np.zeros(width, dtype=bool), []
-    intercepts = intercepts.copy()
-    for view in views:
-        own, flat = weights[view.members], is_linear(view)
-        if own[flat].any():
-            mean[view.columns] = view.scaling.mean
-            np.add.at(factors, view.columns, own[flat].sum() * view.scaling.scale**2)
-        if (kept := (own > 0) & ~flat).any():
-            curved[view.columns] = True
-            chosen.append(replace(view, members=view.members[kept], table=view.table[kept]))
-
-    linear, slopes = np.flatnonzero(factors), np.zeros((0, len(duals)))
+    mean, factors = _fold_linear_kernels(views, weights, source.shape[1])
+    linear = np.flatnonzero(factors)
+    slopes = np.zeros((0, len(duals)))
     if len(linear):
         part = source.subset(columns=compact(linear))
         placement = job.place(part, job.split(part), keep=False)
         slopes = column_products(placement, duals, sample_weights) * factors[linear, None]
         if not views[0].scaling.centred:
-            intercepts += mean[linear] @ slopes
+            intercepts = intercepts + mean[linear] @ slopes
 
-    columns, fetched = np.flatnonzero(curved | (factors > 0)), np.flatnonzero(curved)
-    terms, rows = [], source.subset(compact(support))
-    # Joined matrices may each have a smaller dtype than the whole.
-    parts = [rows.narrowed(columns=compact(view.columns)) for view in chosen]
-    if all(part.dtype == source.dtype for part in parts):
-        parts = [rows] * len(chosen)
-        require_support_memory(job, rows.subset(columns=fetched))
-        together = fetch_columns(rows, fetched)
-        values = [together[:, compact(np.searchsorted(fetched, view.columns))] for view in chosen]
-    else:
-        values = [fetch_columns(part, np.arange(part.shape[1])) for part in parts]
-    for view, part, own in zip(chosen, parts, values, strict=True):
-        moved = replace(view, columns=np.searchsorted(columns, view.columns))
-        terms.append(Term(moved, weights[view.members], to_arrays(own), part.missing))
-    at = np.searchsorted(columns, linear)
-    return Model(columns, at, mean[linear], slopes, terms, duals[:, support].T.copy(), intercepts)
+    nonlinear = _nonlinear_views(views, weights)
+    is_nonlinear = np.zeros(source.shape[1], dtype=bool)
+    for view in nonlinear:
+        is_nonlinear[view.columns] = True
+    columns = np.flatnonzero(is_nonlinear | (factors > 0))
+    support = np.flatnonzero(duals.any(axis=0))
+    rows = source.subset(compact(support))
+    fetched = _fetch_support(job, rows, nonlinear, np.flatnonzero(is_nonlinear))
+    terms = []
+    for view, (values, missing) in zip(nonlinear, fetched, strict=True):
+        in_model = replace(view, columns=np.searchsorted(columns, view.columns))
+        terms.append(Term(in_model, weights[view.members], to_arrays(values), missing))
+
+    return Model(
+        columns=columns,
+        linear=np.searchsorted(columns, linear),
+        mean=mean[linear],
+        slopes=slopes,
+        terms=terms,
+        duals=duals[:, support].T.copy(),
+        intercepts=intercepts.copy(),
+    )
+
+
+def _fold_linear_kernels(
+    views: list[View], weights: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean, and its factor in the sum of the linear kernels: 0 if none uses it."""
+    mean, factors = np.zeros(width), np.zeros(width)
+    for view in views:
+        linear_weights = weights[view.members][is_linear(view)]
+        if linear_weights.any():
+            mean[view.columns] = view.scaling.mean
+            np.add.at(factors, view.columns, linear_weights.sum() * view.scaling.scale**2)
+    return mean, factors
+
+
+def _nonlinear_views(views: list[View], weights: np.ndarray) -> list[View]:
+    """The views, cut down to their nonlinear kernels that have weight."""
+    chosen = []
+    for view in views:
+        kept = (weights[view.members] > 0) & ~is_linear(view)
+        if kept.any():
+            chosen.append(replace(view, members=view.members[kept], table=view.table[kept]))
+    return chosen
+
+
+def _fetch_support(
+    job: Job, rows: ColumnSource, views: list[View], columns: np.ndarray
+) -> list[tuple[Any, float | None]]:
+    """Each view's values in these rows, with its missing code. `columns` are those of all views."""
+    parts = [rows.narrowed(columns=compact(view.columns)) for view in views]
+    if any(part.dtype != rows.dtype for part in parts):
+        # The parts of a joined matrix are fetched one by one, to keep their smaller dtypes.
+        return [(fetch_columns(part, np.arange(part.shape[1])), part.missing) for part in parts]
+    require_support_memory(job, rows.subset(columns=columns))
+    values = fetch_columns(rows, columns)
+    return [
+        (values[:, compact(np.searchsorted(columns, view.columns))], rows.missing) for view in views
+    ]
 
 
 def _score_terms(source: ColumnSource, _: Any, terms: list[Term], duals: np.ndarray) -> np.ndarray:
-    n_rows, source = source.shape[0], hold_if_small(source)
+    n_rows = source.shape[0]
+    source = hold_if_small(source)
     scores = np.zeros((n_rows, duals.shape[1]))
     for term in terms:
         support = from_arrays(term.support, (len(duals), len(term.view.columns)), term.missing)
         columns = compact(term.view.columns)
-        # Each set of rows scales the support vectors again, so wide ones need more rows to pay.
+        # Each set of rows scales the support vectors again, so wide ones get larger sets.
         height = max(TILE_CELLS // len(duals), min(support.shape[1], 1024), 128)
         for start in range(0, n_rows, height):
             rows = slice(start, start + height)

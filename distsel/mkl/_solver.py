@@ -16,14 +16,20 @@ from typing import Any, Protocol
 import numpy as np
 
 from distsel._kernels import FreeBlock, fit_svm, free_positions, minimize_quadratic
-from distsel.engine import Progress
+from distsel.engine import Progress, Ranking
 
-# A step may give weight to this many kernels that have none, and moves at most so many in all.
-_ENTRANTS, _LARGEST_STEP = 100, 1000
-_FIRST_DAMPING, _DAMPING_STEP = 1.0, 4.0
+# A step may give weight to so many kernels that have none.
+_MOST_ENTERING = 100
+# If more kernels than this have weight, only the best so many are kept before the next step.
+_MOST_ACTIVE = 1000
+_FIRST_DAMPING = 1.0
+_DAMPING_STEP = 4.0
+# The search has stalled if a step is expected to gain less than this share of the objective.
 _STALLED = 1e-14
-# A kernel with no weight is set aside if its q is below this share of d·q, and that saves enough.
-_FAR_BEHIND, _FEWEST_ASIDE = 0.5, 20
+# A kernel without weight is set aside if its q is below this share of d·q.
+_FAR_BEHIND = 0.5
+# Setting fewer kernels aside would save too little.
+_FEWEST_ASIDE = 20
 
 
 class Kernels(Protocol):
@@ -44,7 +50,14 @@ class Screen(Protocol):
 
 @dataclass(frozen=True)
 class State:
-    """Kernel weights and the SVMs on them. `duals` has a row β for each two-class problem."""
+    """Kernel weights and the SVMs on them. Checkpoints store these fields by name.
+
+    Attributes
+    ----------
+    duals : a row β for each two-class problem.
+    admitted : a mask of the kernels that the `Screen` allows, or True for all.
+    watched : a mask of the kernels that are not set aside, or True for all.
+    """
 
     weights: np.ndarray
     duals: np.ndarray
@@ -75,11 +88,7 @@ class Solver:
 
     def rounds(self, start: State | None) -> Iterator[State]:
         if start is None:
-            admitted = self.screen.first_admitted(self.signs) if self.screen else True
-            usable = (self.kernels.scales > 0) & admitted
-            usable = usable if usable.any() else ~usable
-            state, gram = self._fit(usable / usable.sum(), None, _FIRST_DAMPING)
-            state = replace(state, admitted=admitted)
+            state, gram = self._first_fit()
         elif start.finished:
             return
         else:
@@ -89,16 +98,26 @@ class Solver:
             yield state
             if state.finished:
                 return
-            if np.count_nonzero(state.weights) > _LARGEST_STEP:
+            if np.count_nonzero(state.weights) > _MOST_ACTIVE:
                 best = np.zeros(len(norms))
-                best[np.argsort(-norms, kind="stable")[:_LARGEST_STEP]] = 1 / _LARGEST_STEP
+                best[Ranking.of(norms).best(_MOST_ACTIVE).indices] = 1 / _MOST_ACTIVE
                 state, gram = self._fit(best, state, state.damping)
             else:
                 state, gram = self._step(state, gram, products, norms)
 
+    def _first_fit(self) -> tuple[State, np.ndarray]:
+        """Start from equal weights on the usable kernels, or on all if none is usable."""
+        admitted = self.screen.first_admitted(self.signs) if self.screen else True
+        usable = (self.kernels.scales > 0) & admitted
+        if not usable.any():
+            usable[:] = True
+        state, gram = self._fit(usable / usable.sum(), None, _FIRST_DAMPING)
+        return replace(state, admitted=admitted), gram
+
     def _fit(
         self, weights: np.ndarray, before: State | None, damping: float
     ) -> tuple[State, np.ndarray]:
+        """Solve the SVMs for these weights. Returns the combined Gram matrix too."""
         gram = self.kernels.combine(weights)
         starts = np.zeros(self.signs.shape) if before is None else before.duals
         fits = [
@@ -119,6 +138,7 @@ class Solver:
 
     def _score(self, state: State) -> tuple[State, np.ndarray, np.ndarray]:
         """The state with its gap, each K_m β, and each q_m: 0 for a kernel that is out of play."""
+        # The kernels that were set aside are scored only once the others seem to have converged.
         for watched in (state.watched, True):
             products = self.kernels.multiply(state.duals, watched)
             norms = products @ state.duals[state.duals != 0]
@@ -126,16 +146,17 @@ class Solver:
                 admitted = state.admitted | self.screen.admitted(state.duals, norms)
                 state, norms = replace(state, admitted=admitted), norms * admitted
             if not np.full(len(norms), state.watched)[norms.argmax()]:
-                # A stall among the others is no end.
+                # The best kernel had been set aside, so a stall without it does not end the fit.
                 state = replace(state, finished=False)
-            judged = self._judged(state, norms)
+            judged = self._with_gap(state, norms)
             if not judged.finished or np.all(watched):
                 break
         near = (state.weights > 0) | (norms >= _FAR_BEHIND * (state.weights @ norms))
         watched = near if np.count_nonzero(~near) >= _FEWEST_ASIDE else True
         return replace(judged, watched=watched), products, norms * watched
 
-    def _judged(self, state: State, norms: np.ndarray) -> State:
+    def _with_gap(self, state: State, norms: np.ndarray) -> State:
+        """The state with its relative duality gap, and whether that ends the fit."""
         excess = norms[self.kernels.scales > 0].max(initial=0.0) - state.weights @ norms
         gap = float(max(excess, 0.0) / (2 * state.objective))
         finished = state.finished or gap <= self.tol or state.n_solves >= self.max_iter
@@ -147,12 +168,13 @@ class Solver:
     ) -> tuple[State, np.ndarray]:
         """A state with a lower objective; or, if none is found, this one marked as finished."""
         working = state.weights > 0
-        working[np.argsort(-norms, kind="stable")[:_ENTRANTS]] = True
+        working[Ranking.of(norms).best(_MOST_ENTERING).indices] = True
         working &= (self.kernels.scales > 0) & state.admitted & state.watched
         # In units of the absolute gap, the damping fades as the optimum nears.
         unit = state.gap * state.objective
         hessian = self._hessian(state.duals, gram, products[working]) / unit
-        now, slopes = state.weights[working], (norms[working] - norms.max()) / (2 * unit)
+        now = state.weights[working]
+        slopes = (norms[working] - norms.max()) / (2 * unit)
         bounds = np.zeros(len(now)), np.full(len(now), np.inf)
         damping = state.damping
         while state.n_solves < self.max_iter:
@@ -167,6 +189,7 @@ class Solver:
             trial, gram = self._fit(weights, state, damping)
             ratio = (state.objective - trial.objective) / expected
             if ratio > 0:
+                # As in a trust region: damp less if the gain was predicted well, more if poorly.
                 change = -1 if ratio > 0.75 else 1 if ratio < 0.25 else 0
                 return replace(trial, damping=damping * _DAMPING_STEP**change), gram
             # Damp by at least half of the curvature that the quadratic model missed.

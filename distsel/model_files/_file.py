@@ -110,7 +110,7 @@ def load_model(path: str | PathLike[str], *, storage_options: dict[str, Any] | N
 
 
 def load_attributes(path: str | PathLike[str]) -> tuple[str, dict[str, Any]]:
-    """A model file's estimator, by name, and its fitted attributes. Spares importing the class."""
+    """A model file's estimator, by name, and its fitted attributes, without importing its class."""
     with _opened(path, None) as file:
         name, contents = _read(file)
         return name, contents["attributes"]
@@ -155,7 +155,8 @@ def _contents(model: Any) -> dict[str, Any]:
             f"This {type(model).__name__} is not fitted: there is nothing to save."
         )
     parameters = model.get_params(deep=False)
-    if function := next(_functions([parameters.get("kernel"), parameters.get("kernels")]), None):
+    function = next(_functions([parameters.get("kernel"), parameters.get("kernels")]), None)
+    if function:
         raise ValueError(
             f"The model has a callable kernel, {getattr(function, '__name__', function)!r}, and a"
             " model file holds no code. Use a built-in kernel, or pickle the model."
@@ -195,6 +196,7 @@ def _functions(kernels: Any) -> Iterator[Any]:
 
 
 def _is_simple(value: Any) -> bool:
+    """Whether a parameter is short, plain data. Others are not saved."""
     if isinstance(value, dict):
         value = list(value.items())
     if isinstance(value, list | tuple):
@@ -203,7 +205,8 @@ def _is_simple(value: Any) -> bool:
 
 
 def _check_size(archive: zipfile.ZipFile) -> None:
-    if (size := sum(member.file_size for member in archive.infolist())) > LARGEST_UNPACKED:
+    size = sum(member.file_size for member in archive.infolist())
+    if size > LARGEST_UNPACKED:
         raise _RefusedError(
             f"The model takes {size:,} bytes unpacked, over the limit of {LARGEST_UNPACKED:,}."
         )

@@ -16,7 +16,7 @@ class Kind(NamedTuple):
     ----------
     package : where in distsel the class is.
     columns : the attribute with the columns that prediction reads, or None if it reads all.
-    record : where the dataclass is which its attributes hold, with any within that.
+    record : the path of the dataclass in its attributes. Only that, and any in it, may be loaded.
     """
 
     package: str
@@ -76,6 +76,8 @@ def read_columns(model: Any) -> np.ndarray | None:
 
 def used_feature_names(model: Any) -> list[str] | None:
     """The names of the features that a fitted model reads, if they have any."""
-    if (names := getattr(model, "feature_names_in_", None)) is None:
+    names = getattr(model, "feature_names_in_", None)
+    if names is None:
         return None
-    return (names if (columns := read_columns(model)) is None else names[columns]).tolist()
+    columns = read_columns(model)
+    return (names if columns is None else names[columns]).tolist()

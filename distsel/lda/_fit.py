@@ -1,4 +1,4 @@
-"""The two routes to the discriminant: through n x n if X is wide, and through d x d if tall."""
+"""Fit the discriminant: from the n x n Gram matrix if X is wide, or the d x d scatter if tall."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Discriminant:
     """`directions(U)` is Σ⁻¹B U in the columns' own units."""
 
     mean: np.ndarray
@@ -33,23 +33,27 @@ class Outcome:
     directions: Callable[[np.ndarray], np.ndarray]
 
 
-def solve(job: Job, source: ColumnSource, labels: Labels, shrinkage: float | None) -> Outcome:
-    """Take the route with the smaller matrix. A `shrinkage` of None is Ledoit and Wolf's."""
+def fit_discriminant(
+    job: Job, source: ColumnSource, labels: Labels, shrinkage: float | None
+) -> Discriminant:
+    """Work with the smaller of the two matrices. A `shrinkage` of None is Ledoit and Wolf's."""
     wide = source.shape[1] > source.shape[0]
-    lanes = min(job.n_sums, len(job.split(source, axis=int(wide))))
+    n_sums = min(job.n_sums, len(job.split(source, axis=int(wide))))
     require_squares(
         job,
         min(source.shape),
         "FisherDiscriminant",
-        on_driver=lanes + 2,
+        on_driver=n_sums + 2,
         per_thread=2,
         unit="rows" if wide else "columns",
     )
-    route = _through_gram if wide else _through_scatter
-    return route(place_for_products(job, source, int(wide), labels), labels, shrinkage)
+    placement = place_for_products(job, source, int(wide), labels)
+    if wide:
+        return _through_gram(placement, labels, shrinkage)
+    return _through_scatter(placement, labels, shrinkage)
 
 
-def _through_gram(placement: Placement, labels: Labels, shrinkage: float | None) -> Outcome:
+def _through_gram(placement: Placement, labels: Labels, shrinkage: float | None) -> Discriminant:
     gram = placement.sum("sum Gram matrix", sum_gram)
     scalings = [gram.scalings[index] for index in sorted(gram.scalings)]
     mean = np.concatenate([scaling.mean for scaling in scalings])
@@ -62,12 +66,13 @@ def _through_gram(placement: Placement, labels: Labels, shrinkage: float | None)
         products *= scale[:, None] ** 2
         return products
 
-    return Outcome(mean, solution, directions)
+    return Discriminant(mean, solution, directions)
 
 
-def _through_scatter(placement: Placement, labels: Labels, shrinkage: float | None) -> Outcome:
+def _through_scatter(placement: Placement, labels: Labels, shrinkage: float | None) -> Discriminant:
     moments = _moments(placement, None)
     if moments.absent.any():
+        # A missing cell counts as the shift, so sum again with the means as the shift.
         moments = _moments(placement, moments.shift + moments.drift)
     mass, drift = labels.masses.sum(), moments.drift
     mean = moments.shift + drift
@@ -92,11 +97,12 @@ def _through_scatter(placement: Placement, labels: Labels, shrinkage: float | No
     solution = solve_tall(covariance, (centres * scale)[:, used], labels, shrinkage, fourth_powers)
     unscaled = np.zeros(centres.T.shape)
     unscaled[used] = solution.coefficients * scale[used, None]
-    return Outcome(mean, solution, lambda mixing: unscaled @ mixing)
+    return Discriminant(mean, solution, lambda mixing: unscaled @ mixing)
 
 
 def _moments(placement: Placement, shift: np.ndarray | None) -> Moments:
     moments = placement.sum("sum scatter matrix", sum_moments, shift)
-    if not (finite := np.isfinite(moments.scatter.diagonal())).all():
+    finite = np.isfinite(moments.scatter.diagonal())
+    if not finite.all():
         raise ValueError(f"Column {finite.argmin()} has values too large to square: rescale it.")
     return moments

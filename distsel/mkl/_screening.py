@@ -1,8 +1,8 @@
-"""Compare sources of data so that noise gets no weight.
+"""Screen groups of features, so that a group of noise gets no weight.
 
 The SVM's objective rewards any kernel that can memorise the training rows, and one on many columns
-of noise does that well. So the identity competes too, and a source takes part only once it explains
-the labels, or what the other sources leave of them, better than chance would.
+of noise does that well. So the identity competes too, and a group takes part only once it explains
+the labels, or what the other groups leave of them, better than chance would.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from distsel.mkl._solver import State
 _SIGNIFICANT, _FULL_RANK = 3.0, 30
 
 
-class Sources:
+class GroupScreen:
     """The kernels of some groups, and after them the identity, which adds nothing to a prediction.
 
     `counts` are the sample weights. Without `screen`, every group takes part.
@@ -70,7 +70,7 @@ class Sources:
         return np.append(np.isin(self._groups, self._groups[passed]), True)
 
     def without_identity(self, state: State) -> np.ndarray:
-        """The other kernels' weights. If none has any, the closest gets a trace."""
+        """The other kernels' weights. If none has any, the best of them gets a tiny one."""
         weights = state.weights[:-1].copy()
         if not weights.any():
             norms = self._grams.multiply(state.duals) @ state.duals[state.duals != 0]
