@@ -12,8 +12,8 @@ from distsel.engine import Job, Placement, Region, Slot
 
 # Costly work reads the whole model for each block, so a block has at least so many rows.
 _COSTLY_ROWS = 512
-# Below this, starting a job takes longer than the work.
-_DIRECT_CELLS = 2**21
+# Less work than this, in cells times sweeps, is not worth a round trip to a cluster.
+_LITTLE_WORK = 2**21
 # Sending a cell to a worker takes as long as so many sweeps over it.
 _SENDING_SWEEPS = 8
 
@@ -64,12 +64,15 @@ def sum_over_blocks(
     """Add up what blocks contribute to their rows of a prediction.
 
     `function(source, columns, *model)` gets a block's lazy source and where its columns are.
-    `cost` is its work per cell, in sweeps. Little work on a matrix in memory is done at once.
+    `cost` is its work per cell, in sweeps.
     """
     n_rows, width = source.shape
-    if (source.asks_cluster or not source.portable) and n_rows * width * cost <= _DIRECT_CELLS:
-        return function(source, slice(None), *model)
-    with Job(name, local=not source.portable and cost < _SENDING_SWEEPS) as job:
+    is_little = n_rows * width * cost <= _LITTLE_WORK
+    if source.portable:
+        local = is_little and source.asks_cluster
+    else:
+        local = is_little or cost < _SENDING_SWEEPS
+    with Job(name, local=local) as job:
         if cost == 1:
             regions = job.split(source, axis=axis)
         else:

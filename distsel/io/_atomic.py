@@ -39,24 +39,11 @@ def atomic_output(
         raise exists_error(location)
     if local:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-    draft, old = (f"{path}.{state}-{uuid.uuid4().hex[:8]}" for state in ("partial", "old"))
+    draft = _temporary_name(path, "partial")
     try:
         yield draft if local else fs.unstrip_protocol(draft)
         fs.invalidate_cache()
-        # A file can replace another in one step, but a folder cannot.
-        set_aside = fs.exists(path) and (fs.isdir(path) or fs.isdir(draft))
-        if set_aside:
-            _move(location, path, old)
-        try:
-            _move(location, draft, path)
-        except BaseException:
-            if set_aside:
-                if fs.exists(path):
-                    fs.rm(path, recursive=True)
-                _move(location, old, path)
-            raise
-        if set_aside:
-            fs.rm(old, recursive=True)
+        _replace(location, draft, path)
     except OSError as error:
         # A failed write names no file, or else the draft, which the user has never heard of.
         if error.errno in _NO_ROOM and str(error.filename or draft).startswith(draft):
@@ -68,12 +55,36 @@ def atomic_output(
             fs.rm(draft, recursive=True)
 
 
+def _temporary_name(path: str, state: str) -> str:
+    return f"{path}.{state}-{uuid.uuid4().hex[:8]}"
+
+
+def _replace(location: Location, draft: str, path: str) -> None:
+    """Move the draft into place. If that fails, whatever was there stays."""
+    fs = location.fs
+    if not (fs.exists(path) and (fs.isdir(path) or fs.isdir(draft))):
+        _move(location, draft, path)
+        return
+    # A file can replace another in one step, but a folder must be moved aside first.
+    old = _temporary_name(path, "old")
+    _move(location, path, old)
+    try:
+        _move(location, draft, path)
+    except BaseException:
+        if fs.exists(path):
+            fs.rm(path, recursive=True)
+        _move(location, old, path)
+        raise
+    fs.rm(old, recursive=True)
+
+
 def _move(location: Location, source: str, target: str) -> None:
     fs = location.fs
     if location.local:
         os.replace(source, target)
         return
-    # An object store has no folders to move. A zarr store does not open until its root is there.
+    # An object store has no folders to move, so each file is copied. The root of a zarr store goes
+    # last, so that the store does not open until it is whole.
     files = sorted(fs.find(source), key=lambda file: file == f"{source}/zarr.json")
     for part in filter(None, (files[:-1], files[-1:])):
         fs.copy(part, [target + file.removeprefix(source) for file in part])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from distsel.io._contents import Contents, Options
 from distsel.io._labels import typed_labels
 from distsel.io._survival import read_survival
 from distsel.io.tables._numbers import missing_numbers
-from distsel.io.tables._roles import find_column, fitting, names_classes
+from distsel.io.tables._roles import find_column, matching_columns, names_classes
 
 
 def apply_options(contents: Contents, options: Options) -> Contents:
@@ -24,16 +24,35 @@ def apply_options(contents: Contents, options: Options) -> Contents:
     """
     matrix = contents.matrix = copy(contents.matrix)
     matrix.source = _with_missing_code(contents, options)
-    names: Any = () if matrix.feature_names is None else matrix.feature_names
-    width, left_out = matrix.shape[1], []
+    columns = _NamedColumns(contents, options)
+    if options.id and not contents.is_table:
+        matrix.sample_ids, matrix.family_ids = text_ids(columns.take(options.id)), None
+    _set_labels(contents, options, columns)
+    groupings = {role: columns.take(name) for role, name in options.groupings.items()}
+    left_out = columns.taken_features + _unwanted_features(contents, options)
+    if left_out:
+        contents.leave_out(left_out)
+    return replace(contents, columns={role: v for role, v in groupings.items() if v is not None})
 
-    def column(wanted: str | int) -> Any:
+
+@dataclass
+class _NamedColumns:
+    """Finds the columns that options name: beside the matrix, or else among its features."""
+
+    contents: Contents
+    options: Options
+    taken_features: list[int] = field(default_factory=list)
+
+    def take(self, wanted: str | int) -> Any:
+        """The column's values, or None if another of several files may have it."""
+        contents, options, matrix = self.contents, self.options, self.contents.matrix
         beside = list(contents.columns)
         if (j := find_column(beside, 0, wanted)) is not None:
             values = contents.columns[beside[j]]
             return values() if callable(values) else values
+        names, width = _feature_names(contents), matrix.shape[1]
         if (j := find_column(names, width, wanted)) is not None:
-            left_out.append(j)
+            self.taken_features.append(j)
             part = matrix.source.subset(columns=np.array([j]))
             return as_block(part.read(), part).to_float().ravel()
         if len(options.files) > 1 and wanted != options.id:
@@ -42,36 +61,52 @@ def apply_options(contents: Contents, options: Options) -> Contents:
         what = "row" if contents.features_in_rows or options.features_in_rows else "column"
         raise ValueError(f"There is no {what} {str(wanted)!r}. They are {known}.")
 
-    if options.id and not contents.is_table:
-        matrix.sample_ids, matrix.family_ids = text_ids(column(options.id)), None
-    wanted = contents.label if options.label is None else options.label
-    as_written = replace(options, **contents.marks)
+
+def _feature_names(contents: Contents) -> Any:
+    names = contents.matrix.feature_names
+    return () if names is None else names
+
+
+def _set_labels(contents: Contents, options: Options, columns: _NamedColumns) -> None:
+    """Make the matrix's labels of the columns that the options or the reader have named."""
+    matrix = contents.matrix
+    as_written = replace(options, **contents.dialect)
     if options.time is not None and options.event is not None:
-        times, events = column(options.time), column(options.event)
+        times, events = columns.take(options.time), columns.take(options.event)
         matrix.labels = None
         if times is not None and events is not None:
             matrix.labels, note = read_survival(times, events, as_written)
             contents.notes.append(note)
-    elif wanted is not None and options.labels is None and (values := column(wanted)) is not None:
-        tidy = contents.tidy if contents.tidy and not left_out else typed_labels
-        matrix.labels = tidy(values, as_written)
-        is_declared = find_column(list(contents.categorical), 0, wanted) is not None
-        matrix.labels_are_classes = is_declared or names_classes(str(wanted))
-        if options.label is None and wanted != "labels":
-            contents.notes.append(f"Labels are from {wanted!r}.")
-    groupings = {role: column(name) for role, name in options.groupings.items()}
+        return
 
-    # In a table, a number has counted the file's columns.
-    numbered = 0 if len(names) or contents.is_table else width
+    wanted = contents.label if options.label is None else options.label
+    if wanted is None or options.labels is not None:
+        return
+    values = columns.take(wanted)
+    if values is None:
+        return
+    if contents.make_labels and not columns.taken_features:
+        matrix.labels = contents.make_labels(values, as_written)
+    else:
+        matrix.labels = typed_labels(values, as_written)
+    is_declared = find_column(list(contents.categorical), 0, wanted) is not None
+    matrix.labels_are_classes = is_declared or names_classes(str(wanted))
+    if options.label is None and wanted != "labels":
+        contents.notes.append(f"Labels are from {wanted!r}.")
+
+
+def _unwanted_features(contents: Contents, options: Options) -> list[int]:
+    """The features that `drop`, `keep` and `not_features` leave out."""
+    names, width = _feature_names(contents), contents.matrix.shape[1]
+    # A table's reader has applied the patterns that are numbers, which count the file's columns.
+    n_numbered = 0 if len(names) or contents.is_table else width
     keep = [pattern for pattern in options.keep if pattern not in contents.applied]
-    left_out += fitting(names, numbered, options.drop, contents.applied)
-    left_out += fitting(names, 0, options.not_features, set())
+    unwanted = matching_columns(names, n_numbered, options.drop, contents.applied)
+    unwanted += matching_columns(names, 0, options.not_features, set())
     if keep and (contents.features_in_rows or len(keep) == len(options.keep)):
-        kept = fitting(names, numbered, keep, contents.applied)
-        left_out += np.delete(np.arange(width), kept).tolist()
-    if left_out:
-        contents.leave_out(left_out)
-    return replace(contents, columns={role: v for role, v in groupings.items() if v is not None})
+        kept = matching_columns(names, n_numbered, keep, contents.applied)
+        unwanted += np.delete(np.arange(width), kept).tolist()
+    return unwanted
 
 
 def check_options_were_used(parts: list[Contents], options: Options) -> None:
@@ -79,7 +114,8 @@ def check_options_were_used(parts: list[Contents], options: Options) -> None:
     applied = set().union(*(part.applied for part in parts))
     for verb, patterns in (("drop", options.drop), ("keep", options.keep)):
         if unused := [pattern for pattern in patterns if pattern not in applied]:
-            hint = " For a list of samples, --keep needs a file that exists." * (verb == "keep")
+            hint = " For a list of samples, --keep needs a file that exists."
+            hint = hint if verb == "keep" else ""
             raise ValueError(
                 f"Nothing to {verb} is named {unused[0]!r}. Wildcards are * and ?.{hint}"
             )

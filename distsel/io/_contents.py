@@ -25,7 +25,8 @@ class Options:
     levels : the categories of each covariate that a model was trained on.
     features : the only features that are needed, so that a reader may ignore other columns.
     not_features : columns to leave out if they are there, since the labels file has them too.
-    files, shared : all that are opened together, and what their readers have parsed already.
+    files : all the files that are opened together.
+    shared : a cache of what the readers of those files have parsed already.
     """
 
     array: str | None = None
@@ -83,24 +84,24 @@ class Contents:
     ----------
     columns : per-sample vectors by name, or functions that read them.
     label : which of those holds the labels, unless the user names another.
-    tidy : makes labels of such a column, if `typed_labels` does not.
+    make_labels : turns such a column into labels, in place of `typed_labels`.
     notes : what the reader decided for itself, for the user to see.
-    applied : the patterns of `drop` and `keep` that have fitted a column.
+    applied : the patterns of `drop` and `keep` that have matched a column.
     is_table : whether the reader has set aside the columns that the options name.
     categorical : which of `columns` the file declares to hold classes.
-    marks : how the file writes numbers and missing cells, as fields of `Options`.
+    dialect : how the file writes numbers and missing cells, as fields of `Options`.
     """
 
     matrix: FeatureMatrix
     columns: dict[str, Any] = field(default_factory=dict)
     label: str | None = None
-    tidy: Callable[[np.ndarray, Options], np.ndarray] | None = None
+    make_labels: Callable[[np.ndarray, Options], np.ndarray] | None = None
     notes: list[str] = field(default_factory=list)
     applied: set[str] = field(default_factory=set)
     is_table: bool = False
     features_in_rows: bool = False
     categorical: set[str] = field(default_factory=set)
-    marks: dict[str, Any] = field(default_factory=dict)
+    dialect: dict[str, Any] = field(default_factory=dict)
 
     def leave_out(self, features: Any) -> None:
         self.matrix = self.matrix[:, np.delete(np.arange(self.matrix.shape[1]), features)]
@@ -109,7 +110,7 @@ class Contents:
 def oriented(
     source: ColumnSource, options: Options, features: Any = None, samples: Any = None
 ) -> FeatureMatrix:
-    """A matrix of the file's values, turned if its rows are features."""
+    """A matrix of the file's values, transposed if its rows are features."""
     source = Transposed(source) if options.features_in_rows else source
     return FeatureMatrix(source, feature_names=features, sample_ids=samples)
 

@@ -23,7 +23,7 @@ from distsel.io.tables._roles import ROW_NUMBERS, id_like
 # Fewer values may be in the same order by chance.
 _FEWEST_TO_COMPARE = 7
 _NOT_IN_A_NUMBER = re.compile(r"[^-+.0-9eE]")
-# Under such a name, 1, 2 and 3 are no amounts.
+# In a column with such a name, whole numbers are categories and not amounts.
 _BATCH = re.compile(
     r"(.* )?(batch|site|cent(er|re)|plate|chip|slide|lane|run|flow ?cell|cohort|study|hospital"
     r"|clinic|lab|scanner|platform) ?(id|no|nr|num|number|code|\d)?",
@@ -51,8 +51,8 @@ class Covariates(FeatureMatrix):
 
     def unknown_levels(self, name: str, known: Sequence[str]) -> list[str]:
         """The categories of a covariate that are none of those `known`, however spelt."""
-        kinds = set(map(_kind, known))
-        return [level for level in self.levels[name] or () if _kind(level) not in kinds]
+        kinds = set(map(_canonical, known))
+        return [level for level in self.levels[name] or () if _canonical(level) not in kinds]
 
 
 def read_covariates(
@@ -67,27 +67,19 @@ def read_covariates(
     with reading(url, options.storage_options) as location:
         table = read_sample_table(location, options.encoding, matrix)
         rows = table.rows_of(matrix, "the covariates")
-        has_names = any(table.names[j] for j in table.others)
-        if table.key is not None and matrix.sample_ids is not None and not has_names:
-            for number, j in enumerate(table.others, 1):
-                table.names[j] = f"{PLINK_COLUMNS.get(location.suffix, 'COVAR')}{number}"
+        _name_as_plink_does(table, matrix, location.suffix)
         if len(rows) != len(matrix) or not any(table.names):
             raise ValueError(
                 "The covariates need a header and, like the data, a column of sample IDs; or else"
                 f" no IDs and one row for each of the {len(matrix):,} samples."
             )
-        options, people = table.with_marks(matrix, options), matrix[rows >= 0]
+        options = table.with_marks(matrix, options)
+        people = matrix[rows >= 0]
         columns: list[tuple[str, np.ndarray]] = []
         levels = {}
         for j in _covariate_columns(table, options):
             name, cells = table.names[j], table.column(j)[rows[rows >= 0]]
-            numbers = _plain_decimals(name, cells, options)
-            values: Any = clean_words(cells, options) if numbers is None else numbers
-            if options.features is None and people.labels is not None:
-                _refuse_labels(name, values, people.labels, options)
-            made, found = (
-                _encode(name, values, options) if numbers is None else ({name: values}, None)
-            )
+            made, found = _make_features(name, cells, people.labels, options)
             columns += made.items()
             if made:
                 levels[name] = found
@@ -102,6 +94,25 @@ def read_covariates(
     covariates.levels = levels
     covariates.sample_ids, covariates.family_ids = people.sample_ids, people.family_ids
     return covariates, np.flatnonzero(rows >= 0)
+
+
+def _name_as_plink_does(table: SampleTable, matrix: FeatureMatrix, suffix: str) -> None:
+    """Name the columns of a table that has IDs but no header, as in PC1 or COVAR1."""
+    has_names = any(table.names[j] for j in table.others)
+    if table.key is not None and matrix.sample_ids is not None and not has_names:
+        for number, j in enumerate(table.others, 1):
+            table.names[j] = f"{PLINK_COLUMNS.get(suffix, 'COVAR')}{number}"
+
+
+def _make_features(
+    name: str, cells: np.ndarray, labels: np.ndarray | None, options: Options
+) -> tuple[dict[str, np.ndarray], list[str] | None]:
+    """The features that one column of the file gives, and its levels if it has any."""
+    numbers = _plain_decimals(name, cells, options)
+    values: Any = clean_words(cells, options) if numbers is None else numbers
+    if options.features is None and labels is not None:
+        _refuse_labels(name, values, labels, options)
+    return _encode(name, values, options) if numbers is None else ({name: numbers}, None)
 
 
 def _covariate_columns(table: SampleTable, options: Options) -> list[int]:
@@ -120,7 +131,10 @@ def _covariate_columns(table: SampleTable, options: Options) -> list[int]:
 
 
 def _plain_decimals(name: str, cells: np.ndarray, options: Options) -> np.ndarray | None:
-    """A column of amounts that leaves nothing to decide, as a biobank's millions of cells do."""
+    """A column's numbers if all are plain decimals, and otherwise None.
+
+    This is much faster than `_encode`, which matters for a biobank's millions of cells.
+    """
     is_wanted = options.features is None or name in options.features
     may_have_commas = options.decimal == "," or options.separator == ";"
     if may_have_commas or not is_wanted or _is_named(name, options.categorical):
@@ -158,9 +172,9 @@ def _encode(
     else:
         made = [each.removeprefix(prefix) for each in wanted if each.startswith(prefix)]
         levels = _levels(cells) if made else []
-    kinds = np.array(list(map(_kind, cells)))
-    is_known = np.isin(kinds, list(map(_kind, options.levels.get(name, levels))))
-    return {prefix + v: np.where(is_known, kinds == _kind(v), np.nan) for v in made}, levels
+    kinds = np.array(list(map(_canonical, cells)))
+    is_known = np.isin(kinds, list(map(_canonical, options.levels.get(name, levels))))
+    return {prefix + v: np.where(is_known, kinds == _canonical(v), np.nan) for v in made}, levels
 
 
 def _amounts(name: str, cells: list[str], options: Options) -> np.ndarray | None:
@@ -198,13 +212,13 @@ def _numbers(name: str, cells: list[str], options: Options, strict: bool) -> Any
 
 def _levels(cells: list[str]) -> list[str]:
     """A spelling of each value: numbers by size, and then text in alphabetical order."""
-    first = {_kind(cell): cell for cell in reversed(cells)}
+    first = {_canonical(cell): cell for cell in reversed(cells)}
     kinds = sorted(filter(None, first), key=lambda k: (int(k) if k.isdecimal() else np.inf, k))
     return [kind if kind.isdecimal() else str(first[kind]) for kind in kinds]
 
 
 @lru_cache(1024)
-def _kind(cell: str) -> str:
+def _canonical(cell: str) -> str:
     """What spellings of a value share. Genotypes such as Aa and aa differ only in letter case."""
     if whole := re.fullmatch(r"(0|[1-9]\d*)[.,]0+", cell):
         return whole[1]
@@ -217,9 +231,11 @@ def _refuse_labels(name: str, cells: Any, labels: np.ndarray, options: Options) 
 
     `cells` are a list of words, or an array of numbers.
     """
-    rows, own = np.flatnonzero(~is_missing(labels)), None
+    rows = np.flatnonzero(~is_missing(labels))
+    own = None
     if isinstance(cells, np.ndarray):
-        own, cells = cells[rows], np.unique(cells[rows], return_inverse=True)[1].tolist()
+        own = cells[rows]
+        cells = np.unique(own, return_inverse=True)[1].tolist()
     else:
         cells = [cells[row].casefold() for row in rows]
     labels = labels[rows]

@@ -109,7 +109,8 @@ class Filters:
         for name, given in lists.items():
             of_samples = name in SAMPLE_FILTERS
             find = listed_samples if of_samples else listed_variants
-            is_listed, is_wanted = find(self.matrix, given, options), name in ("keep", "extract")
+            is_listed = find(self.matrix, given, options)
+            is_wanted = name in ("keep", "extract")
             if not is_listed.any():
                 own: Any = self.matrix.sample_ids if of_samples else self.matrix.feature_names
                 problem = f"The list for --{name} ({name}=) has none of the IDs {some(own, 3)}."
@@ -138,8 +139,9 @@ class Filters:
                 )
             return
         rows, labels = self.rows, self.matrix.labels
-        if labels is not None and not unlabelled and (known := ~is_missing(labels[rows])).any():
-            rows = rows[known]
+        if labels is not None and not unlabelled:
+            has_label = ~is_missing(labels[rows])
+            rows = rows[has_label] if has_label.any() else rows
         if usual_count:
             limits.setdefault("mac", usual_allele_count(len(rows)))
         self.limits = limits
@@ -147,6 +149,7 @@ class Filters:
             return
         source = self.matrix.source.subset(compact(rows), compact(self.columns))
         called, copies = map_columns("count alleles", source, _count_calls)
+        # The share of missing calls is negated, so that each measure has a lower limit.
         measures = {"geno": called / len(rows) - 1, "mac": copies}
         measures["maf"] = copies / np.maximum(2 * called, 1)
         counted = self.columns
@@ -155,7 +158,9 @@ class Filters:
             self._narrow(name, passes[counted.searchsorted(self.columns)])
 
     def _narrow(self, name: str, passes: np.ndarray) -> None:
-        of_samples, variants = name in SAMPLE_FILTERS, self.matrix.variants
+        """Keep what passes this filter. Columns that are no variants are spared."""
+        of_samples = name in SAMPLE_FILTERS
+        variants = self.matrix.variants
         is_spared = np.zeros(len(passes), bool)
         if variants is not None and not of_samples:
             is_spared = variants["effect_allele"][self.columns] == ""

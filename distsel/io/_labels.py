@@ -30,8 +30,8 @@ from distsel.io.tables._numbers import (
     StoredText,
     as_cells,
     find_decimal_mark,
+    is_marked,
     is_number,
-    marks,
 )
 
 _NUMBER = re.compile(r"[-+]?\d{1,15}([.,]\d*)?(e[-+]?\d+)?", re.I)
@@ -47,10 +47,10 @@ def clean_words(cells: np.ndarray, options: Options) -> list[str]:
     @lru_cache(None, typed=True)
     def clean(cell: str) -> str:
         if isinstance(cell, StoredText):
-            return "" if marks(options.missing, cell) else cell
+            return "" if is_marked(options.missing, cell) else cell
         text = _text(cell) if type(cell) is str else cell
         is_absent = text.casefold() in absent or _SHEET_ERROR.fullmatch(text)
-        return "" if is_absent or marks(options.missing, text) else text
+        return "" if is_absent or is_marked(options.missing, text) else text
 
     return list(map(clean, cells.tolist()))
 
@@ -110,9 +110,9 @@ def typed_labels(values: np.ndarray, options: Options) -> np.ndarray:
 
 
 def stored_labels(labels: np.ndarray, options: Options) -> np.ndarray:
-    """Labels that are tidy already, less those that the user calls missing."""
+    """Labels that need no parsing, less those that the user calls missing."""
     if not is_survival(labels) and (missing := sparing_classes(labels, options).missing):
-        absent = {label for label in set(labels.tolist()) if marks(missing, str(label))}
+        absent = {label for label in set(labels.tolist()) if is_marked(missing, str(label))}
         none: Any = np.nan if labels.dtype.kind in "biuf" else None
         if absent:
             labels = np.where([label in absent for label in labels.tolist()], none, labels)
@@ -122,8 +122,8 @@ def stored_labels(labels: np.ndarray, options: Options) -> np.ndarray:
 def labelled_contents(
     matrix: FeatureMatrix, columns: dict[str, Any], labels: np.ndarray | None, are_classes: bool
 ) -> Contents:
-    """A matrix whose labels are tidy already. Survival's two parts can also be named."""
-    contents = Contents(matrix, columns, tidy=stored_labels)
+    """A matrix whose labels need no parsing. Survival's time and event become columns too."""
+    contents = Contents(matrix, columns, make_labels=stored_labels)
     if labels is not None:
         contents.label, columns["labels"] = "labels", labels
         contents.categorical = {"labels"} if are_classes else set()
@@ -153,11 +153,14 @@ def plainly_spelt(name: str) -> str:
 
 
 def sparing_classes(labels: np.ndarray, options: Options) -> Options:
-    """The data's code for a missing cell cannot mean one half of 0 and 1, or of −1 and 1."""
+    """The options, without a missing code that would remove one of two classes.
+
+    If the labels are 0 and 1, or −1 and 1, a code of 0 or −1 is meant for the matrix's cells only.
+    """
     classes = {str(label) for label in set(labels.tolist())} if options.missing else set()
     numbers = {float(label) for label in classes if _NUMBER.fullmatch(label) and "," not in label}
     spared = str(min(numbers)) if numbers in ({0, 1}, {-1, 1}) else "nan"
-    return replace(options, missing=[c for c in options.missing if not marks([c], spared)])
+    return replace(options, missing=[c for c in options.missing if not is_marked([c], spared)])
 
 
 def _are_codes(numbers: dict[str, float]) -> bool:

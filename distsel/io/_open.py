@@ -1,4 +1,4 @@
-"""The one door through which data comes in."""
+"""`open_matrix`: read each source, apply the options, join the parts and attach the labels."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from distsel.data import FeatureMatrix, declared_counts, is_instance
 from distsel.identity import align_labels, join_files
 from distsel.io._choices import apply_options, check_options_were_used
-from distsel.io._contents import Options
+from distsel.io._contents import Contents, Options
 from distsel.io._labels import as_categories, as_numeric, is_categorical
 from distsel.io._location import expand, reading
 from distsel.io._survival import read_survival
@@ -110,10 +110,6 @@ class Dataset:
     groupings: dict[str, np.ndarray]
     notes: list[str]
 
-    @property
-    def groups(self) -> np.ndarray | None:
-        return self.groupings.get("groups")
-
 
 def open_dataset(source: Any, options: Options) -> Dataset:
     """`open_matrix`, for callers that also want the groups, the strata and the notes."""
@@ -179,10 +175,11 @@ def _open_with_labels_file(source: Any, options: Options) -> Dataset:
 
     with reading(options.labels, options.storage_options) as location:
         header = read_sample_table(location, options.encoding, None)
-    elsewhere: dict[str, Any] = dict.fromkeys(
-        ["label", "time", "event", *header.groupings(options)]
-    )
-    if only_groups := options.time is None and header.only_groups(options):
+    # The options that name columns of the labels file do not apply to the data.
+    elsewhere: dict[str, Any] = dict.fromkeys(["label", "time", "event"])
+    elsewhere |= dict.fromkeys(header.groupings(options))
+    only_groups = options.time is None and header.only_groups(options)
+    if only_groups:
         elsewhere["labels"] = None
     dataset = _read(source, replace(options, **elsewhere, not_features=header.label_names(options)))
     matrix = dataset.matrix
@@ -214,11 +211,15 @@ def _read(source: Any, options: Options) -> Dataset:
     check_options_were_used(parts, options)
     if len(parts) == 1:
         return Dataset(parts[0].matrix, parts[0].columns, parts[0].notes)
+    return _join(parts, titles, options)
+
+
+def _join(parts: list[Contents], titles: list[str], options: Options) -> Dataset:
     in_rows = all(part.features_in_rows for part in parts)
     matrix = join_files([part.matrix for part in parts], titles, in_rows)
     groupings: dict[str, Any] = {}
     for role in options.groupings:
-        # Groups follow their samples just as labels do.
+        # Groups must follow their samples just as labels do, so they are joined as labels.
         first = next(part for part in parts if role in part.columns)
         for part in parts:
             part.matrix.labels = part.columns.get(role) if in_rows or part is first else None

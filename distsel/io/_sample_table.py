@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,16 +13,16 @@ from distsel._messages import some
 from distsel.data import FeatureMatrix, take_labels
 from distsel.identity import Samples, align_samples
 from distsel.io._contents import Options
-from distsel.io._labels import parse_labels, plainly_spelt, plink_labels
+from distsel.io._labels import parse_labels, plink_labels
 from distsel.io._location import Location, parsing
+from distsel.io._sample_key import counts_rows, find_key
 from distsel.io._survival import read_survival
 from distsel.io.tables._layouts import PLINK_MISSING, read_cls
-from distsel.io.tables._numbers import as_cells, is_number, with_point
+from distsel.io.tables._numbers import as_cells, with_point
 from distsel.io.tables._reader import open_table
 from distsel.io.tables._roles import (
     find_column,
     id_like,
-    is_id,
     label_like,
     names_classes,
     require_column,
@@ -32,9 +31,14 @@ from distsel.io.tables._roles import (
 
 @dataclass
 class SampleTable:
-    """`column(j)` gives a column's cells. `key` has the IDs, and `others` neither IDs nor nothing.
+    """A table with a row for each sample.
 
-    Without a header, each of `names` is "".
+    Attributes
+    ----------
+    names : the header. Without one, each name is "".
+    column : `column(j)` gives a column's cells.
+    others : the columns that are neither IDs nor blank.
+    key : the column of sample IDs, if there is one.
     """
 
     names: list[str]
@@ -54,7 +58,7 @@ class SampleTable:
             return np.arange(len(self.column(self.others[0])))
         ids = self.column(self.key)
         if matrix.sample_ids is None:
-            if _counts_rows(ids):
+            if counts_rows(ids):
                 return np.arange(len(ids))
             raise ValueError(
                 "The file has sample IDs, but the data has none to match them with. Name its"
@@ -67,7 +71,11 @@ class SampleTable:
 
     def with_marks(self, matrix: FeatureMatrix, options: Options) -> Options:
         """The options, with this table's separator and its marks for a missing cell."""
-        marks = PLINK_MISSING if self.is_plink else PLINK_MISSING[: matrix.variants is not None]
+        marks: tuple[Any, ...] = ()
+        if self.is_plink:
+            marks = PLINK_MISSING
+        elif matrix.variants is not None:
+            marks = PLINK_MISSING[:1]
         return replace(options, missing=[*options.missing, *marks], separator=self.separator)
 
     def groupings(self, options: Options) -> dict[str, int]:
@@ -87,10 +95,12 @@ class SampleTable:
 
     def labels(self, matrix: FeatureMatrix, options: Options) -> tuple[np.ndarray, bool]:
         """The samples' labels, and whether the file says that they are classes."""
-        cells = self.column(j := self._label_column(options))
+        j = self._label_column(options)
+        cells = self.column(j)
         are_classes = self.holds_classes or names_classes(self.names[j])
         rows = self.rows_of(matrix)
-        own, options = np.where(rows < 0, "", cells[rows]), self.with_marks(matrix, options)
+        own = np.where(rows < 0, "", cells[rows])
+        options = self.with_marks(matrix, options)
         if not self.is_plink and matrix.variants is None:
             return parse_labels(own, options), are_classes
         # The cases may all be among people that the data lacks.
@@ -148,7 +158,7 @@ def read_sample_table(location: Location, encoding: str | None, matrix: Any) -> 
     else:
         table = _read_text(location, Options(encoding=encoding), ids, matrix)
     if matrix is not None:
-        _find_key(table, matrix, ids)
+        table.key, table.others, table.is_plink = find_key(table, matrix, ids)
     return table
 
 
@@ -162,9 +172,8 @@ def _read_text(location: Location, options: Options, ids: set[str], matrix: Any)
         if known and known.annotations:
             rows = {"sample": layout.names or []} | known.annotations
             return _of_columns(list(rows), [row[known.n_leading :] for row in rows.values()])
-        if reader.separator == " " and len(set(map(tuple, layout.body.values()))) < len(
-            layout.body
-        ):
+        has_repeats = len(set(map(tuple, layout.body.values()))) < len(layout.body)
+        if reader.separator == " " and has_repeats:
             # Rows with IDs never repeat, so these are labels such as "not ill".
             return _read_text(location, replace(options, separator="\t"), ids, matrix)
         blocks = [] if matrix is None else list(reader.map(lambda cells: cells))
@@ -175,7 +184,7 @@ def _read_text(location: Location, options: Options, ids: set[str], matrix: Any)
         return np.array([cell for block in blocks for cell in block.column(j)], dtype=object)
 
     names = layout.names or [""] * layout.width
-    others = [j for j in range(layout.width) if j not in reader.void]
+    others = [j for j in range(layout.width) if j not in reader.blank]
     if matrix is None or len(others) > 1:
         return SampleTable(names, column, others, separator=reader.separator)
     # With one entry a line, their count tells whether the first is a header.
@@ -183,57 +192,3 @@ def _read_text(location: Location, options: Options, ids: set[str], matrix: Any)
     if (id_like(first) or label_like([first]) or len(rest) == len(matrix)) and first not in rest:
         return _of_columns([first], [rest])
     return _of_columns([""], [[first, *rest]])
-
-
-def _find_key(table: SampleTable, matrix: FeatureMatrix, ids: set[str]) -> None:
-    """Find the IDs, and take them out of the other columns."""
-    names, others, column = table.names, table.others, table.column
-    overlap = cache(lambda j: len(ids.intersection(map(str.casefold, column(j)))))
-    is_distinct = cache(lambda j: len(set(column(j))) >= 0.9 * len(column(j)))
-    if not any(names) and others[:2] == [0, 1] and ids:
-        pairs = ids if matrix.family_ids is None else _pairs(matrix.family_ids, matrix.sample_ids)
-        n_found = len(pairs & _pairs(column(0), column(1)))
-        # Of two columns, the first may be the class.
-        if is_distinct(1) and (len(others) > 2 or is_distinct(0)):
-            n_found = max(n_found, overlap(1))
-        if 2 * n_found > max(overlap(0), overlap(others[-1])):
-            names[:2] = "FID", "IID"
-    if (key := table.find("IID")) is not None:
-        table.key, table.is_plink = key, True
-        table.others = [j for j in others if not re.fullmatch("[FIS]ID|[PM]AT", names[j], re.I)]
-        return
-
-    named, first = [j for j in others if is_id(names[j])], column(others[0])
-    numbering = [j for j in others[:2] if j not in named and _counts_rows(column(j))]
-    if ids and len(others) > 1:
-        # Row numbers may happen to match, but never outrank a column of IDs.
-        likely = (j for j in others if j not in numbering and 2 * overlap(j) > len(ids))
-        rivals = [j for j in named if overlap(j)] or list(filter(is_distinct, likely))
-        rivals = rivals or [j for j in others if not (named and j in numbering)]
-        key = max(named + rivals, key=overlap)
-        for j in (j for j in rivals if overlap(j) == overlap(key) > 0 and is_distinct(j)):
-            if (column(j) != column(key)).any():
-                both = some((names[key] or key + 1, names[j] or j + 1))
-                raise ValueError(f"Each of the columns {both} may hold the IDs. Remove one.")
-    else:
-        n_words = len({plainly_spelt(cell) for cell in set(first) if not is_number(cell)})
-        if len(others) > 1:
-            has_ids = named or numbering or not names[others[0]] or n_words == len(first)
-        else:
-            is_listing = named or n_words > 5 or 2 * overlap(others[0]) > len(ids)
-            has_ids = is_listing and len(first) > 2 and is_distinct(others[0])
-        if not has_ids:
-            return
-        key = (named or numbering or others)[0]
-    spare = [j for j in numbering if any(names) and id_like(names[j] or "#")]
-    spare += [j for j in others[:3] if len(first) > 4 and (column(j) == column(key)).all()]
-    table.key, table.others = key, [j for j in others if j != key and j not in spare]
-
-
-def _pairs(families: Any, ids: Any) -> set[str]:
-    return set(map(str.casefold, map("{}_{}".format, families, ids)))
-
-
-def _counts_rows(cells: np.ndarray) -> bool:
-    first = int(cells[0]) if len(cells) and cells[0] in ("0", "1") else None
-    return first is not None and cells.tolist() == list(map(str, range(first, first + len(cells))))

@@ -10,7 +10,7 @@ from distsel._messages import some
 from distsel.data import MAY_BE_REVERSED, survival_labels
 from distsel.io._contents import Options
 from distsel.io._labels import as_numeric, plain_words, sparing_classes
-from distsel.io.tables._numbers import marks, with_point
+from distsel.io.tables._numbers import is_marked, with_point
 
 # cBioPortal puts the code before the word, as in 1:DECEASED.
 _HAPPENED = re.compile(
@@ -44,7 +44,8 @@ def read_survival(
 def _times(values: np.ndarray, options: Options) -> np.ndarray:
     title = f"The column of times, {str(options.time)!r},"
     times = as_numeric(values, options, title)
-    if len(impossible := times[(times < 0) | np.isinf(times)]):
+    impossible = times[(times < 0) | np.isinf(times)]
+    if len(impossible):
         raise ValueError(
             f"{title} has negative or infinite ones: {some(f'{time:g}' for time in impossible)}."
             " Correct them, or name them with --missing (missing=)."
@@ -57,9 +58,9 @@ def _meanings(cells: list[str], options: Options) -> dict[str, bool]:
     title = f"The column {str(options.event)!r}"
     if options.event_value:
         for value in options.event_value:
-            if not any(marks([value], cell) for cell in cells):
+            if not any(is_marked([value], cell) for cell in cells):
                 raise ValueError(f"{title} has no value {str(value)!r}. It has {some(cells)}.")
-        return {cell: marks(options.event_value, cell) for cell in cells}
+        return {cell: is_marked(options.event_value, cell) for cell in cells}
 
     words = {c: bool(_HAPPENED.fullmatch(c)) for c in cells if _is_event_word(c)}
     flags = {c: _FLAGS.get(c.lower(), with_point(c.replace(",", "."))) for c in cells}

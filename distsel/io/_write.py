@@ -96,23 +96,7 @@ def write_matrix(
         bar = stack.enter_context(closing(ProgressBar("write"))) if verbose else None
         group = zarr.create_group(zarr_store(Location(draft, storage_options), read_only=False))
 
-        def count(written: Iterator[tuple[int, int]]) -> int:
-            done = n_missing = 0
-            for cells, missing in written:
-                done, n_missing = done + cells, n_missing + missing
-                if bar:
-                    bar.show(Progress(done, source.shape[0] * source.shape[1]))
-            return n_missing
-
-        if packed := source.packed and dtype == source.dtype:
-            try:
-                n_missing = count(_write_calls(group, source))
-            except NotHardCalls:
-                packed = False
-                del group["calls"]
-        if not packed:
-            write = _write_sparse if source.sparse else _write_dense
-            n_missing = count(write(group, source, dtype))
+        packed, n_missing = _write_values(group, source, dtype, bar)
         vectors = _vectors(matrix)
         for name, vector in vectors.items():
             _write_vector(group, name, _storable(vector))
@@ -128,8 +112,31 @@ def write_matrix(
     return open_matrix(path, storage_options=storage_options)
 
 
+def _write_values(
+    group: Any, source: ColumnSource, dtype: np.dtype, bar: ProgressBar | None
+) -> tuple[bool, int]:
+    """Write the cells. Returns whether they are packed calls, and how many are missing."""
+
+    def run(written: Iterator[tuple[int, int]]) -> int:
+        done = n_missing = 0
+        for cells, missing in written:
+            done += cells
+            n_missing += missing
+            if bar:
+                bar.show(Progress(done, source.shape[0] * source.shape[1]))
+        return n_missing
+
+    if source.packed and dtype == source.dtype:
+        try:
+            return True, run(_write_calls(group, source))
+        except NotHardCalls:
+            del group["calls"]
+    write = _write_sparse if source.sparse else _write_dense
+    return False, run(write(group, source, dtype))
+
+
 def check_store_path(path: str | PathLike[str], overwrite: bool, storage_options: Any) -> None:
-    """Refuse a path that holds anything but a store of ours, or that without `overwrite`."""
+    """Refuse a path that exists, unless it is a store of ours and `overwrite` is set."""
     with hiding_credentials(path, storage_options):
         location = Location(path, storage_options)
         fs, root = location.fs, location.path.rstrip("/")
@@ -175,7 +182,8 @@ def _stored_dtype(source: ColumnSource, asked: Any) -> np.dtype:
 
 def _write_dense(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator[tuple[int, int]]:
     """Yield each piece's cells and missing cells."""
-    cells, (n_rows, n_columns) = _CHUNK_BYTES // dtype.itemsize, source.shape
+    n_rows, n_columns = source.shape
+    cells = _CHUNK_BYTES // dtype.itemsize
     height = _even_step(n_rows, cells // min(_NARROWEST_CHUNK, n_columns))
     width = _even_step(n_columns, cells // height)
     array = _create_array(group, "X", source.shape, (height, width), dtype)
@@ -184,7 +192,8 @@ def _write_dense(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator[
         values = piece.source.read()
         # zarr copies less if it is given one chunk at a time.
         for i, j in product(range(0, len(values), height), range(0, values.shape[1], width)):
-            chunk, top, left = values[i : i + height, j : j + width], piece.top + i, piece.left + j
+            chunk = values[i : i + height, j : j + width]
+            top, left = piece.top + i, piece.left + j
             array[top : top + len(chunk), left : left + chunk.shape[1]] = _convert(chunk, dtype)
         return values.size, missing_in(values, source)
 
@@ -192,7 +201,8 @@ def _write_dense(group: Any, source: ColumnSource, dtype: np.dtype) -> Iterator[
 
 
 def _write_calls(group: Any, source: ColumnSource) -> Iterator[tuple[int, int]]:
-    (n_rows, n_columns), length = source.shape, packed_length(source.shape[0])
+    n_rows, n_columns = source.shape
+    length = packed_length(n_rows)
     width = _even_step(n_columns, max(_CHUNK_BYTES // length, 1))
     array = _create_array(group, "calls", (n_columns, length), (width, length), np.dtype(np.uint8))
     array.attrs["n_samples"] = n_rows

@@ -82,6 +82,7 @@ def _through_scatter(placement: Placement, labels: Labels, shrinkage: float | No
     scale = within_class_scale(variance, centres - drift, labels.shares)
     used = np.flatnonzero(scale)
 
+    # Turn the scatter, in place, into the within-class covariance of the scaled columns.
     covariance = moments.scatter
     covariance -= centres.T @ moments.class_sums
     covariance *= scale / mass

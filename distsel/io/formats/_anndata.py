@@ -41,7 +41,9 @@ def read_anndata_object(data: Any, options: Options) -> Contents:
     is_settled = data.isbacked and getattr(getattr(values, "file", None), "mode", None) == "r"
     pin = PinnedFile(data.filename) if is_settled else None
     source = matrix_source(values, pin) if hasattr(values, "attrs") else as_matrix(values).source
-    features, samples = (holder.var, data.obs)[:: -1 if options.features_in_rows else 1]
+    features, samples = holder.var, data.obs
+    if options.features_in_rows:
+        features, samples = samples, features
     columns = {str(title): column.to_numpy for title, column in samples.items()}
     matrix = mark_counts(oriented(source, options, features.index, samples.index))
     categorical = {str(title) for title, column in samples.items() if is_categorical(column)}
@@ -114,7 +116,8 @@ def _node(root: Any, table: str, name: str) -> Any:
 
 def _categories(root: Any, table: str, name: str) -> Any:
     """What a column's codes stand for, or None if it is not categorical."""
-    if not hasattr(node := _node(root, table, name), "shape"):
+    node = _node(root, table, name)
+    if not hasattr(node, "shape"):
         return node.get("categories")
     older = (f"{table}/__categories/{name}", f"uns/{name}_categories")
     return next((root[path] for path in older if path in root and node.dtype.kind in "iu"), None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, count, islice
+from itertools import chain, islice
 from typing import IO, Any
 
 import numpy as np
@@ -24,38 +24,68 @@ _TYPE = re.compile(rf"^(@attribute\s+(?:{_QUOTED}|\S+)\s+)(?:(integer)|date\b.*)
 _BATCH_CELLS = 2**20
 
 
-def _plain_lines(file: IO[str], notes: dict[str, None], dates: list[int]) -> Iterator[str]:
-    """The lines, in the narrower dialect that the library knows."""
-    in_data, n_attributes = False, 0
-    while line := read_line(file):
-        line = (_BEFORE_REMARK.match(line)[0] if "%" in line else line).strip()  # type: ignore[index]
-        line = line.replace("\t", " ")
-        if not in_data:
+class _PlainLines:
+    """The file's lines, in the narrower dialect that the library knows.
+
+    Attributes
+    ----------
+    dates : the attributes that are dates, which the library is told are strings.
+    has_weights : whether any row so far had a weight, which is cut off.
+    n_read : how many lines have been read.
+    """
+
+    def __init__(self, file: IO[str]) -> None:
+        self._file = file
+        self._in_data = False
+        self._n_attributes = 0
+        self.dates: list[int] = []
+        self.has_weights = False
+        self.n_read = 0
+
+    def __iter__(self) -> Iterator[str]:
+        while line := read_line(self._file):
+            self.n_read += 1
+            if "%" in line:
+                line = _BEFORE_REMARK.match(line)[0]  # type: ignore[index]
+            line = line.strip().replace("\t", " ")
+            yield self._row(line) if self._in_data else self._declaration(line)
+
+    def _declaration(self, line: str) -> str:
+        if found := _TYPE.match(line):
+            start, is_integer = found.groups()
             # The library would cut the decimals off a value that is declared whole.
-            if found := _TYPE.match(line):
-                line = found[1] + ("numeric" if found[2] else "string")
-                dates += [] if found[2] else [n_attributes]
-            n_attributes += line.lower().startswith("@attribute")
-            in_data = line.lower().startswith("@data")
-        else:
-            if line.endswith("}") and (weight := _WEIGHT.search(line, max(len(line) - 60, 0))):
-                line, notes["The file's weights are not used."] = line[: weight.start()], None
-            line = ",".join(_VALUE.findall(line)) if " " in line and line[0] != "{" else line
-        yield line
+            line = start + ("numeric" if is_integer else "string")
+            if not is_integer:
+                self.dates.append(self._n_attributes)
+        self._n_attributes += line.lower().startswith("@attribute")
+        self._in_data = line.lower().startswith("@data")
+        return line
+
+    def _row(self, line: str) -> str:
+        if line.endswith("}") and (weight := _WEIGHT.search(line, max(len(line) - 60, 0))):
+            line = line[: weight.start()]
+            self.has_weights = True
+        return ",".join(_VALUE.findall(line)) if " " in line and line[0] != "{" else line
 
 
-def read_arff(file: IO[str], options: Options) -> Contents:
-    arff, notes, dates = require("arff", "arff"), dict[str, None](), list[int]()
-    lines, head, counter = _plain_lines(file, notes, dates), [], count()
-    for line in lines:
+def _load(lines: _PlainLines) -> tuple[dict[str, Any], bool]:
+    """The library's attributes and lazy rows, and whether the first row is written as sparse."""
+    arff = require("arff", "arff")
+    rest, head = iter(lines), []
+    for line in rest:
         head.append(line)
         if line and line[0] != "@":
             break
     is_sparse = bool(head) and head[-1].startswith("{")
     with parsing("ARFF"):
         form = arff.LOD_GEN if is_sparse else arff.DENSE_GEN
-        counted = (line for line, _ in zip(chain(head, lines), counter, strict=False))
-        loaded = arff.load(counted, encode_nominal=True, return_type=form)
+        return arff.load(chain(head, rest), encode_nominal=True, return_type=form), is_sparse
+
+
+def read_arff(file: IO[str], options: Options) -> Contents:
+    lines = _PlainLines(file)
+    loaded, is_sparse = _load(lines)
+    dates = lines.dates
     names, kinds = (list(part) for part in zip(*loaded["attributes"], strict=True))
     is_class = not options.outcome_columns and isinstance(kinds[-1], list)
     if is_class and names[-1] not in map(_attribute, options.features or ()):
@@ -66,6 +96,7 @@ def read_arff(file: IO[str], options: Options) -> Contents:
     if text := [names[j] for j in roles.numbers if kinds[j] == "STRING"]:
         raise text_columns_error(text, "declared as string")
 
+    # Each feature is an attribute with the code of one of its values, or with -1 for a number.
     # A sparse file leaves out the first value, whose column would be mostly ones.
     outputs = [
         (j, code)
@@ -73,16 +104,18 @@ def read_arff(file: IO[str], options: Options) -> Contents:
         for code in (range(is_sparse, len(kinds[j])) if isinstance(kinds[j], list) else [-1])
     ]
 
-    def pieces() -> Iterator[ParsedRows]:
+    def parsed() -> Iterator[ParsedRows]:
         size = 4096 if is_sparse else max(_BATCH_CELLS // len(names), 1)
-        while rows := _next_rows(loaded["data"], size, counter):
-            yield _piece(rows, kinds, roles, outputs)
+        while rows := _next_rows(loaded["data"], size, lines):
+            yield _parse_rows(rows, kinds, roles, outputs)
 
     features = [names[j] if code < 0 else f"{names[j]}={kinds[j][code]}" for j, code in outputs]
-    flat = replace(roles, free=np.ones(len(features), dtype=bool))
-    contents = assemble(pieces(), features, flat, options)
+    flat = replace(roles, is_measurement=np.ones(len(features), dtype=bool))
+    contents = assemble(parsed(), features, flat, options)
     contents.categorical = {name for name, j in roles.kept.items() if isinstance(kinds[j], list)}
-    contents.notes += [*notes, *(f"Left out {names[j]!r}: a date." for j in dates)]
+    if lines.has_weights:
+        contents.notes.append("The file's weights are not used.")
+    contents.notes += [f"Left out {names[j]!r}: a date." for j in dates]
     return contents
 
 
@@ -90,17 +123,17 @@ def _attribute(feature: str) -> str:
     return feature.rpartition("=")[0]
 
 
-def _next_rows(rows: Iterator[Any], size: int, counter: Iterator[int]) -> list[Any]:
+def _next_rows(rows: Iterator[Any], size: int, lines: _PlainLines) -> list[Any]:
     with parsing("ARFF"):
         try:
             return list(islice(rows, size))
         except Exception as error:
             # The library fills this in only while it reads the header.
-            error.line = next(counter)  # type: ignore[attr-defined]
+            error.line = lines.n_read  # type: ignore[attr-defined]
             raise
 
 
-def _piece(rows: list[Any], kinds: list[Any], roles: Roles, outputs: list[Any]) -> ParsedRows:
+def _parse_rows(rows: list[Any], kinds: list[Any], roles: Roles, outputs: list[Any]) -> ParsedRows:
     is_sparse = isinstance(rows[0], dict)
 
     def column(j: int) -> list[Any]:

@@ -134,6 +134,7 @@ def _named_classes(codes: np.ndarray, names: np.ndarray, first: int) -> np.ndarr
     """Codes count from the language's `first`, unless one of them shows otherwise."""
     used = set(codes[codes == codes].tolist())
     for start in (first, 1 - first):
-        if used <= (named := dict(enumerate(names.tolist(), start))).keys():
+        named = dict(enumerate(names.tolist(), start))
+        if used <= named.keys():
             return np.array(list(map(named.get, codes.tolist())), dtype=object)
     return codes

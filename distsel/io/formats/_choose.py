@@ -97,7 +97,7 @@ def _folder_reader(folder: Location) -> str:
 
 
 def _text_reader(location: Location, options: Options) -> str:
-    """The names of text files follow no rule."""
+    """Choose by the first lines, since the names of text files follow no rule."""
     with location.text(options.encoding) as file:
         lines = (line for line in iter(lambda: read_line(file), "") if line.strip())
         lines = (line for line in lines if not line.lstrip().startswith(("#", "%")))

@@ -49,7 +49,7 @@ def _parquet_frames(location: Location) -> Iterator[pd.DataFrame]:
         part, top = location.inside(name) if name else location, 0
         # Each column has its own buffer. With none, a whole row group is read at once.
         buffer = 2**16 if (part.fs.size(part.path) or np.inf) > _UNBUFFERED_BYTES else 0
-        # Arrow's threads would take turns at a Python file.
+        # Arrow's threads can read its own kind of file at once, but a Python file only in turn.
         with OSFile(part.path) if part.in_place else part.open() as file, parsing("Parquet"):
             parquet = ParquetFile(file, buffer_size=buffer, pre_buffer=False)
             # pandas stores evenly spaced IDs only as a description.
@@ -57,7 +57,8 @@ def _parquet_frames(location: Location) -> Iterator[pd.DataFrame]:
             for batch in parquet.iter_batches(_batch_rows(parquet.metadata.num_columns)):
                 frame = batch.to_pandas()
                 if isinstance(index, dict):
-                    rows = pd.RangeIndex(top, top := top + len(frame), name=index.get("name"))
+                    rows = pd.RangeIndex(top, top + len(frame), name=index.get("name"))
+                    top += len(frame)
                     frame.index = index.get("start", 0) + index.get("step", 1) * rows
                 yield frame.assign(**dict(_partition_keys(name)))
 
@@ -69,7 +70,7 @@ def _partition_keys(path: str) -> Iterator[tuple[str, Any]]:
 
 
 def is_table(frame: pd.DataFrame, options: Options) -> bool:
-    """Whether some columns are no features. If all are, the frame is used where it lies."""
+    """Whether some columns are no features. If all are, the frame is used without a copy."""
     names = [name for name in frame.columns.tolist() if isinstance(name, str)]
     named = options.id or options.drop or options.keep or options.sample_columns
     return bool(named or label_like(names) or (options.id is None and any(map(id_like, names))))
@@ -111,8 +112,8 @@ def _read_frames(frames: Iterator[pd.DataFrame], options: Options) -> Contents:
     names, width = [*map(str, first.columns.tolist()), *_level_names(first)], first.shape[1]
     id = None if may_be_row_numbers(first.index) else width
     roles = assign_roles(names, len(names), options, holds_names, range(width, len(names)), id)
-    pieces = (parse(rows(f), _FrameRows.numbers, roles, options) for f in chain([first], frames))
-    contents = assemble(pieces, names, roles, options)
+    parsed = (parse(rows(f), _FrameRows.numbers, roles, options) for f in chain([first], frames))
+    contents = assemble(parsed, names, roles, options)
     refuse_hidden_ids(contents, names, roles, options)
     kept = {name: first.iloc[:, j] for name, j in roles.kept.items() if j < width}
     contents.categorical = {name for name, column in kept.items() if is_categorical(column)}

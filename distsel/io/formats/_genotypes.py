@@ -52,7 +52,7 @@ def read_plink(location: Location, options: Options) -> Contents:
                 raise ValueError("it does not begin as the .bed of plink --make-bed does.")
         source = BedSource(file, shape)
         matrix = _genotypes(source, chromosomes, places.astype(float), ids, effect, other)
-    return people.beside(matrix)
+    return people.attach_to(matrix)
 
 
 def read_pgen(location: Location, options: Options) -> Contents:
@@ -75,10 +75,10 @@ def read_pgen(location: Location, options: Options) -> Contents:
         other, effect = (texts(reader.get_allele_code, allele) for allele in (0, 1))
         for j in np.flatnonzero(np.diff(offsets) > 2).tolist():
             alleles = range(1, reader.get_allele_ct(j))
-            effect[j] = _together(reader.get_allele_code(j, a).decode() for a in alleles)
+            effect[j] = _join_alleles(reader.get_allele_code(j, a).decode() for a in alleles)
         chromosomes, ids = texts(reader.get_variant_chrom), texts(reader.get_variant_id)
         places = np.fromiter(map(reader.get_variant_pos, every), np.int64)
-    return people.beside(_genotypes(source, chromosomes, places, ids, effect, other))
+    return people.attach_to(_genotypes(source, chromosomes, places, ids, effect, other))
 
 
 def _file_set(location: Location, options: Options, *endings: list[str]) -> list[Path]:
@@ -91,11 +91,10 @@ def _file_set(location: Location, options: Options, *endings: list[str]) -> list
 
     found = [find(location.path, suffixes) for suffixes in endings]
     # The chromosomes of a biobank come with one list of people for all.
-    if (
-        found[2] is None
-        and len(lists := {find(url, endings[2]) for url in options.files} - {None}) == 1
-    ):
-        found[2] = lists.pop()
+    if found[2] is None:
+        lists = {find(url, endings[2]) for url in options.files} - {None}
+        if len(lists) == 1:
+            found[2] = lists.pop()
     if None in found:
         absent = Path(location.path).with_suffix(endings[found.index(None)][0])
         raise FileNotFoundError(f"PLINK data has three files, and {absent} is not there.")
@@ -107,17 +106,18 @@ class _People(NamedTuple):
     columns: dict[str, Any]
     label: str | None
 
-    def beside(self, matrix: FeatureMatrix) -> Contents:
+    def attach_to(self, matrix: FeatureMatrix) -> Contents:
         matrix.sample_ids, matrix.family_ids = self.samples
         return Contents(matrix, self.columns, self.label, stored_labels)
 
 
 def _read_people(path: Path, options: Options) -> _People:
     """A .fam or .psam, which is parsed once however many files have a copy of it."""
-    same = (seen for seen in options.shared if filecmp.cmp(path, seen, shallow=False))
-    if (people := options.shared.get(next(same, None))) is None:
-        people = options.shared[path] = _parse_people(path, options)
-    return people
+    for seen, people in options.shared.items():
+        if filecmp.cmp(path, seen, shallow=False):
+            return people
+    options.shared[path] = _parse_people(path, options)
+    return options.shared[path]
 
 
 def _parse_people(path: Path, options: Options) -> _People:
@@ -191,13 +191,13 @@ def read_vcf_zarr(group: Any) -> Contents:
     contigs = as_vector(group["contig_id"])[group["variant_contig"][:]]
     ids = as_vector(group["variant_id"]) if "variant_id" in group else np.full(len(contigs), ".")
     alleles = as_vector(group["variant_allele"]).astype(object)
-    effect = list(map(_together, alleles[:, 1:].tolist()))
+    effect = list(map(_join_alleles, alleles[:, 1:].tolist()))
     matrix = _genotypes(source, contigs, group["variant_position"][:], ids, effect, alleles[:, 0])
     matrix.sample_ids = as_vector(group["sample_id"]).astype(object)
     return Contents(matrix)
 
 
-def _together(alleles: Iterable[str]) -> str:
+def _join_alleles(alleles: Iterable[str]) -> str:
     """The alternative alleles are counted together, so their order means nothing."""
     return ",".join(sorted(filter(None, alleles))) or "."
 

@@ -31,7 +31,8 @@ def read_tenx_files(location: Location, options: Options) -> Contents:
     def rows(*names: str) -> list[list[str]]:
         for name in (f"{name}.tsv{packed}" for name in names for packed in ("", ".gz")):
             url = f"{head}{prefix}{name}{tail.removeprefix('.gz')}"
-            if (beside := Location(url, location.storage_options)).fs.exists(beside.path):
+            beside = Location(url, location.storage_options)
+            if beside.fs.exists(beside.path):
                 with beside.text(options.encoding) as file:
                     return [line.strip().split("\t") for line in file if line.strip()]
         raise ValueError(
@@ -42,7 +43,9 @@ def read_tenx_files(location: Location, options: Options) -> Contents:
     cells, features = rows("barcodes"), rows("features", "genes")
     with location.open() as file, parsing("Matrix Market"):
         source = Spool([RowBatch(mmread(file, spmatrix=False).T)])
-    names, kinds = [row[:2][-1] for row in features], [(*row[2:], _GENES)[0] for row in features]
+    # A row has an ID, and then perhaps a symbol and a feature type.
+    names = [row[1] if len(row) > 1 else row[0] for row in features]
+    kinds = [row[2] if len(row) > 2 else _GENES for row in features]
     return _of_one_kind(source, names, kinds, [row[0] for row in cells], options.array)
 
 
@@ -69,7 +72,7 @@ def read_tenx_hdf5(root: Any, options: Options, pin: PinnedFile | None) -> Conte
 def _of_one_kind(
     source: ColumnSource, names: Any, kinds: Any, barcodes: Any, wanted: str | None
 ) -> Contents:
-    """Antibodies, guides and peaks are counted on other scales than genes."""
+    """Keep one feature type, since antibodies, guides and peaks have other scales than genes."""
     if source.shape != (len(barcodes), len(names)):
         raise ValueError(
             f"The matrix has {source.shape[1]:,} features x {source.shape[0]:,} cells, but"

@@ -9,6 +9,7 @@ from zarr.storage import FsspecStore, LocalStore
 
 from distsel.data import (
     VARIANT_FIELDS,
+    ColumnSource,
     PackedAsRead,
     StoreError,
     ZarrCalls,
@@ -74,6 +75,13 @@ def read_node(node: Any, options: Options) -> Contents:
         source = as_matrix(_only_matrix(node, array)).source
         names = [*_BESIDE, *map(str, options.sample_columns)]
     beside = {name: as_vector(v) for name in names if isinstance(v := node.get(name), zarr.Array)}
+    return _with_vectors(source, beside, about, options)
+
+
+def _with_vectors(
+    source: ColumnSource, beside: dict[str, Any], about: dict[str, Any], options: Options
+) -> Contents:
+    """Give a matrix its names, variants and labels. `about` is empty unless the store is ours."""
     features, samples = beside.pop("feature_names", None), beside.pop("sample_ids", None)
     matrix = oriented(source, options, features, samples)
     if "family_ids" in beside:
@@ -93,7 +101,7 @@ def read_node(node: Any, options: Options) -> Contents:
 
 
 def _open_ours(group: Any) -> tuple[Any, Any]:
-    """The group, in a form that misses no lost or changed chunk, and its matrix."""
+    """The group, pinned so that a lost or changed chunk is an error, and its matrix."""
     group = pinned(group, complete=True)
     about = group.attrs[MARKER]
     if about["format"] > FORMAT_VERSION:
@@ -106,7 +114,8 @@ def _open_ours(group: Any) -> tuple[Any, Any]:
     source: Any
     if "calls" in about["members"]:
         calls = group["calls"]
-        if packed_length(n_rows := calls.attrs.get("n_samples", 0)) != calls.shape[1]:
+        n_rows = calls.attrs.get("n_samples", 0)
+        if packed_length(n_rows) != calls.shape[1]:
             raise StoreError("The store is damaged: its calls do not fit its number of samples.")
         source = ZarrCalls(calls, n_rows)
     else:

@@ -22,7 +22,7 @@ from distsel.io.tables._numbers import MISSING, PLAIN, Notation, StoredNumber, S
 # ASCII's record and unit separators, which no table holds.
 _ROW_END, _UNUSED = "\x1e", "\x1f"
 _NEWLINE = ord("\n")
-# So many neighbouring cells are copied much sooner together than one by one.
+# So many neighbouring cells are much faster to copy together than one by one.
 _LONG_RUN = 200
 
 

@@ -38,7 +38,8 @@ class DelimitedText:
                 f"The separator must be a tab, a space or a punctuation mark, not {separator!r}."
             )
         # R quotes text and no number. Some programs quote every cell, and GEO all about a sample.
-        mark, starts = re.escape(self.separator), "\n".join(row[:500] for row in text.split("\n"))
+        mark = re.escape(self.separator)
+        starts = "\n".join(row[:500] for row in text.split("\n"))
         has_bare = re.search(rf'"{mark}(-?[\d.]|NA\b)|\d{mark}"\w', starts)
         self._quotes_mark_text = bool(has_bare) and not text.startswith("!S")
         self.head = self._split(*self._whole_rows(text.encode()))
@@ -104,7 +105,8 @@ def _sniff(text: str) -> str:
     if lines and _PLINK_HEADER.match(lines[0]) and len({len(line.split()) for line in lines}) == 1:
         return " "
 
-    def merit(separator: str) -> tuple[bool, int, bool, int]:
+    def score(separator: str) -> tuple[bool, int, bool, int]:
+        """Whether most lines have it, and then what tells the best of those apart."""
         counts = Counter(filter(None, (line.count(separator) for line in lines)))
         usual = max(counts, key=counts.__getitem__, default=0)
         cells = [cell for line in lines[-20:] for cell in line[:500].split(separator)]
@@ -115,6 +117,8 @@ def _sniff(text: str) -> str:
         numbers = sum(is_number(cell.strip()) for cell in cells)
         return 2 * counts.total() >= len(lines), regular, tabs, numbers
 
-    merits = {separator: merit(separator) for separator in "\t;|,"}
-    best = max(merits, key=merits.__getitem__)
-    return best if merits[best][0] else " " if merit(" ")[0] else "\t"
+    scores = {separator: score(separator) for separator in "\t;|,"}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best][0]:
+        return best
+    return " " if score(" ")[0] else "\t"

@@ -43,7 +43,8 @@ def is_comment(row: Row) -> bool:
 
 def find_layout(head: Cells, options: Options, ids: Set[str] | None = None) -> Layout:
     """For a table about samples, `ids` are those of the data, in lower case: they mark its rows."""
-    every = {i: row for i in range(len(head)) if filled(row := head.row(i))}
+    # Three narrowing sets of rows: those that are not blank, nor remarks, nor titles.
+    every = {i: row for i, row in enumerate(map(head.row, range(len(head)))) if filled(row)}
     rows = {i: row for i, row in every.items() if not is_comment(row)}
     if len(rows) < 2 and len({len(row) for row in every.values()}) == 1:
         rows = every
@@ -64,14 +65,22 @@ def find_layout(head: Cells, options: Options, ids: Set[str] | None = None) -> L
     if names is not None:
         first_rows = list(body.values())[:2]
         if len(first_rows) == 2 and _holds_units(first_rows[0], first_rows[1], ids):
-            del body[start := min(body)]
-            start += 1
+            units = min(body)
+            del body[units]
+            start = units + 1
         if len(names) == width - 1 and any(len(row) == width and row[-1] for row in body.values()):
-            names, known = ["", *names], known and recognise({0: ["", *names]})
-        while len(names) > width and not names[-1]:
-            names = names[:-1]
-        names = names + [""] * (width - len(names))
+            # R writes no header above the row names.
+            names = ["", *names]
+            known = known and recognise({0: names})
+        names = _fit_to_width(names, width)
     return Layout(names, len(names) if names else width, start, body, known)
+
+
+def _fit_to_width(names: Row, width: int) -> Row:
+    """Pad a header to the table's width, or trim the empty cells that go beyond it."""
+    while len(names) > width and not names[-1]:
+        names = names[:-1]
+    return names + [""] * (width - len(names))
 
 
 def _find_header(
@@ -150,6 +159,8 @@ def _is_header(row: Row, below: list[Row], options: Options, ids: Set[str] | Non
     has_numbers = any(map(is_number, row))
     if ids is None and not has_numbers and not MISSING.issuperset(row[1:] or row):
         return True
+    # Count the words above columns of numbers. Note whether any word is typical of a header, and
+    # whether any recurs below, as a class would.
     words, heads, recurs = 0, False, False
     for j, cell in enumerate(row):
         column = [other[j] for other in below if j < len(other) and other[j] not in MISSING]
@@ -162,7 +173,9 @@ def _is_header(row: Row, below: list[Row], options: Options, ids: Set[str] | Non
     if heads or (below and not row[0] and all(other[0] for other in below) and all(row[1:])):
         return True
     if ids is not None:
-        return words > (recurs or has_numbers) or not (recurs or has_numbers or row[0] in MISSING)
+        if recurs or has_numbers:
+            return words > 1
+        return words > 0 or row[0] not in MISSING
     # One word among numbers may as well be a slip in the first row of data.
     if words > 1 or _numbers_are_names(row, below[:20]):
         return True

@@ -107,7 +107,9 @@ def recognise(rows: dict[int, Row]) -> Match | None:
 def _describe(layout: KnownLayout, header: int, found: re.Match, rows: dict[int, Row]) -> Match:
     id = found.string.count("\t", 0, found.start("id"))
     spare = id + 1 if found.groupdict().get("spare") else None
-    n_leading, annotations, n_below, n_rows = found[0].count("\t"), {}, 0, None
+    n_leading = found[0].count("\t")
+    annotations: dict[str, Row] = {}
+    n_below, n_rows = 0, None
     if layout is GEO:
         annotations = _geo_annotations([r for r in rows.values() if r[0].startswith("!Sample_")])
     elif layout in (GCT, GCT_1_3):

@@ -54,7 +54,7 @@ def missing_numbers(missing: Sequence[float | str]) -> list[float]:
     return [float(mark) for mark in missing if PLAIN.fullmatch(str(mark)) or mark in (inf, -inf)]
 
 
-def marks(missing: Sequence[float | str], cell: str) -> bool:
+def is_marked(missing: Sequence[float | str], cell: str) -> bool:
     """Whether a cell is one of the user's marks for a missing value: a word, or a number."""
     if missing and PLAIN.fullmatch(cell):
         return float(cell) in missing_numbers(missing)
@@ -75,7 +75,7 @@ class Notation(NamedTuple):
         """The value of one trimmed cell, NaN if it is missing, or None if it is text."""
         if isinstance(cell, StoredText):
             return None
-        if cell in MISSING or marks(self.missing, cell):
+        if cell in MISSING or is_marked(self.missing, cell):
             return nan
         if self.decimal == "," and not isinstance(cell, StoredNumber):
             cell = cell.translate(_SWAP_MARKS)

@@ -37,7 +37,7 @@ def open_table(
 
 
 class TableReader:
-    """A table's `layout`, its empty margins and gaps (`void`), and its rows of data."""
+    """A table's `layout`, its empty margins and gaps (`blank`), and its rows of data."""
 
     def __init__(
         self, file: DelimitedText | Sheet, suffix: str, options: Options, ids: Set[str] | None
@@ -55,11 +55,11 @@ class TableReader:
             return not any(j < len(row) and row[j] for row in layout.body.values())
 
         if layout.names is not None:
-            self.void = [j for j, name in enumerate(layout.names) if not name and empty(j)]
+            self.blank = [j for j, name in enumerate(layout.names) if not name and empty(j)]
         else:
             left = next(j for j in range(layout.width + 1) if j == layout.width or not empty(j))
             right = next((j for j in reversed(range(layout.width)) if not empty(j)), layout.width)
-            self.void = [*range(left), *range(right + 1, layout.width)]
+            self.blank = [*range(left), *range(right + 1, layout.width)]
 
     def map(self, function: Callable[[Cells], _Result]) -> Iterator[_Result]:
         """Call a function on each block of rows of data, on several threads."""
@@ -69,18 +69,20 @@ class TableReader:
     def _data_rows(self, cells: Cells) -> Cells:
         """Leave out blank rows and remarks, and refuse rows that do not fit the table."""
         width = self.layout.width
-        needed = next(j + 1 for j in reversed(range(width)) if j not in self.void)
+        needed = next(j + 1 for j in reversed(range(width)) if j not in self.blank)
         keep = cells.filled > 0
-        odd = (cells.counts != width) | (cells.filled == 1) * (needed > 1)
-        if 0 not in self.void:
+        # Only the odd rows are looked at one by one, which is slow.
+        odd = (cells.counts != width) | ((cells.filled == 1) & (needed > 1))
+        if 0 not in self.blank:
             odd |= cells.is_empty(0)
         for i in np.flatnonzero(keep & odd).tolist():
             row, line = cells.row(i), cells.lines[i]
             alone = filled(row) == 1 and needed > 1
+            remark = max(row, default="")
             may_be_short = self._may_be_short and (alone or self.separator != " ")
             if not filled(row) or (is_comment(row) and (alone or len(row) != width)):
                 keep[i] = False
-            elif alone and " " in (remark := max(row)) and len(remark) < 500 and needed > 2:
+            elif alone and needed > 2 and " " in remark and len(remark) < 500:
                 warnings.warn(f"Skipped line {line}, a remark: {remark[:60]!r}", stacklevel=2)
                 keep[i] = False
             elif (len(row) < needed and not may_be_short) or any(row[width:]):
@@ -88,8 +90,9 @@ class TableReader:
                     f"Line {line} has {len(row):,} cells, but the table has {needed:,}."
                 )
         cells = cells[keep]
-        for column in self.void:
-            if not (empty := cells.is_empty(column)).all():
+        for column in self.blank:
+            empty = cells.is_empty(column)
+            if not empty.all():
                 line, cell = cells.lines[empty.argmin()], cells.column(column)[empty.argmin()]
                 raise ValueError(
                     f"Line {line} has {cell!r} in column {column + 1}, outside the table."

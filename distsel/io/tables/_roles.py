@@ -35,14 +35,14 @@ class Roles:
 
     Attributes
     ----------
-    free : which have no other role, and so hold measurements.
+    is_measurement : which have no other role, and so hold measurements.
     id, spare_id, family : what names the rows, those where the first is empty, and PLINK's FID.
     kept : those that go with the samples, under the name that was asked for.
     label : which of `kept` holds the labels, unless the user has named one.
     applied : the patterns of `drop` and `keep` that fit a column.
     """
 
-    free: np.ndarray
+    is_measurement: np.ndarray
     id: int | None = None
     spare_id: int | None = None
     family: int | None = None
@@ -53,7 +53,7 @@ class Roles:
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        return np.flatnonzero(self.free)
+        return np.flatnonzero(self.is_measurement)
 
 
 def find_column(names: Any, width: int, wanted: str | int) -> int | None:
@@ -116,44 +116,43 @@ def assign_roles(
     width: int,
     options: Options,
     holds_names: Callable[[int], bool],
-    void: Sequence[int] = (),
+    excluded: Sequence[int] = (),
     id: int | None = None,
 ) -> Roles:
     """`holds_names(column)` says whether a column is text that could tell the rows apart.
 
-    The format may say that `void` columns hold no measurements, and that `id` names the rows.
+    The format may say that `excluded` columns hold no measurements, and that `id` names the rows.
     """
     roles = Roles(np.ones(width, dtype=bool))
-    free = roles.free
-    free[list(void)] = False
-    free[fitting(names, width, options.drop, roles.applied)] = False
+    is_measurement = roles.is_measurement
+    is_measurement[list(excluded)] = False
+    is_measurement[matching_columns(names, width, options.drop, roles.applied)] = False
     if not options.features_in_rows:
         _set_aside(roles, names, options, holds_names)
     if options.id is not False:
         roles.id = id if options.id is None else require_column(names, width, options.id)
-        free[[] if roles.id is None else roles.id] = False
-        # PLINK names people by IID, within the family that FID names.
-        first = [name.lstrip("#").upper() for name in (names or ())[:4]]
-        if {"FID", "IID"} <= set(first) and options.id is None and not options.features_in_rows:
-            roles.family, roles.id = first.index("FID"), first.index("IID")
-            free[[roles.family, roles.id]], roles.kept["family"] = False, roles.family
+        if roles.id is not None:
+            is_measurement[roles.id] = False
+        if options.id is None and not options.features_in_rows:
+            _find_pedigree(roles, names)
         _find_ids(roles, names, options, holds_names)
-    if kept := fitting(names, width, options.keep, roles.applied):
-        free &= np.isin(np.arange(width), kept)
+    if kept := matching_columns(names, width, options.keep, roles.applied):
+        is_measurement &= np.isin(np.arange(width), kept)
     if names is not None and options.features is not None and not options.features_in_rows:
         needed = {*options.features, *(re.sub(r" \(\d+\)$", "", f) for f in options.features)}
-        if (used := free & np.array([name in needed for name in names])).any():
-            free &= used
-    if not free.any():
+        used = is_measurement & np.array([name in needed for name in names])
+        if used.any():
+            is_measurement &= used
+    if not is_measurement.any():
         why = "See --drop and --keep." if roles.applied else "Is the separator an unusual one?"
         raise ValueError(f"No column of numbers is left. {why}")
     return roles
 
 
-def fitting(
+def matching_columns(
     names: Sequence[str] | None, width: int, patterns: Iterable[str], applied: set[str]
 ) -> list[int]:
-    """The columns that any pattern names or numbers. Patterns that fit are added to `applied`."""
+    """The columns that any pattern names or numbers. Those that match are added to `applied`."""
     columns = []
     for pattern in patterns:
         fits = re.compile(f"{fnmatch.translate(pattern)}|{re.escape(pattern)}$", re.I).match
@@ -170,29 +169,29 @@ def _set_aside(
     roles: Roles, names: Sequence[str] | None, options: Options, holds_names: Callable[[int], bool]
 ) -> None:
     """Take the labels, the groups and their like out of the measurements."""
-    free = roles.free
+    is_measurement = roles.is_measurement
     # Of several files, one is enough to have the column.
     find = find_column if len(options.files) > 1 else require_column
     for wanted in options.sample_columns:
-        if (column := find(names, len(free), wanted)) is not None:
-            roles.kept[str(wanted)], free[column] = column, False
+        if (column := find(names, len(is_measurement), wanted)) is not None:
+            roles.kept[str(wanted)], is_measurement[column] = column, False
     if names is None:
         return
     for name in options.not_features:
         column = find_column(names, 0, name)
-        if column is not None and free[column] and not holds_names(column):
-            free[column] = False
+        if column is not None and is_measurement[column] and not holds_names(column):
+            is_measurement[column] = False
             roles.notes.append(f"Left out column {names[column]!r}, which the labels file has too.")
     if options.label is None:
         needed = set(options.features or ())
-        found = [j for j in label_like(names) if free[j] and names[j] not in needed]
+        found = [j for j in label_like(names) if is_measurement[j] and names[j] not in needed]
         has_others = options.labels is not None or options.time is not None
         if len(found) > 1 and not has_others and options.features is None:
             raise ValueError(
                 f"Each of the columns {some(names[j] for j in found)} may hold the labels. Choose"
                 " one with --label (label=), and leave out any that gives it away with --drop."
             )
-        free[found] = False
+        is_measurement[found] = False
         if found and has_others:
             roles.notes.append(f"Left out {some(names[j] for j in found)}: labels, not features.")
         elif len(found) == 1:
@@ -200,13 +199,24 @@ def _set_aside(
             roles.kept[roles.label] = found[0]
 
 
-def _find_ids(
+def _find_pedigree(roles: Roles, names: Sequence[str] | None) -> None:
+    """PLINK names people by IID, within the family that FID names."""
+    first = [name.lstrip("#").upper() for name in (names or ())[:4]]
+    if {"FID", "IID"} <= set(first):
+        roles.family, roles.id = first.index("FID"), first.index("IID")
+        roles.is_measurement[[roles.family, roles.id]] = False
+        roles.kept["family"] = roles.family
+
+
+def _id_columns(
     roles: Roles, names: Sequence[str] | None, options: Options, holds_names: Callable[[int], bool]
-) -> None:
-    free, needed = roles.free, set(options.features or ())
+) -> tuple[list[int], list[int]]:
+    """The columns that are headed like row numbers, and the others that seem to hold IDs."""
+    is_measurement = roles.is_measurement
+    needed = set(options.features or ())
     numbering, found = [], []
     # Row numbers that one program wrote may follow those of another.
-    for column in np.flatnonzero(free)[:4].tolist():
+    for column in np.flatnonzero(is_measurement)[:4].tolist():
         name = None if names is None else names[column]
         if name is not None and ROW_NUMBERS.fullmatch(name):
             numbering.append(column)
@@ -218,14 +228,24 @@ def _find_ids(
         break
     if names is not None:
         anywhere = (j for j, is_id in enumerate(map(_ID.fullmatch, names)) if is_id)
-        found += [j for j in anywhere if free[j] and j not in found and names[j] not in needed]
-        last = len(free) - 1 - int(free[::-1].argmax())
-        if not found and free[last] and id_like(names[last]) and holds_names(last):
+        found += [
+            j for j in anywhere if is_measurement[j] and j not in found and names[j] not in needed
+        ]
+        last = len(is_measurement) - 1 - int(is_measurement[::-1].argmax())
+        if not found and is_measurement[last] and id_like(names[last]) and holds_names(last):
             found.append(last)
+    return numbering, found
+
+
+def _find_ids(
+    roles: Roles, names: Sequence[str] | None, options: Options, holds_names: Callable[[int], bool]
+) -> None:
+    """Take all IDs out of the measurements, and let the likeliest name the rows."""
+    numbering, found = _id_columns(roles, names, options, holds_names)
     candidates = sorted(numbering, key=holds_names, reverse=True)
     named_rows = bool(candidates) and holds_names(candidates[0])
     candidates = candidates + found if named_rows else found + candidates
-    free[candidates] = False
+    roles.is_measurement[candidates] = False
     if roles.id is None and candidates:
         roles.id = candidates.pop(0)
         title = repr(names[roles.id]) if names and names[roles.id] else roles.id + 1

@@ -1,4 +1,4 @@
-"""Put a table together from its pieces, whatever file they come from."""
+"""Put a table together from its parsed rows, whatever file they come from."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from distsel.identity import pedigree_ids
 from distsel.io._contents import Contents, Options
 from distsel.io.tables._layouts import HTSEQ_TALLIES
 from distsel.io.tables._numbers import MISSING
-from distsel.io.tables._roles import ROW_NUMBERS, Roles, find_column, fitting, label_like
+from distsel.io.tables._roles import ROW_NUMBERS, Roles, find_column, label_like, matching_columns
 
 _SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
@@ -40,6 +40,7 @@ def parse(
     beside = {name: rows.column(column) for name, column in roles.kept.items()}
     numeric = np.ones(len(rows), dtype=bool)
     if options.features_in_rows:
+        # In a gene table the labels and groups are rows, which are taken out of the numbers.
         ids = list(map(str, ids))
         named = (*options.sample_columns, *options.not_features)
         found = [find_column(ids, 0, name) for name in named]
@@ -50,30 +51,32 @@ def parse(
                 cells = rows.row(row)
                 beside[ids[row]], numeric[row] = [cells[j] for j in roles.numbers], False
         ids = [name for name, keep in zip(ids, numeric.tolist(), strict=False) if keep]
-    return ParsedRows(
-        RowBatch(numbers(rows if numeric.all() else rows[numeric], roles.numbers)), ids, beside
-    )
+    values = numbers(rows if numeric.all() else rows[numeric], roles.numbers)
+    return ParsedRows(RowBatch(values), ids, beside)
 
 
 def assemble(
-    pieces: Iterable[ParsedRows], names: Sequence[str] | None, roles: Roles, options: Options
+    parsed: Iterable[ParsedRows], names: Sequence[str] | None, roles: Roles, options: Options
 ) -> Contents:
     ids: list[Any] = []
     beside: dict[str, list[Any]] = {}
 
     def batches() -> Iterator[RowBatch]:
-        for piece in pieces:
-            ids.extend(piece.ids)
-            for name, values in piece.beside.items():
+        for part in parsed:
+            ids.extend(part.ids)
+            for name, values in part.beside.items():
                 beside.setdefault(name, []).extend(values)
-            yield piece.batch
+            yield part.batch
 
     source: ColumnSource = Spool(batches())
     headers = None if names is None else [names[j] for j in roles.numbers.tolist()]
     features, samples, label = headers, ids or None, roles.label
     in_rows = options.features_in_rows
-    if in_rows or (in_rows is None and not HTSEQ_TALLIES.isdisjoint(ids[:5] + ids[-5:])):
-        features, samples, source, in_rows = samples, features, Transposed(source), True
+    if in_rows is None:
+        in_rows = not HTSEQ_TALLIES.isdisjoint(ids[:5] + ids[-5:])
+    if in_rows:
+        features, samples = samples, features
+        source = Transposed(source)
         label = next((name for name in beside if label_like([name])), None)
     for axis in (samples, ids):
         if axis and str(axis[-1]).casefold() in _SUMMARY_ROWS:
@@ -105,7 +108,7 @@ def text_columns_error(titles: Sequence[str], example: str) -> ValueError:
 def refuse_hidden_ids(contents: Contents, names: Any, roles: Roles, options: Options) -> None:
     """In a file sorted by class, a first column of row numbers or IDs gives away the label."""
     title = names[roles.numbers[0]] if names else str(roles.numbers[0] + 1)
-    named = title in (options.features or ()) or fitting([title], 0, options.keep, set())
+    named = title in (options.features or ()) or matching_columns([title], 0, options.keep, set())
     if options.id is not None or named:
         return
     matrix, in_rows = contents.matrix, contents.features_in_rows

@@ -6,6 +6,7 @@ import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
+from typing import NoReturn
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from distsel.io.tables._header import Layout
 from distsel.io.tables._layouts import FEATURE_COUNTS, PLINK, PLINK_MISSING, Match
 from distsel.io.tables._numbers import MISSING, Notation, find_decimal_mark, is_number
 from distsel.io.tables._reader import TableReader, open_table
-from distsel.io.tables._roles import ROW_NUMBERS, Roles, assign_roles, fitting, only_label
+from distsel.io.tables._roles import ROW_NUMBERS, Roles, assign_roles, matching_columns, only_label
 from distsel.io.tables._table import assemble, parse, refuse_hidden_ids, text_columns_error
 
 _CELLS_FOR_DECIMAL_MARK = 5000
@@ -34,11 +35,11 @@ def read_table(location: Location, options: Options) -> Contents:
         roles = _assign_roles(table, options)
         notation = _notation(table, roles, options)
         numbers = partial(_numbers, layout, notation)
-        pieces = table.map(lambda cells: parse(cells, numbers, roles, options))
-        contents = assemble(pieces, layout.names, roles, options)
-    contents.tidy = parse_labels
+        parsed = table.map(lambda cells: parse(cells, numbers, roles, options))
+        contents = assemble(parsed, layout.names, roles, options)
+    contents.make_labels = parse_labels
     decimal = notation.decimal if notation.certain else None
-    contents.marks = {"separator": table.separator, "decimal": decimal}
+    contents.dialect = {"separator": table.separator, "decimal": decimal}
     if known:
         _add_what_the_layout_says(contents, known, roles, options)
         return contents
@@ -46,14 +47,15 @@ def read_table(location: Location, options: Options) -> Contents:
     if layout.names is None:
         contents.notes.append("The table has no header.")
         if contents.features_in_rows and len(contents.matrix) == 1:
-            # HTSeq writes a file for each sample, perhaps with one name in each sample's folder.
-            own, names = (
-                PurePosixPath(location.path),
-                [PurePosixPath(f).name for f in options.files],
-            )
-            name = own.parent.name if names.count(own.name) > 1 else location.name.rsplit(".", 1)[0]
-            contents.matrix.sample_ids = np.array([name], dtype=object)
+            contents.matrix.sample_ids = np.array([_sample_name(location, options)], dtype=object)
     return contents
+
+
+def _sample_name(location: Location, options: Options) -> str:
+    """HTSeq writes a file for each sample. If the files share a name, the folder is the sample."""
+    path = PurePosixPath(location.path)
+    names = [PurePosixPath(file).name for file in options.files]
+    return path.parent.name if names.count(path.name) > 1 else location.name.rsplit(".", 1)[0]
 
 
 def _assign_roles(table: TableReader, options: Options) -> Roles:
@@ -65,15 +67,16 @@ def _assign_roles(table: TableReader, options: Options) -> Roles:
         distinct = options.features_in_rows or len(set(cells)) > 0.8 * len(cells)
         return distinct and 2 * sum(map(is_number, cells)) < len(cells)
 
-    void = [*table.void, *range(known.n_leading if known else 0)]
-    if options.id is False and layout.names and ROW_NUMBERS.fullmatch(layout.names[0]):
-        void += [0] * all(row[0].isdecimal() for row in layout.body.values())
+    excluded = [*table.blank, *range(known.n_leading if known else 0)]
+    is_numbered = options.id is False and layout.names and ROW_NUMBERS.fullmatch(layout.names[0])
+    if is_numbered and all(row[0].isdecimal() for row in layout.body.values()):
+        excluded.append(0)
     id = known.id if known else None
-    roles = assign_roles(layout.names, layout.width, options, holds_names, void, id)
+    roles = assign_roles(layout.names, layout.width, options, holds_names, excluded, id)
     if known and roles.id == known.id:
         roles.spare_id = known.spare_id
     if known and known.layout is PLINK and layout.names:
-        roles.free[fitting(layout.names[:8], 0, ["PHENOTYPE"], set())] = False
+        roles.is_measurement[matching_columns(layout.names[:8], 0, ["PHENOTYPE"], set())] = False
     _refuse_nameless(layout, roles, options)
     return roles
 
@@ -97,23 +100,30 @@ def _add_what_the_layout_says(
         cells = [row[j] if j < len(row) else "" for j in roles.numbers.tolist()]
         contents.columns[name] = np.array(cells, dtype=object)
     contents.label = only_label(list(known.annotations)) or contents.label
-    if known.n_rows not in (None, n_rows := contents.matrix.shape[contents.features_in_rows]):
+    n_rows = contents.matrix.shape[1 if contents.features_in_rows else 0]
+    if known.n_rows not in (None, n_rows):
         message = f"The file says that it has {known.n_rows:,} rows, but has {n_rows:,}."
         warnings.warn(f"{message} Is it cut short?", stacklevel=2)
     if known.layout is FEATURE_COUNTS:
         mark_counts(contents.matrix)
     if known.layout is PLINK:
-        contents.tidy = partial(plink_labels, zero_is_unknown=known.n_leading > 4)
-        contents.marks["missing"] = [*options.missing, *PLINK_MISSING]
+        contents.make_labels = partial(plink_labels, zero_is_unknown=known.n_leading > 4)
+        contents.dialect["missing"] = [*options.missing, *PLINK_MISSING]
 
 
 def _numbers(layout: Layout, notation: Notation, cells: Cells, columns: np.ndarray) -> np.ndarray:
     values = cells.numbers(columns, notation)
     if layout.known and layout.known.layout is PLINK:
         values[values == PLINK_MISSING[0]] = np.nan
-    if not np.isinf(values).any():
-        return values
+    if np.isinf(values).any():
+        _refuse_text(layout, notation, cells, columns, values)
+    return values
 
+
+def _refuse_text(
+    layout: Layout, notation: Notation, cells: Cells, columns: np.ndarray, values: np.ndarray
+) -> NoReturn:
+    """Explain the first cell that is no number. Such cells are infinite in `values`."""
     row, column = np.argwhere(np.isinf(values))[0]
     cell = cells.row(row)[columns[column]]
     titles = [(layout.names and layout.names[j]) or str(j + 1) for j in columns.tolist()]
@@ -141,7 +151,9 @@ def _refuse_nameless(layout: Layout, roles: Roles, options: Options) -> None:
     if id is not None and not layout.names[id] and options.id is None:
         cells = [row[id] for row in layout.body.values() if id < len(row)]
         fractions = [cell for cell in cells if is_number(cell) and not cell.isdigit()]
-        nameless += [id] * (2 * len(fractions) > len(cells) and not options.features_in_rows)
+        # Fractions are measurements that have lost their name, and not IDs.
+        if 2 * len(fractions) > len(cells) and not options.features_in_rows:
+            nameless.append(id)
     if nameless:
         raise ValueError(
             f"Column {nameless[0] + 1} has values, but no name in the header. Give it one, or pass"

@@ -32,36 +32,7 @@ class Sheet:
     separator = ""
 
     def __init__(self, file: IO[bytes], name: str | None, *, of_numbers: bool = True) -> None:
-        calamine = require("python_calamine", "excel")
-        with parsing("workbook"):
-            book = calamine.CalamineWorkbook.from_filelike(file)
-            titles = [
-                about.name
-                for about in book.sheets_metadata
-                if about.typ == calamine.SheetTypeEnum.WorkSheet
-                and (
-                    about.name.casefold() == name.casefold()
-                    if name
-                    else about.visible == calamine.SheetVisibleEnum.Visible
-                )
-            ]
-            problems = _problems(file, titles) if zipfile.is_zipfile(file) else {}
-            load = partial(book.get_sheet_by_name, load_merged_cells=False)
-            large = [title for title, problem in problems.items() if _TOO_LARGE in problem]
-            sheets = {t: load(t).to_python(skip_empty_area=False) for t in titles if t not in large}
-        chosen = [title for title, rows in sheets.items() if rows]
-        if len(chosen + large) > 1 and of_numbers:
-            chosen = [title for title in chosen if _is_table(sheets[title])]
-        chosen = chosen + large or list(problems)
-        if len(chosen) != 1:
-            raise ValueError(
-                f"The workbook has {len(chosen) or 'no'} sheets with data"
-                f"{f' named {name!r}' if name else ''}. Its sheets are {some(book.sheet_names)}:"
-                " choose one with --array (array=)."
-            )
-        if chosen[0] in problems:
-            raise ValueError(problems[chosen[0]])
-        self._rows = sheets[chosen[0]]
+        self._rows = _read_sheet(file, name, of_numbers)
         self.head = self._cells(0, _HEAD_ROWS)
 
     def blocks(self) -> Iterator[Callable[[], Cells]]:
@@ -71,6 +42,40 @@ class Sheet:
 
     def _cells(self, top: int, count: int) -> Cells:
         return typed_cells(self._rows[top : top + count], top + 1)
+
+
+def _read_sheet(file: IO[bytes], name: str | None, of_numbers: bool) -> list[list[Any]]:
+    """The rows of the sheet of this name, or else of the only visible one with data."""
+    calamine = require("python_calamine", "excel")
+
+    def is_wanted(about: Any) -> bool:
+        if about.typ != calamine.SheetTypeEnum.WorkSheet:
+            return False
+        if name:
+            return about.name.casefold() == name.casefold()
+        return about.visible == calamine.SheetVisibleEnum.Visible
+
+    with parsing("workbook"):
+        book = calamine.CalamineWorkbook.from_filelike(file)
+        titles = [about.name for about in book.sheets_metadata if is_wanted(about)]
+        problems = _problems(file, titles) if zipfile.is_zipfile(file) else {}
+        load = partial(book.get_sheet_by_name, load_merged_cells=False)
+        large = [title for title, problem in problems.items() if _TOO_LARGE in problem]
+        sheets = {t: load(t).to_python(skip_empty_area=False) for t in titles if t not in large}
+
+    chosen = [title for title, rows in sheets.items() if rows]
+    if len(chosen + large) > 1 and of_numbers:
+        chosen = [title for title in chosen if _is_table(sheets[title])]
+    chosen = (chosen + large) or list(problems)
+    if len(chosen) != 1:
+        raise ValueError(
+            f"The workbook has {len(chosen) or 'no'} sheets with data"
+            f"{f' named {name!r}' if name else ''}. Its sheets are {some(book.sheet_names)}:"
+            " choose one with --array (array=)."
+        )
+    if chosen[0] in problems:
+        raise ValueError(problems[chosen[0]])
+    return sheets[chosen[0]]
 
 
 def _is_table(rows: list[list[Any]]) -> bool:
