@@ -155,7 +155,7 @@ class ForwardSelector(BaseSelector):
         return self._family().search(problem, goal, scaling, seed)
 
     def _models(self, search: Search, selection: Selection, scanner: Scanner, seed: int) -> Models:
-        common = self._family(), search.problem_of(selection), scanner.fetch, seed
+        common = self._family(), search.problem_for_model(selection), scanner.fetch, seed
         if selection.path is not None:
             return PathModels(*common, selection.path)
         return NestedModels(*common, selection.chosen, self._prefix_lengths(selection.chosen))
