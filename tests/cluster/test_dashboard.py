@@ -13,7 +13,7 @@ from scipy import sparse
 from selenium.webdriver.common.by import By
 
 import distsel
-from distsel.engine import Job, MemoryPlanError, Progress, _reporter, connect
+from distsel.engine import Job, MemoryPlanError, Progress, connect
 from distsel.model_files._registry import KINDS
 from tests.browser import chromium
 from tests.cluster.methods import fit, in_mid_fit
@@ -188,7 +188,11 @@ def test_the_page_says_when_its_scheduler_freezes_or_goes(browser):
 
 def test_a_broken_page_does_not_fail_the_fit(client, store, monkeypatch, caplog):
     caplog.set_level("DEBUG", "distsel")
-    monkeypatch.setattr(_reporter, "_source", lambda module: "raise LookupError")
+
+    def refuse(plugin):
+        raise LookupError
+
+    monkeypatch.setattr(client, "register_plugin", refuse)
     assert len(fit("select", store).selected_) == 30
     assert "LookupError" in caplog.text
 

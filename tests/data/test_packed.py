@@ -231,17 +231,21 @@ def test_a_store_of_bytes_is_packed_as_far_as_it_holds_calls(tmp_path, odd_one):
 
 
 @pytest.mark.parametrize("ploidy", [2, 4])
-def test_vcf_zarr_is_packed_unless_it_is_polyploid(tmp_path, monkeypatch, ploidy):
-    monkeypatch.setattr("distsel.data._genotypes._PIECE_BYTES", 16)
-    alleles = np.random.default_rng(0).integers(-1, 2, (9, 41, ploidy)).astype(np.int8)
+def test_vcf_zarr_is_packed_unless_it_is_polyploid(tmp_path, ploidy):
+    # A diploid store is large enough that its chunks of variants are packed in several bands.
+    n_variants, n = (1100, 9000) if ploidy == 2 else (9, 41)
+    alleles = np.random.default_rng(0).integers(-1, 2, (n_variants, n, ploidy), np.int8)
     group = zarr.create_group(tmp_path / "a.vcz")
-    group.create_array("call_genotype", data=alleles, chunks=(4, 7, ploidy))
-    group["variant_contig"], group["variant_position"] = np.zeros(9, int), np.arange(9)
-    texts = {"contig_id": ["1"], "variant_allele": [["A", "C"]] * 9, "sample_id": range(41)}
+    chunks = (n_variants - 3, n // 20 + 1, ploidy)
+    group.create_array("call_genotype", data=alleles, chunks=chunks, compressors=None)
+    group["variant_contig"] = np.zeros(n_variants, int)
+    group["variant_position"] = np.arange(n_variants)
+    texts = {"contig_id": ["1"], "variant_allele": [["A", "C"]] * n_variants, "sample_id": range(n)}
     for name, text in texts.items():
         group[name] = np.array(text).astype(str).astype("T")
     source = open_matrix(tmp_path / "a.vcz").source
     expected = np.where((alleles < 0).any(axis=2), -1, alleles.sum(axis=2)).T
     assert source.block_cell_bytes == (0.25 if ploidy == 2 else 1)
-    block = read_block(source.subset(slice(5, 39), np.array([8, 0, 5, 1])))
-    np.testing.assert_array_equal(block.take(), expected[5:39, [8, 0, 5, 1]])
+    columns = np.random.default_rng(0).permutation(n_variants)[2:]
+    block = read_block(source.subset(slice(5, n - 2), columns))
+    np.testing.assert_array_equal(block.take(), expected[5:-2, columns])

@@ -9,7 +9,6 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from distsel import open_matrix, write_matrix
-from distsel.data import _plain_chunks, _stored, _stored_sparse
 
 
 def indices(length):
@@ -72,10 +71,9 @@ def test_a_sparse_matrix_knows_where_its_cells_crowd(form, tmp_path):
         assert matrix.source.n_stored(columns) == pytest.approx(X[:, columns].nnz, rel=0.1)
 
 
-@pytest.mark.parametrize("width", [512, 700])
-def test_a_sparse_store_too_wide_to_hold_its_index_reads_it_in_parts(width, tmp_path, monkeypatch):
-    monkeypatch.setattr(_stored_sparse, "_LONGEST_HELD_INDPTR", 45)
-    X = uneven((12, width), 0.1)
+@pytest.mark.parametrize("width", [2**20, 2**20 + 188])
+def test_a_sparse_store_too_wide_to_hold_its_index_reads_it_in_parts(width, tmp_path):
+    X = uneven((7, width), 0.01).astype(np.int8)
     source = write_matrix(tmp_path / "s", sparse.csc_array(X)).source
     assert source.n_stored() == np.count_nonzero(X)
     assert_reads_like_numpy(source, X)
@@ -91,15 +89,13 @@ def test_an_npy_file_is_read_in_pieces(shape, dtype, order, tmp_path):
     assert_reads_like_numpy(open_matrix(tmp_path / "X.npy").source, X)
 
 
-@pytest.mark.parametrize("chunks", [(25, 12), (25, 5), (7, 12), (7, 5)])
+@pytest.mark.parametrize("chunks", [(30_000, 12), (30_000, 5), (14_000, 12), (7000, 5)])
 def test_uncompressed_chunks_are_read_in_bands_without_zarr(chunks, tmp_path, monkeypatch):
-    X = np.arange(1.0, 301).reshape(25, 12)
+    X = np.arange(1.0, 360_001).reshape(30_000, 12)
     checked = [zarr.codecs.Crc32cCodec()]
     source = open_matrix(
         zarr.create_array(tmp_path, data=X, chunks=chunks, compressors=checked)
     ).source
     assert_reads_like_numpy(source, X)
-    monkeypatch.setattr(_plain_chunks, "_BAND_BYTES", 200)
-    assert_reads_like_numpy(source, X)
-    monkeypatch.delattr(_stored, "read_pinned")
+    monkeypatch.delattr(zarr.storage.LocalStore, "get")
     assert_array_equal(source.read(), X)

@@ -15,9 +15,7 @@ from scipy import io, sparse
 from sklearn.datasets import dump_svmlight_file
 
 from distsel import open_matrix, write_matrix
-from distsel.engine import _spool
 from distsel.io import Options, open_dataset
-from distsel.io.formats import _frames, _libsvm
 
 X = np.array([[0, 1.5, 0], [2, 0, 0], [0, 0, 3], [4, 5, 0]])
 Y = [1, 2, 1, 2]
@@ -50,9 +48,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_a_file_from_its_own_library_reads_back(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(_libsvm, "_BLOCK_CHARACTERS", 3)
-    monkeypatch.setattr(_spool, "_HELD_BYTES", 0)
+def test_a_file_from_its_own_library_reads_back(name, tmp_path):
     WRITERS[name](tmp_path / name)
     for matrix in (given := open_matrix(tmp_path / name), write_matrix(tmp_path / "s", given)):
         assert_array_equal(matrix.to_numpy(), X)
@@ -85,13 +81,21 @@ def test_a_frame_or_parquet_file_keeps_its_index_and_names_its_text_columns(tmp_
         assert matrix.sample_ids.tolist() == ["7", "9", "8", "3"]
 
 
-def test_parquet_columns_of_any_numeric_type_keep_their_values(tmp_path, monkeypatch):
-    monkeypatch.setattr(_frames, "_BATCH_CELLS", 1)
-    monkeypatch.setattr(_frames, "_FEWEST_BATCH_ROWS", 2)
+def test_parquet_columns_of_any_numeric_type_keep_their_values(tmp_path):
     columns = {"a": [True, False, True, True], "b": np.uint8([255, 0, 1, 1]), "c": [-3, 1, None, 1]}
-    pd.DataFrame(columns).astype({"c": "Int8"}).to_parquet(tmp_path / "a.parquet")
-    expected = [[1, 255, -3], [0, 0, 1], [1, 1, np.nan], [1, 1, 1]]
-    assert_array_equal(open_matrix(tmp_path / "a.parquet").to_numpy(), expected)
+    expected = np.array([[1, 255, -3], [0, 0, 1], [1, 1, np.nan], [1, 1, 1]])
+    # The file is read in batches, and only the last has a missing cell.
+    rows = np.repeat(np.arange(4), [1_500_000, 1, 1, 1])
+    frame = pd.DataFrame(columns).astype({"c": "Int8"}).iloc[rows]
+    frame.to_parquet(tmp_path / "a.parquet", index=False)
+    assert_array_equal(open_matrix(tmp_path / "a.parquet", id=False).to_numpy(), expected[rows])
+
+
+def test_long_libsvm_text_may_widen_after_its_first_block(tmp_path):
+    (tmp_path / "a.svm").write_text(f"1 1:2\n#{'x' * 2**24}\n0 3:1.5\n")
+    matrix = open_matrix(tmp_path / "a.svm")
+    assert_array_equal(matrix.to_numpy(), [[2, 0, 0], [0, 0, 1.5]])
+    assert matrix.labels.tolist() == [1, 0]
 
 
 def test_libsvm_text_may_lack_labels_and_its_last_features(tmp_path):

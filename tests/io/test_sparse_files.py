@@ -118,14 +118,15 @@ def test_a_file_that_changes_or_has_a_bad_chunk_is_refused(tmp_path):
 def test_a_method_that_needs_columns_reads_the_file_only_once(tmp_path, monkeypatch):
     X, y = cell_types([30, 30], 9000)
     matrix = open_matrix(write_cells(tmp_path / "a.h5ad", sparse.csr_array(np.log1p(X))))
-    read, sizes = _stored_sparse.Hdf5Vector.read, []
+    read, sizes = h5py.Dataset.__getitem__, []
 
-    def counted(vector, cells):
-        sizes.append(len(values := read(vector, cells)))
+    def counted(dataset, cells):
+        values = read(dataset, cells)
+        sizes.append(len(values))
         return values
 
     expected = ForwardSVMSelector(1, kernel="rbf").fit(np.log1p(X), y).selected_
-    monkeypatch.setattr(_stored_sparse.Hdf5Vector, "read", counted)
+    monkeypatch.setattr(h5py.Dataset, "__getitem__", counted)
     with dask.config.set({"distsel.memory-limit": "3MB", "num_workers": 1}):
         assert ForwardSVMSelector(1, kernel="rbf").fit(matrix, y).selected_ == expected
     assert sum(sizes) == 2 * np.count_nonzero(X)

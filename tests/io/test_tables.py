@@ -14,8 +14,8 @@ from numpy.testing import assert_array_equal
 
 from distsel import open_matrix
 from distsel.engine import _spool
-from distsel.io import Options, _location, open_dataset
-from distsel.io.tables import _delimited, _workbook
+from distsel.io import Options, open_dataset
+from distsel.io.tables import _delimited
 from distsel.io.tables._cells import split_text
 
 CLEAN = "id,status,g1,g2,g3\ns1,ill,1.5,20,-3\ns2,well,0.25,,6\ns3,ill,7,20,1200.5\n"
@@ -148,13 +148,15 @@ def test_a_short_table_loads_no_library_that_it_does_not_need(tmp_path):
     assert not {"pandas", "dask", "numba", "zarr", "sklearn"} & set(loaded.split())
 
 
-def test_input_beyond_a_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(_location, "LONGEST_LINE", 10)
-    monkeypatch.setattr(_workbook, "MOST_CELLS", 10)
-    with pytest.raises(ValueError, match="limit of 10 characters"):
-        read(CLEAN)
-    with pytest.raises(ValueError, match="limit of 10 cells"):
-        read(as_workbook(ROWS), "t.xlsx")
+def test_a_line_beyond_the_limit_is_refused(read):
+    with pytest.raises(ValueError, match="limit of 268,435,456 characters"):
+        read(gzip.compress(b"1," * 2**19) * 257, "t.csv.gz")
+
+
+def test_a_sheet_beyond_the_limit_is_refused(read):
+    far_corner = [*ROWS, *[[]] * 4000, {"XFD": 1}]
+    with pytest.raises(ValueError, match="limit of 50,000,000 cells"):
+        read(as_workbook(far_corner), "t.xlsx")
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import pickle
 import shutil
 import tracemalloc
 
@@ -7,6 +8,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import get_task_stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -22,9 +24,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import distsel
 from distsel import MultipleKernelSVC
-from distsel._base._checkpoint import Checkpoint
-from distsel.engine import MemoryPlanError, _fetch
-from distsel.mkl import Kernel, _model, simplemkl_bank
+from distsel.engine import Job, MemoryPlanError
+from distsel.mkl import Kernel, simplemkl_bank
 from tests.any_estimator import AnyEstimatorCases
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -165,10 +166,7 @@ def test_kernels_beyond_the_budget_give_the_same_model_within_it():
 
 
 @pytest.mark.parametrize("form", ["array", "sparse", "store", "cluster", "tight"])
-def test_kernels_on_very_many_columns_are_summed_block_by_block(
-    form, tmp_path, request, monkeypatch
-):
-    monkeypatch.setattr(_fetch, "_HELD_BYTES", 0)
+def test_kernels_on_very_many_columns_are_summed_block_by_block(form, tmp_path, request):
     rng = np.random.default_rng(0)
     y = np.arange(90) % 2
     X = (rng.random((90, 30_000)) < 0.03 + 0.01 * y[:, None] * (np.arange(30_000) < 9000)) * 1.0
@@ -178,7 +176,9 @@ def test_kernels_on_very_many_columns_are_summed_block_by_block(
         given = distsel.write_matrix(tmp_path / "X.zarr", X.astype(np.int8))
     if form == "cluster":
         request.getfixturevalue("client")
-    with dask.config.set({"distsel.memory-limit": "8MB"} if form == "tight" else {}):
+    # These limits are too low for the store's columns to be held in memory.
+    limits = {"store": "16MB", "cluster": "16MB", "tight": "8MB"}
+    with dask.config.set({"distsel.memory-limit": limits.get(form)}):
         model = MultipleKernelSVC(bank, tol=0.5).fit(given[:80], y[:80])
     std = X[:80].std(axis=0)
     Z = (X - X[:80].mean(axis=0)) * np.divide(1, std, out=np.zeros_like(std), where=std > 0)
@@ -195,10 +195,8 @@ def test_kernels_on_very_many_columns_are_summed_block_by_block(
 
 
 @pytest.mark.parametrize("form", ["array", "sparse", "store", "cluster"])
-def test_a_model_too_large_to_ship_scores_new_rows_on_the_driver(
-    form, tmp_path, request, monkeypatch
-):
-    X, y = problem(400, 6)
+def test_many_new_rows_are_scored_as_by_an_svm(form, tmp_path, request):
+    X, y = problem(20_000, 6)
     X[np.abs(X) < 0.5] = 0
     options = {"normalize": None, "standardize": False}
     model = MultipleKernelSVC([Kernel("rbf", slice(4), gamma=0.3)], **options).fit(X[:70], y[:70])
@@ -208,35 +206,47 @@ def test_a_model_too_large_to_ship_scores_new_rows_on_the_driver(
         given = distsel.write_matrix(tmp_path / "X.zarr", X)
     if form == "cluster":
         request.getfixturevalue("client")
-    monkeypatch.setattr(_model, "_SHIPPED_BYTES", 0)
-    monkeypatch.setattr(_model, "TILE_CELLS", 0)
-    monkeypatch.setattr(_fetch, "_HELD_BYTES", 0)
-    monkeypatch.delattr(_model, "sum_over_blocks")
     assert_allclose(model.decision_function(given), peer.decision_function(X[:, :4]), atol=2e-4)
 
 
-@pytest.mark.parametrize("held_bytes", [2**20, 1000])
-def test_few_columns_of_a_dask_array_are_computed_once(held_bytes, monkeypatch):
-    monkeypatch.setattr(_fetch, "_HELD_BYTES", held_bytes)
-    (X, y), calls = problem(), []
+def test_a_model_too_large_to_ship_scores_new_rows_on_the_driver(tmp_path, request):
+    X, y = np.random.default_rng(0).normal(size=(20, 430_000)), np.arange(20) % 2
+    options = {"normalize": None, "standardize": False}
+    model = MultipleKernelSVC([Kernel("rbf", gamma=1e-6)], **options).fit(X, y)
+    assert X[model.support_].nbytes > 64 * 2**20
+    new = 0.9 * X[:4]
+    peer = SVC(C=model.C, gamma=1e-6, tol=1e-9).fit(X, y)
+    store = distsel.write_matrix(tmp_path / "new.zarr", new)
+    with get_task_stream(request.getfixturevalue("client")) as tasks:
+        scores = model.decision_function(store)
+    assert not tasks.data
+    assert_allclose(scores, peer.decision_function(new), atol=2e-4)
+
+
+@pytest.mark.parametrize("limit", ["1GB", "8MB"])
+def test_few_columns_of_a_dask_array_are_computed_once(limit):
+    (X, y), calls = problem(d=4000), []
     lazy = da.from_array(X).map_blocks(lambda block: calls.append(1) or block, meta=X[:0])
     bank = [Kernel("linear", [1]), Kernel("rbf", [1, 3])]
-    model = MultipleKernelSVC(bank).fit(lazy, y)
+    with dask.config.set({"distsel.memory-limit": limit}):
+        model = MultipleKernelSVC(bank).fit(lazy, y)
     assert len(calls) == 1
     expected = MultipleKernelSVC(bank).fit(X, y).decision_function(X)
     assert_allclose(model.decision_function(X), expected)
 
 
-def test_bytes_beside_float_covariates_stay_bytes_in_the_model(monkeypatch):
-    monkeypatch.setattr(_fetch, "_HELD_BYTES", 0)
-    X, y = problem()
+def test_bytes_beside_float_covariates_stay_bytes_in_the_model():
+    X, y = problem(d=5000)
     calls = np.rint(X[:, 1:]).astype(np.int8)
     joined = distsel.hstack([X[:, :1], distsel.open_matrix(calls, missing=2)])
-    model = MultipleKernelSVC(["rbf"], feature_groups={"age": [0], "calls": [1, 2, 3]})
+    model = MultipleKernelSVC(["rbf"], feature_groups={"age": [0], "calls": slice(1, None)})
     whole = np.c_[X[:, 0], np.where(calls == 2, np.nan, calls)]
     expected = model.fit(whole, y).decision_function(whole)
-    assert_allclose(model.fit(joined, y).decision_function(joined), expected, atol=1e-6)
-    assert [term.support.dtype for term in model._model.terms] == [np.float64, np.int8]
+    size_as_floats = len(pickle.dumps(model))
+    with dask.config.set({"distsel.memory-limit": "2MB", "num_workers": 1}):
+        model.fit(joined, y)
+    assert_allclose(model.decision_function(joined), expected, atol=1e-6)
+    assert len(pickle.dumps(model)) < size_as_floats / 3
 
 
 def test_a_users_function_runs_on_the_workers(client):
@@ -255,14 +265,13 @@ def test_thousands_of_kernels_converge():
 
 def test_a_fit_resumes_from_any_round(tmp_path, monkeypatch):
     X, y = problem(c=3)
-    save, folders = Checkpoint.save, []
+    folders = []
 
-    def save_and_copy(checkpoint, state):
-        save(checkpoint, state)
+    def copy_checkpoint(job, progress):
         folders.append(shutil.copytree(tmp_path / "run", tmp_path / str(len(folders))))
 
     with monkeypatch.context() as patch:
-        patch.setattr(Checkpoint, "save", save_and_copy)
+        patch.setattr(Job, "report", copy_checkpoint)
         expected = paper_model(4, checkpoint_dir=tmp_path / "run").fit(X, y)
     assert len(folders) > 3
     for folder in folders:

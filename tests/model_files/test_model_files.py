@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 import distsel
 from distsel import load_model, open_matrix, save_model
 from distsel.data import FeatureMatrix, as_matrix
-from distsel.model_files import _file, used_feature_names
+from distsel.model_files import used_feature_names
 from tests.model_files.examples import ITERATIVE, SETTINGS, fitted, outputs, table
 
 RELEASES = sorted((Path(__file__).parents[1] / "fixtures").glob("release-*.zip"))
@@ -127,9 +127,11 @@ def test_a_pickled_array_is_not_loaded(saved):
         load_model(saved)
 
 
-def test_a_file_that_unpacks_beyond_the_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(_file, "LARGEST_UNPACKED", 100)
-    with pytest.raises(ValueError, match="limit of 100"):
+def test_a_file_that_unpacks_beyond_the_limit_is_refused(saved):
+    with zipfile.ZipFile(saved, "a") as archive:
+        archive.writestr("large", b"")
+        archive.getinfo("large").file_size = 8 * 2**30
+    with pytest.raises(ValueError, match="limit of 8,589,934,592"):
         load_model(saved)
 
 
