@@ -223,12 +223,12 @@ def test_a_model_too_large_to_ship_scores_new_rows_on_the_driver(tmp_path, reque
     assert_allclose(scores, peer.decision_function(new), atol=2e-4)
 
 
-@pytest.mark.parametrize("limit", ["1GB", "8MB"])
+@pytest.mark.parametrize("limit", ["1GB", "140kB"])
 def test_few_columns_of_a_dask_array_are_computed_once(limit):
-    (X, y), calls = problem(d=4000), []
+    (X, y), calls = problem(d=40), []
     lazy = da.from_array(X).map_blocks(lambda block: calls.append(1) or block, meta=X[:0])
     bank = [Kernel("linear", [1]), Kernel("rbf", [1, 3])]
-    with dask.config.set({"distsel.memory-limit": limit}):
+    with dask.config.set({"distsel.memory-limit": limit, "num_workers": 1}):
         model = MultipleKernelSVC(bank).fit(lazy, y)
     assert len(calls) == 1
     expected = MultipleKernelSVC(bank).fit(X, y).decision_function(X)
