@@ -110,6 +110,10 @@ class Dataset:
     groupings: dict[str, np.ndarray]
     notes: list[str]
 
+    @property
+    def groups(self) -> np.ndarray | None:
+        return self.groupings.get("groups")
+
 
 def open_dataset(source: Any, options: Options) -> Dataset:
     """`open_matrix`, for callers that also want the groups, the strata and the notes."""

@@ -148,7 +148,7 @@ def test_what_anndata_wrote_reads_back(form, suffix, foreign):
     matrix = dataset.matrix
     assert_array_equal(matrix.to_numpy(), X)
     assert matrix.source.sparse == (form != "dense")
-    assert (matrix.labels.tolist(), dataset.groupings["groups"].tolist()) == (
+    assert (matrix.labels.tolist(), dataset.groups.tolist()) == (
         ["B", "T", None, "T"],
         [7, 7, 8, 8],
     )

@@ -82,7 +82,7 @@ def test_labels_with_ids_are_never_matched_by_position(labelled):
 def test_the_labels_file_gives_groups_and_its_columns_are_no_features(labelled):
     text, data = "id,site,sick\nb,Oslo,1\na,Rome,0\n", "id,p,sick\na,.1,0\nb,.2,1\n"
     dataset = labelled(text, data, groups="site")
-    assert (dataset.groupings["groups"].tolist(), dataset.matrix.labels.tolist()) == (
+    assert (dataset.groups.tolist(), dataset.matrix.labels.tolist()) == (
         ["Rome", "Oslo"],
         [0, 1],
     )

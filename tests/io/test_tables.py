@@ -209,7 +209,7 @@ def test_a_gene_table_has_its_labels_in_a_row(read):
 def test_groups_are_handed_back_and_are_no_feature(tmp_path):
     (tmp_path / "t.csv").write_text(CLEAN)
     dataset = open_dataset(tmp_path / "t.csv", Options(label="status", groups="g2"))
-    assert dataset.groupings["groups"].tolist() == ["20", "", "20"]
+    assert dataset.groups.tolist() == ["20", "", "20"]
     assert dataset.matrix.feature_names.tolist() == ["g1", "g3"]
 
 
