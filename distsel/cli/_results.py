@@ -55,7 +55,7 @@ def print_features(analysis: Analysis) -> None:
 def write_results(
     analysis: Analysis, about: dict[str, Any], out: str, overwrite: bool, storage: Any
 ) -> None:
-    from distsel.io import staged
+    from distsel.io import atomic_output
     from distsel.model_files import save_model
     from distsel.report import has_score, render_report, score_files
 
@@ -68,7 +68,7 @@ def write_results(
     if (markers := analysis.markers) is not None:
         tables["markers.csv"] = list(markers.columns), markers.to_numpy(object).tolist()
     scores = score_files(analysis.selector) if has_score(analysis.selector) else {}
-    with staged(out, overwrite=overwrite, storage_options=storage) as draft:
+    with atomic_output(out, overwrite=overwrite, storage_options=storage) as draft:
         save_model(analysis.selector, f"{draft}/{MODEL_FILE}", storage_options=storage)
         for name, table in tables.items():
             write_csv(f"{draft}/{name}", *table, storage)

@@ -9,13 +9,11 @@ from __future__ import annotations
 import asyncio
 import operator
 import pkgutil
-import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack, contextmanager, nullcontext
-from contextvars import copy_context
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -27,60 +25,21 @@ import numpy as np
 
 import distsel
 from distsel.data import ColumnSource
-from distsel.engine._dask_internals import in_task
+from distsel.engine._assignment import Assigner, Assignment
+from distsel.engine._cache import BlockCache, BlockPlan, RemoteBlockCache, Scan
 from distsel.engine._demand import Demand
 from distsel.engine._fit_record import FitRecord
-from distsel.engine._members import Member, Members, WorkersChanged
-from distsel.engine._plan import MemoryPlanError, deal
-from distsel.engine._shares import Needs, Share
-from distsel.engine._shelf import Layout, RemoteShelf, Scan, Shelf
+from distsel.engine._monitor import WorkerInfo, WorkerMonitor, WorkersChanged
+from distsel.engine._plan import MemoryPlanError, split_blocks
 
 _MOST_ATTEMPTS = 8
+# Workers add up their results until no more than these are left for the driver to fetch.
 _MOST_SUMS = 4
 # A task's argument passes through the scheduler, which keeps it and sends it with every task.
 _LARGEST_ARGUMENT = 2**20
 _LOSSES = (WorkersChanged, CancelledError, asyncio.CancelledError, distributed.KilledWorker)
 
 _checked_workers: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
-
-
-def find_client() -> Any:
-    """The current client, or None."""
-    if in_task():
-        return distributed.get_client()
-    try:
-        client = distributed.Client.current()
-    except ValueError:
-        return None
-    return client if client.status != "closed" and not client.asynchronous else None
-
-
-@contextmanager
-def current_client() -> Iterator[Any]:
-    """The current client, or None. A task that fits gives its thread back to the worker."""
-    if in_task():
-        with distributed.worker_client() as client:
-            yield client
-    else:
-        yield find_client()
-
-
-def watch(call: Callable[[], Any]) -> Any:
-    """`call()`, or a `ConnectionError` if the scheduler stops answering meanwhile."""
-    # Only a task's own thread can make way for the tasks that it waits for.
-    if in_task() or not (client := find_client()):
-        return call()
-    members, work = Members(client, nullcontext), Future[Any]()
-
-    def run() -> None:
-        try:
-            work.set_result(call())
-        except BaseException as error:
-            work.set_exception(error)
-
-    # A pool's thread that never returned would keep the process from ending.
-    threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
-    return members.wait_beside(work)
 
 
 class Cluster:
@@ -90,24 +49,25 @@ class Cluster:
 
     def __init__(self, client: Any, name: str, record: FitRecord) -> None:
         self.client, self.demand = client, Demand(client)
-        self.members = Members(client, partial(_waiting, self.demand, record))
+        self.monitor = WorkerMonitor(client, partial(_waiting, self.demand, record))
         with ExitStack() as stack:
             stack.callback(self.demand.release)
             stack.enter_context(distributed.span(f"distsel {name}"))
-            members = sorted(self.members.current().values(), key=_thread_budget)
+            workers = sorted(self.monitor.current().values(), key=_thread_budget)
             self._stack = stack.pop_all()
-        self.n_threads = sum(member.threads for member in members)
+        self.n_threads = sum(info.threads for info in workers)
         self.n_sums = min(self.n_threads, _MOST_SUMS)
-        self.tightest_thread_budget = _thread_budget(members[0])
-        self.budget, self.threads_per_worker = members[-1].budget, members[-1].threads
-        # Elsewhere a client may only be able to reach the scheduler, and its own setting holds.
+        self.tightest_thread_budget = _thread_budget(workers[0])
+        roomiest = workers[-1]
+        self.budget, self.threads_per_worker = roomiest.budget, roomiest.threads
+        # Local workers can be reached directly. For others, None leaves it to the client's setting.
         self.direct = True if isinstance(client.cluster, distributed.LocalCluster) else None
 
     def place(
-        self, source: ColumnSource, layout: Layout, costs: np.ndarray, scratch: int
-    ) -> ClusterShelves:
+        self, source: ColumnSource, plan: BlockPlan, costs: np.ndarray, scratch: int
+    ) -> ClusterBlocks:
         per_thread = scratch // min(self.threads_per_worker, len(costs))
-        return ClusterShelves(self, source, layout, costs, per_thread)
+        return ClusterBlocks(self, source, plan, costs, per_thread)
 
     def close(self) -> None:
         self._stack.close()
@@ -123,16 +83,18 @@ class Cluster:
 
         If `summed`, the workers add the results up in pairs, until few are left.
         """
-        workers = homes = [task[0] for task in tasks]
+        workers = holders = [task[0] for task in tasks]
         futures = self._submit(name, function, tasks)
         try:
             while summed and len(futures) > _MOST_SUMS:
-                pairs = list(zip(homes[::2], futures[::2], futures[1::2], strict=False))
-                added, odd = futures[: 2 * len(pairs)], futures[2 * len(pairs) :]
-                futures, homes = self._submit("add up", operator.iadd, pairs) + odd, homes[::2]
+                # Each pair is added on the worker that holds its first result.
+                holders = holders[::2]
+                pairs = list(zip(holders, futures[::2], futures[1::2], strict=False))
+                added, unpaired = futures[: 2 * len(pairs)], futures[2 * len(pairs) :]
+                futures = self._submit("add up", operator.iadd, pairs) + unpaired
                 for future in added:
                     future.release()
-            return self.members.wait_for(
+            return self.monitor.wait_for(
                 lambda: self.client.gather(futures, direct=self.direct, asynchronous=True), workers
             )
         finally:
@@ -157,7 +119,8 @@ class Cluster:
     def check_versions(self, workers: Any) -> None:
         """Refuse workers that lack this version of distsel, using only the standard library."""
         checked = _checked_workers.setdefault(self.client, set())
-        if not (workers := sorted(set(workers) - checked)):
+        workers = sorted(set(workers) - checked)
+        if not workers:
             return
         tasks = [(worker, "distsel:__version__") for worker in workers]
         advice = f"Install distsel {distsel.__version__} on every worker."
@@ -171,35 +134,39 @@ class Cluster:
         checked.update(workers)
 
 
-class ClusterShelves:
-    """One shelf per worker, and the record of which blocks each owns."""
+class ClusterBlocks:
+    """A placement's blocks on a cluster: a cache on each worker, and which blocks each owns."""
 
     def __init__(
         self,
         cluster: Cluster,
         source: ColumnSource,
-        layout: Layout,
+        plan: BlockPlan,
         costs: np.ndarray,
         scratch_per_thread: int,
     ) -> None:
-        self._cluster, self._source, self._layout = cluster, source, layout
-        self._costs, self._needs = costs, Needs(source, layout, costs, scratch_per_thread)
-        self._members: dict[str, Member] = {}
-        self._shares: dict[str, Share] = {}
-        self._shelves: dict[str, Any] = {}
+        self._cluster, self._source, self._plan = cluster, source, plan
+        self._costs = costs
+        self._assigner = Assigner(source, plan, costs, scratch_per_thread)
+        self._workers: dict[str, WorkerInfo] = {}
+        self._assignments: dict[str, Assignment] = {}
+        self._caches: dict[str, Any] = {}
 
     def scan(self, scan: Scan, blocks: np.ndarray) -> list[Any]:
+        """Run a scan over these blocks. If workers come or go, reassign the blocks and retry."""
         payload = cloudpickle.dumps(scan)
         for attempt in range(_MOST_ATTEMPTS):
-            members = self._cluster.members.current(attempt > 0, self._relieve)
+            workers = self._cluster.monitor.current(fresh=attempt > 0, on_paused=self._free_paused)
             try:
-                self._follow(members)
+                if workers != self._workers:
+                    self._reassign(workers)
+                self._send_missing_caches()
                 return self._run(scan, payload, blocks)
             except _LOSSES:
                 continue
             except (OSError, KeyError):
-                # So a worker's death looks from inside a transfer, but so may a store's fault.
-                if not self._cluster.members.lost(members):
+                # A transfer raises these when its worker dies, but a faulty store raises them too.
+                if not self._cluster.monitor.lost(workers):
                     raise
         if self._source.asks_cluster:
             raise RuntimeError(
@@ -213,23 +180,23 @@ class ClusterShelves:
         )
 
     def release(self) -> None:
-        for worker in list(self._shelves):
-            self._shelves.pop(worker).release()
+        for worker in list(self._caches):
+            self._caches.pop(worker).release()
 
-    def _relieve(self, paused: set[str]) -> None:
+    def _free_paused(self, paused: set[str]) -> None:
         """A paused worker cannot go on until its memory is freed."""
-        for worker in paused & self._shelves.keys():
-            self._shelves.pop(worker).release()
+        for worker in paused & self._caches.keys():
+            self._caches.pop(worker).release()
 
     def _run(self, scan: Scan, payload: bytes, blocks: np.ndarray) -> list[Any]:
         wanted = np.zeros(len(self._costs), dtype=bool)
         wanted[blocks] = True
         state = self._scatter(payload) if len(payload) > _LARGEST_ARGUMENT else payload
         tasks = [
-            (worker, self._shelves[worker], (state, _packed(lane), _packed(owned)))
-            for worker, (owned, threads, _) in self._shares.items()
-            for lane in deal(owned[wanted[owned]], self._costs, np.ones(threads))
-            if len(lane)
+            (worker, self._caches[worker], (state, _as_bytes(part), _as_bytes(owned)))
+            for worker, (owned, threads, _) in self._assignments.items()
+            for part in split_blocks(owned[wanted[owned]], self._costs, np.ones(threads))
+            if len(part)
         ]
         try:
             # The scheduler unpickles a task's function, and its Python may lack `operator.call`.
@@ -240,59 +207,69 @@ class ClusterShelves:
 
     def _scatter(self, payload: bytes) -> Any:
         """The driver sends a large state once, and the workers pass it on among themselves."""
-        worker = next(iter(self._shares))
-        return self._cluster.members.wait_for(
+        worker = next(iter(self._assignments))
+        return self._cluster.monitor.wait_for(
             lambda: self._cluster.scatter("state", payload, worker), {worker}
         )
 
-    def _follow(self, members: dict[str, Member]) -> None:
-        """Give every member its share of the blocks, and a shelf that can make them."""
-        if members != self._members:
-            self._cluster.check_versions(members)
-            try:
-                shares = self._needs.share_out(members, self._shares)
-            except MemoryPlanError:
-                # The worker that had the room may be restarting.
-                if self._members and self._cluster.members.wait_for_newcomer():
-                    raise WorkersChanged from None
-                raise
-            n_threads = sum(member.threads for member in members.values())
-            self._cluster.demand.ask_for_threads(self._costs, n_threads)
-            for worker in list(self._shelves):
-                owned = self._shares[worker].blocks
-                gains = worker in shares and not np.isin(shares[worker].blocks, owned).all()
-                if worker not in shares or (gains and not self._source.portable):
-                    self._shelves.pop(worker).release()
-            self._members, self._shares = members, shares
-        bare = [
-            worker
-            for worker in self._shares
-            if worker not in self._shelves or self._shelves[worker].status != "finished"
-        ]
-        # Parcels are made one at a time, to bound what the driver holds.
-        for group in [bare] if bare and self._source.portable else [[worker] for worker in bare]:
-            self._send({worker: self._new_shelf(worker) for worker in group})
+    def _reassign(self, workers: dict[str, WorkerInfo]) -> None:
+        """Divide the blocks among these workers, and release the caches that no longer serve."""
+        self._cluster.check_versions(workers)
+        try:
+            assignments = self._assigner.assign(workers, self._assignments)
+        except MemoryPlanError:
+            # The worker that had the room may be restarting.
+            if self._workers and self._cluster.monitor.wait_for_newcomer():
+                raise WorkersChanged from None
+            raise
+        n_threads = sum(info.threads for info in workers.values())
+        self._cluster.demand.ask_for_threads(self._costs, n_threads)
+        for worker in list(self._caches):
+            if not self._cache_serves(worker, assignments.get(worker)):
+                self._caches.pop(worker).release()
+        self._workers, self._assignments = workers, assignments
 
-    def _new_shelf(self, worker: str) -> Shelf:
-        (blocks, _, budget), source = self._shares[worker], self._source
+    def _cache_serves(self, worker: str, new: Assignment | None) -> bool:
+        """A cache can read any block of a store, but of a matrix in memory only those sent."""
+        if new is None:
+            return False
+        sent = self._assignments[worker].blocks
+        return self._source.portable or bool(np.isin(new.blocks, sent).all())
+
+    def _send_missing_caches(self) -> None:
+        lacking = [
+            worker
+            for worker in self._assignments
+            if worker not in self._caches or self._caches[worker].status != "finished"
+        ]
+        if not self._source.portable:
+            # Each of these holds a copy of its part of the matrix, so they are made one at a time.
+            for worker in lacking:
+                self._send({worker: self._new_cache(worker)})
+        elif lacking:
+            self._send({worker: self._new_cache(worker) for worker in lacking})
+
+    def _new_cache(self, worker: str) -> BlockCache:
+        blocks, _, budget = self._assignments[worker]
+        source = self._source
         if not source.portable:
-            source = self._needs.parcel(blocks)
+            source = self._assigner.part_for(blocks)
             source.fill()
             budget -= source.nbytes
-        return RemoteShelf(source, self._layout, budget >> self._members[worker].n_pauses)
+        return RemoteBlockCache(source, self._plan, self._workers[worker].after_pauses(budget))
 
-    def _send(self, shelves: dict[str, Shelf]) -> None:
-        # Scattered, a store's credentials never become part of a task, which Dask may log.
+    def _send(self, caches: dict[str, BlockCache]) -> None:
+        # Dask may log a task's arguments. Scattering keeps a store's credentials out of them.
         send = partial(self._cluster.scatter, "blocks")
-        futures = self._cluster.members.wait_for(
-            lambda: asyncio.gather(*(send(shelves[worker], worker) for worker in shelves)),
-            set(shelves),
+        futures = self._cluster.monitor.wait_for(
+            lambda: asyncio.gather(*(send(caches[worker], worker) for worker in caches)),
+            set(caches),
         )
-        self._shelves |= zip(shelves, futures, strict=True)
+        self._caches |= zip(caches, futures, strict=True)
 
 
-def _thread_budget(member: Member) -> int:
-    return member.budget // member.threads
+def _thread_budget(info: WorkerInfo) -> int:
+    return info.budget // info.threads
 
 
 @contextmanager
@@ -302,5 +279,5 @@ def _waiting(demand: Demand, record: FitRecord) -> Iterator[None]:
         yield
 
 
-def _packed(blocks: np.ndarray) -> bytes:
+def _as_bytes(blocks: np.ndarray) -> bytes:
     return blocks.astype(np.int32).tobytes()

@@ -25,6 +25,8 @@ _N_RUNS = 4
 _DENSE_COLUMNS = 200
 # Estimated counts, or a covariate in the table, may give this share of the cells decimals.
 _NOT_WHOLE = 0.25
+# A wider table is of hashed words or the like, and a list of its columns could exceed the memory.
+_MOST_GENES = 2**20
 # The level of the test of whether the samples' totals differ with the outcome.
 _LEVEL = 0.01
 # Depth moves all genes together, so their sum varies so much more than that of unrelated columns.
@@ -43,7 +45,8 @@ _STEADY = 0.6
 
 def depth_follows_outcome(matrix: FeatureMatrix, outcome: Outcome, forced: np.ndarray) -> bool:
     """Whether the matrix seems to hold sequencing counts, whose totals differ with the outcome."""
-    if matrix.shape[1] - len(forced) < FEWEST_GENES or matrix.variants is not None:
+    width = matrix.shape[1] - len(forced)
+    if not FEWEST_GENES <= width <= _MOST_GENES or matrix.variants is not None:
         return False
     genes = likely_counts(matrix, forced, _NOT_WHOLE)
     if len(genes) < FEWEST_GENES:
