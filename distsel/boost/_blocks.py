@@ -4,21 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from distsel.boost import _bounds
-from distsel.boost._index import BinnedIndex, Lanes, SortedIndex, index_block, least_bound, narrowed
-from distsel.boost._ladders import Ladders
-from distsel.boost._pool import CELL_BYTES, challenge, screened_features
+from distsel.boost._index import (
+    BinnedIndex,
+    RoundWeights,
+    SortedIndex,
+    index_block,
+    least_bound,
+    narrowed,
+)
+from distsel.boost._pool import CELL_BYTES, best_stump, screened_features
+from distsel.boost._presorted import Presorted
 from distsel.boost._rows import Rows
-from distsel.boost._stumps import GRADES
+from distsel.boost._stumps import PERFECT_SCORE
 from distsel.data import ColumnSource, InMemory, read_block
-from distsel.engine import Region, Slot
+from distsel.engine import Ranking, Region, Slot
 
+# Columns that could win are sorted in batches, which grow from a few columns to this size.
 BATCH_BYTES = 2**23
+_FIRST_BATCH = 4
 
 
 @dataclass(frozen=True)
@@ -58,31 +67,31 @@ class Indexer:
     def _screen(self, index: BinnedIndex | SortedIndex, source: ColumnSource, error: float) -> Any:
         rows = self.rows
         if isinstance(index, SortedIndex):
-            return screened_features(index.ladders, rows, error)
-        bounds = index.bound(Lanes(rows.first_weights()[None], rows, binned=True))
-        hopeful, step = np.flatnonzero(bounds[:, 0] >= least_bound(1 - error)), _batch_size(rows)
-        batches = (hopeful[first : first + step] for first in range(0, len(hopeful), step))
+            return screened_features(index.presorted, rows, error)
+        bounds = index.bound(RoundWeights(rows.first_weights()[None], rows, binned=True))
+        contenders, step = np.flatnonzero(bounds[:, 0] >= least_bound(1 - error)), _batch_size(rows)
+        batches = (contenders[first : first + step] for first in range(0, len(contenders), step))
         passed = [
             screened_features(index.read(source, each, rows), rows, error) for each in batches
         ]
-        return np.concatenate([hopeful[:0], *passed])
+        return np.concatenate([contenders[:0], *passed])
 
 
 def _batch_size(rows: Rows) -> int:
-    return max(BATCH_BYTES // (CELL_BYTES * rows.size), 4)
+    return max(BATCH_BYTES // (CELL_BYTES * rows.size), _FIRST_BATCH)
 
 
-def collect_ladders(slot: Slot) -> tuple[Ladders, int]:
-    return slot.data.index.ladders, slot.data.n_features
+def collect_presorted(slot: Slot) -> tuple[Presorted, int]:
+    return slot.data.index.presorted, slot.data.n_features
 
 
-class Claim(NamedTuple):
-    """Rounds that the driver ran on the `pooled` keys.
+class Proposal(NamedTuple):
+    """Rounds that the driver ran on the `pooled` keys alone.
 
     Attributes
     ----------
     positive : the class that stands against the rest, if one does.
-    weights, best : each round's weights, and the grade and key of its stump.
+    weights, best : each round's weights, and the score and key of its stump.
     """
 
     positive: int | None
@@ -91,56 +100,88 @@ class Claim(NamedTuple):
     pooled: list[int]
 
 
-class Verdict(NamedTuple):
-    """One thread's answer to a claim.
+class Check(NamedTuple):
+    """One thread's answer to a proposal.
 
     Attributes
     ----------
     confirmed : how many of the first rounds none of its columns wins.
     shortlist : the keys of its likeliest winners, and of its winner of the next round, if any.
-    newcomers : the ladders of the shortlist that the pool lacks.
+    newcomers : the sorted cells of those keys that the pool lacks.
     n_features : how many features it searches.
     """
 
     confirmed: int
     shortlist: list[int]
-    newcomers: list[Ladders]
+    newcomers: list[Presorted]
     n_features: int
 
 
-class _Search:
-    """A thread's keys, with their bounds under a claim's weights. Each is known by its place."""
+def check_proposal(slots: Iterable[Slot], proposal: Proposal, n_wanted: int) -> Check:
+    """Find the first round, if any, in which one of these blocks' columns beats the pool."""
+    search = _BranchAndBound(slots, proposal, n_wanted)
+    shortlist, newcomers = search.keys[search.shortlist].tolist(), search.newcomers
+    for t in range(len(proposal.best)):
+        if (winner := search.better_key(t)) is not None:
+            if winner not in shortlist:
+                shortlist.append(winner)
+                newcomers += search.read(np.flatnonzero(search.keys == winner).tolist())
+            return Check(t, shortlist, newcomers, search.n_features)
+    return Check(len(proposal.best), shortlist, newcomers, search.n_features)
 
-    def __init__(self, slots: Iterable[Slot], claim: Claim, n_wanted: int) -> None:
+
+class _BranchAndBound:
+    """Bounds a thread's columns in each proposed round, and searches only those that could win.
+
+    A *place* is a position in `keys`, which lists the keys of all of the thread's blocks.
+    """
+
+    def __init__(self, slots: Iterable[Slot], proposal: Proposal, n_wanted: int) -> None:
+        self._proposal, self._pooled = proposal, set(proposal.pooled)
+        self._bound_blocks(slots)
+        # By how much each key might beat the pool, in the round where it comes closest.
+        needed = [_bound_to_reach(best) for best in proposal.best]
+        leads = reduce(np.maximum, (self._bounds[:, t] - each for t, each in enumerate(needed)))
+        self._contenders = np.flatnonzero(leads >= 0)
+        likeliest = Ranking(np.arange(len(leads)), leads).best(n_wanted).best_first()
+        self.shortlist = likeliest.indices.tolist()
+        self.newcomers = self.read(self._unpooled(self.shortlist))
+        self._cached = list(self.newcomers)
+
+    def _bound_blocks(self, slots: Iterable[Slot]) -> None:
         self._slots: list[Slot] = []
-        self._claim, self._pooled, self.n_features = claim, set(claim.pooled), 0
-        parts: list[tuple[np.ndarray, np.ndarray]] = []
+        self.n_features, keys, bounds = 0, [], []
         for slot in slots:
             index = slot.data.index
-            if not parts:
-                self._rows = slot.data.rows.against_rest(claim.positive)
-                lanes = Lanes(claim.weights, self._rows, isinstance(index, BinnedIndex))
-            parts.append((index.keys, index.bound(lanes)))
+            if not self._slots:
+                self._rows = slot.data.rows.against_rest(self._proposal.positive)
+                binned = isinstance(index, BinnedIndex)
+                weights = RoundWeights(self._proposal.weights, self._rows, binned)
             self._slots.append(slot)
+            keys.append(index.keys)
+            bounds.append(index.bound(weights))
             self.n_features += slot.data.n_features
-        self._edges = np.cumsum([0, *(len(keys) for keys, _ in parts)])
-        joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        self.keys, self._bounds = joined
-        shape = (len(claim.best), min(n_wanted, len(self.keys)))
-        self._leaders, tops = np.empty(shape, np.int64), np.full(shape, -1, np.int32)
-        if len(self.keys):
-            _bounds.rank(self._bounds, self._leaders, tops)
-        self._tops = tops.tolist()
-        # The best key of each round, then each one's second best, and so on.
-        self.shortlist = list(dict.fromkeys(self._leaders.T.ravel().tolist()))[:n_wanted]
-        self.newcomers = self.read(self._unpooled(self.shortlist))
-        self._at_hand = list(self.newcomers)
+        self._edges = np.cumsum([0, *map(len, keys)])
+        self.keys = np.concatenate(keys)
+        # The bounds of a sparse block can outweigh its cells, so they are not copied needlessly.
+        self._bounds = bounds[0] if len(bounds) == 1 else np.concatenate(bounds)
 
-    def _unpooled(self, places: Any) -> list[int]:
+    def better_key(self, t: int) -> int | None:
+        """The key that wins round t, if not the pool's. Searches the highest bounds first."""
+        best = proposed = self._proposal.best[t]
+        places, bounds, step = self._contenders, self._bounds[:, t], _FIRST_BATCH
+        while len(places := places[bounds[places] >= _bound_to_reach(best)]):
+            batch = Ranking(places, bounds[places]).best_positions(step)
+            for presorted in self._fetch(self._unpooled(places[batch].tolist())):
+                best = best_stump(presorted, self._rows, self._proposal.weights[t], best)
+            places, step = np.delete(places, batch), min(4 * step, _batch_size(self._rows))
+        return None if best == proposed else best[1]
+
+    def _unpooled(self, places: list[int]) -> list[int]:
         pairs = zip(places, self.keys[places].tolist(), strict=True)
         return [place for place, key in pairs if key not in self._pooled]
 
-    def read(self, places: list[int]) -> list[Ladders]:
+    def read(self, places: list[int]) -> list[Presorted]:
         wanted = np.array(sorted(places), np.int64)
         spans = pairwise(wanted.searchsorted(self._edges).tolist())
         return [
@@ -149,55 +190,25 @@ class _Search:
             if stop > start
         ]
 
-    def upset(self, t: int) -> int | None:
-        """The key that wins round t, if not the pool's. Searches the highest bounds first."""
-        best = claimed = self._claim.best[t]
-        tops, bounds, needed = self._tops[t], self._bounds[:, t], least_bound(best[0] / GRADES)
-        if not tops or tops[0] < needed:
-            return None
-        leaders = self._leaders[t][bounds[self._leaders[t]] >= needed]
-        best = self._challenge(t, leaders, best)
-        if tops[-1] >= (needed := least_bound(best[0] / GRADES)):
-            places, step = np.flatnonzero(bounds >= needed), 4
-            places = places[np.argsort(-bounds[places], kind="stable")][len(leaders) :]
-            while len(places):
-                best, places = self._challenge(t, places[:step], best), places[step:]
-                places = places[bounds[places] >= least_bound(best[0] / GRADES)]
-                step = min(4 * step, _batch_size(self._rows))
-        return None if best == claimed else best[1]
-
-    def _challenge(self, t: int, places: np.ndarray, best: list[int]) -> list[int]:
-        for ladders in self._ladders_of(self._unpooled(places.tolist())):
-            best = challenge(ladders, self._rows, self._claim.weights[t], best)
-        return best
-
-    def _ladders_of(self, places: list[int]) -> list[Ladders]:
-        """The first few that are read are kept, since rivals recur."""
+    def _fetch(self, places: list[int]) -> list[Presorted]:
+        """`read`, through a small cache, since the same columns contend in round after round."""
         if not places:
             return []
         unread, found = dict(zip(self.keys[places].tolist(), places, strict=True)), []
-        for ladders in self._at_hand:
-            keys = ladders.keys.tolist()
+        for presorted in self._cached:
+            keys = presorted.keys.tolist()
             if chosen := [at for at, key in enumerate(keys) if unread.pop(key, None) is not None]:
-                found.append(ladders.select(chosen))
+                found.append(presorted.select(chosen))
         fresh = self.read(list(unread.values())) if unread else []
-        held = sum(len(ladders.keys) for ladders in self._at_hand[len(self.newcomers) :])
+        held = sum(len(presorted.keys) for presorted in self._cached[len(self.newcomers) :])
         if held < _batch_size(self._rows):
-            self._at_hand += fresh
+            self._cached += fresh
         return found + fresh
 
 
-def check_claim(slots: Iterable[Slot], claim: Claim, n_wanted: int) -> Verdict:
-    """Find the first round, if any, in which one of these blocks' columns beats the claim."""
-    search = _Search(slots, claim, n_wanted)
-    shortlist, newcomers = search.keys[search.shortlist].tolist(), search.newcomers
-    for t in range(len(claim.best)):
-        if (winner := search.upset(t)) is not None:
-            if winner not in shortlist:
-                shortlist.append(winner)
-                newcomers += search.read(np.flatnonzero(search.keys == winner).tolist())
-            return Verdict(t, shortlist, newcomers, search.n_features)
-    return Verdict(len(claim.best), shortlist, newcomers, search.n_features)
+def _bound_to_reach(stump: list[int]) -> int:
+    """The bound that a column needs, if it is to match a stump of this score and key."""
+    return least_bound(stump[0] / PERFECT_SCORE)
 
 
 def average_columns(slot: Slot, load: bool) -> tuple[np.ndarray, Any]:

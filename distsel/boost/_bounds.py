@@ -138,7 +138,7 @@ def bound_dense(
 
 
 @kernel()
-def bound_ladders(
+def bound_presorted(
     firsts: np.ndarray,
     stops: np.ndarray,
     rows: np.ndarray,
@@ -173,21 +173,3 @@ def bound_ladders(
                         after = larger(after, minus(load(totals, k), load(sides, k)))
                     best = larger(best, plus(before, after))
         store(out, j, best)
-
-
-@kernel()
-def rank(bounds: np.ndarray, places: np.ndarray, tops: np.ndarray) -> None:
-    """Row t of `places` gets the columns with the highest bounds in round t, and `tops` those.
-
-    `tops` must be -1 to begin with.
-    """
-    last = places.shape[1] - 1
-    for j in range(bounds.shape[0]):
-        for t in range(places.shape[0]):
-            bound = bounds[j, t]
-            if bound > tops[t, last]:
-                at = last
-                while at > 0 and tops[t, at - 1] < bound:
-                    tops[t, at], places[t, at] = tops[t, at - 1], places[t, at - 1]
-                    at -= 1
-                tops[t, at], places[t, at] = bound, j

@@ -183,12 +183,8 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
         from distsel.boost._search import StumpSearch
 
         seed = start.seed if start else draw_seed(self.random_state)
-        source, codes, weights, validation = (
-            training.source,
-            training.outcome.codes,
-            training.weights,
-            None,
-        )
+        source, codes, weights = training.source, training.outcome.codes, training.weights
+        validation = None
         if self.n_iter_no_change is not None:
             kept, validation = self._hold_out(training, seed, self.n_iter_no_change)
             source, codes = source.subset(kept), codes[kept]
@@ -230,8 +226,7 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
 
     @property
     def features_(self) -> np.ndarray:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+        check_is_fitted(self)
         return self.stumps_.features
 
     @property

@@ -1,8 +1,8 @@
-"""Compiled loops that find the best stump on some ladders exactly, and boost with it.
+"""Compiled loops that find the best stump on presorted columns exactly, and boost with it.
 
-A stump's *score* is the weight that it classifies correctly, summed in integers so that no order
-of adding changes it. Its *grade* is that score on a coarser grid, so that weights which differ
-only by rounding tie. Among equal grades the lowest feature wins, then the lowest threshold.
+A stump's *score* is the weight that it classifies correctly. It is summed in integers, so that no
+order of adding changes it, and then put on a coarser grid, so that weights which differ only by
+rounding tie. Among equal scores the lowest feature wins, then the lowest threshold.
 """
 
 from __future__ import annotations
@@ -17,18 +17,18 @@ from distsel.boost._stumps import (
     BIAS,
     CHANCE_MARGIN,
     ERROR,
-    GRADES,
     LEAST_ERROR,
     LEFT,
+    PERFECT_SCORE,
     RIGHT,
     WEIGHT,
 )
 
-PICK_GRADE, PICK_KEY, PICK_LADDER, PICK_CELL = range(4)
+PICK_SCORE, PICK_KEY, PICK_LIST, PICK_CELL = range(4)
 """The columns of `picks`, which say where each round's stump lies."""
 
 _SHIFT = 25
-_ONE = GRADES * 2**_SHIFT
+_ONE = PERFECT_SCORE * 2**_SHIFT
 # This keeps round numbers away from the grid's edges.
 _OFFSET = int(0.382 * 2**_SHIFT)
 # Classes that are closer in weight tie, and the first is named.
@@ -36,10 +36,10 @@ _SAME_WEIGHT = int(1e-13 * _ONE)
 
 
 @helper()
-def _climb_two_classes(
+def _best_cut_two_classes(
     cells: Any, first: int, stop: int, totals: np.ndarray, floor: int, rising: int
 ) -> Any:
-    """The best grade from `floor` up, its last cell, and the classes before and after the cut."""
+    """The best score from `floor` up, its last cell, and the classes before and after the cut."""
     rows, gaps, units = cells
     best: Any = (-1, 0, 0, 0)
     lead, cell = 0, first
@@ -61,15 +61,15 @@ def _climb_two_classes(
             lead += units[rows[at]]
             if np.uint64(lead - low) >= width and gaps[at]:
                 outer = np.int64(totals[0] - lead > totals[1] + lead)
-                grade = ((totals[0] - lead if outer else totals[1] + lead) + _OFFSET) >> _SHIFT
-                if grade >= floor:
-                    best, floor = (grade, np.int64(at), outer, 1 - outer), grade + rising
+                score = ((totals[0] - lead if outer else totals[1] + lead) + _OFFSET) >> _SHIFT
+                if score >= floor:
+                    best, floor = (score, np.int64(at), outer, 1 - outer), score + rising
         cell = end
     return best
 
 
 @helper()
-def _climb_many_classes(
+def _best_cut_many_classes(
     cells: Any, first: int, stop: int, totals: np.ndarray, floor: int, rising: int, many: Any
 ) -> Any:
     (rows, gaps, units), (codes, passed) = cells, many
@@ -90,9 +90,9 @@ def _climb_many_classes(
                     outer, before = k, passed[k]
                 if totals[k] - passed[k] > after + _SAME_WEIGHT:
                     inner, after = k, totals[k] - passed[k]
-            grade = (before + after + _OFFSET) >> _SHIFT
-            if grade >= floor:
-                best, floor = (grade, np.int64(cell), outer, inner), grade + rising
+            score = (before + after + _OFFSET) >> _SHIFT
+            if score >= floor:
+                best, floor = (score, np.int64(cell), outer, inner), score + rising
             lacking = ((floor - 1) << _SHIFT) - _OFFSET - before - after
     return best
 
@@ -138,7 +138,7 @@ def boost(
     units: np.ndarray,
     totals: np.ndarray,
     passed: np.ndarray | None,
-    grades: np.ndarray,
+    scores: np.ndarray,
     rebalance: bool,
     table: np.ndarray,
     picks: np.ndarray,
@@ -147,9 +147,9 @@ def boost(
 ) -> int:
     """Boost from `weights[0]`, a round per row of `table`. Returns how many rounds were run.
 
-    Each stump must beat the grade and key that are in `picks`. The rounds end early if none does,
+    Each stump must beat the score and key that are in `picks`. The rounds end early if none does,
     or with one that is perfect or no better than chance. `passed` is None for two classes. If there
-    is room in `grades`, no stump is picked: each ladder that would win gets its grade there.
+    is room in `scores`, no stump is picked: each list that would win gets its score there.
     """
     for t in range(table.shape[0]):
         stump, pick, old, sides = table[t], picks[t], weights[t], is_left[t]
@@ -159,23 +159,25 @@ def boost(
             unit = np.int64(old[i] * _ONE)
             totals[codes[i]] += unit
             units[i] = -unit if passed is None and codes[i] else unit
-        best, key, winner = (pick[PICK_GRADE], 0, 0, 0), pick[PICK_KEY], -1
+        best, key, winner = (pick[PICK_SCORE], 0, 0, 0), pick[PICK_KEY], -1
         for j in range(keys.size):
             floor, rising, cells = best[0] + (keys[j] > key), ~keys[j] & 1, (rows, gaps, units)
             if passed is None:
-                found = _climb_two_classes(cells, firsts[j], stops[j], totals, floor, rising)
+                found = _best_cut_two_classes(cells, firsts[j], stops[j], totals, floor, rising)
             else:
                 many = (codes, passed)
-                found = _climb_many_classes(cells, firsts[j], stops[j], totals, floor, rising, many)
-            if grades.size:
-                grades[j] = found[0]
+                found = _best_cut_many_classes(
+                    cells, firsts[j], stops[j], totals, floor, rising, many
+                )
+            if scores.size:
+                scores[j] = found[0]
             elif found[0] >= 0:
                 best, key, winner = found, keys[j], j
         if winner < 0:
             return t + 1
-        grade, last, outer, inner = best
-        pick[PICK_GRADE], pick[PICK_KEY], pick[PICK_LADDER], pick[PICK_CELL] = (
-            grade,
+        score, last, outer, inner = best
+        pick[PICK_SCORE], pick[PICK_KEY], pick[PICK_LIST], pick[PICK_CELL] = (
+            score,
             key,
             winner,
             last,

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distsel.boost._ladders import Ladders
 from distsel.boost._pool import Run, split_node
+from distsel.boost._presorted import Presorted
 from distsel.boost._rows import Rows
 from distsel.boost._stumps import BIAS, CHANCE_MARGIN, ERROR, FEATURE, LEAST_ERROR, LEFT, WEIGHT
 from distsel.boost._trees import LEFT_VOTE, Rule, no_rounds
@@ -28,7 +28,7 @@ class _Node(NamedTuple):
     floor: float
 
 
-class Growth(NamedTuple):
+class PartialTree(NamedTuple):
     """A tree in the making. It is never changed, so a search can go back to it.
 
     Attributes
@@ -47,11 +47,11 @@ class Growth(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One search: its weights, the grade and key that won, what follows, and any finished tree."""
+    """One search: its weights, the score and key that won, what follows, and any finished tree."""
 
     weights: np.ndarray
     best: list[int]
-    growth: Growth
+    partial: PartialTree
     tree: Run | None
 
 
@@ -63,21 +63,21 @@ class Grower:
     n_columns: int
     rule: Rule
 
-    def begin(self, weights: np.ndarray) -> Growth:
+    def begin(self, weights: np.ndarray) -> PartialTree:
         table = np.zeros(no_rounds(self.rule).shape[1:])
         table[FEATURE] = -1
         everyone, places = np.ones(self.rows.size, bool), np.zeros(self.rows.size, np.intp)
         root = _Node(0, everyone, self._balanced(weights)[0], 0)
-        return Growth(weights, table, (), places, (root,))
+        return PartialTree(weights, table, (), places, (root,))
 
-    def step(self, growth: Growth, ladders: Ladders) -> Step:
-        """Search these ladders for the first waiting node."""
-        node, growth = growth.waiting[0], growth._replace(waiting=growth.waiting[1:])
-        run = split_node(ladders, self.rows, node.weights, node.members, node.floor)
+    def step(self, partial: PartialTree, presorted: Presorted) -> Step:
+        """Search these columns for the first waiting node."""
+        node, partial = partial.waiting[0], partial._replace(waiting=partial.waiting[1:])
+        run = split_node(presorted, self.rows, node.weights, node.members, node.floor)
         if run.table[0, FEATURE] >= 0:
-            growth = self._split(growth, node, run.table[0], run.is_left[0])
-        tree = None if growth.waiting else self._finish(growth)
-        following = self.begin(tree.weights[-1]) if tree else growth
+            partial = self._split(partial, node, run.table[0], run.is_left[0])
+        tree = None if partial.waiting else self._finish(partial)
+        following = self.begin(tree.weights[-1]) if tree else partial
         return Step(node.weights, run.picks[0, :2].tolist(), following, tree)
 
     def _balanced(self, weights: np.ndarray) -> tuple[np.ndarray, int]:
@@ -88,32 +88,36 @@ class Grower:
         scales = np.divide(1, count * totals, np.zeros(len(totals)), where=present)
         return weights * scales.take(self.rows.codes), count
 
-    def _split(self, growth: Growth, node: _Node, stump: np.ndarray, is_left: np.ndarray) -> Growth:
-        table, waiting, first = growth.table.copy(), list(growth.waiting), 2 * node.place + 1
+    def _split(
+        self, partial: PartialTree, node: _Node, stump: np.ndarray, is_left: np.ndarray
+    ) -> PartialTree:
+        table, waiting, first = partial.table.copy(), list(partial.waiting), 2 * node.place + 1
         table[:WEIGHT, node.place] = stump[:WEIGHT]
-        places = growth.places + node.members * (node.place + 2 - is_left)
+        places = partial.places + node.members * (node.place + 2 - is_left)
         for place in range(first, min(first + 2, table.shape[1])):
             members = places == place
-            weights, n_classes = self._balanced(growth.weights * members)
+            weights, n_classes = self._balanced(partial.weights * members)
             # The best of so many columns of noise would set two classes about this far apart.
             noise = np.sqrt(n_classes * np.log(self.n_columns) * (weights @ weights))
             if n_classes > 1 and noise < 1:
                 floor = (1 + noise) / n_classes + CHANCE_MARGIN
                 waiting.append(_Node(place, members, weights, floor))
-        return Growth(growth.weights, table, (*growth.is_left, is_left), places, tuple(waiting))
+        return PartialTree(
+            partial.weights, table, (*partial.is_left, is_left), places, tuple(waiting)
+        )
 
-    def _finish(self, growth: Growth) -> Run:
+    def _finish(self, partial: PartialTree) -> Run:
         """Give the leaves their votes, and make the next round's weights."""
-        table, codes, n_classes = growth.table.copy(), self.rows.codes, self.rows.n_classes
-        cells = growth.places * n_classes + codes
+        table, codes, n_classes = partial.table.copy(), self.rows.codes, self.rows.n_classes
+        cells = partial.places * n_classes + codes
         n_places = 2 * table.shape[1] + 1
-        totals = np.bincount(cells, growth.weights, n_places * n_classes).reshape(n_places, -1)
+        totals = np.bincount(cells, partial.weights, n_places * n_classes).reshape(n_places, -1)
         # Classes that differ only by rounding tie, and the first is named.
         named = (totals >= totals.max(axis=1, keepdims=True) * (1 - 1e-12)).argmax(axis=1)
         is_named = named[:, None] == np.arange(n_classes)
         hits, misses = totals[is_named], (totals * ~is_named).sum(axis=1)
         # A typical row's weight is added to each class, so that a pure leaf's vote is finite.
-        prior = growth.weights @ growth.weights
+        prior = partial.weights @ partial.weights
         odds = (hits + prior) / (misses / (n_classes - 1) + prior)
         votes = self.rule.learning_rate * np.log(odds).clip(min=0)
         if not (misses.any() or self.rule.soft):
@@ -126,8 +130,8 @@ class Grower:
         table[LEFT : LEFT + 2], table[LEFT_VOTE:] = (x[1:].reshape(-1, 2).T for x in (named, votes))
         table[WEIGHT, 0], table[ERROR, 0] = votes.max(), misses.sum() / totals.sum()
         table[BIAS, 0] = np.log(shares[1] / shares[0]) / 2 if self.rule.rebalance else 0
-        if not growth.is_left:
+        if not partial.is_left:
             table[ERROR, 0] = 1
-        weights = growth.weights * factors.take(cells)
-        is_left = np.array(growth.is_left, bool).reshape(-1, len(codes))
+        weights = partial.weights * factors.take(cells)
+        is_left = np.array(partial.is_left, bool).reshape(-1, len(codes))
         return Run(table[None], np.zeros((1, 0)), is_left, weights[None])

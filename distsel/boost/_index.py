@@ -1,4 +1,4 @@
-"""What a worker keeps of a block: a byte a cell if it is dense, and else its ladders."""
+"""What a worker keeps of a block: a byte a cell if it is dense, and else its sorted cells."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from distsel._lanes import LANES, aligned_empty
 from distsel.boost import _binning, _bounds
-from distsel.boost._ladders import Ladders, dense_ladders, sparse_ladders
 from distsel.boost._pool import CELL_BYTES
+from distsel.boost._presorted import Presorted, presort_dense, presort_sparse
 from distsel.boost._rows import Rows
 from distsel.data import ALL, Block, ColumnSource, SparseBlock
 
@@ -22,7 +22,7 @@ _TILE_CELLS = 2**19
 _SORTING_BYTES = 70
 
 
-class Lanes:
+class RoundWeights:
     """The weights of up to eight rounds, as the bounds take them, and room to work in."""
 
     def __init__(self, weights: np.ndarray, rows: Rows, binned: bool) -> None:
@@ -58,34 +58,36 @@ def least_bound(score: float) -> int:
 
 
 def _zeroed(length: int) -> np.ndarray:
-    lanes = aligned_empty(length * LANES, np.int32).reshape(length, LANES)
-    lanes[:] = 0
-    return lanes
+    cells = aligned_empty(length * LANES, np.int32).reshape(length, LANES)
+    cells[:] = 0
+    return cells
 
 
 @dataclass
 class SortedIndex:
-    """All of a block's ladders."""
+    """All of a block's columns, presorted."""
 
-    ladders: Ladders
+    presorted: Presorted
 
     @property
     def keys(self) -> np.ndarray:
-        return self.ladders.keys
+        return self.presorted.keys
 
     def keep(self, chosen: np.ndarray) -> None:
-        self.ladders = self.ladders.select(chosen)
+        self.presorted = self.presorted.select(chosen)
 
-    def bound(self, lanes: Lanes) -> np.ndarray:
+    def bound(self, rounds: RoundWeights) -> np.ndarray:
         """For each key and round, a score that none of its stumps exceeds."""
-        ladders, out = self.ladders, np.empty((len(self.keys), LANES), np.int32)
-        cells = (ladders.firsts, ladders.stops, ladders.rows, ladders.gaps)
-        _bounds.bound_ladders(*cells, lanes.weights, lanes.codes, lanes.totals, lanes.sides, out)
+        presorted, out = self.presorted, np.empty((len(self.keys), LANES), np.int32)
+        cells = (presorted.firsts, presorted.stops, presorted.rows, presorted.gaps)
+        _bounds.bound_presorted(
+            *cells, rounds.weights, rounds.codes, rounds.totals, rounds.sides, out
+        )
         return out
 
-    def read(self, source: ColumnSource, places: np.ndarray, rows: Rows) -> Ladders:
-        """The ladders of the keys in these ascending places."""
-        return self.ladders.select(places).packed()
+    def read(self, source: ColumnSource, places: np.ndarray, rows: Rows) -> Presorted:
+        """The sorted cells of the keys in these ascending places."""
+        return self.presorted.select(places).packed()
 
 
 @dataclass
@@ -113,22 +115,22 @@ class BinnedIndex:
     def keep(self, chosen: np.ndarray) -> None:
         self.keys = self.keys[chosen]
 
-    def bound(self, lanes: Lanes) -> np.ndarray:
+    def bound(self, rounds: RoundWeights) -> np.ndarray:
         padding = np.zeros(-len(self.keys) % _bounds.GROUP, np.int64)
         columns = np.concatenate([(self.keys >> 1) - self.first_feature, padding])
         out = np.empty((len(columns), LANES), np.int32)
-        room = (lanes.weights, lanes.tiles, lanes.totals, lanes.sides, lanes.histograms)
+        room = (rounds.weights, rounds.tiles, rounds.totals, rounds.sides, rounds.histograms)
         _bounds.bound_dense(self.bins, columns, self.mixed, self.n_bins, *room, out)
         return out[: len(self.keys)]
 
-    def read(self, source: ColumnSource, places: np.ndarray, rows: Rows) -> Ladders:
+    def read(self, source: ColumnSource, places: np.ndarray, rows: Rows) -> Presorted:
         features = self.keys[places] >> 1
         columns = features - self.first_feature
         values = _transposed((self.held or source).read(ALL, columns))
         means = None if self.means is None else self.means[columns]
         if self.has_missing and means is not None:
             _fill(values, source, means[:, None])
-        return dense_ladders(features, values, means, rows)
+        return presort_dense(features, values, means, rows)
 
 
 def _most_bins(n_rows: int) -> int:
@@ -209,11 +211,11 @@ def _sort_block(
     elif not np.isfinite(values).all():
         return None
     if stored is None:
-        ladders = dense_ladders(first_feature + np.arange(len(values)), values, means, rows)
+        presorted = presort_dense(first_feature + np.arange(len(values)), values, means, rows)
     else:
-        ladders = sparse_ladders(first_feature, stored, means, rows)
-    narrow = ladders.values.astype(_exact_float(block.source, has_missing), copy=False)
-    return SortedIndex(ladders._replace(values=narrow))
+        presorted = presort_sparse(first_feature, stored, means, rows)
+    narrow = presorted.values.astype(_exact_float(block.source, has_missing), copy=False)
+    return SortedIndex(presorted._replace(values=narrow))
 
 
 def _bin_block(

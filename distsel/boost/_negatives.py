@@ -19,7 +19,6 @@ MOST_DRAWS = 2000
 _SUMMARY_BYTES = 100
 # Up to this size, a stored or computed matrix is sooner sent to workers than read for each stage.
 _MOST_LOADED_BYTES = 2**27
-_FEW_CELLS = 2**15
 
 
 def run_stages(
@@ -31,9 +30,8 @@ def run_stages(
     unless a read costs much the same for any number of rows.
     """
     scores, alive, first = np.ones(source.shape[0]), np.arange(source.shape[0]), 0
-    by_columns = source.reads_whole_columns
     n_cells, sides = len(scores) * sum(len(stage.stumps.features) for stage in stages), None
-    if len(stages) > 1 and n_cells <= (_MOST_LOADED_BYTES / 8 if by_columns else _FEW_CELLS):
+    if len(stages) > 1 and source.reads_whole_columns and 8 * n_cells <= _MOST_LOADED_BYTES:
         sides = Stumps.join([stage.stumps for stage in stages]).split(source, columns)
     for number, stage in enumerate(stages, 1):
         last = first + len(stage.stumps.features)

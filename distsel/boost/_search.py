@@ -1,8 +1,8 @@
 """Exact rounds of AdaBoost over all columns, several to a pass.
 
 The driver runs the next rounds on a small pool of likely columns. One pass then checks them all
-against every other column. The rounds before the first one that the pool gets wrong stand, and
-the pass brings that round's true winner. So the pool decides the time taken, never the result.
+against every other column. The rounds before the first one that the pool gets wrong are kept,
+and the pass brings that round's true winner. So the pool changes the time, never the result.
 """
 
 from __future__ import annotations
@@ -14,16 +14,16 @@ from typing import Self
 import numpy as np
 
 from distsel._lanes import LANES
-from distsel.boost._blocks import BATCH_BYTES, Claim, Indexer, check_claim, collect_ladders
+from distsel.boost._blocks import BATCH_BYTES, Indexer, Proposal, check_proposal, collect_presorted
 from distsel.boost._growth import Grower
 from distsel.boost._index import IndexPlan
-from distsel.boost._ladders import Ladders
 from distsel.boost._pool import CELL_BYTES, Pool, Run, boost
+from distsel.boost._presorted import Presorted
 from distsel.boost._rows import Rows
 from distsel.boost._stumps import CHANCE_MARGIN, ERROR
 from distsel.boost._trees import Rule
 from distsel.data import ColumnSource
-from distsel.engine import Job
+from distsel.engine import Job, Region
 
 # A pool of all columns costs less than passes if it has this many cells, or columns, at most.
 _FEW_CELLS = 2**19
@@ -35,20 +35,23 @@ _MOST_TURNS_COUNTED = 12
 _LARGEST_POOL = 256
 # What a pass costs besides its sweep, in cells.
 _OVERHEAD_CELLS = 2**20
-# With no pass to wait for, runs begin with this many cells and grow to this many weights.
+# With all columns pooled, the first run searches this many cells. Runs then double in length,
+# until they hold this many weights.
 _RUN_CELLS = 2**18
-# The weights, lanes and sort buffers of a pass.
+# The weights, their integer copies and the sort buffers of a pass.
 _BYTES_PER_ROW = 200
 # The bounds of all rounds of a pass, and their order.
 _BYTES_PER_COLUMN = 100
+# A matrix in memory is binned without a copy, so its blocks can be large.
+_BYTES_BINNED_IN_PLACE = 2**26
 
 
-def _shortlist_size(source: ColumnSource, n_lanes: int) -> int:
-    """How many ladders a thread lists at first: so few that their rounds cost less than a pass."""
+def _shortlist_size(source: ColumnSource, n_threads: int) -> int:
+    """How many columns a thread lists at first: so few that their rounds cost less than a pass."""
     n_rows, n_columns = source.shape
     work = IndexPlan.of(source).kept_bytes * n_columns / n_rows
     cheap = min((work + _OVERHEAD_CELLS / n_rows) / 10, 56)
-    return int(min(max(0.7 * np.sqrt(work), cheap, 14), _LARGEST_POOL) / np.sqrt(n_lanes)) + 1
+    return int(min(max(0.7 * np.sqrt(work), cheap, 14), _LARGEST_POOL) / np.sqrt(n_threads)) + 1
 
 
 class StumpSearch:
@@ -83,10 +86,12 @@ class StumpSearch:
         self.stop_reason: str | None = None
         self._plan = IndexPlan.of(source)
         n_cells = self._plan.cells * source.shape[1]
-        self._room = min(job.driver_budget, job.thread_budget) / 8 / CELL_BYTES
+        self._most_pooled_cells = min(job.driver_budget, job.thread_budget) / 8 / CELL_BYTES
         self._round_cells = n_cells + _CELLS_PER_COLUMN * source.shape[1]
         few_cells = self._round_cells <= _FEW_CELLS * min(n_turns, _MOST_TURNS_COUNTED)
-        self._whole = (few_cells or source.shape[1] <= _FEW_COLUMNS) and n_cells <= self._room
+        self._pools_all = (
+            few_cells or source.shape[1] <= _FEW_COLUMNS
+        ) and n_cells <= self._most_pooled_cells
         self._place()
 
     def __enter__(self) -> Self:
@@ -96,55 +101,70 @@ class StumpSearch:
         self._placement.release()
 
     def _place(self) -> None:
+        """Index the blocks on the workers, and begin the pool: empty, or with every column."""
         job, source, plan = self._job, self._source, self._plan
         n_rows, n_columns = source.shape
-        per_column, stored = plan.kept_bytes, source.cell_bytes * n_rows
-        binned = plan.binnable and not self._whole
-        # Single columns of a store are slow to read: keep them if there is room.
-        roomy = 2 * (per_column + stored) * n_columns < job.thread_budget * job.n_threads
-        keep_values = binned and roomy and source.edges(1) is not None
-        views = binned and source.resident
-        in_making = per_column if binned else per_column + plan.sorting_bytes
-        in_making += 0 if views else stored
-        # A computed source names a size of block that stays in the cache until it is binned.
-        natural = source.block_bytes if source.edges(1) is None else None
-        regions = job.split(
-            source, cell_bytes=in_making / n_rows, block_bytes=2**26 if views else natural
-        )
-        widths = np.array([source.subset(columns=region.columns).shape[1] for region in regions])
+        binned = plan.binnable and not self._pools_all
+        keep_values = binned and self._should_keep_values()
+        regions, making_bytes = self._split(binned)
+        n_threads = min(job.n_threads, len(regions))
+        self._size_shortlists(n_threads)
 
-        n_lanes = min(job.n_threads, len(regions))
-        affordable = max(int(self._room / n_rows / n_lanes), 1)
-        usual = _shortlist_size(source, n_lanes)
-        self._most_wanted = min(2 * usual, affordable)
-        self._n_wanted: float = min(usual, affordable)
-        pooled = plan.cells * n_columns if self._whole else self._most_wanted * n_rows
+        pooled = plan.cells * n_columns if self._pools_all else self._most_wanted * n_rows
         per_pass = _BYTES_PER_ROW * n_rows + 2 * pooled * CELL_BYTES
         job.require_driver_memory(per_pass, f"Boosting on {n_rows:,} rows")
-        bounds = min(_BYTES_PER_COLUMN * n_columns / n_lanes, job.thread_budget / 4)
-        if not plan.binnable:
-            # With a cell or two in each column, the bounds outweigh the matrix.
-            bounds = _BYTES_PER_COLUMN * min(n_columns, source.n_stored()) / n_lanes
+        widths = np.array([source.subset(columns=region.columns).shape[1] for region in regions])
+        stored = source.cell_bytes * n_rows
+        per_block = 2 * widths.max() * making_bytes + min(BATCH_BYTES, stored * widths.max())
         self._placement = job.place(
             source,
             regions,
             Indexer(self.rows, self._screen_error, binned, keep_values, self._means),
-            kept_bytes=widths * (per_column + stored * keep_values),
-            scratch_bytes=per_pass
-            + bounds
-            + 2 * widths.max() * in_making
-            + min(BATCH_BYTES, stored * widths.max()),
-            keep=not self._whole,
-            spill=not self._whole,
+            kept_bytes=widths * (plan.kept_bytes + stored * keep_values),
+            scratch_bytes=per_pass + self._bounds_bytes(n_threads) + per_block,
+            keep=not self._pools_all,
+            spill=not self._pools_all,
         )
-        if self._whole:
-            blocks = self._placement.map("search stumps", collect_ladders, read_ahead=False)
+        if self._pools_all:
+            blocks = self._placement.map("search stumps", collect_presorted, read_ahead=False)
             self._placement.release()
             parts, counts = zip(*blocks, strict=True)
-            self._ladders, self.n_features = Ladders.join(parts), sum(counts)
+            self._presorted, self.n_features = Presorted.join(parts), sum(counts)
         else:
-            self._pool = Pool((self._most_wanted + 1) * n_lanes, n_rows)
-            self._ladders, self.n_features = self._pool.ladders, n_columns
+            self._pool = Pool((self._most_wanted + 1) * n_threads, n_rows)
+            self._presorted, self.n_features = self._pool.presorted, n_columns
+
+    def _should_keep_values(self) -> bool:
+        """A store's single columns are slow to read, so they stay beside the bins if both fit."""
+        job, source = self._job, self._source
+        needed = (self._plan.kept_bytes + source.cell_bytes * source.shape[0]) * source.shape[1]
+        return source.edges(1) is not None and 2 * needed < job.thread_budget * job.n_threads
+
+    def _split(self, binned: bool) -> tuple[list[Region], float]:
+        """The blocks, and the bytes that a column takes while its index is made."""
+        source, plan, n_rows = self._source, self._plan, self._source.shape[0]
+        making_bytes = plan.kept_bytes if binned else plan.kept_bytes + plan.sorting_bytes
+        block_bytes: int | None = _BYTES_BINNED_IN_PLACE
+        if not (binned and source.resident):
+            making_bytes += source.cell_bytes * n_rows
+            # A computed source names a size of block that stays in the cache until it is binned.
+            block_bytes = source.block_bytes if source.edges(1) is None else None
+        regions = self._job.split(source, cell_bytes=making_bytes / n_rows, block_bytes=block_bytes)
+        return regions, making_bytes
+
+    def _size_shortlists(self, n_threads: int) -> None:
+        affordable = max(int(self._most_pooled_cells / self.rows.size / n_threads), 1)
+        usual = _shortlist_size(self._source, n_threads)
+        self._most_wanted = min(2 * usual, affordable)
+        self._n_wanted: float = min(usual, affordable)
+
+    def _bounds_bytes(self, n_threads: int) -> float:
+        """What a thread needs for the bounds of its columns."""
+        n_columns = self._source.shape[1]
+        if self._plan.binnable:
+            return min(_BYTES_PER_COLUMN * n_columns / n_threads, self._job.thread_budget / 4)
+        # With a cell or two in each column, the bounds outweigh the matrix.
+        return _BYTES_PER_COLUMN * min(n_columns, self._source.n_stored()) / n_threads
 
     def boost(
         self, weights: np.ndarray, n_rounds: int, rule: Rule, positive: int | None = None
@@ -170,12 +190,15 @@ class StumpSearch:
         self, weights: np.ndarray, n_rounds: int, rule: Rule, positive: int | None
     ) -> Iterator[Run]:
         rows, certain = self.rows.against_rest(positive), False
-        depth = max(int(_RUN_CELLS / (self._round_cells + rows.size)) if self._whole else 0, LANES)
+        run_length = max(
+            int(_RUN_CELLS / (self._round_cells + rows.size)) if self._pools_all else 0, LANES
+        )
         while n_rounds:
-            count = 1 if certain else min(depth, n_rounds)
-            run = boost(self._ladders, rows, weights, count, rule.rebalance)
-            if self._whole:
-                depth = max(min(2 * depth, _RUN_CELLS // rows.size), LANES)
+            # A pass that finds a wrong round brings its winner, so that round needs no check.
+            count = 1 if certain else min(run_length, n_rounds)
+            run = boost(self._presorted, rows, weights, count, rule.rebalance)
+            if self._pools_all:
+                run_length = max(min(2 * run_length, _RUN_CELLS // rows.size), LANES)
             elif certain:
                 certain = False
             else:
@@ -193,35 +216,37 @@ class StumpSearch:
     ) -> Iterator[Run]:
         """As `_stumps`, but a pass checks the searches of the next nodes, of one tree or more."""
         grower = Grower(self.rows.against_rest(positive), self._source.shape[1], rule)
-        growth, certain = grower.begin(weights), False
+        partial, certain = grower.begin(weights), False
         while n_rounds:
-            sure = self._whole or certain
-            steps, certain = [grower.step(growth, self._ladders)], False
+            sure = self._pools_all or certain
+            steps, certain = [grower.step(partial, self._presorted)], False
             if not sure:
                 while len(steps) < LANES and sum(bool(step.tree) for step in steps) < n_rounds:
-                    steps.append(grower.step(steps[-1].growth, self._ladders))
-                lanes = np.array([step.weights for step in steps])
-                confirmed = self._check(lanes, [step.best for step in steps], positive)
+                    steps.append(grower.step(steps[-1].partial, self._presorted))
+                proposed = np.array([step.weights for step in steps])
+                confirmed = self._check(proposed, [step.best for step in steps], positive)
                 steps, certain = steps[:confirmed], confirmed < len(steps)
             if self._drop_empty_screen():
                 continue
             for step in steps:
-                growth = step.growth
+                partial = step.partial
                 if step.tree:
                     n_rounds -= 1
                     yield step.tree
 
     def _check(self, weights: np.ndarray, best: list[list[int]], positive: int | None) -> int:
-        """How many of the first searches stand. The pool gains the winner of the next."""
-        claim = Claim(positive, weights, best, self._ladders.keys.tolist())
-        verdicts = self._placement.scan("search stumps", check_claim, claim, round(self._n_wanted))
-        self.n_features = sum(verdict.n_features for verdict in verdicts)
-        listed = [key for verdict in verdicts for key in verdict.shortlist]
-        newcomers = [ladders for verdict in verdicts for ladders in verdict.newcomers]
+        """How many of the first searches are right. The pool gains the winner of the next."""
+        proposal = Proposal(positive, weights, best, self._presorted.keys.tolist())
+        checks = self._placement.scan(
+            "search stumps", check_proposal, proposal, round(self._n_wanted)
+        )
+        self.n_features = sum(check.n_features for check in checks)
+        listed = [key for check in checks for key in check.shortlist]
+        newcomers = [presorted for check in checks for presorted in check.newcomers]
         self._pool.admit(listed, newcomers)
-        self._ladders = self._pool.ladders
-        confirmed = min(verdict.confirmed for verdict in verdicts)
-        if claim.pooled:
+        self._presorted = self._pool.presorted
+        confirmed = min(check.confirmed for check in checks)
+        if proposal.pooled:
             # Just enough that most passes confirm all of their rounds.
             wanted = self._n_wanted * (0.95 if confirmed == len(best) else 1.3)
             self._n_wanted = min(max(wanted, self._most_wanted / 3, 1), self._most_wanted)

@@ -133,18 +133,18 @@ def _train_stage(job: Job, rows: StageRows, settings: CascadeSettings) -> Stage 
     options = (rows.weights, settings.screen_error, rows.means)
     with StumpSearch(job, rows.source, codes, *options) as search:
         shares, order = search.rows.first_weights(), search.rows.order
-        tally = _Tally(2 * shares[order], len(codes) - int(codes.sum()), settings)
+        growing = _GrowingStage(2 * shares[order], len(codes) - int(codes.sum()), settings)
         for run in search.boost(shares, settings.max_stumps, settings.rule):
             rounds = from_table(run.table).votes_by_round(run.is_left.T, 2)
             for stump, votes in zip(run.table, rounds, strict=True):
-                tally.add(stump, votes[:, 1].take(order))
-                if tally.false_positive_rate <= settings.max_false_positive_rate:
-                    return tally.stage("rates met")
-    useful = tally.false_positive_rate <= _USELESS_RATE
-    return tally.stage(search.stop_reason or "max_stumps reached") if useful else None
+                growing.add(stump, votes[:, 1].take(order))
+                if growing.false_positive_rate <= settings.max_false_positive_rate:
+                    return growing.stage("rates met")
+    useful = growing.false_positive_rate <= _USELESS_RATE
+    return growing.stage(search.stop_reason or "max_stumps reached") if useful else None
 
 
-class _Tally:
+class _GrowingStage:
     """A growing stage's votes. The negatives come first, and each class's shares sum to 1."""
 
     def __init__(self, shares: np.ndarray, n_negatives: int, settings: CascadeSettings) -> None:
@@ -157,7 +157,7 @@ class _Tally:
         self._half, self.false_positive_rate = 0.0, 1.0
 
     def add(self, stump: np.ndarray, votes: np.ndarray) -> None:
-        """Count a stump, and lower the bar from half of all votes until enough positives pass."""
+        """Count a stump. The threshold falls from half the votes until enough positives pass."""
         self._stumps.append(stump)
         self._votes += votes
         self._half += stump[WEIGHT].flat[0] / 2
@@ -165,13 +165,13 @@ class _Tally:
         weakest = positives.argpartition(self._most_lost)[: self._most_lost + 1]
         weakest = weakest[positives[weakest].argsort()]
         lost = self._shares[self._positives][weakest].cumsum().searchsorted(self._loss)
-        self._bar = (
+        self._threshold = (
             min(self._half, positives[weakest[min(int(lost), self._most_lost)]]) - _SAME_VOTE
         )
         self.false_positive_rate = self._rate(self._negatives)
 
     def stage(self, reason: str) -> Stage:
-        passes = self._votes > self._bar
+        passes = self._votes > self._threshold
         lowest = self._votes[passes].min()
         # Halfway to the next vote down, so that no training row lies on the threshold.
         threshold = (lowest + (lowest - 1 if passes.all() else self._votes[~passes].max())) / 2
@@ -182,4 +182,4 @@ class _Tally:
 
     def _rate(self, rows: slice) -> float:
         shares = self._shares[rows]
-        return round(float(shares @ (self._votes[rows] > self._bar) / shares.sum()), 12)
+        return round(float(shares @ (self._votes[rows] > self._threshold) / shares.sum()), 12)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,11 +12,12 @@ from distsel.data import ColumnSource, as_block
 from distsel.engine import fetch_block
 
 # While they are trained and in checkpoints, stumps are the rows of a table with these columns.
-FEATURE, THRESHOLD, LEFT, RIGHT, MISSING_LEFT, WEIGHT, ERROR, BIAS, GRADE = range(9)
+FEATURE, THRESHOLD, LEFT, RIGHT, MISSING_LEFT, WEIGHT, ERROR, BIAS = range(8)
+# The last column is unused, but checkpoints have it.
 NO_STUMPS = np.zeros((0, 9))
 
-GRADES = 2.0**36
-"""Errors that agree to one part in this many are ties."""
+PERFECT_SCORE = 2.0**36
+"""Scores are whole numbers up to this, so errors that agree to one part in this many tie."""
 CHANCE_MARGIN = 1e-9
 """A stump must beat chance by more than this."""
 LEAST_ERROR = 1e-12
@@ -73,16 +73,10 @@ class Stumps:
         """The round of each of the `features`."""
         return np.arange(len(self))
 
-    @cached_property
-    def _distinct(self) -> Any:
-        return np.unique(self.features, return_inverse=True)
-
     def split(self, source: ColumnSource, columns: np.ndarray | None = None) -> np.ndarray:
         """Whether each row goes left at each stump. `columns` says where the features are now."""
-        if columns is None or columns is self.features:
-            wanted, places = self._distinct
-        else:
-            wanted, places = np.unique(columns, return_inverse=True)
+        columns = self.features if columns is None else columns
+        wanted, places = np.unique(columns, return_inverse=True)
         is_left = np.empty((source.shape[0], len(self.features)), dtype=bool, order="F")
         if is_left.size == 0:
             return is_left
@@ -112,17 +106,10 @@ class Stumps:
         ballots[:, :, 0] -= self.biases
         return np.round(ballots * 2.0**32) / 2.0**32
 
-    @cached_property
-    def _tallies(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        """By the number of classes: the votes if all stumps go right, and each one's change."""
-        return {}
-
     def count_votes(self, is_left: np.ndarray, n_classes: int) -> np.ndarray:
         """(n_rows, n_classes): the votes of all stumps together."""
-        if n_classes not in self._tallies:
-            left, right = self.ballots(n_classes)
-            self._tallies[n_classes] = right.sum(axis=0), left - right
-        all_right, changes = self._tallies[n_classes]
+        left, right = self.ballots(n_classes)
+        all_right, changes = right.sum(axis=0), left - right
         votes = np.empty((len(is_left), n_classes))
         for rows in tiles(len(is_left), len(self)):
             votes[rows] = is_left[rows].astype(float) @ changes
@@ -135,5 +122,6 @@ class Stumps:
 
 
 def tiles(length: int, line_cells: int) -> list[slice]:
+    """Cut so many rows or columns, of `line_cells` cells each, into runs that fit the cache."""
     step = _TILE_CELLS // line_cells + 1 if line_cells else length + 1
     return [slice(start, start + step) for start in range(0, length, step)]

@@ -79,10 +79,8 @@ class Trees(Stumps):
         votes, owners = self.votes.T[:, :, None], self.owners
         ballots = (1.0 * (named == classes) - (named == ~classes)) * votes
         if n_classes == 2:
-            ballots += (self.weights[owners, None] - votes) / 2 + self.biases[owners, None] * [
-                -1,
-                1,
-            ]
+            held_back = self.weights[owners, None] - votes
+            ballots += held_back / 2 + self.biases[owners, None] * [-1, 1]
         return np.round(ballots * (self.children.T == 0)[:, :, None] * 2.0**32) / 2.0**32
 
     @cached_property

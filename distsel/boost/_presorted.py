@@ -12,15 +12,15 @@ from distsel.boost._rows import Rows
 _TILE_CELLS = 2**13
 
 
-class Ladders(NamedTuple):
-    """A *ladder* lists a column's cells from one end, so a stump cuts off its first few.
+class Presorted(NamedTuple):
+    """Lists of cells, each sorted from one end of a column, so a stump cuts off the first few.
 
-    A dense column is one rising ladder. A sparse one leaves its zeros out: its negative cells rise
-    towards them, and its positive cells, as a second ladder, fall towards them.
+    A dense column is one rising list. A sparse one leaves its zeros out: its negative cells rise
+    towards them, and its positive cells, as a second list, fall towards them.
 
     Attributes
     ----------
-    keys : twice each ladder's feature, plus one if it falls. Ties go to the lowest key.
+    keys : twice each list's feature, plus one if it falls. Ties go to the lowest key.
     means : the mean of each one's column.
     firsts, stops : where each one's cells are.
     rows, values : each cell's row and value.
@@ -36,38 +36,38 @@ class Ladders(NamedTuple):
     gaps: np.ndarray
 
     @classmethod
-    def blank(cls, count: int, length: int) -> Ladders:
-        """Room for so many ladders. They have the key -1, and no cells yet."""
+    def blank(cls, count: int, length: int) -> Presorted:
+        """Room for so many lists. They have the key -1, and no cells yet."""
         firsts = np.arange(count) * length
         cells = (np.empty(count * length, kind) for kind in (np.uint32, float, bool))
         return cls(np.full(count, -1), np.zeros(count), firsts, firsts.copy(), *cells)
 
     @classmethod
-    def join(cls, parts: Sequence[Ladders]) -> Ladders:
-        ladders = cls(*map(np.concatenate, zip(*parts or [cls.blank(0, 0)], strict=True)))
+    def join(cls, parts: Sequence[Presorted]) -> Presorted:
+        presorted = cls(*map(np.concatenate, zip(*parts or [cls.blank(0, 0)], strict=True)))
         first = offset = 0
         for part in parts:
-            ladders.firsts[first : first + len(part.keys)] += offset
-            ladders.stops[first : first + len(part.keys)] += offset
+            presorted.firsts[first : first + len(part.keys)] += offset
+            presorted.stops[first : first + len(part.keys)] += offset
             first, offset = first + len(part.keys), offset + len(part.rows)
-        return ladders
+        return presorted
 
-    def select(self, chosen: Any) -> Ladders:
-        """Some of the ladders. Their cells stay where they are."""
-        return Ladders._make([*(each[chosen] for each in self[:4]), *self[4:]])
+    def select(self, chosen: Any) -> Presorted:
+        """Some of the lists. Their cells stay where they are."""
+        return Presorted._make([*(each[chosen] for each in self[:4]), *self[4:]])
 
-    def packed(self) -> Ladders:
-        """A copy with these ladders' cells alone, end to end."""
+    def packed(self) -> Presorted:
+        """A copy with these lists' cells alone, end to end."""
         lengths = self.stops - self.firsts
         stops = lengths.cumsum()
         cells = (self.stops - stops).repeat(lengths) + np.arange(lengths.sum())
         taken = (each.take(cells) for each in self[4:])
-        return Ladders(self.keys, self.means, stops - lengths, stops, *taken)
+        return Presorted(self.keys, self.means, stops - lengths, stops, *taken)
 
 
-def dense_ladders(
+def presort_dense(
     features: np.ndarray, values: np.ndarray, means: np.ndarray | None, rows: Rows
-) -> Ladders:
+) -> Presorted:
     """From finite float64 values, a row per feature, which are sorted in place."""
     if means is None:
         weights = np.ones(rows.size) if rows.weights is None else rows.weights
@@ -80,13 +80,13 @@ def dense_ladders(
     np.less(values[:, :-1], values[:, 1:], out=gaps[:, :-1])
     firsts = np.arange(len(features)) * rows.size
     cells = (places.ravel(), values.ravel(), gaps.ravel())
-    ladders = Ladders(2 * features, means, firsts, firsts + rows.size, *cells)
-    return ladders.select(values[:, 0] < values[:, -1])
+    presorted = Presorted(2 * features, means, firsts, firsts + rows.size, *cells)
+    return presorted.select(values[:, 0] < values[:, -1])
 
 
-def sparse_ladders(
+def presort_sparse(
     first_feature: int, stored: Any, means: np.ndarray | None, rows: Rows
-) -> Ladders:
+) -> Presorted:
     """From a CSC array of finite float64 values."""
     values = stored.data
     starts, cell_rows = stored.indptr.astype(np.int64), stored.indices.astype(np.uint32)
@@ -95,7 +95,7 @@ def sparse_ladders(
         starts, cell_rows, values = kept.searchsorted(starts), cell_rows[kept], values[kept]
     columns = np.flatnonzero(np.diff(starts))
     if len(columns) == 0:
-        return Ladders.blank(0, 0)
+        return Presorted.blank(0, 0)
     firsts, lengths = starts[columns], np.diff(starts)[columns]
     weights = np.ones(rows.size) if rows.weights is None else rows.weights
     with np.errstate(over="ignore", invalid="ignore"):
@@ -110,18 +110,19 @@ def sparse_ladders(
         order = _sparse_order(values, falls, firsts, lengths)
         cell_rows, values = cell_rows.take(order), values.take(order)
 
+    # Each column is cut where its cells begin to fall, and empty halves are left out.
     turns = firsts + lengths - np.add.reduceat(falls, firsts, dtype=np.int64)
     edges = np.append(np.column_stack([firsts, turns]), len(values))
     halves = np.flatnonzero(np.diff(edges))
-    # In order of length, the loops over short ladders are predictable.
+    # In order of length, the loops over short lists are predictable.
     short = np.diff(edges)[halves].clip(max=255).astype(np.uint8)
     halves = halves[np.argsort(short, kind="stable")]
     firsts, stops, owners = edges[halves], edges[halves + 1], halves >> 1
     gaps = np.append(values[:-1] != values[1:], False)
     gaps[stops - 1] = has_zeros[owners]
     keys = 2 * (columns[owners] + first_feature) + (halves & 1)
-    ladders = Ladders(keys, means[owners], firsts, stops, cell_rows, values, gaps)
-    return ladders.select(has_zeros[owners] | (values[firsts] < values[stops - 1])).packed()
+    presorted = Presorted(keys, means[owners], firsts, stops, cell_rows, values, gaps)
+    return presorted.select(has_zeros[owners] | (values[firsts] < values[stops - 1])).packed()
 
 
 def _as_integers(values: np.ndarray) -> np.ndarray:
@@ -153,22 +154,24 @@ def _sort_rows(values: np.ndarray) -> np.ndarray:
 
 
 def _sparse_order(values: np.ndarray, falls: np.ndarray, firsts: Any, lengths: Any) -> np.ndarray:
-    """The order of cells by column, then by whether they fall, and then along their ladders."""
+    """The order of cells by column, then by whether they fall, and then along their lists."""
     along, starts = np.where(falls, -values, values), firsts.repeat(lengths)
-    ladders = (2 * np.arange(len(firsts), dtype=np.uint64)).repeat(lengths) + falls
+    lists = (2 * np.arange(len(firsts), dtype=np.uint64)).repeat(lengths) + falls
     high, low_bits = (2 * len(firsts)).bit_length(), (1 << int(lengths.max()).bit_length()) - 1
+    # One integer holds a cell's list, the leading bits of its value, and its position.
     order = _as_integers(along)
     order >>= high
     order += 1 << 63 - high
     order &= ~low_bits
     order |= np.arange(len(values)) - starts
-    order.view(np.uint64)[:] |= ladders << np.uint64(64 - high)
+    order.view(np.uint64)[:] |= lists << np.uint64(64 - high)
     order.view(np.uint64).sort()
     order &= low_bits
     order += starts
-    along, ladders = along.take(order), ladders.take(order)
-    wrong = ladders[1:][(along[1:] < along[:-1]) & (ladders[1:] == ladders[:-1])]
-    for ladder in np.unique(wrong):
-        span = slice(*ladders.searchsorted([ladder, ladder + np.uint64(1)]))
+    # Values that differ only in the bits that were dropped may still be out of order.
+    along, lists = along.take(order), lists.take(order)
+    wrong = lists[1:][(along[1:] < along[:-1]) & (lists[1:] == lists[:-1])]
+    for number in np.unique(wrong):
+        span = slice(*lists.searchsorted([number, number + np.uint64(1)]))
         order[span] = order[span][np.argsort(along[span], kind="stable")]
     return order
