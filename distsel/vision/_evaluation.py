@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -68,16 +70,32 @@ def score_detections(
 
 def match_truth(truth: Mapping[Any, Any], names: Iterable[Any]) -> dict[Any, Any]:
     """Give each picture its own entry, or else the longest free one with which its path ends."""
-    names = list(names)
-    owners = {name: name for name in names if name in truth}
-    free = {Path(entry).parts: entry for entry in truth if is_path(entry) and entry not in owners}
-    for name in [name for name in names if is_path(name) and name not in owners]:
+    names, boxes = list(names), defaultdict(list)
+    # One file may be written in two ways, such as a.jpg and ./a.jpg.
+    for entry, found in truth.items():
+        boxes[_as_key(entry)].append(as_boxes(found)[:, :4])
+    matched = {name: _as_key(name) for name in names if _as_key(name) in boxes}
+    owners = {entry: name for name, entry in matched.items()}
+    free = _by_ending([entry for entry in boxes if is_path(entry) and entry not in owners])
+    for name in [name for name in names if is_path(name) and name not in matched]:
         parts = Path(name).absolute().parts
-        endings = [Path(name).parts, *(parts[start:] for start in range(len(parts)))]
-        entry = next((free[ending] for ending in endings if ending in free), None)
-        if entry is not None and owners.setdefault(entry, name) != name:
+        endings = (parts[start:] for start in range(len(parts)))
+        if (entry := next((free[ending] for ending in endings if ending in free), None)) is None:
+            continue
+        if owners.setdefault(entry, name) != name:
             raise ValueError(f"The true boxes of {entry} could be for {owners[entry]} or {name}.")
-    return {name: truth[entry] for entry, name in owners.items()}
+        matched[name] = entry
+    return {name: np.concatenate(boxes[entry]) for name, entry in matched.items()}
+
+
+def _as_key(name: Any) -> Any:
+    return Path(name) if is_path(name) else name
+
+
+def _by_ending(paths: list[Path]) -> dict[tuple[str, ...], Path]:
+    """A list that lies beside its pictures' folder names them with "..", which no path ends in."""
+    climbing = {tuple(dropwhile("..".__eq__, path.parts)): path for path in paths}
+    return climbing | {path.parts: path for path in paths}
 
 
 def _intersection_over_union(box: np.ndarray, others: np.ndarray) -> np.ndarray:

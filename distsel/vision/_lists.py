@@ -36,8 +36,9 @@ def read_entries(path: Path) -> list[Entry]:
         text = content.decode("utf-16" if is_wide else "utf-8-sig")
     except UnicodeError:
         raise ValueError(f"{path} is not a picture, nor a list that is saved as UTF-8.") from None
-    entries = []
-    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+    # Files that were joined by Windows' `copy` end in Ctrl-Z.
+    entries, lines = [], text.removesuffix("\x1a").splitlines()
+    for number, line in enumerate(map(str.strip, lines), 1):
         if not line or line.startswith("#"):
             continue
         words, count = line.split(), 0

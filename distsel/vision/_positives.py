@@ -71,22 +71,19 @@ def read_positives(
     check_window(window, "The window")
 
     rng, copies = np.random.default_rng(0), max(_POOL // len(sizes), 2) if jitter else 1
-    n_parts, cuts = max(_JITTERED // len(sizes), 1) if jitter else 0, []
+    n_parts = max(_JITTERED // len(sizes), 1) if jitter else 0
+    cuts, inside = [], []
     for picture, found in examples:
+        pixels = read_picture(picture)
         views = _views(found, window, copies, n_parts, rng, stretch=boxes is None)
-        cuts.append(cut_windows(kind, read_picture(picture), views, window))
-    by_box = np.concatenate(cuts).reshape(len(sizes), -1, *window[::-1])
+        cuts.append(cut_windows(kind, pixels, views, window))
+        inside.append(_centred_inside(found, pixels))
+    _report_outside(is_inside := np.concatenate(inside))
+    by_box = np.concatenate(cuts).reshape(len(sizes), -1, *window[::-1])[is_inside]
     pool, parts = (part.reshape(-1, *window[::-1]) for part in np.split(by_box, [copies], axis=1))
     usable = has_contrast(pool, kind)
     given, pool = pool[::copies][usable[::copies]], pool[usable]
-    if len(given) == 0:
-        raise ValueError("All positives are nearly flat, and a scan rejects such windows.")
-    if len(given) < 0.9 * len(sizes):
-        warnings.warn(
-            f"{len(sizes) - len(given)} of {len(sizes)} positives are left out: they are nearly"
-            " flat, and a scan rejects such windows.",
-            stacklevel=4,
-        )
+    _report_flat(len(given), len(by_box))
     count = len(given)
     if mirrored := _is_symmetric(given) if mirror == "auto" else bool(mirror):
         pool = np.concatenate([pool, pool[:, :, ::-1]])
@@ -117,6 +114,35 @@ def _boxed(positives: Any, boxes: Any) -> list[tuple[Any, np.ndarray]]:
     if not (examples := [pair for pair in pairs if len(pair[1])]):
         raise ValueError("There are no boxes to learn from.")
     return examples
+
+
+def _centred_inside(boxes: np.ndarray, picture: np.ndarray) -> np.ndarray:
+    centres = boxes[:, :2] + boxes[:, 2:4] / 2
+    return ((centres >= 0) & (centres <= picture.shape[::-1])).all(axis=1)
+
+
+def _report_outside(is_inside: np.ndarray) -> None:
+    """Such a box would show little but the picture's repeated edge."""
+    advice = "Boxes are x, y, width and height, in the pixels of the upright picture."
+    if not is_inside.any():
+        raise ValueError(f"All boxes lie mostly outside their pictures. {advice}")
+    if not is_inside.all():
+        warnings.warn(
+            f"{np.sum(~is_inside)} of {len(is_inside)} boxes are left out: they lie mostly outside"
+            f" their pictures. {advice}",
+            stacklevel=5,
+        )
+
+
+def _report_flat(n_usable: int, count: int) -> None:
+    if n_usable == 0:
+        raise ValueError("All positives are nearly flat, and a scan rejects such windows.")
+    if n_usable < 0.9 * count:
+        warnings.warn(
+            f"{count - n_usable} of {count} positives are left out: they are nearly flat, and a"
+            " scan rejects such windows.",
+            stacklevel=5,
+        )
 
 
 def _views(

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import distsel
-from distsel.vision import CascadeDetector, list_pictures, read_boxes
+from distsel.vision import CascadeDetector, list_pictures, read_boxes, score_detections
 from tests.vision.pictures import backgrounds, save, scene
 
 SMALL = {"n_stages": 1, "max_features": 50, "n_negatives": 50, "jitter": False}
@@ -144,3 +144,26 @@ def test_a_bad_list_of_pictures_is_refused(project, name, content, message):
     (project / name).write_bytes(content)
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         list_pictures(project / name)
+
+
+def test_a_list_may_end_in_ctrl_z(tmp_path):
+    (tmp_path / "info.dat").write_bytes(b"a.png 1 1 2 3 4\r\n\x1a")
+    assert_array_equal(read_boxes(tmp_path / "info.dat")["a.png"], [[1, 2, 3, 4]])
+
+
+@pytest.mark.parametrize("names", [("../pos/a.png",) * 2, ("pos/a.png", "./pos/a.png")])
+@pytest.mark.parametrize("picture", ["pos/a.png", "/data/pos/a.png"])
+def test_true_boxes_count_however_their_list_spells_the_path(tmp_path, names, picture):
+    (tmp_path / "info.dat").write_text(f"{names[0]} 1 0 0 9 9\n{names[1]} 1 50 0 9 9\n")
+    scores = score_detections({picture: [[0, 0, 9, 9, 1]]}, read_boxes(tmp_path / "info.dat"))
+    assert (scores.precision, scores.recall, scores.n_objects) == (1, 0.5, 2)
+
+
+def test_boxes_outside_their_pictures_are_not_learnt():
+    detector = CascadeDetector((8, 8), n_stages=1, max_features=20, jitter=False, mirror=False)
+    inside, outside = [-4, 20, 32, 32], [1000, 20, 32, 32]
+    with pytest.warns(UserWarning, match="1 of 2 boxes are left out"):
+        detector.fit([scene([inside])], backgrounds(1), [[inside, outside]])
+    assert detector.stages_[0].n_positives == 1
+    with pytest.raises(ValueError, match="All boxes lie mostly outside"):
+        detector.fit([scene()], backgrounds(1), [[outside]])
