@@ -9,7 +9,7 @@ import numpy as np
 from distsel._base import Classes, Training, draw_seed
 from distsel.data import as_block
 from distsel.engine import fetch_columns, single_threaded_blas
-from distsel.evidence._intervals import Sample
+from distsel.evidence._intervals import Jackknife
 from distsel.evidence._validation import Validation, _validation
 from distsel.selection._predictions import Predictions
 from distsel.selection._queries import NO_COLUMNS
@@ -29,9 +29,12 @@ def score_panel(
 
     Parameters
     ----------
-    X, y, groups, cv : as in `ForwardSVMSelectorCV`. Counts are normalised by all of X's genes.
-    panel : the features' names or positions.
-    options : `C`, `class_weight`, `counts`, `max_samples` or `random_state`.
+    X, y, groups, cv : as in `ForwardSVMSelectorCV`
+        Counts are normalised by all of X's genes.
+    panel
+        The features' names or positions.
+    options
+        `C`, `class_weight`, `counts`, `max_samples` or `random_state`.
 
     Examples
     --------
@@ -49,7 +52,7 @@ def score_panel(
     with single_threaded_blas():
         predictions = _held_out(selector, training, columns, make_folds(cv, training, groups, seed))
     tested, units = training.rows.searchsorted(predictions.rows), group_codes(groups, training)
-    sample = Sample(training.weigh()[tested], tested, tested if units is None else units[tested])
+    sample = Jackknife(training.weigh()[tested], tested, tested if units is None else units[tested])
     return _validation(selector, predictions, sample)
 
 

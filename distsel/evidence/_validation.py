@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import Classes, MatrixEstimator, Survival, check_sample_orders
+from distsel._base import Classes, MatrixEstimator, ModelInputs, Survival, check_sample_orders
 from distsel._base._training import read_training
 from distsel.data import as_matrix
-from distsel.evidence._intervals import Estimate, Sample
+from distsel.evidence._intervals import Estimate, Jackknife
 from distsel.evidence._measures import measures_of
 from distsel.selection._predictions import Predictions
 from distsel.selection._splits import group_codes
@@ -45,13 +45,19 @@ class Validation:
 
     Attributes
     ----------
-    measures : "balanced_accuracy" and "auc" for classes, "r2" for numbers, "d2" (the deviance
-        explained) for counts, or "concordance".
-    measure : the name of the one to state. It is "auc" for logistic regression.
-    chance : that measure for a model that knows nothing.
-    baseline : that measure for the forced features alone, on the same folds. None without any.
-    gain : that measure, less the baseline or else less chance.
-    weights : each prediction's sample weight.
+    measures
+        "balanced_accuracy" and "auc" for classes, "r2" for numbers, "d2" (the deviance explained)
+        for counts, or "concordance".
+    measure
+        The name of the one to state. It is "auc" for logistic regression.
+    chance
+        That measure for a model that knows nothing.
+    baseline
+        That measure for the forced features alone, on the same folds. None without any.
+    gain
+        That measure, less the baseline or else less chance.
+    weights
+        Each prediction's sample weight.
     """
 
     predictions: Predictions
@@ -74,8 +80,10 @@ def validate(selector: Any, *, largest: bool = False) -> Validation:
 
     Parameters
     ----------
-    selector : a selector whose name ends in CV, as `fit` left it. A model file has no folds.
-    largest : judge `max_features` picks, not the number that cross-validation chose.
+    selector
+        A selector whose name ends in CV, as `fit` left it. A model file has no folds.
+    largest
+        Judge `max_features` picks, not the number that cross-validation chose.
 
     Examples
     --------
@@ -92,7 +100,7 @@ def validate(selector: Any, *, largest: bool = False) -> Validation:
             " has, and not after it is saved."
         )
     predictions = folds.largest if largest else folds.chosen
-    sample = Sample(folds.weights, predictions.rows, folds.units)
+    sample = Jackknife(folds.weights, predictions.rows, folds.units)
     own = measures_of(folds.own_largest if largest else folds.own_chosen)
     apparent = {name: measure.compute(folds.own_weights) for name, measure in own.items()}
     return _validation(selector, predictions, sample, folds.baseline, apparent)
@@ -121,10 +129,10 @@ def validate_cohort(
     if isinstance(outcome, Classes):
         outcome = _among(outcome, model.classes_)
     if isinstance(model, MatrixEstimator):
-        model, X = model._for_cohort(X)
+        model, X = ModelInputs(model).for_cohort(X)
     predictions = Predictions.of(model, X, outcome, rows)
     codes = group_codes(groups, cohort)
-    sample = Sample(np.ones(len(rows)), rows, rows if codes is None else codes)
+    sample = Jackknife(np.ones(len(rows)), rows, rows if codes is None else codes)
     alone = model._without_picks() if isinstance(model, ForwardSelector) else None
     return _validation(
         model, predictions, sample, alone and Predictions.of(alone, X, outcome, rows)
@@ -134,7 +142,7 @@ def validate_cohort(
 def _validation(
     model: Any,
     predictions: Predictions,
-    sample: Sample,
+    sample: Jackknife,
     without_picks: Predictions | None = None,
     apparent: dict[str, float] | None = None,
 ) -> Validation:

@@ -15,7 +15,7 @@ from distsel._base.counts import find_depths
 from distsel.data import fetched_bytes
 from distsel.engine import Job, single_threaded_blas
 from distsel.selection._rare_variants import AlleleFloor
-from distsel.selection._scanner import Needs, Scanner
+from distsel.selection._scanner import ScanNeeds, Scanner
 from distsel.selection._settings import SETTINGS
 from distsel.selection.inference._discoveries import DiscoverySearch, DiscoveryState
 from distsel.selection.inference._null_model import NullModel
@@ -75,7 +75,12 @@ class FDRSelector(AnyModelSelector):
     """
 
     _saved_attributes: ClassVar[tuple[str, ...]] = (
-        *("selected_", "p_values_", "q_values_", "credible_sets_", "weights_", "p_value_"),
+        "selected_",
+        "p_values_",
+        "q_values_",
+        "credible_sets_",
+        "weights_",
+        "p_value_",
     )
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **AnyModelSelector._parameter_constraints,
@@ -116,15 +121,17 @@ class FDRSelector(AnyModelSelector):
 
         Parameters
         ----------
-        X, y : as in `StabilitySelector.fit`.
+        X, y : as in `StabilitySelector.fit`
         groups : array-like of shape (n_samples,), optional
             Samples with the same value, such as one patient's, are not independent.
         strata : array-like of shape (n_samples,), optional
             For survival, as in `ForwardSurvivalSelector.fit`.
         """
         training, codes = self._start_any(X, y, None, groups, strata)
-        problem, seed = self._problem_to_test(training), draw_seed(self.random_state)
-        n_outputs, most = problem.loss.n_outputs, min(self.max_features, self.n_features_in_)
+        problem = self._problem_to_test(training)
+        seed = draw_seed(self.random_state)
+        n_outputs = problem.loss.n_outputs
+        most = min(self.max_features, self.n_features_in_)
         n_vectors = n_outputs * max(
             count_vectors(self.n_permutations, codes), count_vectors(most, None)
         )
@@ -135,7 +142,7 @@ class FDRSelector(AnyModelSelector):
             if most == 0:
                 n_bytes = survey_bytes(len(training.rows), n_vectors // n_outputs, n_outputs)
                 n_bytes += fetched_bytes(training.source, width)
-            needs = Needs(1, n_vectors, most, n_bytes, n_outputs)
+            needs = ScanNeeds(1, n_vectors, most, n_bytes, n_outputs)
             scanner = Scanner(job, training.source, [None], needs, AlleleFloor.of(training.matrix))
             null = NullModel(problem, codes, scanner.fetch(problem.forced), depths)
             reserve = partial(_reserve, job, training, n_vectors)
