@@ -15,7 +15,7 @@ import numpy as np
 from distsel.boost._pool import Run, split_node
 from distsel.boost._presorted import Presorted
 from distsel.boost._rows import Rows
-from distsel.boost._stumps import BIAS, CHANCE_MARGIN, ERROR, FEATURE, LEAST_ERROR, LEFT, WEIGHT
+from distsel.boost._stumps import BIAS, CHANCE_MARGIN, ERROR, FEATURE, LEFT, WEIGHT
 from distsel.boost._trees import LEFT_VOTE, Rule, no_rounds
 
 
@@ -109,29 +109,37 @@ class Grower:
     def _finish(self, partial: PartialTree) -> Run:
         """Give the leaves their votes, and make the next round's weights."""
         table, codes, n_classes = partial.table.copy(), self.rows.codes, self.rows.n_classes
-        cells = partial.places * n_classes + codes
-        n_places = 2 * table.shape[1] + 1
+        # The weight of each class at each place. Only leaves have any.
+        cells, n_places = partial.places * n_classes + codes, 2 * table.shape[1] + 1
         totals = np.bincount(cells, partial.weights, n_places * n_classes).reshape(n_places, -1)
         # Classes that differ only by rounding tie, and the first is named.
         named = (totals >= totals.max(axis=1, keepdims=True) * (1 - 1e-12)).argmax(axis=1)
         is_named = named[:, None] == np.arange(n_classes)
         hits, misses = totals[is_named], (totals * ~is_named).sum(axis=1)
-        # A typical row's weight is added to each class, so that a pure leaf's vote is finite.
-        prior = partial.weights @ partial.weights
-        odds = (hits + prior) / (misses / (n_classes - 1) + prior)
-        votes = self.rule.learning_rate * np.log(odds).clip(min=0)
-        if not (misses.any() or self.rule.soft):
-            # Like a perfect stump, it is the last, and outvotes those before it.
-            votes = -np.log(LEAST_ERROR) * (hits > 0)
+        votes = self._votes(hits, misses, partial.weights)
+
         factors = np.exp(votes[:, None] * (1 / n_classes - is_named))
         shares = (totals * factors).sum(axis=0)
         factors /= n_classes * shares if self.rule.rebalance else shares.sum()
-
-        table[LEFT : LEFT + 2], table[LEFT_VOTE:] = (x[1:].reshape(-1, 2).T for x in (named, votes))
-        table[WEIGHT, 0], table[ERROR, 0] = votes.max(), misses.sum() / totals.sum()
-        table[BIAS, 0] = np.log(shares[1] / shares[0]) / 2 if self.rule.rebalance else 0
-        if not partial.is_left:
-            table[ERROR, 0] = 1
         weights = partial.weights * factors.take(cells)
+
+        table[LEFT : LEFT + 2], table[LEFT_VOTE:] = _by_parent(named), _by_parent(votes)
+        table[WEIGHT, 0] = votes.max()
+        table[ERROR, 0] = misses.sum() / totals.sum() if partial.is_left else 1
+        table[BIAS, 0] = np.log(shares[1] / shares[0]) / 2 if self.rule.rebalance else 0
         is_left = np.array(partial.is_left, bool).reshape(-1, len(codes))
         return Run(table[None], np.zeros((1, 0)), is_left, weights[None])
+
+    def _votes(self, hits: np.ndarray, misses: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each leaf's vote, from the weights that it gets right and wrong."""
+        # A typical row's weight is added to each class, so that a pure leaf's vote is finite.
+        prior = weights @ weights
+        odds = (hits + prior) / (misses / (self.rows.n_classes - 1) + prior)
+        # A perfect tree is the last, so no later round would add what shrinking holds back.
+        is_last = not (misses.any() or self.rule.soft)
+        return (1 if is_last else self.rule.learning_rate) * np.log(odds).clip(min=0)
+
+
+def _by_parent(values: np.ndarray) -> np.ndarray:
+    """From a value for each place, those of every node's left child and of its right."""
+    return values[1:].reshape(-1, 2).T

@@ -33,7 +33,7 @@ class Stage:
     n_positives, n_negatives
         How many rows it was trained on.
     stop_reason
-        "rates met", "max_stumps reached" or "no stump beats chance". In a soft cascade, "all
+        "rates met", "max_stumps reached", "zero error" or "no stump beats chance". In a soft cascade, "all
         rounds".
     """
 

@@ -72,7 +72,7 @@ def test_each_node_is_the_best_and_each_leaf_votes_by_its_odds(
             totals = np.bincount(y, inside)
             hits, misses = totals.max(), totals.sum() - totals.max()
             odds = (hits + prior) / (misses / (n_classes - 1) + prior)
-            wanted = 0.3 * np.log(odds) if error else np.log(1e12)
+            wanted = (0.3 if error else 1) * np.log(odds)
             assert_allclose([totals[named], vote], [hits, wanted], atol=1e-9)
             votes[inside > 0, named] += vote
             exponents += (inside > 0) * vote * (1 / n_classes - (y == named))
@@ -81,6 +81,13 @@ def test_each_node_is_the_best_and_each_leaf_votes_by_its_odds(
         weights = weights * np.exp(exponents) / (weights @ np.exp(exponents))
     expected = votes if n_classes > 2 else (votes[:, 1] - votes[:, 0]) / 2
     assert_allclose(model.decision_function(form(X)), expected, atol=1e-7)
+
+
+def test_a_perfect_tree_on_few_rows_is_not_certain():
+    X, y = np.arange(10.0)[:, None], np.arange(10) >= 5
+    # Each leaf has five rows of its class, and the prior adds one of each class.
+    probabilities = StumpBoostClassifier(max_depth=2).fit(X, y).predict_proba([[0], [9]])
+    assert_allclose(probabilities[:, 1], [1 / 7, 6 / 7])
 
 
 def test_a_tree_tells_what_no_sum_of_stumps_can():
