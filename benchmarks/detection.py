@@ -15,7 +15,7 @@ from distributed import Client
 
 from distsel.engine import local_cluster
 from distsel.vision import CascadeDetector, list_pictures, read_boxes, score_detections
-from distsel.vision._merging import drop_rivals, vote_and_count
+from distsel.vision._merging import suppress_overlaps, vote_and_count
 
 STOCK = [f"{cv2.data.haarcascades}haarcascade_frontalface_{n}.xml" for n in ("default", "alt")]
 # The true boxes of the MIT+CMU faces are loose, and CBCL's end at the brows and the mouth.
@@ -234,7 +234,7 @@ def pedestrians(arguments):
 
     def merged_hog(picture, scale_factor):
         """Merged as ours are, so that only the windows and their scores differ."""
-        return drop_rivals(vote_and_count(peers.hog_windows(stock, picture, scale_factor))[0])
+        return suppress_overlaps(vote_and_count(peers.hog_windows(stock, picture, scale_factor))[0])
 
     finders = {
         "OpenCV's HOG": partial(peers.hog_boxes, stock),

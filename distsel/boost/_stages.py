@@ -33,8 +33,8 @@ class Stage:
     n_positives, n_negatives
         How many rows it was trained on.
     stop_reason
-        "rates met", "max_stumps reached", "zero error" or "no stump beats chance". In a soft cascade, "all
-        rounds".
+        "rates met", "max_stumps reached", "zero error" or "no stump beats chance". In a soft
+        cascade, "all rounds".
     """
 
     stumps: Learners

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from distsel.boost import Stage, Trees
 
 # OpenCV lowers every stage's threshold by this much.
-_SLACK = 1e-5
+_OPENCV_EPSILON = 1e-5
 _MOST_PROGRAMS = 32
 
 
@@ -30,8 +30,8 @@ class Program(NamedTuple):
     `routes` is empty for stumps. For trees, each split has the number of the mask that says which
     windows reach it, and of the two that it sets. Mask 0 has all windows, and there are `n_masks`.
 
-    Rounding may have changed the sign of a margin within `doubts` of zero. The `votes` along the
-    window's `children` are then compared with `needed`.
+    Rounding may have changed the sign of a margin within `tolerances` of zero. The `votes` along
+    the window's `children` are then compared with `needed`.
     """
 
     corners: np.ndarray
@@ -43,7 +43,7 @@ class Program(NamedTuple):
     soft: bool
     edges: np.ndarray
     starts: np.ndarray
-    doubts: np.ndarray
+    tolerances: np.ndarray
     votes: np.ndarray
     children: np.ndarray
     needed: np.ndarray
@@ -161,7 +161,7 @@ class Cascade:
         window: tuple[int, int],
         trees: Trees,
         features: Rectangles,
-        bars: np.ndarray,
+        rejection_thresholds: np.ndarray,
     ) -> Cascade:
         """A soft cascade, with the total that a window needs after each tree."""
         return cls(
@@ -171,7 +171,7 @@ class Cascade:
             _just_above(trees.thresholds),
             np.ascontiguousarray((trees.ballots(2) @ [-0.5, 0.5]).T, np.float32),
             trees.sizes.astype(np.int32),
-            bars.astype(np.float32),
+            rejection_thresholds.astype(np.float32),
             trees.children,
             soft=True,
         )
@@ -181,6 +181,7 @@ class Cascade:
         return {}
 
     def program(self, planes: Planes, step: int) -> Program:
+        """Remembered, since laying out a long cascade takes longer than scanning a frame."""
         if (program := self._programs.get((planes.stride, step))) is None:
             if len(self._programs) >= _MOST_PROGRAMS:
                 self._programs.clear()
@@ -188,6 +189,7 @@ class Cascade:
         return program
 
     def _routes(self) -> np.ndarray:
+        """The `routes` of a `Program`."""
         parents, sides, splits = self._branches()
         if len(splits) == 0:
             return np.zeros((0, 3), np.uint32)
@@ -200,7 +202,11 @@ class Cascade:
     def _integer_votes(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The gains and the starts of a `Program`, and what each stage's were multiplied by."""
         votes, n_stages = self.votes.astype(float), len(sizes)
-        needed = self.stage_thresholds.astype(float) - _SLACK if sizes.any() else np.array([-1.0])
+        needed = (
+            self.stage_thresholds.astype(float) - _OPENCV_EPSILON
+            if sizes.any()
+            else np.array([-1.0])
+        )
         stage_of, roots = np.repeat(np.arange(n_stages), sizes), self.roots()
         reach = np.bincount(stage_of, np.abs(votes).sum(axis=1), n_stages)
         reach = (reach.cumsum() if self.soft else reach) + np.abs(needed)
@@ -224,11 +230,11 @@ class Cascade:
         sizes = self.stage_sizes if len(self.stage_sizes) else np.array([0])
         (gains, starts, scale), routes = self._integer_votes(sizes), self._routes()
         corners = self.features.corners(planes.n_planes, planes.stride, planes.places)
-        needed = np.array(self.stage_thresholds, np.float32) - np.float32(_SLACK)
-        doubts = np.zeros(len(sizes))
+        needed = np.array(self.stage_thresholds, np.float32) - np.float32(_OPENCV_EPSILON)
+        tolerances = np.zeros(len(sizes))
         if self.kind == "haar" and not self.soft and len(needed):
-            rounding = np.abs(self.stage_thresholds.astype(float) - _SLACK - needed)
-            doubts = sizes // 2 + 2 + np.ceil(rounding * scale)
+            rounding = np.abs(self.stage_thresholds.astype(float) - _OPENCV_EPSILON - needed)
+            tolerances = sizes // 2 + 2 + np.ceil(rounding * scale)
         children = np.zeros_like(self.votes) if self.children is None else self.children
         return Program(
             corners=corners.astype(np.uint32, order="C"),
@@ -240,7 +246,7 @@ class Cascade:
             soft=bool(self.soft),
             edges=np.append(0, sizes.cumsum()).astype(np.uint32),
             starts=starts,
-            doubts=doubts.astype(np.int32),
+            tolerances=tolerances.astype(np.int32),
             votes=np.array(self.votes, np.float32, order="C"),
             children=np.array(children, np.int32, order="C"),
             needed=needed,

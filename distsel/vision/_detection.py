@@ -14,8 +14,8 @@ from distsel.vision._cascade import Cascade
 from distsel.vision._merging import (
     best_first,
     drop_nested,
-    drop_rivals,
     merge_and_count,
+    suppress_overlaps,
     vote_and_count,
 )
 from distsel.vision._pictures import count_pixels, read_picture
@@ -84,7 +84,7 @@ class Detection:
             skips=skips,
             striped=skips and not overhang and cascade.striped,
             rows_apart=rows_apart(cascade.window) if cascade.soft and usual_step else 1,
-            outgrows=cascade.soft,
+            exceeds_picture=cascade.soft,
             thinned=cascade.soft and self.scale_factor is None,
         )
 
@@ -94,7 +94,7 @@ class Detection:
         boxes = find_windows(self.cascade, picture, self._grid, threaded)
         if self.merge and self.cascade.soft:
             boxes, counts = vote_and_count(boxes)
-            boxes = drop_rivals(boxes[counts > self.min_neighbors])
+            boxes = suppress_overlaps(boxes[counts > self.min_neighbors])
         elif self.merge:
             boxes, counts = merge_and_count(boxes)
             boxes = drop_nested(boxes[counts > self.min_neighbors])

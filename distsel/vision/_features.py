@@ -207,10 +207,8 @@ class FeatureSamples:
 
     def of_stage(self, stage: int) -> Rectangles:
         """Checkpoints hold positions in these, so add features only at the end."""
-        rng, sample = (
-            np.random.default_rng([stage, self.seed]),
-            all_features(self.kind, self.window),
-        )
+        rng = np.random.default_rng([stage, self.seed])
+        sample = all_features(self.kind, self.window)
         if self.size is not None:
             sample = sample[np.sort(rng.permutation(len(sample))[: self.size])]
         if self.kind == "haar":

@@ -257,9 +257,9 @@ def _passing(
     program: Any, stage: int, integral: Any, at: int, norms: Any, margins: Any, alive: int
 ) -> int:
     """A bit for each window that passes a stage."""
-    doubt = filled(program.doubts[_u(stage)])
-    passes = positive_bits(minus(margins, doubt))
-    close = alive & ~passes & positive_bits(plus(margins, doubt))
+    tolerance = filled(program.tolerances[_u(stage)])
+    passes = positive_bits(minus(margins, tolerance))
+    close = alive & ~passes & positive_bits(plus(margins, tolerance))
     if close:
         for lane in range(LANES):
             if close >> lane & 1:
@@ -336,7 +336,7 @@ def scan_views(
 
 
 @kernel()
-def claim_boxes(
+def assign_boxes(
     boxes: np.ndarray,
     by_left: np.ndarray,
     firsts: np.ndarray,
@@ -345,7 +345,7 @@ def claim_boxes(
     of_both: bool,
     owners: np.ndarray,
 ) -> None:
-    """In turn, each box with no owner (-1) claims those that overlap enough of both, or of one."""
+    """In turn, each box with no owner (-1) takes those that overlap enough of both, or of one."""
     for i in range(len(boxes)):
         if owners[i] >= 0:
             continue

@@ -89,7 +89,7 @@ def vote_and_count(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return boxes[order], np.bincount(owners)[order]
 
 
-def drop_rivals(boxes: np.ndarray) -> np.ndarray:
+def suppress_overlaps(boxes: np.ndarray) -> np.ndarray:
     """Of boxes listed best first, drop those that much overlap a better one, or nest with it."""
     leads = _owners(boxes, OVERLAP, of_both=True) == np.arange(len(boxes))
     return drop_nested(boxes[leads], _NESTED)
@@ -101,7 +101,7 @@ def drop_nested(boxes: np.ndarray, overlap: float = OVERLAP) -> np.ndarray:
 
 
 def _owners(boxes: np.ndarray, overlap: float, *, of_both: bool) -> np.ndarray:
-    from distsel.vision._loops import claim_boxes
+    from distsel.vision._loops import assign_boxes
 
     if len(boxes) < 2:
         return np.arange(len(boxes))
@@ -111,7 +111,7 @@ def _owners(boxes: np.ndarray, overlap: float, *, of_both: bool) -> np.ndarray:
         reach = np.minimum(reach, width / overlap)
     firsts, lasts = x[by_left].searchsorted([x - reach, x + width])
     owners = np.full(len(boxes), -1)
-    claim_boxes(
+    assign_boxes(
         np.ascontiguousarray(boxes), by_left, firsts, lasts, float(overlap), of_both, owners
     )
     return owners

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distsel.boost import Stage, StageRows, run_stages
-from distsel.engine import Job, Slot
+from distsel.engine import Job, Ranking, Slot
 from distsel.vision._cascade import Cascade
 from distsel.vision._features import FeatureSamples, Rectangles, Size
 from distsel.vision._pictures import count_pixels, read_picture
@@ -47,7 +47,7 @@ class _Candidates(NamedTuple):
 
 
 class _AnyRequest(NamedTuple):
-    """For `wanted` windows at random, from the bands whose lots are in [low, high)."""
+    """For `wanted` windows at random, from the bands whose random draws are in [low, high)."""
 
     cascade: Cascade
     seed: tuple[int, int]
@@ -63,8 +63,8 @@ class _AnyRequest(NamedTuple):
         first = min(max(room, 1), _SCALE_FACTOR) ** rng.random()
         grid = Grid(_SCALE_FACTOR, self.step, OVERHANG)
         bands = grid.bands(cascade.kind, cascade.window, picture.shape, first)
-        lots = rng.random(len(bands))
-        bands = bands[(self.low <= lots) & (lots < self.high)]
+        draws = rng.random(len(bands))
+        bands = bands[(self.low <= draws) & (draws < self.high)]
         hits = scan_bands(cascade, picture, bands, skips=False)
         rng = np.random.default_rng([*self.seed, index, int(self.low * 2**52)])
         # The more windows a picture offers, the less each counts, so that none crowds the rest out.
@@ -106,22 +106,28 @@ class _Found(NamedTuple):
 
 def _lowest(parts: Sequence[_Found], count: int) -> _Found:
     keys, patches = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(keys)[:count]
+    order = _lowest_places(keys, count)
     return _Found(keys[order], patches[order])
 
 
+def _lowest_places(keys: np.ndarray, count: int) -> np.ndarray:
+    return Ranking(np.arange(len(keys)), -keys).best(count).best_first().indices
+
+
 def _mine(slots: Iterable[Slot], request: _AnyRequest | _HardRequest) -> _Found:
+    """The pixels of the windows with the lowest keys in one thread's pictures."""
     kind, window = request.cascade.kind, request.cascade.window
     parts = [_Found(np.zeros(0), np.zeros((0, *window[::-1]), np.uint8))]
     limit, held = np.inf, 0
     for slot in slots:
         picture, bands, hits, keys, most = request.scan(slot.data, slot.index)
         chosen = np.flatnonzero(keys < limit)
-        if len(chosen := chosen[np.argsort(keys[chosen])[:most]]) == 0:
+        if len(chosen := chosen[_lowest_places(keys[chosen], most)]) == 0:
             continue
         views = bands[hits[chosen, 0].astype(int), :4]
         views[:, :2] += hits[chosen, 1:3]
         parts.append(_Found(keys[chosen], cut_windows(kind, picture, views, window)))
+        # Thinning now and then bounds the memory, and no later window above `limit` can be taken.
         if (held := held + len(chosen)) >= 2 * request.wanted:
             parts, held = [_lowest(parts, request.wanted)], request.wanted
             limit = parts[0].keys[-1]
@@ -233,8 +239,8 @@ class Miner:
         parts: list[_Found] = []
         while low < 1:
             request = _AnyRequest(cascade, (self._seed, len(stages)), self._step, low, high, wanted)
-            lanes = self._placement.scan("mine negatives", _mine, request)
-            parts = [_lowest(parts + lanes, wanted)]
+            by_thread = self._placement.scan("mine negatives", _mine, request)
+            parts = [_lowest(parts + by_thread, wanted)]
             if len(parts[0].keys) == wanted:
                 break
             low, high = high, 4 * high

@@ -14,7 +14,7 @@ import numpy as np
 
 from distsel.vision._features import N_PLANES, TILTED, Size, gradient_table, interior
 
-SPARE = 8
+PADDING = 8
 """The loops read and write up to this many cells past the last window."""
 LEAST_CONTRAST = {"haar": 10.0, "channels": 6.0}
 """Flatter windows are rejected: OpenCV's standard deviation, or a mean of the gradient plane."""
@@ -24,7 +24,7 @@ class Planes(NamedTuple):
     """An integral image of all planes, row by row, with what is needed to make and normalise it.
 
     `diagonals` is empty unless there is a tilted plane, which comes last. That plane is written
-    in whole vectors, so `width` must leave `SPARE` steps of room.
+    in whole vectors, so `width` must leave `PADDING` steps of room.
 
     With a `spacing` of 2, only the odd rows and columns of channels are filled.
     """
@@ -55,7 +55,7 @@ class Planes(NamedTuple):
         n_planes = TILTED + 1 if tilted else N_PLANES[kind]
         stride, places, corners = _layout(n_planes, window, width, step)
         return cls(
-            integral=np.zeros((height + 1) * n_planes * stride + SPARE, np.int32),
+            integral=np.zeros((height + 1) * n_planes * stride + PADDING, np.int32),
             n_planes=n_planes,
             stride=stride,
             spacing=spacing,
@@ -65,9 +65,9 @@ class Planes(NamedTuple):
             area=float((window[0] - 2) * (window[1] - 2)),
             columns=np.empty((N_PLANES[kind], width), np.int32),
             diagonals=np.empty(
-                (2, step, (width + height) // step + 2 * SPARE if tilted else 0), "i4"
+                (2, step, (width + height) // step + 2 * PADDING if tilted else 0), "i4"
             ),
-            sums=np.empty((2, width + SPARE), np.int32),
+            sums=np.empty((2, width + PADDING), np.int32),
         )
 
 

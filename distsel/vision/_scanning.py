@@ -1,4 +1,7 @@
-"""Run a cascade over a picture at all scales, in bands that stay in the cache."""
+"""Run a cascade over a picture at all scales.
+
+Each scale is cut into *bands*: consecutive rows of windows, few enough to stay in the cache.
+"""
 
 from __future__ import annotations
 
@@ -12,12 +15,12 @@ import numpy as np
 from distsel import engine
 from distsel.vision._cascade import Cascade
 from distsel.vision._features import Size
-from distsel.vision._planes import SPARE, Planes, by_octave, read_only, resizing_room
+from distsel.vision._planes import PADDING, Planes, by_octave, read_only, resizing_room
 
 OVERHANG = 0.15
 """How much of a window may stick out of a picture, in mining and by default in detection."""
 
-# A band is a view, followed by these.
+# A band is the six numbers of a view (see _planes.py), followed by these.
 SCALE, STEP = 6, 7
 
 _BAND_PIXELS = 2**16
@@ -34,9 +37,9 @@ class Grid:
     """Where windows are tried. As in `CascadeDetector.detect`.
 
     `skips` and `striped` leave out the windows and the rows that OpenCV does.
-    Rows of windows are `rows_apart` steps apart. If `outgrows`, a window may be larger than the
-    picture, and stick out of two opposite sides. If `thinned`, every other scale below 2 is left
-    out: those have most of the windows.
+    Rows of windows are `rows_apart` steps apart. If `exceeds_picture`, a window may stick out of
+    two opposite sides. If `thinned`, every other scale below 2 is left out: those have most of the
+    windows.
     """
 
     scale_factor: float
@@ -47,13 +50,13 @@ class Grid:
     skips: bool = False
     striped: bool = False
     rows_apart: int = 1
-    outgrows: bool = False
+    exceeds_picture: bool = False
     thinned: bool = False
 
     def scales(self, window: Size, shape: tuple[int, ...], first: float) -> np.ndarray:
         """The powers of the factor within the limits, or else the one scale that meets them."""
         room = min(shape[1] / window[0], shape[0] / window[1])
-        if self.outgrows and room >= 1:
+        if self.exceeds_picture and room >= 1:
             growth = 1 / (1 - 2 * min(self.overhang, OVERHANG))
             room, shape = room * growth, tuple(int(side * growth) for side in shape)
         count = max(int(np.log(room / first) / np.log(self.scale_factor)) + 2, 1)
@@ -72,12 +75,15 @@ class Grid:
         self, kind: str, window: Size, shape: tuple[int, ...], first: float = 1
     ) -> np.ndarray:
         """Views of the shrunk pictures that together hold every window once."""
+        # For each scale: the step, the overhang in whole steps, and the shrunk picture's size.
         scales = self.scales(window, shape, first)
         usual = np.where((scales < 2) | (kind == "channels"), 2, 1)
         steps = usual if self.step is None else np.full(len(scales), self.step)
         margins = np.rint(self.overhang * np.array(window) / steps[:, None]) * steps[:, None]
         sizes = np.rint(np.array(shape[::-1], "f4") / scales[:, None])
-        sizes = np.maximum(sizes, np.maximum(window - 2 * margins * self.outgrows, 1))
+        sizes = np.maximum(sizes, np.maximum(window - 2 * margins * self.exceeds_picture, 1))
+
+        # Its rows of windows, and how many bands those make.
         downs = steps * self.rows_apart
         width, height = (sizes + 2 * margins).T
         n_rows = (height - window[1]) // downs + 1
@@ -86,6 +92,7 @@ class Grid:
         counts = np.ceil(n_rows * downs / np.maximum(_BAND_PIXELS / width, 5 * window[1]))
         counts = np.minimum(counts, n_rows).astype(int)
 
+        # Each band is its scale's whole view, narrowed to the band's own rows.
         levels = [-margins, 1 / (sizes / shape[::-1]), width, height, scales, steps]
         level = np.repeat(np.arange(len(scales)), counts)
         place = np.arange(len(level)) - (counts.cumsum() - counts)[level]
@@ -119,32 +126,41 @@ def scan_bands(
     cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: bool, rows_apart: int = 1
 ) -> np.ndarray:
     """The band, x, y and score of each window that passes."""
-    from distsel.vision._loops import scan_views
-
     found = [np.zeros((0, 4))]
     for source, chosen, views in by_octave(cascade.kind, read_only(picture), bands[:, :SCALE]):
         steps = bands[chosen, STEP].astype(int)
         for step in sorted(set(steps.tolist())):
-            part = np.ascontiguousarray(views[steps == step])
-            width, height = (int(side) for side in part[:, 4:].max(axis=0))
-            # A few widths serve all pictures, and the cascade is laid out once for each.
-            width += -width % 128 + 16 * step
-            layout = (step, cascade.tilted, gcd(step, cascade.spacing))
-            planes = Planes.empty(cascade.kind, cascade.window, width, height, *layout)
-            program, hits, count = cascade.program(planes, step), found[0], _FIRST_HITS
-            room = (
-                resizing_room(source, width),
-                np.empty((height, width), np.uint8),
-                np.empty(width + SPARE, np.float32),
-                np.empty(program.n_masks * SPARE, np.int32),
-            )
-            while count > len(hits):
-                hits = np.empty((count, 4))
-                count = scan_views(source, part, program, planes, skips, rows_apart, *room, hits)
-            hits = hits[:count]
+            hits = _scan_views(cascade, source, views[steps == step], step, skips, rows_apart)
             hits[:, 0] = chosen[steps == step][hits[:, 0].astype(int)]
             found.append(hits)
     return np.concatenate(found)
+
+
+def _scan_views(
+    cascade: Cascade, picture: np.ndarray, views: np.ndarray, step: int, skips: bool, down: int
+) -> np.ndarray:
+    """The view, x, y and score of each window that passes. Rows are `down` steps apart."""
+    from distsel.vision._loops import scan_views
+
+    views = np.ascontiguousarray(views)
+    width, height = (int(side) for side in views[:, 4:].max(axis=0))
+    # A few widths serve all pictures, and the cascade is laid out once for each.
+    width += -width % 128 + 16 * step
+    layout = (step, cascade.tilted, gcd(step, cascade.spacing))
+    planes = Planes.empty(cascade.kind, cascade.window, width, height, *layout)
+    program = cascade.program(planes, step)
+    scratch = (
+        resizing_room(picture, width),
+        np.empty((height, width), np.uint8),
+        np.empty(width + PADDING, np.float32),
+        np.empty(program.n_masks * PADDING, np.int32),
+    )
+    # The loop counts every hit, so if they do not fit, a second scan has room for all.
+    hits, count = np.empty((0, 4)), _FIRST_HITS
+    while count > len(hits):
+        hits = np.empty((count, 4))
+        count = scan_views(picture, views, program, planes, skips, down, *scratch, hits)
+    return hits[:count]
 
 
 def score_patches(cascade: Cascade, patches: np.ndarray) -> np.ndarray:
@@ -176,7 +192,7 @@ def find_windows(cascade: Cascade, picture: np.ndarray, grid: Grid, threaded: bo
     useful = min(int(pixels.sum() / _THREAD_PIXELS), len(bands)) if threaded else 1
     if useful <= 1 or (n_threads := min(useful, engine.local_threads())) == 1:
         return scan(bands)
-    # Dealt to and fro, from the costliest down, the threads' shares come out even.
+    # The threads take bands in turn, back and forth from the costliest, which evens out their work.
     bands = bands[np.argsort(-pixels / bands[:, STEP] ** 2)]
     turns = np.arange(len(bands)) % (2 * n_threads)
     owners = np.minimum(turns, 2 * n_threads - 1 - turns)

@@ -35,7 +35,7 @@ _TREES_PER_BATCH, _BATCHES = 16, 4
 # By this tree, half of the allowance for rejections is used.
 _HALFWAY_TREE = 100
 # A window that scores more than this is never rejected, however well the positives do.
-_HIGHEST_BAR = 0.0
+_HIGHEST_THRESHOLD = 0.0
 _SAME_SCORE = 1e-3
 
 
@@ -68,19 +68,23 @@ class SoftTrainer:
             # Half of a scan's step is as far as an object can be from a window.
             reach = (1, rows_apart(positives.window))
             count = min(_POOL_STAGES * n_negatives, _MOST_POOLED_BYTES // kept[0].size)
+            # The near misses add half as many again.
+            needed = (1.5 * max(len(kept), count) + max(len(held), _HELD_COPIES)) * kept[0].size
+            job.require_driver_memory(needed, "Distorting the positives", "lower n_negatives")
             self._held = distorted(held, max(len(held), _HELD_COPIES), reach, rng, splice=False)
             self._pool = distorted(kept, max(len(kept), count), reach, rng, splice=True)
             self._misses = near_misses(kept, count // 2, rng)
-        self._bars = _Bars(len(self._held), max_rejected)
+        self._rejection = _RejectionThresholds(len(self._held), max_rejected)
         self._used = [features.none()]
 
     def solve(self, settings: CascadeSettings, state: CascadeState) -> Iterator[CascadeState]:
         """Yield a state after each stage."""
         while not state.stop_reason:
             stage = self._train_stage(settings, state.stages)
-            state = (
-                replace(state, stop_reason=stage) if isinstance(stage, str) else state.add(stage)
-            )
+            if isinstance(stage, str):
+                state = replace(state, stop_reason=stage)
+            else:
+                state = state.add(stage)
             yield state
 
     def _train_stage(self, settings: CascadeSettings, stages: list[Stage]) -> Stage | str:
@@ -105,11 +109,11 @@ class SoftTrainer:
             return "no progress"
 
         stage = Stage(trees, 0, 1, 1, len(positives), len(negatives), "all rounds")
-        alive, cascade = self._bars.alive.sum(), self.cascade([*stages, stage])
+        alive, cascade = self._rejection.alive.sum(), self.cascade([*stages, stage])
         return replace(
             stage,
-            threshold=self._bars.values[-1],
-            detection_rate=float(self._bars.alive.sum() / alive),
+            threshold=self._rejection.values[-1],
+            detection_rate=float(self._rejection.alive.sum() / alive),
             false_positive_rate=float(np.isfinite(score_patches(cascade, negatives)).mean()),
         )
 
@@ -126,15 +130,15 @@ class SoftTrainer:
             self._used.append(self._searched(number)[trees.features])
             source = RectangleSource(self._held, kind, self._used[-1])
             for votes in trees.votes_by_round(trees.split(source, np.arange(source.shape[1])), 2):
-                self._bars.add(votes @ [-0.5, 0.5])
+                self._rejection.add(votes @ [-0.5, 0.5])
         features = Rectangles.joined(self._used)
         if not stages:
             return Cascade.from_stages(kind, window, stages, features)
         trees = Trees.join([stage.stumps for stage in stages])
-        return Cascade.from_trees(kind, window, trees, features, np.array(self._bars.values))
+        return Cascade.from_trees(kind, window, trees, features, np.array(self._rejection.values))
 
 
-class _Bars:
+class _RejectionThresholds:
     """The total that a window needs after each tree, from those of the held-out positives.
 
     The first trees see the most windows, so they get the most of the allowance for rejections.
@@ -148,11 +152,10 @@ class _Bars:
     def add(self, votes: np.ndarray) -> None:
         self._totals += votes
         count = len(self.values) + 1
-        spare = int(self._allowance * count / (count + _HALFWAY_TREE)) - np.count_nonzero(
-            ~self.alive
-        )
-        weakest = np.partition(self._totals[self.alive], spare)[spare]
-        self.values.append(min(float(weakest) - _SAME_SCORE, _HIGHEST_BAR))
+        allowed = int(self._allowance * count / (count + _HALFWAY_TREE))
+        n_rejected = allowed - np.count_nonzero(~self.alive)
+        weakest = np.partition(self._totals[self.alive], n_rejected)[n_rejected]
+        self.values.append(min(float(weakest) - _SAME_SCORE, _HIGHEST_THRESHOLD))
         self.alive &= self._totals > self.values[-1]
 
 

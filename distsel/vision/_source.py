@@ -17,7 +17,7 @@ from distsel.vision._features import (
     feature_names,
 )
 from distsel.vision._pictures import list_pictures, read_picture
-from distsel.vision._planes import LEAST_CONTRAST, SPARE, Planes
+from distsel.vision._planes import LEAST_CONTRAST, PADDING, Planes
 
 
 def rectangle_features(patches: Any, kind: str = "haar") -> FeatureMatrix:
@@ -89,14 +89,14 @@ class RectangleSource(ColumnSource):
         span, (corners, table, norms) = range(self.shape[0])[rows], self._integrals
         places = corners[columns].ravel() * np.int64(table.shape[1])
         weights = self.features.weights[columns]
-        out = aligned_empty(len(weights) * len(span) + SPARE, np.float32)
+        out = aligned_empty(len(weights) * len(span) + PADDING, np.float32)
         fill_features(table.reshape(-1), norms, span.start, len(span), places, weights, out)
-        return out[:-SPARE].reshape(len(weights), len(span)).T
+        return out[:-PADDING].reshape(len(weights), len(span)).T
 
 
 def has_contrast(patches: np.ndarray, kind: str) -> np.ndarray:
     """Which patches a scan would not reject as flat."""
-    return _integrate(patches, kind, np.zeros(0, np.uint32), LEAST_CONTRAST[kind])[1][:-SPARE] > 0
+    return _integrate(patches, kind, np.zeros(0, np.uint32), LEAST_CONTRAST[kind])[1][:-PADDING] > 0
 
 
 @lru_cache(maxsize=2)
@@ -116,9 +116,9 @@ def _integrate(
 
     count, height, width = patches.shape
     # An odd number of cache lines, so that the rows do not crowd into a few cache sets.
-    stride = ((count + SPARE) // 16 + 1 | 1) * 16
+    stride = ((count + PADDING) // 16 + 1 | 1) * 16
     table = aligned_empty(len(used) * stride, np.int32).reshape(-1, stride)
-    norms = np.zeros(count + SPARE, np.float32)
+    norms = np.zeros(count + PADDING, np.float32)
     planes = Planes.empty(kind, (width, height), width, height)
     integrate_patches(patches.copy(), planes, least_contrast, used, table, norms)
     return table, norms

@@ -128,7 +128,6 @@ def test_pruning_leaves_the_stumps_of_a_search_of_every_column(monkeypatch, n, d
     rng = np.random.default_rng(2)
     X = mixed_columns(rng, n, d)
     y = (rng.integers(0, n_classes, n) + (X[:, :9] > 0).sum(axis=1) // 4) % n_classes
-    monkeypatch.setattr(_search, "_FEW_CELLS", 0)
     pruned = StumpBoostClassifier(40, multi_class="samme").fit(X, y)
     monkeypatch.setattr(_search, "_FEW_COLUMNS", 300)
     full = StumpBoostClassifier(40, multi_class="samme").fit(X, y)

@@ -7,7 +7,7 @@ from distributed import Client
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
-from distsel.engine import Job
+from distsel.engine import Job, MemoryPlanError
 from distsel.vision import CascadeDetector, score_detections
 from tests.vision.pictures import backgrounds, clutter, positives, scene
 from tests.vision.test_training import assert_same
@@ -91,3 +91,10 @@ def test_backgrounds_without_a_window_give_no_stage(background):
     with pytest.warns(UserWarning, match="at least 16 x 16"):
         detector = clone(SMALL).fit(positives(3), [background])
     assert len(detector.detect(scene())) == 0
+
+
+def test_positives_that_would_outgrow_the_memory_limit_are_refused():
+    detector = CascadeDetector((32, 64), "channels", n_negatives=12_000)
+    limit = dask.config.set({"distsel.memory-limit": "200MB"})
+    with limit, pytest.raises(MemoryPlanError, match="Distorting the positives"):
+        detector.fit(positives(), backgrounds(1))
