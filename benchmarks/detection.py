@@ -195,7 +195,7 @@ def cascade_scores(detector, picture):
 PEDESTRIANS = {
     "soft": ({}, True),
     "patches": ({}, False),
-    "stages": ({"soft": False, "distort": False}, True),
+    "stages": ({"soft": False, "distort": False, "slack": 0}, True),
 }
 
 
