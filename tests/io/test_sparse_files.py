@@ -111,21 +111,23 @@ def test_a_file_that_changes_or_has_a_bad_chunk_is_refused(tmp_path):
         file["X/indices"].id.write_direct_chunk((0,), b"not deflated")
     with pytest.raises(StoreError, match="has changed"):
         matrix.to_numpy()
-    with pytest.raises(StoreError, match="damaged in /X/indices"):
-        open_matrix(path).to_numpy()
+    with pytest.raises(ValueError, match="damaged in /X/indices"):
+        open_matrix(path)
 
 
 def test_a_method_that_needs_columns_reads_the_file_only_once(tmp_path, monkeypatch):
     X, y = cell_types([30, 30], 9000)
     matrix = open_matrix(write_cells(tmp_path / "a.h5ad", sparse.csr_array(np.log1p(X))))
-    read, sizes = _stored_sparse.Hdf5Vector.read, []
+    read, sizes = h5py.Dataset.__getitem__, []
 
-    def counted(vector, cells):
-        sizes.append(len(values := read(vector, cells)))
+    def counted(dataset, cells):
+        values = read(dataset, cells)
+        sizes.append(len(values))
         return values
 
     expected = ForwardSVMSelector(1, kernel="rbf").fit(np.log1p(X), y).selected_
-    monkeypatch.setattr(_stored_sparse.Hdf5Vector, "read", counted)
+    monkeypatch.setattr(h5py.Dataset, "__getitem__", counted)
     with dask.config.set({"distsel.memory-limit": "3MB", "num_workers": 1}):
-        assert ForwardSVMSelector(1, kernel="rbf").fit(matrix, y).selected_ == expected
+        selector = ForwardSVMSelector(1, kernel="rbf", counts=False).fit(matrix, y)
+    assert selector.selected_ == expected
     assert sum(sizes) == 2 * np.count_nonzero(X)

@@ -203,8 +203,8 @@ def test_a_streamed_matrix_is_read_once_a_pass():
     X, y, _ = planted(d=12_000)
     source = Counting(X)
     with dask.config.set({"distsel.memory-limit": "5MB"}):
-        model = ForwardSVMSelector(5).fit(FeatureMatrix(source), y)
-    assert_array_equal(model.selected_, ForwardSVMSelector(5).fit(X, y).selected_)
+        model = ForwardSVMSelector(5, counts=False).fit(FeatureMatrix(source), y)
+    assert_array_equal(model.selected_, ForwardSVMSelector(5, counts=False).fit(X, y).selected_)
     assert 1 < source.cells_read / X.size <= model.n_passes_
 
 

@@ -22,6 +22,8 @@ _FEWEST_COLUMNS = 1000
 _N_RUNS = 4
 # Of those columns, so many of the fullest are judged.
 _DENSE_COLUMNS = 200
+# A wider table is of hashed words or the like, and a list of its columns could exceed the memory.
+_MOST_GENES = 2**20
 # The level of the test of whether the samples' totals differ with the outcome.
 _LEVEL = 0.01
 # Depth moves all genes together, so their sum varies so much more than that of unrelated columns.
@@ -40,7 +42,8 @@ _STEADY = 0.6
 
 def depth_follows_outcome(matrix: FeatureMatrix, outcome: Outcome, forced: np.ndarray) -> bool:
     """Whether the matrix seems to hold sequencing counts, whose totals differ with the outcome."""
-    if matrix.shape[1] - len(forced) < FEWEST_GENES or matrix.variants is not None:
+    width = matrix.shape[1] - len(forced)
+    if not FEWEST_GENES <= width <= _MOST_GENES or matrix.variants is not None:
         return False
     genes = likely_counts(matrix, forced)
     if len(genes) < FEWEST_GENES:
