@@ -155,7 +155,7 @@ class StumpSearch:
     def _size_shortlists(self, n_threads: int) -> None:
         affordable = max(int(self._most_pooled_cells / self.rows.size / n_threads), 1)
         usual = _shortlist_size(self._source, n_threads)
-        self._most_wanted = min(2 * usual, affordable)
+        self._most_wanted: int = min(2 * usual, affordable)
         self._n_wanted: float = min(usual, affordable)
 
     def _bounds_bytes(self, n_threads: int) -> float:
