@@ -16,9 +16,11 @@ import distsel
 from distsel import load_model, open_matrix, save_model
 from distsel.data import FeatureMatrix, as_matrix
 from distsel.model_files import used_feature_names
+from tests.model_files import since_0_3
 from tests.model_files.examples import ITERATIVE, SETTINGS, fitted, outputs, table
 
 RELEASES = sorted((Path(__file__).parents[1] / "fixtures").glob("release-*.zip"))
+SINCE_0_3 = RELEASES[2:]
 
 
 @pytest.fixture
@@ -147,8 +149,9 @@ def test_the_files_of_every_release_still_open(tmp_path):
             assert_array_equal(matrix.labels, labels)
             assert_array_equal(matrix.feature_names, frame.columns)
             assert_array_equal(matrix.sample_ids, frame.index)
-        for name, expected in json.loads((folder / "outputs.json").read_text()).items():
-            assert_gives(load_model(folder / f"{name}.distsel"), frame, expected)
+        expected = json.loads((folder / "outputs.json").read_text())
+        for name in SETTINGS:
+            assert_gives(load_model(folder / f"{name}.distsel"), frame, expected[name])
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
@@ -160,3 +163,28 @@ def test_the_checkpoints_of_every_release_still_resume(release, name, tmp_path):
     expected = json.loads((tmp_path / "outputs.json").read_text())[name]
     expected.pop("decision_function", None)
     assert_gives(model, table()[0], expected)
+
+
+@pytest.mark.parametrize("release", SINCE_0_3, ids=lambda path: path.stem)
+def test_stores_of_calls_survival_and_counts_still_open(release, tmp_path):
+    shutil.unpack_archive(release, tmp_path)
+    for name, expected in since_0_3.matrices().items():
+        stored = open_matrix(tmp_path / f"{name}.zarr")
+        for part in "labels", "counts":
+            assert_array_equal(getattr(stored, part), getattr(expected, part))
+        assert_array_equal(stored.to_numpy(), expected.to_numpy())
+
+
+@pytest.mark.parametrize("release", SINCE_0_3, ids=lambda path: path.stem)
+@pytest.mark.parametrize("name", since_0_3.MODELS)
+def test_the_newer_kinds_of_model_still_load_and_resume(release, name, tmp_path):
+    shutil.unpack_archive(release, tmp_path)
+    assert (tmp_path / f"{name}.checkpoint" / "checkpoint.npz").exists()
+    expected = json.loads((tmp_path / "outputs.json").read_text())[name]
+    resumed = since_0_3.fit(name, checkpoint_dir=tmp_path / f"{name}.checkpoint")
+    for model in load_model(tmp_path / f"{name}.distsel"), resumed:
+        for method, values in since_0_3.results(name, model).items():
+            assert np.size(values)
+            assert_allclose(
+                np.asarray(values, float), np.asarray(expected[method], float), atol=1e-5
+            )
