@@ -22,10 +22,10 @@ lint: $(VENV)/.installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# BENCH=--trial keeps to small sizes.
 bench: $(VENV)/.installed .venv-adelie/.installed
 	$(INSTALL) --editable ".[bench]"
-	$(BIN)/python benchmarks/doors.py --adelie .venv-adelie/bin/python
-	$(BIN)/python benchmarks/commands.py --adelie .venv-adelie/bin/python
+	$(BIN)/python benchmarks/doors.py --adelie .venv-adelie/bin/python $(BENCH)
 
 # adelie needs NumPy 1, so it gets an environment of its own.
 .venv-adelie/.installed:

@@ -36,9 +36,9 @@ def draw_scene(width, height, rings, rng):
     return picture.filter(ImageFilter.BoxBlur(1))
 
 
-def detector_commands(folder):
-    """Fill `folder`, and list the command lines with their peers. The first trains the cascade."""
-    rng = np.random.default_rng(0)
+def detector_commands(stopwatch):
+    """Draw the pictures and train a cascade. Lists what is scanned, the command and its peer."""
+    folder, rng = stopwatch.folder, np.random.default_rng(0)
     for name in "rings", *FOLDERS:
         Path(folder, name).mkdir()
     for number in range(200):
@@ -47,8 +47,6 @@ def detector_commands(folder):
         for number in range(count):
             rings = rng.integers((0, 0, 24), (width - 80, height - 80, 80), (n_rings, 3)).tolist()
             draw_scene(width, height, rings, rng).save(Path(folder, name, f"{number}.jpg"))
-    return [
-        ("train-detector rings backgrounds --out rings.xml --overwrite", None),
-        *((f"detect rings.xml {name}", PEER.format(name)) for name in ("small", "large", "many")),
-        ("detect rings.xml many --workers 2", PEER.format("many")),
-    ]
+    stopwatch.distsel("train-detector rings backgrounds --out rings.xml")
+    scanned = {"small": "a small picture", "large": "a large picture", "many": "100 pictures"}
+    return [(text, f"detect rings.xml {name}", PEER.format(name)) for name, text in scanned.items()]

@@ -1,4 +1,4 @@
-"""The fastest peer of each estimator. `fit(X, y)` gives an object with the estimator's methods.
+"""The peers of doors.py, apart from adelie, which has a process of its own.
 
 As a script, with a job and a file, it is the peer of a command. So each peer imports only what it
 needs.
@@ -7,38 +7,34 @@ needs.
 import pickle
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 K, ROUNDS = 20, 60
 
 
-def dense(X):
-    return X.toarray() if hasattr(X, "toarray") else X
+def draw_half(X):
+    import numpy as np
+
+    return X[::2].tocsc() if hasattr(X, "tocsc") else np.asfortranarray(X[::2])
 
 
-def filter_and_svm(X, y):
-    """For predict and transform: a fitted pipeline on as many columns."""
-    from sklearn.feature_selection import SelectKBest
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-    from sklearn.svm import LinearSVC
+def log_normalise(counts):
+    from sklearn.preprocessing import normalize
 
-    scale = StandardScaler(with_mean=False)
-    pipeline = make_pipeline(SelectKBest(k=K), scale, LinearSVC(dual=False)).fit(X, y)
-    return SimpleNamespace(predict=pipeline.predict, transform=pipeline[0].transform)
+    return (1e4 * normalize(counts, "l1")).log1p()
 
 
-def lightgbm_stumps(X, y, count=ROUNDS):
-    """As many stumps in all: with many classes, a round grows one for each."""
+def univariate_fdr(X, y):
+    """It tests each column alone, which is far less than distsel does."""
+    from sklearn.feature_selection import SelectFdr
+
+    SelectFdr(alpha=0.1).fit(X, y)
+
+
+def lightgbm_trees(X, y, count=ROUNDS, depth=1):
     import lightgbm
 
-    n_classes = y.max() + 1
-    options = {"objective": "binary", "num_leaves": 2, "num_threads": 1, "verbose": -1}
-    if n_classes > 2:
-        options |= {"objective": "multiclass", "num_class": n_classes}
-    rounds = count // n_classes if n_classes > 2 else count
-    model = lightgbm.train(options, lightgbm.Dataset(X, y), rounds)
-    return SimpleNamespace(predict=lambda X: model.predict(X, num_threads=1))
+    options = {"objective": "binary", "max_depth": depth, "num_leaves": 2**depth}
+    lightgbm.train(options | {"num_threads": 1, "verbose": -1}, lightgbm.Dataset(X, y), count)
 
 
 def count_stumps(cascade):
@@ -48,45 +44,24 @@ def count_stumps(cascade):
 def discriminant(X, y):
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-    solver = "eigen" if X.shape[0] > 2 * X.shape[1] else "svd"
-    model = LinearDiscriminantAnalysis(solver=solver).fit(dense(X), y)
-    return SimpleNamespace(
-        predict=lambda X: model.predict(dense(X)), transform=lambda X: model.transform(dense(X))
-    )
+    LinearDiscriminantAnalysis().fit(X, y)
 
 
 def closed_form_mkl(X, y):
-    """distsel's default bank, by the closed-form update. Many classes each get their own fit."""
+    """distsel's default bank, by the closed-form update."""
     import numpy as np
     from _mkl_peers import closed_form
     from sklearn.metrics.pairwise import euclidean_distances
     from sklearn.preprocessing import StandardScaler
 
-    scaler = StandardScaler().fit(dense(X))
-    Z = scaler.transform(dense(X))
-
-    def bank(A):
-        distances = euclidean_distances(A, Z, squared=True) / Z.shape[1]
-        return np.stack([A @ Z.T, np.exp(-distances), np.exp(-distances / 4)]).astype(float)
-
-    grams = bank(Z)
-    scales = 1 / np.array([gram.diagonal().mean() - gram.mean() for gram in grams])
-    grams *= scales[:, None, None]
-    positives = range(y.max() + 1) if y.max() > 1 else [1]
-    fits = [closed_form(grams, np.where(y == code, 1, -1), 3) for code in positives]
-
-    def predict(X):
-        grams = bank(scaler.transform(dense(X)))
-        return [svc.decision_function(np.tensordot(d * scales, grams, 1)) for d, svc, _ in fits]
-
-    return SimpleNamespace(predict=predict)
+    Z = StandardScaler().fit_transform(X)
+    distances = euclidean_distances(Z, squared=True) / Z.shape[1]
+    grams = np.stack([Z @ Z.T, np.exp(-distances), np.exp(-distances / 4)]).astype(float)
+    grams /= np.array([gram.diagonal().mean() - gram.mean() for gram in grams])[:, None, None]
+    closed_form(grams, np.where(y == 1, 1, -1), 3)
 
 
 def read(name):
-    if name.endswith(".zarr"):
-        import zarr
-
-        return zarr.open_array(name, path="X")[:], zarr.open_array(name, path="labels")[:]
     if name.endswith(".svm"):
         from sklearn.datasets import load_svmlight_file
 
@@ -116,26 +91,28 @@ def convert(X, y):
         zarr.create_array("peer.zarr", name=name, data=values, compressors=None, overwrite=True)
 
 
-def select(X, y, folds=False):
+def select(X, y):
     import adelie_worker
 
-    X = adelie_worker.laid_out(X, y)
-    (adelie_worker.cross_validate if folds else adelie_worker.select)(X, y, K, "gaussian", True)
+    adelie_worker.select(adelie_worker.laid_out(X, y), y, K, "gaussian", True)
 
 
-JOBS = {
-    "info": info,
-    "convert": convert,
-    "select": select,
-    "cross-validate": lambda X, y: select(X, y, folds=True),
-    "lda": discriminant,
-    "mkl": closed_form_mkl,
-    "boost": lightgbm_stumps,
-    "cascade": lightgbm_stumps,
-    "save": lambda X, y: Path("peer.pickle").write_bytes(pickle.dumps(filter_and_svm(X, y))),
-    "predict": lambda X, y: print(*pickle.loads(Path("peer.pickle").read_bytes()).predict(X)),
-}
+def save_pipeline(file):
+    """For `predict`: a model on as many columns, saved beside the file that it is fitted on."""
+    from sklearn.feature_selection import SelectKBest
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.svm import LinearSVC
+
+    steps = SelectKBest(k=K), StandardScaler(with_mean=False), LinearSVC(dual=False)
+    pipeline = make_pipeline(*steps).fit(*read(str(file)))
+    file.with_name("peer.pickle").write_bytes(pickle.dumps(pipeline))
+
+
+def predict(X, y):
+    print(*pickle.loads(Path("peer.pickle").read_bytes()).predict(X))
+
 
 if __name__ == "__main__":
-    job, name, *counts = sys.argv[1:]
-    JOBS[job](*read(name), *map(int, counts))
+    job, name = sys.argv[1:]
+    {"info": info, "convert": convert, "select": select, "predict": predict}[job](*read(name))

@@ -1,114 +1,111 @@
-"""Every command as a whole process, beside a script that does the same with the fastest peer.
+"""For doors.py: whole processes, beside scripts that do the same with the fastest peer.
 
-The compiled loops begin empty, so a first run compiles what the commands above it had not.
+These are the commands that fit nothing, those on text files and pictures, and first runs.
 """
 
-import argparse
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import _door_peers as peers
+import numpy as np
 import pandas as pd
-from _common import print_row, ratio, simulate
+from _common import best_time, print_row, simulate
 from _door_detectors import detector_commands
+from _door_inputs import genotypes
+from _door_summary import Timing
+from bed_reader import to_bed
 from sklearn.datasets import dump_svmlight_file
 
 import distsel
 
-# A child's peak memory starts from its parent's, so a small process stands between.
-MEASURE = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1000)
-"""
+ONE_THREAD = dict.fromkeys(("DASK_NUM_WORKERS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 COMMANDS = {
     "info": "info {}",
     "convert": "convert {} out.zarr --overwrite",
     "select": f"select {{}} -k {peers.K}",
-    "cross-validate": f"select {{}} --max-features {peers.K}",
-    "lda": "fit lda {} --out lda --overwrite",
-    "mkl": "fit mkl {} --out mkl --overwrite",
-    "boost": f"fit boost {{}} --set n_estimators={peers.ROUNDS} --out boost --overwrite",
-    "cascade": "fit cascade {} --set n_stages=3 --out cascade --overwrite",
     "predict": "predict chosen {}",
 }
-INPUTS = ("small.csv", "wide.csv", "tall.csv", "wide.zarr", "wide.svm", "wide.zarr --workers 2")
-
-
-def write_inputs(folder):
-    for name, shape in {"small": (200, 2000), "tall": (50_000, 120), "wide": (300, 20_000)}.items():
-        X, y = simulate(*shape, 2)
-        pd.DataFrame(X).add_prefix("f").assign(label=y).to_csv(folder / f"{name}.csv", index=False)
-    distsel.write_matrix(folder / "wide.zarr", X, labels=y)
-    few, y = simulate(2000, 20_000, 2, 0.02)
-    dump_svmlight_file(few, y, str(folder / "wide.svm"), zero_based=False)
+FIRST_RUNS = (
+    "select small.csv",
+    "select small.csv --workers 2",
+    "select small.bed --solver descent -k 100",
+    "fit boost small.csv --out model --overwrite",
+)
 
 
 class Stopwatch:
-    def __init__(self, folder):
-        self.folder = folder
-        self.environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "compiled")}
+    """Times processes on one thread, in a folder."""
 
-    def run(self, *words):
-        """The seconds, and the peak megabytes of the largest process."""
-        command = [sys.executable, "-c", MEASURE, *map(str, words)]
-        done = subprocess.run(
-            command, cwd=self.folder, env=self.environment, capture_output=True, text=True
-        )
+    def __init__(self, folder, adelie_python):
+        self.folder, self._adelie_python, self._start_ups = folder, adelie_python, {}
+
+    def python(self, *words, needs_adelie=False, **variables):
+        command = [self._adelie_python if needs_adelie else sys.executable, *words]
+        options = {"cwd": self.folder, "env": os.environ | ONE_THREAD | variables, "text": True}
+        spent, done = best_time(lambda: subprocess.run(command, capture_output=True, **options), 1)
         if done.returncode:
-            sys.exit(done.stderr)
-        return float(done.stdout.split()[0]), int(done.stdout.split()[1])
+            sys.exit(f"{command} failed:\n{done.stderr}")
+        return spent
 
-    def ours(self, line):
-        """The first run's seconds, and a later run's seconds and megabytes."""
-        words = (sys.executable, "-m", "distsel", *line.split())
-        first, later = self.run(*words), self.run(*words)
-        return first[0], *min(first, later)
+    def distsel(self, line, **variables):
+        return self.python("-m", "distsel", *line.split(), **variables)
 
-    def report(self, line, ours, peer=None):
-        theirs = (*peer, ratio(peer[0] / ours[1])) if peer else ("", "", "")
-        print_row(f"`{line.replace(' --overwrite', '')}`", *ours, *theirs)
-
-
-def time_matrix_commands(watch, given, adelie):
-    name, script = given.split()[0], Path(peers.__file__).resolve()
-    matrix = distsel.open_matrix(watch.folder / name)
-    chosen = distsel.ForwardSVMSelector(peers.K).fit(matrix)
-    distsel.save_model(chosen, watch.folder / "chosen", overwrite=True)
-    watch.run(sys.executable, script, "save", name)
-    for job, command in COMMANDS.items():
-        # The first two take no workers, and so many rows are too many for kernels.
-        if (job in ("info", "convert") and given != name) or (job, name) == ("mkl", "tall.csv"):
-            continue
-        ours = watch.ours(line := command.format(given))
-        python = adelie if job in ("select", "cross-validate") else sys.executable
-        counts = []
-        if job == "cascade":
-            counts = [peers.count_stumps(distsel.load_model(watch.folder / "cascade"))]
-        watch.report(line, ours, watch.run(python, script, job, name, *counts))
+    def start_up(self, library):
+        """The seconds that a peer's script takes before it can read its file."""
+        if library not in self._start_ups:
+            words, options = (
+                ("-c", f"import {library}, zarr"),
+                {"needs_adelie": library == "adelie"},
+            )
+            self._start_ups[library] = min(self.python(*words, **options) for _ in range(2))
+        return self._start_ups[library]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--adelie", default=sys.executable, help="a Python with adelie and readers")
-    parser.add_argument("--inputs", nargs="+", default=[*INPUTS, "pictures"])
-    arguments = parser.parse_args()
-    columns = ("command", "first run, s", "later, s", "MB", "peer, s", "peer, MB", "ratio")
-    print_row(*columns, header=True)
-    with tempfile.TemporaryDirectory() as folder:
-        watch = Stopwatch(Path(folder))
-        write_inputs(watch.folder)
-        for given in arguments.inputs:
-            if given != "pictures":
-                time_matrix_commands(watch, given, Path(arguments.adelie).absolute())
-                continue
-            for line, peer in detector_commands(folder):
-                watch.report(line, watch.ours(line), peer and watch.run(sys.executable, "-c", peer))
+def write_inputs(folder, trial):
+    for name, shape in {"small": (200, 2000), "wide": (300, 20_000), "tall": (50_000, 120)}.items():
+        X, y = simulate(*((200, 2000) if trial else shape), 2)
+        pd.DataFrame(X).add_prefix("f").assign(label=y).to_csv(folder / f"{name}.csv", index=False)
+    X, y = simulate(200 if trial else 2000, 20_000, 2, 0.02)
+    dump_svmlight_file(X, y, str(folder / "wide.svm"), zero_based=False)
+    calls = genotypes(1000, 3000, np.random.default_rng(0))
+    burden = calls[:, :200].sum(axis=1)
+    to_bed(folder / "small.bed", calls, {"pheno": np.where(burden > burden.mean(), "2", "1")})
 
 
-if __name__ == "__main__":
-    main()
+def time_commands(stopwatch, trial):
+    write_inputs(stopwatch.folder, trial)
+    script = Path(peers.__file__).resolve()
+    for name in "small.csv", "wide.csv", "tall.csv", "wide.svm":
+        # This also compiles the loops that the commands will need.
+        chosen = distsel.ForwardSVMSelector(peers.K).fit(
+            distsel.open_matrix(stopwatch.folder / name)
+        )
+        distsel.save_model(chosen, stopwatch.folder / "chosen", overwrite=True)
+        peers.save_pipeline(stopwatch.folder / name)
+        for job, command in COMMANDS.items():
+            ours = stopwatch.distsel(command.format(name))
+            theirs = stopwatch.python(script, job, name, needs_adelie=job == "select")
+            yield Timing(f"`{job}`", name, "command", ours, theirs)
+
+    for pictures, line, peer in detector_commands(stopwatch):
+        ours = min(stopwatch.distsel(line) for _ in range(2))
+        yield Timing("`detect`", pictures, "command", ours, stopwatch.python("-c", peer))
+
+
+def time_first_runs(stopwatch):
+    """Each command's seconds from an empty cache of compiled loops, and again."""
+    return {
+        line: [stopwatch.distsel(line, NUMBA_CACHE_DIR=f"compiled{number}") for _ in range(2)]
+        for number, line in enumerate(FIRST_RUNS)
+    }
+
+
+def print_first_runs(first_runs):
+    print("\n## The first run\n")
+    print_row("command", "first run, s", "later, s", header=True)
+    for line, times in first_runs.items():
+        print_row(
+            f"`{line.removesuffix(' --out model --overwrite')}`", *(f"{t:.1f}" for t in times)
+        )

@@ -1,176 +1,205 @@
-"""Every estimator through every kind of input, on four shapes, beside its fastest peer.
+"""Every feature through every interface, on small and large inputs, beside its fastest peer.
 
-A cell is the peer's time over distsel's. The peer has one thread and an array in memory, so for
-Dask and zarr input its time includes loading that. distsel has one thread, and then two workers,
-against which the peer is charged with sending its array to one of them in a single task.
+Each timing goes to standard error as it is made. The summary goes to standard output, as the
+tables of docs/benchmarks/doors.md.
 """
 
 import argparse
+import sys
 import tempfile
-import tracemalloc
 import warnings
-from contextlib import nullcontext
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import _door_peers as peers
-import dask.array as da
-import numpy as np
-import pandas as pd
-import zarr
-from _common import best_time, print_row, ratio, simulate, threads
+import commands
+from _common import best_time, threads
+from _door_inputs import KINDS, Study
+from _door_summary import Timing, print_summary
 from _selectors import Adelie
-from distributed import Client, wait
-from scipy.sparse import issparse
+from distributed import Client
+from sklearn.base import clone
 
 import distsel
 from distsel.engine import local_cluster
 
-SHAPES = {
-    "tiny": (80, 40, 2),
-    "wide": (400, 30_000, 2),
-    "tall": (60_000, 120, 2),
-    "12 classes": (1200, 1500, 12),
-}
-DOORS = ("NumPy", "pandas", "Dask", "zarr", "sparse")
-MOST_KERNEL_ROWS = 2500
-RESAMPLES = 20
-ESTIMATORS = {
-    "select": distsel.ForwardSVMSelector(peers.K),
-    "cv": distsel.ForwardSVMSelectorCV(peers.K),
-    "stability": distsel.StabilitySelector(5, n_resamples=RESAMPLES, n_permutations=1),
-    "boost": distsel.StumpBoostClassifier(peers.ROUNDS),
-    "cascade": distsel.CascadeClassifier(3),
-    "mkl": distsel.MultipleKernelSVC(),
-    "lda": distsel.FisherDiscriminant(),
+K, MANY, RESAMPLES = peers.K, 300, 20
+LABEL_OPTIONS = {
+    "class": "--label class",
+    "number": "--label number",
+    "survival": "--time time --event event",
 }
 
 
-def quickly(work):
-    """The least time of up to thirty runs, or fewer if they are slow; and the result."""
-    first, result = best_time(work, 1)
+class Feature(NamedTuple):
+    """`peer(X, y)` gives the peer's seconds. A script that used it would import `library`."""
+
+    estimator: Any
+    outcome: str
+    kinds: str
+    command: str | None
+    library: str
+    peer: Callable
+
+
+def seconds(work, least_runs=1):
+    """The least time of a few runs, or of more if they are quick."""
     times = []
-    while first < 2 and sum(times) < 0.2 and len(times) < 30:
+    while len(times) < least_runs or (sum(times) < 0.2 and len(times) < 10):
         times.append(best_time(work, 1)[0])
-    return min([first, *times]), result
+    return min(times)
 
 
-def step_times(estimator, X, y, steps):
-    # The first fit may have loops to compile, which commands.py times.
-    seconds, _ = quickly(partial(estimator.fit(X, y).fit, X, y))
-    return [seconds, *(quickly(partial(getattr(estimator, step), X))[0] for step in steps[1:])]
+def list_features(adelie):
+    def lasso(X, y, family, k=K, folds=False):
+        return adelie.timed(X, y, k, family, folds=folds, repeats=3 if X.size < 1e6 else 1)[0]
+
+    def lasso_on_halves(X, y):
+        drawing, half = best_time(lambda: peers.draw_half(X), 1)
+        return RESAMPLES * (drawing + lasso(half, y[::2], "gaussian", 5))
+
+    def lasso_on_counts(X, y):
+        normalising, logs = best_time(lambda: peers.log_normalise(X), 1)
+        return normalising + lasso(logs, y, "binomial")
+
+    def timed(peer, **options):
+        return lambda X, y: seconds(partial(peer, X, y, **options))
+
+    def as_many_stumps(X, y):
+        count = peers.count_stumps(distsel.CascadeClassifier(3).fit(X, y))
+        return timed(peers.lightgbm_trees, count=count)(X, y)
+
+    features = {}
+    for model, name, outcome, family, kinds in [
+        ("svm", "SVM", "class", "gaussian", "wide sparse"),
+        ("logistic", "Logistic", "class", "binomial", "wide sparse genotypes"),
+        ("linear", "Regression", "number", "linear", "wide sparse"),
+        ("cox", "Survival", "survival", "cox", "wide sparse"),
+    ]:
+        for suffix, size in ("", "-k"), ("CV", "--max-features"):
+            selector = getattr(distsel, f"Forward{name}Selector{suffix}")(K)
+            command = f"select --model {model} {size} {K}"
+            peer = partial(lasso, family=family, folds=bool(suffix))
+            feature = Feature(selector, outcome, kinds, command, "adelie", peer)
+            features[f"{model} {suffix}".strip()] = feature
+
+    boost = f"fit boost --out model --overwrite --set n_estimators={peers.ROUNDS}"
+    return features | {
+        "stability": Feature(
+            distsel.StabilitySelector(5, n_resamples=RESAMPLES, n_permutations=1),
+            *("class", "wide sparse", None, "adelie", lasso_on_halves),
+        ),
+        "FDR": Feature(
+            distsel.FDRSelector(),
+            *("class", "wide sparse genotypes", "select --fdr 0.1", "sklearn.feature_selection"),
+            timed(peers.univariate_fdr),
+        ),
+        "descent": Feature(
+            distsel.ForwardRegressionSelector(MANY, solver="descent"),
+            *("number", "sparse genotypes", f"select --solver descent -k {MANY}", "adelie"),
+            partial(lasso, family="linear", k=MANY),
+        ),
+        "counts": Feature(
+            distsel.ForwardLogisticSelector(K, counts=True),
+            *("class", "counts", f"select --model logistic --counts -k {K}", "adelie"),
+            lasso_on_counts,
+        ),
+        "stumps": Feature(
+            distsel.StumpBoostClassifier(peers.ROUNDS),
+            *("class", "wide sparse", boost, "lightgbm", timed(peers.lightgbm_trees)),
+        ),
+        "cascade": Feature(
+            distsel.CascadeClassifier(3),
+            *("class", "wide", "fit cascade --out model --overwrite --set n_stages=3"),
+            *("lightgbm", as_many_stumps),
+        ),
+        "MKL": Feature(
+            distsel.MultipleKernelSVC(),
+            *("class", "wide", "fit mkl --out model --overwrite", "sklearn.svm"),
+            timed(peers.closed_form_mkl),
+        ),
+        "LDA": Feature(
+            distsel.FisherDiscriminant(),
+            *("class", "wide", "fit lda --out model --overwrite", "sklearn.discriminant_analysis"),
+            timed(peers.discriminant),
+        ),
+    }
 
 
-def fit_peer(name, X, y, adelie):
-    """The seconds for the peer's fit, and what then predicts and transforms."""
-    if name in ("mkl", "lda"):
-        return quickly(
-            partial(peers.discriminant if name == "lda" else peers.closed_form_mkl, X, y)
-        )
-    model, repeats = peers.filter_and_svm(X, y), 30 if len(y) < 100 else 3
-    if name in ("boost", "cascade"):
-        count = peers.ROUNDS if name == "boost" else peers.count_stumps(ESTIMATORS[name].fit(X, y))
-        seconds, stumps = quickly(partial(peers.lightgbm_stumps, X, y, count))
-        model.predict = stumps.predict
-    elif name == "stability":
-        half = np.arange(len(y)) // (y.max() + 1) % 2 == 0
-        drawing, rows = quickly(
-            lambda: X[half].tocsc() if issparse(X) else np.asfortranarray(X[half])
-        )
-        fitting, _ = adelie.timed(rows, y[half], 5, "gaussian", repeats=repeats)
-        seconds = RESAMPLES * (drawing + fitting)
-    else:
-        seconds, _ = adelie.timed(X, y, peers.K, "gaussian", repeats=repeats, folds=name == "cv")
-    return seconds, model
+def time_fit(feature, given, y):
+    """Opening a file is part of the fit. The first run may compile, so there are at least two."""
+
+    def fit():
+        X = distsel.open_matrix(given) if isinstance(given, Path) else given
+        clone(feature.estimator).fit(X, y)
+
+    return seconds(fit, least_runs=2)
 
 
-def peer_times(name, X, few, y, steps, adelie):
-    """A row for each door. Only to predict and transform does the peer get the DataFrame."""
-    dense, sparse = (fit_peer(name, values, y, adelie) for values in (X, few))
-    array, frame, csr = (
-        [seconds, *(quickly(partial(getattr(model, step), given))[0] for step in steps[1:])]
-        for (seconds, model), given in [(dense, X), (dense, as_frame(X)), (sparse, few)]
-    )
-    return np.array([array, frame, array, array, csr])
+def time_study(study, label, features, cluster, stopwatch):
+    """The cluster and the command both read the study's usual file."""
+    inputs = {interface: study.through(interface) for interface in study.kind.interfaces}
+    loading = {interface: seconds(load) for interface, (_, load) in inputs.items()}
+    loading["cluster"] = loading[study.kind.interfaces[-1]]
+    for name, feature in features.items():
+        y, peer = study.outcomes[feature.outcome], feature.peer
+        ours = {interface: time_fit(feature, given, y) for interface, (given, _) in inputs.items()}
+        with Client(cluster):
+            ours["cluster"] = time_fit(feature, study.file, y)
+        # On a small input a command is all start-up, which commands.py times.
+        if feature.command and label.startswith("large"):
+            labels = f"--labels {study.folder / 'outcomes.csv'} {LABEL_OPTIONS[feature.outcome]}"
+            ours["command"] = stopwatch.distsel(f"{feature.command} {study.file} {labels}")
+            loading["command"] = loading["cluster"] + stopwatch.start_up(feature.library)
+        fitting, in_memory = peer(study.X, y), ours[study.kind.interfaces[0]]
+        for interface, spent in ours.items():
+            yield Timing(name, label, interface, spent, fitting + loading[interface], in_memory)
 
 
-def as_frame(X):
-    return pd.DataFrame(X).add_prefix("f")
+def time_features(arguments, stopwatch):
+    features = list_features(Adelie(arguments.adelie))
+    with threads(1), local_cluster(2, threads_per_worker=1) as cluster:
+        for kind, size in product(arguments.inputs, ("small", "large")):
+            chosen = {
+                name: feature
+                for name, feature in features.items()
+                if kind in feature.kinds.split() and name in (arguments.features or features)
+            }
+            if not chosen:
+                continue
+            shape = getattr(KINDS[kind], "small" if arguments.trial else size)
+            with tempfile.TemporaryDirectory() as folder:
+                study = Study(KINDS[kind], shape, folder)
+                yield from time_study(study, f"{size} {kind}", chosen, cluster, stopwatch)
 
 
-def doors(X, few, store, client=None):
-    """Each kind of input, and the seconds that go by before a peer has it."""
-
-    def sending(values):
-        if client is None:
-            return 0
-        return quickly(lambda: client.submit(type, client.scatter(values, hash=False)).result())[0]
-
-    lazy = da.from_array(X, chunks="16MB") + 0
-    if client:
-        wait(lazy := lazy.persist())
-    reading, _ = quickly(lambda: zarr.open_array(store, path="X")[:])
-    return [
-        (X, sending(X)),
-        (as_frame(X), sending(X)),
-        (lazy, quickly(lazy.compute)[0]),
-        (distsel.open_matrix(store), reading + sending(0)),
-        (few, sending(few)),
-    ]
-
-
-def peak_megabytes(work):
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1] / 1e6
-    tracemalloc.stop()
-    return round(peak)
-
-
-def compare(name, shape, adelie, cluster):
-    estimator, (n, d, n_classes) = ESTIMATORS[name], SHAPES[shape]
-    steps = [step for step in ("fit", "predict", "transform") if hasattr(estimator, step)]
-    n = min(n, MOST_KERNEL_ROWS) if name == "mkl" else n
-    X, y = simulate(n, d, n_classes)
-    few, _ = simulate(n, d, n_classes, 0.03 if n > 99 else 0.3)
-    theirs = peer_times(name, X, few, y, steps, adelie)
-
-    def through(inputs):
-        ours = [step_times(estimator, given, y, steps) for given, _ in inputs]
-        delays = np.array([[seconds] * len(steps) for _, seconds in inputs], float)
-        # A fitted peer is at the driver, as is input that is in memory.
-        delays[[DOORS.index(door) for door in ("NumPy", "pandas", "sparse")], 1:] = 0
-        return ours[0], (theirs + delays) / ours
-
-    with tempfile.TemporaryDirectory() as folder:
-        distsel.write_matrix(store := Path(folder, "X"), X)
-        seconds, ratios = through(doors(X, few, store))
-        peak = peak_megabytes(partial(estimator.fit, X, y))
-        if cluster:
-            with Client(cluster) as client:
-                ratios = np.vstack([ratios, through(doors(X, few, store, client))[1]])
-    for step, time, row in zip(steps, seconds, ratios.T, strict=True):
-        print_row(name, shape, step, 1e3 * time, peak if step == "fit" else "", *map(ratio, row))
+def logged(timings):
+    for timing in timings:
+        case = f"{timing.feature}, {timing.input}, {timing.interface}"
+        print(f"{case:<60}{timing.ours:8.3f} s, peer {timing.peer:8.3f} s", file=sys.stderr)
+        yield timing
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--adelie", help="a Python that has adelie")
-    parser.add_argument("--methods", nargs="+", choices=ESTIMATORS, default=list(ESTIMATORS))
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--no-cluster", action="store_true")
+    parser.add_argument("--adelie", default=sys.executable, help="a Python that has adelie")
+    parser.add_argument("--features", nargs="+", help="only these, and no other commands")
+    parser.add_argument("--inputs", nargs="+", choices=KINDS, default=list(KINDS))
+    parser.add_argument("--trial", action="store_true", help="small sizes, to see that it runs")
     arguments = parser.parse_args()
-    adelie = Adelie(arguments.adelie)
-    workers = nullcontext() if arguments.no_cluster else local_cluster(2, threads_per_worker=1)
     warnings.simplefilter("ignore")
-    with threads(1), workers as cluster:
-        remote = [f"workers: {door}" for door in DOORS if cluster]
-        print_row("method", "shape", "step", "ms", "peak MB", *DOORS, *remote, header=True)
-        for name, shape in product(arguments.methods, arguments.shapes):
-            # A cascade tells one class from the rest.
-            if name != "cascade" or SHAPES[shape][2] == 2:
-                compare(name, shape, adelie, cluster)
+    with tempfile.TemporaryDirectory() as folder:
+        stopwatch = commands.Stopwatch(Path(folder), Path(arguments.adelie).absolute())
+        timings, first_runs = list(logged(time_features(arguments, stopwatch))), {}
+        if not arguments.features:
+            timings += logged(commands.time_commands(stopwatch, arguments.trial))
+            first_runs = commands.time_first_runs(stopwatch)
+    print_summary(timings)
+    if first_runs:
+        commands.print_first_runs(first_runs)
 
 
 if __name__ == "__main__":
