@@ -45,7 +45,9 @@ def test_the_private_parts_of_scikit_learn_still_do_their_jobs():
 
 
 def test_no_other_module_reaches_into_scikit_learn_or_numba():
-    private = re.compile(r"from sklearn[\w.]*(\._| import _)|\._validate_params|numba\.core")
+    # Of numba's core, its guide to writing extensions documents cgutils.
+    numba = r"numba\.core(?! import cgutils\n)"
+    private = re.compile(rf"from sklearn[\w.]*(\._| import _)|\._validate_params|{numba}")
     root = Path(distsel.__file__).parent
     found = [path.name for path in root.rglob("*.py") if private.search(path.read_text("utf-8"))]
     assert found == ["_sklearn.py"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
 from typing import Any
@@ -13,6 +13,11 @@ import distributed
 
 from distsel.engine._dask_internals import in_task
 from distsel.engine._monitor import WorkerMonitor
+
+LOST_FUTURES = (
+    "The futures in a Dask array or frame are gone once they are cancelled or released or, if they"
+    " were scattered, once their worker is lost."
+)
 
 
 def find_client() -> Any:
@@ -54,4 +59,7 @@ def watch(call: Callable[[], Any]) -> Any:
 
     # The call may never return. A daemon thread lets the process end anyway; a pool's would not.
     threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
-    return monitor.wait_for_thread(work)
+    try:
+        return monitor.wait_for_thread(work)
+    except CancelledError as error:
+        raise RuntimeError(f"The data could not be read. {LOST_FUTURES}") from error

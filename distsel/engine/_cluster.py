@@ -27,6 +27,7 @@ import distsel
 from distsel.data import ColumnSource
 from distsel.engine._assignment import Assigner, Assignment
 from distsel.engine._cache import BlockCache, BlockPlan, RemoteBlockCache, Scan
+from distsel.engine._client import LOST_FUTURES
 from distsel.engine._demand import Demand
 from distsel.engine._fit_record import FitRecord
 from distsel.engine._monitor import WorkerInfo, WorkerMonitor, WorkersChanged
@@ -170,9 +171,8 @@ class ClusterBlocks:
                     raise
         if self._source.asks_cluster:
             raise RuntimeError(
-                f"{scan.name!r} lost its workers or its data {_MOST_ATTEMPTS} times in a row. The"
-                " futures in a Dask array or frame are gone once they are cancelled or released"
-                " or, if they were scattered, once their worker is lost."
+                f"{scan.name!r} lost its workers or its data {_MOST_ATTEMPTS} times in a row."
+                f" {LOST_FUTURES}"
             )
         raise RuntimeError(
             f"Workers were lost {_MOST_ATTEMPTS} times in a row during {scan.name!r}. If their logs"
