@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import rankdata
 
 from distsel._base import Classes
 from distsel.data import ColumnSource, as_block
@@ -47,7 +46,7 @@ def marker_table(
 
 def _aucs(values: np.ndarray, codes: np.ndarray, shares: Any) -> np.ndarray:
     """The chance that a sample of each class outranks one of another class, with ties as halves."""
-    ranks = rankdata(values, "dense") - 1
+    ranks = np.unique(values, return_inverse=True)[1]
     # Each class has a mass of one, and outranks half of its own.
     masses = np.bincount(ranks, 1 / np.bincount(codes)[codes])
     outranked = shares @ (masses.cumsum() - masses / 2)[ranks]
