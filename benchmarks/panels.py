@@ -131,7 +131,7 @@ def written(arguments, n_cells, n_types=30):
 
 def thinning(arguments):
     file, train, test = written(arguments, 200_000)
-    print_row("max_samples", "the judge", "its own model", "CPU seconds", header=True)
+    print_row("max_samples", "accuracy", "its own model", "CPU seconds", header=True)
     for most in 30_000, None:
         start = time.process_time()
         with threads():

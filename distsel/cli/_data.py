@@ -237,9 +237,12 @@ class Reader:
 
         dataset = self.read(data, kind, **more)
         if dataset.matrix.labels is None:
+            how = "Name their column with --label, or a file with --labels."
+            if "labels" in self.options:
+                how = "Name their column in the labels file with --label."
             raise ValueError(
-                "The data has no labels. Name their column with --label, or a file with --labels."
-                " For survival, name two columns with --time and --event."
+                f"The data has no labels. {how} For survival, name two columns with --time and"
+                " --event."
             )
         dataset = _without(dataset, is_missing(dataset.matrix.labels), "a label")
         if "strata" in dataset.groupings:

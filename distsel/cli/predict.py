@@ -161,11 +161,16 @@ def _cautions(estimator: Any) -> list[str]:
     if (verdict := getattr(estimator, "verdict_", "signal")) == "signal":
         return []
     if getattr(estimator, "n_features_", None) == 0:
-        return ["The model has only covariates, since no feature clearly added to them."]
-    beside = " beside the covariates" * hasattr(estimator, "baseline_model_")
+        return [f"The model has only {_forced(estimator)}, since no feature clearly added to them."]
+    beside = f" beside the {_forced(estimator)}" * hasattr(estimator, "baseline_model_")
     return [
         f"The model was saved under the verdict {verdict!r}. Its features{beside} may be noise."
     ]
+
+
+def _forced(estimator: Any) -> str:
+    """What `select` called the forced features."""
+    return getattr(estimator, "forced_are_", "covariates")
 
 
 def _check_options(
@@ -222,7 +227,7 @@ def _measure(
     if dataset.matrix.labels is None and not is_needed:
         return None
     try:
-        return measure_cohort(
+        performance = measure_cohort(
             estimator,
             dataset.matrix,
             **dataset.groupings,
@@ -234,6 +239,7 @@ def _measure(
             raise ValueError(f"There is nothing to report. {error}") from None
         say(f"The predictions are not validated. {error}")
         return None
+    return replace(performance, forced_are=_forced(estimator))
 
 
 def _count_right(predictions: Any, labels: Any, classes: Any) -> dict[str, float]:

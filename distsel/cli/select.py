@@ -172,7 +172,7 @@ def select(
         if panel is not None:
             given = reader.read_panel(panel, matrix[:, :width])
             forced = [*given, *(() if forced is None else forced)]
-            note = f"The panel's {counted(len(given), 'feature')} count as covariates."
+            note = f"The model keeps the panel's {counted(len(given), 'feature')}."
             say(note)
             dataset.notes.append(note)
         analysis = analyze(
@@ -192,6 +192,9 @@ def select(
             **options,
         )
 
+    if panel is not None:
+        analysis.call_forced("given features" + " and covariates" * bool(tables))
+        analysis.selector.forced_are_ = analysis.forced_are
     say_findings(analysis)
     if out is not None:
         levels = {name: v for table in tables for name, v in table.levels.items() if v is not None}

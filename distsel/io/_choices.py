@@ -59,7 +59,10 @@ class _NamedColumns:
             return None
         known = some([*beside, *names[:9]], len(beside) + 8) or f"numbered 1 to {width}"
         what = "row" if contents.features_in_rows or options.features_in_rows else "column"
-        raise ValueError(f"There is no {what} {str(wanted)!r}. They are {known}.")
+        problem = f"There is no {what} {str(wanted)!r}. They are {known}."
+        if wanted in options.groupings.values():
+            problem += " Groups and strata must be in the data or in the labels file."
+        raise ValueError(problem)
 
 
 def _feature_names(contents: Contents) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from distsel._messages import some
 from distsel.data import FeatureMatrix, take_labels
-from distsel.identity import Samples, align_samples
+from distsel.identity import NoCommonSamplesError, Samples, align_samples
 from distsel.io._contents import Options
 from distsel.io._labels import parse_labels, plink_labels
 from distsel.io._location import Location, parsing
@@ -67,7 +67,15 @@ class SampleTable:
         family = self.find("FID") if self.is_plink else None
         given = Samples(ids, None if family is None else self.column(family))
         may_lack = self.is_plink or matrix.variants is not None
-        return align_samples(matrix, given, holder, may_lack=may_lack)
+        try:
+            return align_samples(matrix, given, holder, may_lack=may_lack)
+        except NoCommonSamplesError as error:
+            if matrix.feature_names is None or set(ids).isdisjoint(matrix.feature_names):
+                raise
+            raise NoCommonSamplesError(
+                f"{error} Those are among the data's features. If each column is a sample, add"
+                " --features-in-rows (features_in_rows=True)."
+            ) from None
 
     def with_marks(self, matrix: FeatureMatrix, options: Options) -> Options:
         """The options, with this table's separator and its marks for a missing cell."""

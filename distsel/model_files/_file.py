@@ -26,7 +26,13 @@ MOST_FEATURES = 2**30
 
 _HEADER = "distsel-model.json"
 # The commands add these, for `distsel predict`.
-_COMMAND_ATTRIBUTES = ("positive_class_", "covariate_levels_", "training_moments_", "verdict_")
+_COMMAND_ATTRIBUTES = (
+    "positive_class_",
+    "covariate_levels_",
+    "training_moments_",
+    "verdict_",
+    "forced_are_",
+)
 # Another cohort is compared with these. Older models lack them.
 _COHORT_ATTRIBUTES = ("training_quartiles_", "score_range_", "baseline_model_")
 _COUNT_ATTRIBUTES = ("normalization_", "panel_fit_", "panel_score_", "panel_accuracy_")

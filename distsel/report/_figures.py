@@ -81,7 +81,8 @@ def genome_figures(analysis: Analysis) -> Figures:
         return {}
     picks = () if analysis.verdict == "no signal" else analysis.selector.selected_
     plot = partial(plotting.plot_manhattan, analysis.matrix.variants, analysis.significance, picks)
-    return {f"Each variant by itself{', given the covariates' * bool(analysis.covariates)}": plot}
+    beside = f", given the {analysis.forced_are}" * bool(analysis.covariates)
+    return {f"Each variant by itself{beside}": plot}
 
 
 def draw(figures: Figures, inches: tuple[float, float] = (4.8, 3.6)) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,8 @@ class Analysis:
         How many groups the samples are in, if any were given.
     lone_class
         A class with a single sample or group, which kept the checks from being made.
+    forced_are
+        What to call the forced features, in the plural. See `call_forced`.
     """
 
     model: str
@@ -83,6 +85,13 @@ class Analysis:
     n_detailed: int = 0
     n_groups: int | None = None
     lone_class: str | None = None
+    forced_are: str = "covariates"
+
+    def call_forced(self, words: str) -> None:
+        """Have the findings and the measures call the forced features by these words."""
+        self.forced_are = words
+        if self.performance:
+            self.performance = replace(self.performance, forced_are=words)
 
     @property
     def accuracy(self) -> Accuracy | None:
@@ -166,7 +175,7 @@ class Analysis:
 
     def headline(self) -> str:
         """The verdict, in a sentence."""
-        beyond = " beyond the covariates" * bool(self.covariates)
+        beyond = f" beyond the {self.forced_are}" * bool(self.covariates)
         width = self.selector.n_features_in_ - len(self.covariates)
         chosen = f"{self.n_picks:,} of {width:,} features"
         unmet = "they do as well alone" if self.covariates else "no feature was chosen"
@@ -214,7 +223,7 @@ class Analysis:
     def cautions(self) -> list[str]:
         """What a reader should know before acting on the features."""
         cautions = []
-        baseline = "the covariates alone" if self.covariates else "chance"
+        baseline = f"the {self.forced_are} alone" if self.covariates else "chance"
         if self.verdict == "no signal" and self.n_picks:
             cautions.append("A search always returns features. Do not take these for findings.")
         if self._owes_to_depth:
@@ -245,7 +254,7 @@ class Analysis:
                 " merge it with another."
             )
         if self.discoveries is None and self.covariates and not self.n_picks:
-            cautions.append("No feature was chosen, so the model has only the covariates.")
+            cautions.append(f"No feature was chosen, so the model has only the {self.forced_are}.")
         if self.discoveries is not None and not self.n_picks and self.performance:
             cautions.append("The measures are those of a selection without --fdr.")
         has_genotypes = hasattr(self.selector, "variants_in_") and self.verdict != "no signal"

@@ -61,11 +61,14 @@ class Performance:
         The position of the positive class, if there are two.
     specificity
         That at which the sensitivity is given.
+    forced_are
+        What to call the forced features, in the plural.
     """
 
     validation: Validation
     positive: int | None = None
     specificity: float = SPECIFICITY
+    forced_are: str = "covariates"
 
     @property
     def predictions(self) -> Predictions:
@@ -163,11 +166,14 @@ class Performance:
         """The measures other than the main one, in words, by their headings."""
         validation, facts = self.validation, {}
         if validation.baseline is not None:
-            facts["Covariates alone"] = str(self._as_accuracy(validation.baseline))
+            facts[f"{self.forced_are.capitalize()} alone"] = str(
+                self._as_accuracy(validation.baseline)
+            )
             # Where no fold chose a feature, both predict the same, and there is no interval.
             gain = validation.gain
             is_same = max(abs(gain.value), abs(gain.low)) < 1e-9
-            facts["Gain over the covariates"] = "none" if is_same else str(self._as_accuracy(gain))
+            shown = "none" if is_same else str(self._as_accuracy(gain))
+            facts[f"Gain over the {self.forced_are}"] = shown
         if "auc" in validation.measures and validation.measure != "auc":
             facts["AUC"] = str(self._as_accuracy(validation.measures["auc"], "auc"))
         if len(self.classes) > _WORST_NAMED:

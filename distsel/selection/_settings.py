@@ -167,6 +167,9 @@ class Settings:
     most_free_columns: int = 20
     """With more forced columns, such as a gene panel, an SVM of three or more classes gives them
     the picks' ridge. Free, they would separate each small class by chance."""
+    least_panel_ridge: float = 0.1
+    """With fewer, its final model gives them this share of that ridge. A gene that one class never
+    has could else take any weight, and one such cell among new ones would ruin the calibration."""
     least_kept_of_a_class: int = 200
     """No class is thinned to fewer samples, however many classes there are."""
     most_fitted_noise: float = 0.03

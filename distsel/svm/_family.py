@@ -68,7 +68,11 @@ class LinearSVM(Family):
 
     def _final(self, problem: Problem) -> Problem:
         costs = problem.loss.weights * (self.final_cost / self.search_cost)
-        return replace(problem, loss=self.loss(problem.outcome, costs), raises_ridge=False)
+        problem = replace(problem, loss=self.loss(problem.outcome, costs), raises_ridge=False)
+        if problem.loss.n_outputs == 1:
+            return problem
+        least = SETTINGS.least_panel_ridge * self.ridge * problem.is_given_pick
+        return replace(problem, forced_ridge=np.maximum(problem.forced_ridge, least))
 
 
 class RbfSVM(LinearSVM):

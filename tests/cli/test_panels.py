@@ -61,6 +61,36 @@ def test_picks_on_top_of_a_panel_mark_the_types_that_it_lacks(command):
     assert {index // 3 for index in answer["indices"]} == {2, 3}
 
 
+def test_a_given_panel_is_not_called_covariates(command):
+    Path("genes.txt").write_text("g0\ng3\n")
+    command(f"select {CELLS} --panel genes.txt -k 2 --out more")
+    texts = [command.said, Path("more/report.html").read_text("utf-8")]
+    command(f"predict more {CELLS} --out types.csv --report other.html")
+    for text in [*texts, command.said, Path("other.html").read_text("utf-8")]:
+        assert "Gain over the given features" in text
+        assert "covariate" not in text.lower()
+
+
+def test_given_genes_that_some_types_never_have_keep_moderate_weights():
+    X, y = cell_types([200, 150, 60, 40, 40], 40)
+    X[:, :6] *= np.random.default_rng(0).random((len(y), 6)) < 0.01 + (y[:, None] == 0)
+    matrix = open_matrix(np.log1p(X), labels=y)
+    analysis = analyze(matrix, 3, thorough=False, n_folds=5, forced=[0, 1, 2, 3])
+    assert abs(analysis.performance.predictions.scores).max() < 30
+
+
+def test_groups_that_are_not_found_are_said_where_to_be(command):
+    command(f"select {CELLS} --groups cage", code=1)
+    assert "must be in the data or in the labels file" in command.said
+
+
+def test_a_labels_file_of_several_traits_asks_only_for_the_column(command):
+    rows = "".join(f"c{i},{i % 2},{i % 3},{i % 7}\n" for i in range(840))
+    Path("traits.csv").write_text(f"id,weight,length,cage\n{rows}")
+    command("select a.h5ad --labels traits.csv --groups cage", code=1)
+    assert "Name their column in the labels file" in command.said
+
+
 def test_a_panels_unknown_genes_are_named(command):
     Path("genes.txt").write_text("g0\nCD4\n")
     command(f"score-panel {CELLS} --panel genes.txt", code=1)

@@ -180,3 +180,9 @@ def test_ids_that_cannot_be_told_from_others_or_from_labels_are_refused(labelled
         labelled("family_id,sample_id,y\n" + "".join(f"{i},{7 - i},a\n" for i in range(1, 7)), data)
     with pytest.raises(ValueError, match="no column of labels"):
         labelled("".join(f"other{i}\n" for i in range(6)), data)
+
+
+@pytest.mark.parametrize("data", [GENES + "g3,7,8,9\n", "about,gene,s1,call\nx,g1,1,P\ny,g2,2,A\n"])
+def test_a_table_of_genes_that_is_read_by_rows_suggests_turning_it(labelled, data):
+    with pytest.raises(ValueError, match="--features-in-rows"):
+        labelled("id,label\ns1,a\ns2,b\ns3,a\n", data)

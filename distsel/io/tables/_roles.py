@@ -144,7 +144,8 @@ def assign_roles(
         if used.any():
             is_measurement &= used
     if not is_measurement.any():
-        why = "See --drop and --keep." if roles.applied else "Is the separator an unusual one?"
+        why = "Is the separator an unusual one? Raw text must first be made into word counts."
+        why = "See --drop and --keep." if roles.applied else why
         raise ValueError(f"No column of numbers is left. {why}")
     return roles
 

@@ -101,7 +101,7 @@ def text_columns_error(titles: Sequence[str], example: str) -> ValueError:
         f"Text where numbers should be, in column{'s' * (len(distinct) > 1)} {some(distinct)}"
         f" ({example}). Name the labels with --label (or --time and --event) and the IDs with"
         " --id, and leave out other columns with --drop or --keep (in Python: label=, id=, drop=,"
-        " keep=)."
+        " keep=). If each column is a sample, add --features-in-rows (features_in_rows=True)."
     )
 
 
