@@ -76,7 +76,7 @@ def test_given_genes_that_some_types_never_have_keep_moderate_weights():
     X[:, :6] *= np.random.default_rng(0).random((len(y), 6)) < 0.01 + (y[:, None] == 0)
     matrix = open_matrix(np.log1p(X), labels=y)
     analysis = analyze(matrix, 3, thorough=False, n_folds=5, forced=[0, 1, 2, 3])
-    assert abs(analysis.performance.predictions.scores).max() < 30
+    assert abs(analysis.performance.predictions.scores).max() < 15
 
 
 def test_groups_that_are_not_found_are_said_where_to_be(command):
