@@ -50,7 +50,8 @@ def calibrate(loss: Loss, parts: np.ndarray, stretch: float = 1.0) -> Calibratio
         return value, unit * (precisions * unit * x - descent)
 
     def solve(x: np.ndarray) -> np.ndarray:
-        options = {"ftol": 0, "gtol": 1e-7}
+        # With many samples, the loss's rounding errors keep the gradient above its tolerance.
+        options = {"ftol": 1e-14, "gtol": 1e-7}
         return minimize(objective, x, method="L-BFGS-B", jac=True, bounds=bounds, options=options).x
 
     counts, barrier = [n_parts, n_outputs], SETTINGS.slope_barrier

@@ -55,7 +55,7 @@ class Exchange:
         by_chance = np.sqrt(2 * ((shares - 1 / len(r)) ** 2).sum())
         against = 2 * (terms[terms * terms.sum() < 0] ** 2).sum() / variance
         is_noisier = ratio > 1 + SETTINGS.noisier_errors * by_chance
-        is_symmetric = abs(np.mean(x**3)) < SETTINGS.symmetric_skew * np.mean(x**2) ** 1.5
+        is_symmetric = abs(np.mean(x**2 * x)) < SETTINGS.symmetric_skew * np.mean(x**2) ** 1.5
         is_two_sided = is_symmetric or against > SETTINGS.contrary_share
         return float(ratio) if is_noisier and is_two_sided else 1.0
 

@@ -107,8 +107,13 @@ class NullModel:
         """The second step of `adjust`."""
         given, offsets = self._given, self._offsets
         levels = given.sums(values * offsets) / given.sums(offsets**2)
-        values = values - levels[..., given.codes] * offsets
-        return values - (values @ self._basis.T) @ self._basis
+        # In place, since the values of a whole pool can take hundreds of megabytes.
+        left = levels.take(given.codes, axis=-1)
+        left *= -offsets
+        left += values
+        if len(self._basis):
+            left -= (left @ self._basis.T) @ self._basis
+        return left
 
     def for_pass(self, adjusted: np.ndarray) -> np.ndarray:
         """Vectors whose products with raw columns are those of these with adjusted columns."""

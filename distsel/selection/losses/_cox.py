@@ -32,6 +32,7 @@ class Cox(Loss):
     def __init__(self, outcome: Survival, weights: np.ndarray) -> None:
         super().__init__(outcome, weights)
         self._sets = sets = outcome.risk_sets()
+        self._places = np.argsort(sets.order)
         self._times = outcome.time[sets.order][sets.starts[:-1]]
         self._events = (weights * outcome.event)[sets.order]
         totals = np.add.reduceat(self._events, sets.starts[:-1])
@@ -45,10 +46,11 @@ class Cox(Loss):
         self._weights = weights[sets.order] / self._unit
 
     def evaluate(self, scores: np.ndarray) -> Point:
-        return self._derivatives(scores)[0]
+        value, derivatives, _ = self._derivatives(scores)
+        return Point(scores, value, derivatives[:1].take(self._places, axis=1))
 
     def curvature(self, scores: np.ndarray) -> np.ndarray:
-        return self._derivatives(scores)[1]
+        return self._derivatives(scores)[1][1:].take(self._places, axis=1)
 
     def baselines(self, scores: np.ndarray) -> list[np.ndarray]:
         """For each stratum two rows: its event times, and the log of the cumulative hazard."""
@@ -60,16 +62,15 @@ class Cox(Loss):
             baselines.append(np.array([self._times[times], logs]))
         return baselines
 
-    def _derivatives(self, scores: np.ndarray) -> tuple[Point, np.ndarray, np.ndarray]:
+    def _derivatives(self, scores: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The loss, rows of residuals and curvatures in order of time, and the hazard's steps."""
         from distsel.selection.losses._compiled import efron
 
         order, starts, strata = self._sets
-        rows = scores[0, order], self._weights, self._events, self._copies
+        rows = scores[0].take(order), self._weights, self._events, self._copies
         by_time, ordered = np.empty((5, len(self._terms))), np.empty((2, len(order)))
         value = efron(*rows, starts, strata, self._terms, by_time, ordered)
-        derivatives = np.empty(ordered.shape)
-        derivatives[:, order] = ordered
-        return Point(scores, value, derivatives[:1]), derivatives[1:], by_time
+        return value, ordered, by_time
 
     def in_outcome_units(self, coef: np.ndarray) -> np.ndarray:
         """The intercept is arbitrary. At zero, the average sample has a risk of zero."""

@@ -45,6 +45,9 @@ class Logistic(Loss):
 def log_probabilities(scores: np.ndarray) -> np.ndarray:
     """A row for each class, from a row of scores for each class or for the second of two."""
     if len(scores) == 1:
-        scores = np.concatenate([np.zeros(scores.shape), scores])
+        # The larger of the two scores is shifted to zero, which leaves one exponential to take.
+        logs = np.minimum(np.concatenate([-scores, scores]), 0)
+        logs -= np.log(1 + np.exp(-np.abs(scores)))
+        return logs
     shifted = scores - scores.max(axis=0)
     return shifted - np.log(np.exp(shifted).sum(axis=0))
