@@ -84,6 +84,17 @@ def four_bytes(_: Any, array: Any, first: Any) -> Any:
     return types.int64(array, types.intp), emit
 
 
+@intrinsic
+def spread_bytes(_: Any, word: Any) -> Any:
+    """The eight bytes of an integer, with the lowest in the first lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        octets = builder.bitcast(arguments[0], ir.VectorType(ir.IntType(8), LANES))
+        return builder.zext(octets, _INTEGERS)
+
+    return _lanes(types.int64), emit
+
+
 def _spread(builder: Any, value: Any) -> Any:
     empty = ir.Constant(ir.VectorType(value.type, LANES), None)
     first = builder.insert_element(empty, value, ir.IntType(32)(0))

@@ -23,6 +23,7 @@ class Training(Generic[_Outcome]):
     rows : their positions among the `n_given` rows that the user gave.
     weights : the rows' sample weights, all positive, or None if all are one.
     y : the outcome as the user gave it, for all rows.
+    is_thinned : whether the rows are only a sample of those that could be used.
     """
 
     matrix: FeatureMatrix
@@ -31,6 +32,7 @@ class Training(Generic[_Outcome]):
     outcome: _Outcome
     weights: np.ndarray | None
     y: Any = None
+    is_thinned: bool = False
 
     @property
     def source(self) -> ColumnSource:
@@ -46,7 +48,10 @@ class Training(Generic[_Outcome]):
         return np.ones(len(self.rows)) if self.weights is None else self.weights
 
     def encode(self, values: Any, name: str, each: str) -> tuple[np.ndarray, np.ndarray]:
-        """A number from 0 for each training row's entry of `values`, and what each stands for."""
+        """A code from 0 for each training row's entry of `values`, and what each code stands for.
+
+        In messages, `name` is the argument, such as "groups", and `each` is one entry of it.
+        """
         import pandas as pd
 
         values = as_vector(values)
@@ -63,7 +68,7 @@ def read_training(
 ) -> Training[_Outcome]:
     y = kind.as_array(y)
     check_label_count(y, matrix.shape)
-    weights = _sample_weights(sample_weight, len(y))
+    weights = read_sample_weights(sample_weight, len(y))
     rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
     if weights is not None and len(rows) < len(y):
         matrix, weights = matrix[rows], weights[rows]
@@ -72,7 +77,7 @@ def read_training(
     return Training(matrix, rows, len(y), kind.read(y, rows), weights, y)
 
 
-def _sample_weights(sample_weight: Any, n_samples: int) -> np.ndarray | None:
+def read_sample_weights(sample_weight: Any, n_samples: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     weights = as_vector(sample_weight).astype(np.float64)

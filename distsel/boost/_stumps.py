@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
 
@@ -13,13 +12,16 @@ from distsel.data import ColumnSource, as_block
 from distsel.engine import fetch_block
 
 # While they are trained and in checkpoints, stumps are the rows of a table with these columns.
-FEATURE, THRESHOLD, LEFT, RIGHT, MISSING_LEFT, WEIGHT, ERROR, BIAS, GRADE = range(9)
+FEATURE, THRESHOLD, LEFT, RIGHT, MISSING_LEFT, WEIGHT, ERROR, BIAS = range(8)
+# The last column is unused, but checkpoints have it.
 NO_STUMPS = np.zeros((0, 9))
 
-GRADES = 2.0**36
-"""Errors that agree to one part in this many are ties."""
+PERFECT_SCORE = 2.0**36
+"""Scores are whole numbers up to this, so errors that agree to one part in this many tie."""
 CHANCE_MARGIN = 1e-9
 """A stump must beat chance by more than this."""
+LEAST_ERROR = 1e-12
+"""The error that a perfect stump is taken to have, so that its vote is finite."""
 
 _TILE_CELLS = 2**17
 
@@ -30,13 +32,19 @@ class Stumps:
 
     Attributes
     ----------
-    features, thresholds : a row goes left where `X[:, feature] <= threshold`.
-    leaves : (n_stumps, 2). The class named on the left and on the right, as positions.
+    features, thresholds
+        A row goes left where `X[:, feature] <= threshold`.
+    leaves
+        (n_stumps, 2). The class named on the left and on the right, as positions.
         In a stump for class c against the rest, ~c is a vote against c.
-    missing_left : whether a missing cell, as its column's mean, goes left.
-    weights : each stump's vote, α.
-    errors : each stump's weighted error in its round.
-    biases : what rebalancing added to the second class's votes in each round.
+    missing_left
+        Whether a missing cell, as its column's mean, goes left.
+    weights
+        Each stump's vote, α.
+    errors
+        Each stump's weighted error in its round.
+    biases
+        What rebalancing added to the second class's votes in each round.
     """
 
     features: np.ndarray
@@ -60,40 +68,30 @@ class Stumps:
         )
 
     @classmethod
-    def against_rest(cls, tables: list[np.ndarray]) -> Stumps:
-        """From each class's two-class stumps. The classes take turns, round by round."""
-        table = np.concatenate(tables)
-        codes = np.repeat(np.arange(len(tables)), [len(each) for each in tables])[:, None]
-        table[:, [LEFT, RIGHT]] = np.where(table[:, [LEFT, RIGHT]] == 1, codes, ~codes)
-        rounds = np.concatenate([np.arange(len(each)) for each in tables])
-        return cls.from_table(table[np.argsort(rounds, kind="stable")])
-
-    @classmethod
-    def join(cls, parts: Sequence[Stumps]) -> Stumps:
+    def join(cls, parts: Sequence[Stumps]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     def __len__(self) -> int:
-        return len(self.features)
+        return len(self.weights)
 
-    @cached_property
-    def _distinct(self) -> Any:
-        return np.unique(self.features, return_inverse=True)
+    @property
+    def owners(self) -> np.ndarray:
+        """The round of each of the `features`."""
+        return np.arange(len(self))
 
     def split(self, source: ColumnSource, columns: np.ndarray | None = None) -> np.ndarray:
         """Whether each row goes left at each stump. `columns` says where the features are now."""
-        if columns is None or columns is self.features:
-            wanted, places = self._distinct
-        else:
-            wanted, places = np.unique(columns, return_inverse=True)
-        is_left = np.empty((source.shape[0], len(self)), dtype=bool, order="F")
+        columns = self.features if columns is None else columns
+        wanted, places = np.unique(columns, return_inverse=True)
+        is_left = np.empty((source.shape[0], len(self.features)), dtype=bool, order="F")
         if is_left.size == 0:
             return is_left
         # Of a dense matrix in memory, only a few rows' cells are copied at a time.
         piecewise = source.resident and not source.reads_whole_columns
-        for rows in _tiles(len(is_left), len(wanted) if piecewise else 0):
+        for rows in tiles(len(is_left), len(wanted) if piecewise else 0):
             part = source.subset(rows, wanted)
             block = as_block(part.read(), part) if piecewise else fetch_block(source, wanted)
-            for stumps in _tiles(len(self), part.shape[0]):
+            for stumps in tiles(len(self.features), part.shape[0]):
                 values = block.take(places[stumps])
                 if source.missing is None and np.isfinite(values).all():
                     is_left[rows, stumps] = values <= self.thresholds[stumps]
@@ -114,23 +112,22 @@ class Stumps:
         ballots[:, :, 0] -= self.biases
         return np.round(ballots * 2.0**32) / 2.0**32
 
-    @cached_property
-    def _tallies(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        """By the number of classes: the votes if all stumps go right, and each one's change."""
-        return {}
-
     def count_votes(self, is_left: np.ndarray, n_classes: int) -> np.ndarray:
         """(n_rows, n_classes): the votes of all stumps together."""
-        if n_classes not in self._tallies:
-            left, right = self.ballots(n_classes)
-            self._tallies[n_classes] = right.sum(axis=0), left - right
-        all_right, changes = self._tallies[n_classes]
+        left, right = self.ballots(n_classes)
+        all_right, changes = right.sum(axis=0), left - right
         votes = np.empty((len(is_left), n_classes))
-        for rows in _tiles(len(is_left), len(self)):
+        for rows in tiles(len(is_left), len(self)):
             votes[rows] = is_left[rows].astype(float) @ changes
         return votes + all_right
 
+    def votes_by_round(self, is_left: np.ndarray, n_classes: int) -> Iterator[np.ndarray]:
+        """Yield what each round adds to `count_votes`."""
+        for sides, left, right in zip(is_left.T, *self.ballots(n_classes), strict=True):
+            yield np.array([right, left]).take(sides, axis=0)
 
-def _tiles(length: int, line_cells: int) -> list[slice]:
+
+def tiles(length: int, line_cells: int) -> list[slice]:
+    """Cut so many rows or columns, of `line_cells` cells each, into runs that fit the cache."""
     step = _TILE_CELLS // line_cells + 1 if line_cells else length + 1
     return [slice(start, start + step) for start in range(0, length, step)]

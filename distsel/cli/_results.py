@@ -45,14 +45,17 @@ def say_findings(analysis: Analysis) -> None:
 
 def print_features(analysis: Analysis) -> None:
     left_out = [*_ONLY_IN_FILES, "pooled_stability", "stable_with"]
-    left_out += ["stand_ins"] * bool(analysis.discoveries) + ["stable"] * analysis.is_scaled_down
+    if analysis.discoveries:
+        left_out.append("stand_ins")
+    if analysis.is_scaled_down:
+        left_out.append("stable")
     print_table(*_features_table(analysis.picks(), left_out, _NAMES_IN_A_CELL))
 
 
 def write_results(
     analysis: Analysis, about: dict[str, Any], out: str, overwrite: bool, storage: Any
 ) -> None:
-    from distsel.io import staged
+    from distsel.io import atomic_output
     from distsel.model_files import save_model
     from distsel.report import has_score, render_report, score_files
 
@@ -62,8 +65,10 @@ def write_results(
     tables = {"features.csv": _features_table([pick | verdict for pick in analysis.picks()])}
     if analysis.performance:
         tables["held_out.csv"] = _held_out_table(analysis.performance, analysis.matrix)
+    if (markers := analysis.markers) is not None:
+        tables["markers.csv"] = list(markers.columns), markers.to_numpy(object).tolist()
     scores = score_files(analysis.selector) if has_score(analysis.selector) else {}
-    with staged(out, overwrite=overwrite, storage_options=storage) as draft:
+    with atomic_output(out, overwrite=overwrite, storage_options=storage) as draft:
         save_model(analysis.selector, f"{draft}/{MODEL_FILE}", storage_options=storage)
         for name, table in tables.items():
             write_csv(f"{draft}/{name}", *table, storage)
@@ -112,7 +117,8 @@ def _held_out_table(performance: Performance, matrix: Any) -> tuple[list[str], A
 def analysis_as_json(analysis: Analysis) -> dict[str, Any]:
     selector, picks = analysis.selector, analysis.picks()[len(analysis.covariates) :]
     empty = ["feature", "column", "weight"]
-    empty += ["p_value", "q_value", "credible_set"] * (analysis.discoveries is not None)
+    if analysis.discoveries is not None:
+        empty += ["p_value", "q_value", "credible_set"]
     # Without picks, the covariates' rows tell which lists a script may look for.
     fields = dict.fromkeys([*next(iter(analysis.features), ()), *([] if picks else empty)])
     fields.pop("rank", None)

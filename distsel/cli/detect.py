@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from distsel.cli._cluster import Scheduler, Workers, cluster
-from distsel.cli._destination import Overwrite, check_file, spare_inputs
+from distsel.cli._destination import Overwrite, check_file, protect_inputs
 from distsel.cli._output import AsJson, counted, print_csv, print_json, say, working, write_csv
 from distsel.cli.train_detector import is_opencv_file, parse_size
 
@@ -60,7 +60,7 @@ def detect(
 
     Example: distsel detect cars.xml test/ --truth test_boxes.csv
     """
-    from distsel.io import staged
+    from distsel.io import atomic_output
     from distsel.vision import list_pictures, score_detections
     from distsel.vision._detection import Detection
 
@@ -73,14 +73,15 @@ def detect(
         "min_neighbors": min_neighbors,
     }
     options: dict[str, Any] = {name: value for name, value in limits.items() if value is not None}
-    detection, named = Detection(_load(model), merge=merge, **options), list_pictures(pictures)
+    detection = Detection(_load(model), merge=merge, **options)
+    named = list_pictures(pictures)
     names = list(named)
     drawings = {} if draw is None else _drawing_paths(draw, names)
     if out is not None:
         check_file(out, filter(None, [model, truth, *names]), overwrite, None)
     if draw is not None:
         # Not among the pictures, where the next run would take drawings for photographs.
-        spare_inputs(draw, [*pictures, *names], None)
+        protect_inputs(draw, [*pictures, *names], None)
     for path in drawings.values():
         check_file(str(path), [], overwrite, None)
     true_boxes = None if truth is None else _read_truth(truth, names)
@@ -107,7 +108,7 @@ def detect(
     if drawings:
         _draw(found, drawings)
     if out is not None:
-        with staged(out, overwrite=overwrite) as draft:
+        with atomic_output(out, overwrite=overwrite) as draft:
             if as_json or out.lower().endswith(".json"):
                 Path(draft).write_text(json.dumps(result, indent=2))
             else:
@@ -144,11 +145,11 @@ def _drawing_paths(folder: str, names: list[str]) -> dict[str, Path]:
 
 def _draw(found: dict[str, Any], drawings: dict[str, Path]) -> None:
     from distsel.engine import local_threads
-    from distsel.io import staged
+    from distsel.io import atomic_output
     from distsel.vision import draw_boxes
 
     def draw(name: str) -> None:
-        with staged(drawings[name], overwrite=True) as draft:
+        with atomic_output(drawings[name], overwrite=True) as draft:
             draw_boxes(name, found[name]).save(draft, "PNG", compress_level=1)
 
     with ThreadPoolExecutor(local_threads()) as pool:

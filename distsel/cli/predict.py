@@ -87,25 +87,29 @@ def predict(
 
     Example: distsel predict results new_patients.csv --survival-at 12 --survival-at 60
     """
-    from distsel.io import Location, staged
+    from distsel.io import Location, atomic_output
     from distsel.model_files import used_feature_names
     from distsel.report import outcome_kind, render_validation
 
     storage, times = reader.storage_options, survival_at or []
-    if (location := Location(model, storage)).fs.isdir(location.path):
+    location = Location(model, storage)
+    if location.fs.isdir(location.path):
         model = f"{model.rstrip('/')}/{MODEL_FILE}"
     inputs = [model, *reader.inputs(data), *(covariates or ())]
     for path, other in ((out, report), (report, None)):
         if path is not None:
             check_file(path, filter(None, [*inputs, other]), overwrite, storage)
+
     estimator = _load(model, storage)
     kind = outcome_kind(estimator)
     _check_options(estimator, kind, positive, specificity, times, strata)
     cautions = _cautions(estimator)
     for caution in cautions:
         say(caution)
+
     more = {"features": used_feature_names(estimator), "groups": groups, "strata": strata}
-    dataset, levels = reader.read(data, kind, **more), getattr(estimator, "covariate_levels_", {})
+    dataset = reader.read(data, kind, **more)
+    levels = getattr(estimator, "covariate_levels_", {})
     dataset, tables = reader.add_covariates(dataset, covariates or [], levels=levels, **more)
     with cluster(workers, scheduler):
         cohort = prepare_cohort(estimator, dataset.matrix, tables, fill_absent, standardize)
@@ -122,15 +126,17 @@ def predict(
     if performance is not None:
         say_performance(performance, "This cohort's")
         result |= performance.as_json()
+
+    # Neither file takes its place until both are written.
     with ExitStack() as drafts:
-        stage = partial(staged, overwrite=overwrite, storage_options=storage)
+        output = partial(atomic_output, overwrite=overwrite, storage_options=storage)
         if out is not None:
-            write_csv(drafts.enter_context(stage(out)), *answers.table(sample=ids), storage)
+            write_csv(drafts.enter_context(output(out)), *answers.table(sample=ids), storage)
         if report is not None and performance is not None:
             about = {"Model": shown(model), "Data": ", ".join(map(shown, data))}
             about["Notes"] = " ".join([*dataset.notes, *cohort.notes])
             page = render_validation(performance, about, command_line(), cautions)
-            write_text(drafts.enter_context(stage(report)), page, storage)
+            write_text(drafts.enter_context(output(report)), page, storage)
     if as_json:
         print_json(result)
     elif out is None:

@@ -11,19 +11,27 @@ import typer
 
 from distsel.cli._cluster import Checkpoints, Scheduler, Workers, cluster
 from distsel.cli._counts import asking_about_counts
-from distsel.cli._data import Covariates, Data, Positive, Reader, Specificity, Strata, reads_data
+from distsel.cli._data import (
+    Covariates,
+    Data,
+    Groups,
+    Positive,
+    Reader,
+    Specificity,
+    Strata,
+    reads_data,
+)
 from distsel.cli._destination import Overwrite, check_folder
 from distsel.cli._filters import Geno, Mac, Maf
-from distsel.cli._output import AsJson, print_json, shown
+from distsel.cli._output import AsJson, counted, print_json, say, shown
 from distsel.cli._results import analysis_as_json, print_features, say_findings, write_results
 from distsel.cli._summary import in_words, summarize
 
 if TYPE_CHECKING:
-    from distsel.data import LabelKind
     from distsel.io import Dataset
 
 
-class Model(StrEnum):
+class ModelName(StrEnum):
     auto = "auto"
     svm = "svm"
     logistic = "logistic"
@@ -31,28 +39,21 @@ class Model(StrEnum):
     cox = "cox"
 
 
-class Strategy(StrEnum):
+class StrategyName(StrEnum):
     swap = "swap"
     rerank = "rerank"
     shrink = "shrink"
 
 
-class Solver(StrEnum):
+class SolverName(StrEnum):
     auto = "auto"
     swap = "swap"
     descent = "descent"
 
 
-class Kernel(StrEnum):
+class KernelName(StrEnum):
     linear = "linear"
     rbf = "rbf"
-
-
-_KINDS: dict[Model, LabelKind] = {
-    Model.svm: "classes",
-    Model.logistic: "classes",
-    Model.linear: "numbers",
-}
 
 
 @reads_data
@@ -72,12 +73,12 @@ def select(
         ),
     ] = None,
     model: Annotated[
-        Model,
+        ModelName,
         typer.Option(
             help="auto is svm for classes (logistic for genotypes or --fdr), linear for numbers"
             " with decimals, and cox for survival."
         ),
-    ] = Model.auto,
+    ] = ModelName.auto,
     max_features: Annotated[
         int | None,
         typer.Option(
@@ -88,9 +89,10 @@ def select(
     folds: Annotated[
         int | None, typer.Option(min=2, help="How many folds, if not five.", metavar="N")
     ] = None,
-    groups: Annotated[
+    groups: Groups = None,
+    panel: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="Keep samples together in folds, such as by patient."),
+        typer.Option(metavar="FILE", help="Features that are always in, one a line. -k adds more."),
     ] = None,
     covariates: Covariates = None,
     categorical: Annotated[
@@ -105,15 +107,19 @@ def select(
     positive: Positive = None,
     specificity: Specificity = None,
     kernel: Annotated[
-        Kernel | None, typer.Option(help="For the SVM: rbf finds curved effects.")
+        KernelName | None, typer.Option(help="For the SVM: rbf finds curved effects.")
     ] = None,
     strategy: Annotated[
-        Strategy | None, typer.Option(help="For the SVM: how to search, if not by swap.")
+        StrategyName | None, typer.Option(help="For the SVM: how to search, if not by swap.")
     ] = None,
     solver: Annotated[
-        Solver | None,
+        SolverName | None,
         typer.Option(help="auto is swap for few features, and descent for hundreds or more."),
     ] = None,
+    all_samples: Annotated[
+        bool,
+        typer.Option("--all-samples", help="Do not thin the large classes of a large study."),
+    ] = False,
     geno: Geno = None,
     maf: Maf = None,
     mac: Mac = None,
@@ -138,27 +144,37 @@ def select(
     Example: distsel select genes.zarr -k 50 --workers 4
     """
     from distsel.report import analyze
+    from distsel.selectors._models import MODELS
 
     if fdr is not None and (k is not None or not 0 < fdr < 1):
         raise typer.BadParameter("--fdr takes a rate between 0 and 1, in place of -k")
     if {*map(str.casefold, categorical or ())} & {*map(str.casefold, numeric or ())}:
         raise typer.BadParameter("a covariate is either --categorical or --numeric")
     if out is not None:
-        inputs = [*reader.inputs(data), *(covariates or ()), *filter(None, [checkpoint_dir])]
+        inputs = [*reader.inputs(data), *(covariates or ()), *filter(None, [checkpoint_dir, panel])]
         check_folder(out, inputs, overwrite, reader.storage_options)
+
     named = {"groups": groups, "strata": strata}
-    kind = _KINDS.get(model)
+    kind = None if model == ModelName.auto else MODELS[model].labels
     dataset = reader.read_labelled(data, kind, numeric_labels=kind == "numbers", **named)
     choices = {"kernel": kernel, "strategy": strategy, "solver": solver}
-    options = {name: choice.value for name, choice in choices.items() if choice is not None}
+    options: dict[str, Any] = {"max_samples": None} if all_samples else {}
+    options |= {name: choice.value for name, choice in choices.items() if choice is not None}
     taken_as = {"categorical": categorical or [], "numeric": numeric or []}
     dataset, tables = reader.add_covariates(dataset, covariates or [], **named, **taken_as)
     _check_covariate_names([*taken_as["categorical"], *taken_as["numeric"]], tables)
+
     with cluster(workers, scheduler), asking_about_counts():
         dataset = _filter(reader, dataset, {"geno": geno, "maf": maf, "mac": mac})
         matrix = dataset.matrix
         width = matrix.shape[1] - sum(table.shape[1] for table in tables)
-        forced = matrix[:, width:].feature_names if covariates else None
+        forced: Any = matrix[:, width:].feature_names if covariates else None
+        if panel is not None:
+            given = reader.read_panel(panel, matrix[:, :width])
+            forced = [*given, *(() if forced is None else forced)]
+            note = f"The panel's {counted(len(given), 'feature')} count as covariates."
+            say(note)
+            dataset.notes.append(note)
         analysis = analyze(
             matrix,
             k,

@@ -9,6 +9,7 @@ import numpy as np
 
 from distsel.data._joined import Joined
 from distsel.data._matrix import FeatureMatrix
+from distsel.data._normalized import Normalized
 from distsel.data._sources import ALL, ColumnSource, Index, Subset, compact, positions
 
 FEWEST_GENES = 50
@@ -30,24 +31,28 @@ def are_counts(cells: np.ndarray) -> np.ndarray:
 
 def glimpse(source: ColumnSource) -> Iterator[np.ndarray]:
     """The stored cells in a few small patches along the diagonal, without the missing ones."""
-    (n_rows, n_columns), shape = source.shape, list(source.shape)
-    if source.sparse:
-        axis = 0 if source.by_rows else 1
-        lines = _PATCH_CELLS * shape[axis] / max(source.n_stored(), 1)
-        shape[axis] = max(int(lines), _FEWEST_LINES)
-    else:
-        shape[1] = _PATCH_CELLS // min(max(n_rows, 1), _PATCH_ROWS)
-        shape[0] = _PATCH_CELLS // min(max(n_columns, 1), shape[1])
-    room = np.maximum(np.subtract(source.shape, shape), 0)
-    corners = np.linspace((0, 0), room, _N_PATCHES).astype(int).tolist()
-    for top, left in dict.fromkeys(map(tuple, corners)) if n_rows and n_columns else ():
-        patch = (
-            slice(top, min(top + shape[0], n_rows)),
-            slice(left, min(left + shape[1], n_columns)),
-        )
-        values = read_as_stored(source.subset(*patch))
+    n_rows, n_columns = source.shape
+    if n_rows == 0 or n_columns == 0:
+        return
+    height, width = _patch_shape(source)
+    last_corner = max(n_rows - height, 0), max(n_columns - width, 0)
+    corners = np.linspace((0, 0), last_corner, _N_PATCHES).astype(int).tolist()
+    for top, left in dict.fromkeys(map(tuple, corners)):
+        rows = slice(top, min(top + height, n_rows))
+        columns = slice(left, min(left + width, n_columns))
+        values = read_as_stored(source.subset(rows, columns))
         cells = values.data if source.sparse else values.ravel("K")
         yield cells if source.missing is None else cells[cells != source.missing]
+
+
+def _patch_shape(source: ColumnSource) -> tuple[int, int]:
+    n_rows, n_columns = source.shape
+    if not source.sparse:
+        width = _PATCH_CELLS // min(n_rows, _PATCH_ROWS)
+        return _PATCH_CELLS // min(n_columns, width), width
+    n_lines = n_rows if source.by_rows else n_columns
+    n_taken = max(int(_PATCH_CELLS * n_lines / max(source.n_stored(), 1)), _FEWEST_LINES)
+    return (n_taken, n_columns) if source.by_rows else (n_rows, n_taken)
 
 
 def read_as_stored(source: ColumnSource) -> Any:
@@ -60,11 +65,16 @@ def seems_whole(source: ColumnSource) -> bool:
     return all(are_counts(cells).all() for cells in glimpse(source))
 
 
-def seems_counted(source: ColumnSource) -> bool:
-    """Whether it also shows more than genotypes or binary data could hold."""
+def are_mostly_counts(cells: np.ndarray, spared: float) -> bool:
+    """Whether all of the cells are counts, but for a `spared` share of those that are not zero."""
+    return bool(np.count_nonzero(~are_counts(cells)) <= spared * np.count_nonzero(cells))
+
+
+def seems_counted(source: ColumnSource, spared: float = 0) -> bool:
+    """Whether a `glimpse` shows counts, and more than genotypes or binary data could hold."""
     large: set[float] = set()
     for cells in glimpse(source) if source.dtype != bool else ():
-        if not are_counts(cells).all():
+        if not are_mostly_counts(cells, spared):
             return False
         large.update(np.unique(cells[cells > _LARGEST_CALL])[:2].tolist())
     # A single larger value, such as 9, may be a code for no call.
@@ -78,14 +88,14 @@ def mark_counts(matrix: FeatureMatrix) -> FeatureMatrix:
     return matrix
 
 
-def likely_counts(matrix: FeatureMatrix, left_out: Any = ()) -> np.ndarray:
+def likely_counts(matrix: FeatureMatrix, left_out: Any = (), spared: float = 0) -> np.ndarray:
     """The columns of those parts of a matrix that are wide, and seem to hold counts."""
     parts = list(_parts(matrix, left_out))
     enough = min(FEWEST_GENES, max((part.shape[1] for part, _ in parts), default=0))
     found = [
         positions(columns, matrix.shape[1])
         for part, columns in parts
-        if part.shape[1] >= enough and seems_counted(part)
+        if part.shape[1] >= enough and seems_counted(part, spared)
     ]
     return np.sort(np.concatenate([np.empty(0, np.intp), *found]))
 
@@ -115,6 +125,13 @@ def joined_with(matrix: FeatureMatrix, mask: np.ndarray) -> np.ndarray:
     return np.ones_like(mask) if numbers is None else np.isin(numbers, numbers[mask])
 
 
+def among_the_others(source: ColumnSource, columns: np.ndarray) -> np.ndarray:
+    """Which of these columns share their source with other columns, unlike joined covariates."""
+    if len(columns) == 0 or (numbers := _part_numbers(source)) is None:
+        return np.ones(len(columns), bool)
+    return np.isin(numbers[columns], np.delete(numbers, columns))
+
+
 def _parts(matrix: FeatureMatrix, left_out: Any) -> Iterator[tuple[ColumnSource, Index]]:
     """The sources that were joined, and their columns. Variants are left out too."""
     numbers = _part_numbers(matrix.source)
@@ -135,6 +152,8 @@ def _part_numbers(source: ColumnSource) -> np.ndarray | None:
     if isinstance(source, Subset):
         numbers = _part_numbers(source.parent)
         return None if numbers is None else numbers[source.columns]
+    if isinstance(source, Normalized):
+        return _part_numbers(source.parent)
     if not isinstance(source, Joined):
         return None
     numbered, first = [], 0

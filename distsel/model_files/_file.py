@@ -17,10 +17,10 @@ import distsel
 from distsel._archive import read_archive, write_archive
 from distsel._credentials import hiding_credentials
 from distsel.data import VARIANT_FIELDS, no_variants
-from distsel.io import Location, staged
+from distsel.io import Location, atomic_output
 from distsel.model_files._registry import KINDS, kind_of, read_columns
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LARGEST_UNPACKED = 8 * 2**30
 MOST_FEATURES = 2**30
 
@@ -77,8 +77,7 @@ def save_model(
     packed = io.BytesIO()
     write_archive(packed, _contents(model), compress=True)
     header = {
-        # Releases that read only format 1 would not normalise counts, and can read all else.
-        "format": 1 if getattr(model, "normalization_", None) is None else 2,
+        "format": _lowest_format(model),
         "estimator": type(model).__name__,
         "written_by": f"distsel {distsel.__version__}",
     }
@@ -89,7 +88,7 @@ def save_model(
         location = Location(path, storage_options)
         if location.fs.isdir(location.path):
             raise IsADirectoryError(f"{location} is a folder. Give the model file's own name.")
-        with staged(path, overwrite=overwrite, storage_options=storage_options) as draft:
+        with atomic_output(path, overwrite=overwrite, storage_options=storage_options) as draft:
             location.fs.pipe_file(draft, packed.getvalue())
 
 
@@ -110,7 +109,7 @@ def load_model(path: str | PathLike[str], *, storage_options: dict[str, Any] | N
 
 
 def load_attributes(path: str | PathLike[str]) -> tuple[str, dict[str, Any]]:
-    """A model file's estimator, by name, and its fitted attributes. Spares importing the class."""
+    """A model file's estimator, by name, and its fitted attributes, without importing its class."""
     with _opened(path, None) as file:
         name, contents = _read(file)
         return name, contents["attributes"]
@@ -147,6 +146,13 @@ _DAMAGE = (
 )
 
 
+def _lowest_format(model: Any) -> int:
+    """Earlier releases ignore what they do not know, and must refuse what they would mispredict."""
+    if getattr(model, "loss", "squared_error") != "squared_error":
+        return 3
+    return 1 if getattr(model, "normalization_", None) is None else 2
+
+
 def _contents(model: Any) -> dict[str, Any]:
     from sklearn.exceptions import NotFittedError
 
@@ -155,7 +161,8 @@ def _contents(model: Any) -> dict[str, Any]:
             f"This {type(model).__name__} is not fitted: there is nothing to save."
         )
     parameters = model.get_params(deep=False)
-    if function := next(_functions([parameters.get("kernel"), parameters.get("kernels")]), None):
+    function = next(_functions([parameters.get("kernel"), parameters.get("kernels")]), None)
+    if function:
         raise ValueError(
             f"The model has a callable kernel, {getattr(function, '__name__', function)!r}, and a"
             " model file holds no code. Use a built-in kernel, or pickle the model."
@@ -195,6 +202,7 @@ def _functions(kernels: Any) -> Iterator[Any]:
 
 
 def _is_simple(value: Any) -> bool:
+    """Whether a parameter is short, plain data. Others are not saved."""
     if isinstance(value, dict):
         value = list(value.items())
     if isinstance(value, list | tuple):
@@ -203,7 +211,8 @@ def _is_simple(value: Any) -> bool:
 
 
 def _check_size(archive: zipfile.ZipFile) -> None:
-    if (size := sum(member.file_size for member in archive.infolist())) > LARGEST_UNPACKED:
+    size = sum(member.file_size for member in archive.infolist())
+    if size > LARGEST_UNPACKED:
         raise _RefusedError(
             f"The model takes {size:,} bytes unpacked, over the limit of {LARGEST_UNPACKED:,}."
         )

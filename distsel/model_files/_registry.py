@@ -16,7 +16,7 @@ class Kind(NamedTuple):
     ----------
     package : where in distsel the class is.
     columns : the attribute with the columns that prediction reads, or None if it reads all.
-    record : where the dataclass is which its attributes hold, with any within that.
+    record : the path of the dataclass in its attributes. Only that, and any in it, may be loaded.
     """
 
     package: str
@@ -27,7 +27,9 @@ class Kind(NamedTuple):
         return resolve_name(f"distsel.{self.package}.{name}")
 
     def records(self) -> list[type]:
-        return [resolve_name(f"distsel.{name}") for name in (_NORMALIZATION, self.record) if name]
+        # A detector has no counts, and loads without what training imports.
+        names = self.record, self.package != "vision" and _NORMALIZATION
+        return [resolve_name(f"distsel.{name}") for name in names if name]
 
 
 _NORMALIZATION = "_base.counts.Normalization"
@@ -49,7 +51,7 @@ KINDS = {
     "ForwardSurvivalSelectorCV": _LINEAR_SELECTOR,
     "MultipleKernelSVC": Kind("mkl", "_model.columns", "mkl._model.Model"),
     "StabilitySelector": Kind("selectors", "selected_"),
-    "StumpBoostClassifier": Kind("boost", "features_", "boost._stumps.Stumps"),
+    "StumpBoostClassifier": Kind("boost", "features_", "boost._trees.Learners"),
 }
 
 
@@ -76,6 +78,8 @@ def read_columns(model: Any) -> np.ndarray | None:
 
 def used_feature_names(model: Any) -> list[str] | None:
     """The names of the features that a fitted model reads, if they have any."""
-    if (names := getattr(model, "feature_names_in_", None)) is None:
+    names = getattr(model, "feature_names_in_", None)
+    if names is None:
         return None
-    return (names if (columns := read_columns(model)) is None else names[columns]).tolist()
+    columns = read_columns(model)
+    return (names if columns is None else names[columns]).tolist()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from distsel.data import Columns, Standardized
+from distsel.data import Columns, Standardized, among_the_others
 from distsel.selection._linear_model import LinearModel, fit_path
 from distsel.selection._problem import Problem, as_counts
 from distsel.selection._search import Goal, Search
@@ -44,8 +44,19 @@ class Family:
         if rows is not None:
             outcome, weights, counts = outcome.take(rows), weights[rows], counts[rows]
         loss = self.loss(outcome, self.loss_weights(outcome, weights))
-        ridge, shape = (self.ridge, self.raises_ridge), training.source.shape
-        return Problem(outcome, loss, *ridge, rows, *shape, counts, forced)
+        n_rows, n_columns = training.source.shape
+        return Problem(
+            outcome=outcome,
+            loss=loss,
+            ridge=self.ridge,
+            raises_ridge=self.raises_ridge,
+            rows=rows,
+            n_rows=n_rows,
+            n_columns=n_columns,
+            weights=counts,
+            forced=forced,
+            is_given_pick=among_the_others(training.source, forced),
+        )
 
     def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:
         return weights if self.class_weight is None else outcome.weigh(weights, self.class_weight)

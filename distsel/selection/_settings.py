@@ -38,8 +38,8 @@ class Settings:
     # Adding and swapping on the pool.
     growing_passes: int = 3
     """A round adds at least k over this, so that the selection is full after so many passes."""
-    stale_quality: float = 0.5
-    """After that it stops where its best quality is this share of what the pass left behind."""
+    quality_for_a_new_pass: float = 0.5
+    """After that it stops where its best quality is this share of the best outside the pool."""
     batch_share: float = 0.5
     """Between two fits, the quadratic model adds two columns and this share of the picks."""
     threshold_batch_share: float = 0.125
@@ -88,6 +88,8 @@ class Settings:
     site with no case would get a probability of zero. The search leaves them free."""
     least_ridge: float = 1e-4
     """So much keeps a perfect fit finite."""
+    least_steep_ridge: float = 1e-9
+    """The same for a steep loss, where one huge count may have nearly all of the curvature."""
     most_repeats: int = 100
     """Whole sample weights up to this count as repeated rows. A survey's are often larger."""
     clear_level: float = 0.5
@@ -98,12 +100,12 @@ class Settings:
     """solver="auto" swaps up to so many picks. Swaps choose better among few, but cost k³."""
     most_swapped_for_many_classes: int = 500
     """With three or more they go further, since they serve a rare class better."""
-    gammas: tuple[float, float] = (1.2, 2.0)
+    gammas: tuple[float, float] = (1.2, 2.3)
     """MCP's γ far above the gradients that noise reaches, and from there down. Far above there is
     little noise to shrink away, and a shrunk pick would attract the columns that resemble it."""
-    descent_ridge: tuple[float, float] = (1, 0.3)
+    descent_ridge: tuple[float, float] = (3, 0.5)
     """As `search_ridge`. Beyond this share, picks are spent on near-copies."""
-    descent_model_ridge: tuple[float, float] = (2, 1)
+    descent_model_ridge: tuple[float, float] = (0.5, 1)
     """The same for the model that predicts."""
     chance_share: float = 0.25
     """That model's price is at most what noise would reach in this share of k columns."""
@@ -120,12 +122,12 @@ class Settings:
     """A pass brings so many columns, and so many more for each pick of the aim."""
     whole_pool: float = 1.5
     """A matrix of up to so many times the largest pool's columns is taken whole, in one round."""
-    stale_price: float = 0.5
+    price_for_a_new_pass: float = 0.5
     """A round lowers the price to this share of its candidates' median gradient at most. Below
     that, the pool lacks too many of the columns that should enter."""
     least_growth: float = 1.1
     """After a round that grew by less, the next has no such limit."""
-    rival_share: float = 0.25
+    replacement_share: float = 0.25
     """The last round lets in up to this share of k, and then the weakest picks leave."""
 
     # Descent: the steps of a round.
@@ -134,7 +136,7 @@ class Settings:
     """The first step admits so many picks, and each later one multiplies them by up to this."""
     scored_step_growth: float = 1.3
     """Cross-validation scores every step, and wants finer ones."""
-    rivals_of_an_entry: int = 2
+    candidates_of_a_place: int = 2
     """A step tries so many candidates for each free place, since correlated ones share a place."""
     steepest_price_fall: float = 0.5
     """Its price is at least this share of the largest gradient."""
@@ -142,17 +144,33 @@ class Settings:
     final_tolerance: float = 0.08
     """Weights stay where their gradient is off by less than this share of the price, on the way
     and in a model. That is well within their own error."""
-    restless_share: float = 0.15
+    moving_share: float = 0.15
     """Sweeps end when under this share of the picks moved."""
     sweeps_of_a_quadratic: int = 3
     most_quadratics: int = 10
     """A quadratic model of the loss serves so many sweeps, and a fit takes so many at most."""
     unsettled_share: float = 0.04
     """Up to this share of k may enter last, with no sweep after them that could push others out."""
+    lopsided_share: float = 0.1
+    """If a steep loss's curvature rests on under this share of the samples, picks move together."""
     least_curvature: float = 1e-3
     least_curvature_share: float = 0.01
     """A sample's curvature is at least this share of the mean, and that is at least so much. The
     hinge has none beyond its margin."""
+
+    # Many classes.
+    many_classes: int = 5
+    """From so many on, logistic selection searches as the SVM does if one of them is rare."""
+    rarity: float = 4.0
+    """That is, if the largest is so many times as large. Among equals,
+    the likelihood picks better."""
+    most_free_columns: int = 20
+    """With more forced columns, such as a gene panel, an SVM of three or more classes gives them
+    the picks' ridge. Free, they would separate each small class by chance."""
+    least_kept_of_a_class: int = 200
+    """No class is thinned to fewer samples, however many classes there are."""
+    most_fitted_noise: float = 0.03
+    """More rows are taken if noise makes up more than this share of what the model explains."""
 
     # Calibration.
     calibration_folds: int = 5
@@ -164,6 +182,8 @@ class Settings:
     """Folds are needed once picks that noise could match hold this share of the picks' χ²."""
     most_leverage: float = 0.1
     """They are also needed once the fit uses up more degrees of freedom than this for each row."""
+    most_self_influence: float = 0.6
+    """After descent, also once a residual of one moves its own row's score by more than this."""
     noise_in_doubtful: float = 0.9
     """Below that share, about so much of the doubtful picks' χ² is noise."""
     slope_prior: float = 5.0
@@ -233,7 +253,10 @@ class Settings:
     samples_for_a_feature: int = 5
     """But only where it has so many samples for each."""
     nearly_all: float = 0.8
-    """If this share of the default number is chosen, descent looks at larger sizes."""
+    """A size is taken to have met its limit at this share of it."""
+    share_to_grow: float = 0.5
+    """If this share of the default number is chosen, descent looks at larger sizes. Among many weak
+    effects, the scores of swaps level off well before their limit."""
     most_rows_to_swap: int = 20_000
     """With more rows it does so at once, since the driver would take too long over swaps."""
     most_open_picks: int = 50_000
@@ -310,9 +333,9 @@ class Settings:
     # Discoveries at a false discovery rate.
     discovery_shortlist: int = 150
     """A pass brings so many columns to add."""
-    rivals: int = 800
+    replacements: int = 800
     """And so many that could replace a pick, shared among the picks."""
-    rivals_of_a_pick: tuple[int, int] = (25, 100)
+    replacements_of_a_pick: tuple[int, int] = (25, 100)
     """But each pick gets at least enough for a credible set, and no more than this."""
     discovery_passes: int = 8
     """Each pass adds up to a shortlist of picks, so more are seldom needed."""
@@ -344,7 +367,7 @@ class Settings:
     """There are at most so many candidates, not counting near-copies of the pick."""
     member_share: float = 0.01
     """A candidate stays if it alone stands for the set in this share of the sampler's draws."""
-    posterior_slots: tuple[int, float] = (10, 1.5)
+    posterior_places: tuple[int, float] = (10, 1.5)
     """The sampler's models have room for a + b·k columns."""
     posterior_burn_in: int = 30
     """It forgets the picks for so many sweeps."""

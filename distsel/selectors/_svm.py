@@ -20,7 +20,11 @@ from distsel.selection._models import Fitted
 from distsel.selection._problem import Problem
 from distsel.selection._search import Goal, Search, SearchState
 from distsel.selection.losses import log_probabilities
-from distsel.selectors._classifying import CLASS_CONSTRAINTS, ClassifyingSelector
+from distsel.selectors._classifying import (
+    CLASS_CONSTRAINTS,
+    THINNING_CONSTRAINTS,
+    ClassifyingSelector,
+)
 from distsel.selectors._cv import CV_ATTRIBUTES, CrossValidatedSelector
 from distsel.selectors._fixed_size import FixedSizeSelector
 from distsel.svm._classifier import SVMClassifier
@@ -36,6 +40,7 @@ _CONSTRAINTS = {
     **SVM_CONSTRAINTS,
     "strategy": [StrOptions({"swap", "rerank", "shrink"})],
     "probability": ["boolean"],
+    **THINNING_CONSTRAINTS,
 }
 
 
@@ -141,7 +146,7 @@ class BaseSVMSelector(ClassifyingSelector):
 class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
     """Choose the few columns that matter to an SVM, and classify with them.
 
-    An SVM on a few columns gives each sample a weight α. One pass over the matrix then prices
+    An SVM on a few columns gives each sample a weight α. One pass over the matrix then ranks
     every column by its α-weighted correlation with the labels. The passes run on local threads,
     or on the current `distributed.Client`, with the same result.
 
@@ -158,19 +163,25 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         scale depends neither on the number of samples nor on `C`.
     C : float or "auto", default="auto"
         The cost of margin errors, on standardised columns. "auto" selects at 0.003, or at less
-        if few picks stand clear of the noise, and fits the final classifier at 0.1. With the RBF
-        kernel it is 0.2 and 3.
+        if the signal is weak, and fits the final classifier at 0.1. With the RBF kernel
+        it is 0.2 and 3.
     kernel : {"linear", "rbf"}, default="linear"
         "rbf" also finds columns whose effect is curved or depends on others, but is much slower.
     max_iter : int, default=20
         The most rounds to run. The last one completes the selection.
     class_weight : dict, "balanced" or None, default="balanced"
+        By default each class has the same total weight, so that a rare one is not ignored.
     probability : bool, default=False
         Whether to offer `predict_proba`. Five folds then repeat the selection, on the same passes,
         so that the probabilities are calibrated on rows that it did not see.
+    max_samples : int or None, default=30_000
+        With three or more classes and no sample weights, learn from about so many samples: all of
+        each small class, and a random part of each large one. If the classes then prove hard to
+        tell apart, the fit is repeated on more. None uses all.
     forced : positions, names or mask, optional
         Columns that are always in the model, unpenalised, such as age or batch. The picks come on
-        top of them, and must add information beyond them.
+        top of them, and must add information beyond them. With three or more classes, over 20
+        count as a panel and are penalised, unless they were joined to X by `hstack`.
     feature_groups : dict of name to columns, or one label per column, optional
         Columns that enter and leave together. `n_features_to_select` then counts groups.
     counts : bool or "auto", default="auto"
@@ -208,11 +219,13 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         for one that the SVM had already.
     subset_sizes_ : ndarray of shape (n_iter_ + 1,)
         The number of columns in the SVM at the start and after each round.
+    sampled_rows_ : ndarray or None
+        The rows that the fit learnt from, if `max_samples` left any out.
     n_passes_, n_iter_ : int
         The passes over the matrix, and the rounds.
     normalization_, panel_model_ : None unless counts were normalised
         How that was done, and the model that predicts from the selected genes alone.
-    classes_, n_features_in_, feature_names_in_ : as in scikit-learn.
+    classes_, n_features_in_, feature_names_in_ : as in scikit-learn
 
     Examples
     --------
@@ -239,6 +252,7 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         max_iter: int = 20,
         class_weight: Any = "balanced",
         probability: bool = False,
+        max_samples: int | None = 30_000,
         forced: Any = None,
         feature_groups: Any = None,
         counts: bool | str = "auto",
@@ -254,6 +268,7 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         self.kernel = kernel
         self.max_iter = max_iter
         self.class_weight = class_weight
+        self.max_samples = max_samples
         self.probability = probability
         self.forced = forced
         self.feature_groups = feature_groups
@@ -276,7 +291,8 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
             Samples with the same value, such as one patient's, stay together in the folds that
             calibrate probabilities.
         """
-        self._fit(self._start_fit(X, y, sample_weight, groups), groups)
+        for training in self._attempts(self._start_fit(X, y, sample_weight, groups)):
+            self._fit(training, groups)
         return self
 
 
@@ -296,8 +312,8 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         A number means shuffled, stratified folds, which keep each of `groups` on one side.
     scoring : str or callable, optional
         Any scikit-learn scorer. By default, balanced accuracy.
-    strategy, threshold, C, kernel, max_iter, class_weight, forced, feature_groups, counts, solver,
-    random_state, checkpoint_dir, verbose : as in `ForwardSVMSelector`.
+    strategy, threshold, C, kernel, max_iter, class_weight, max_samples, forced, feature_groups,
+    counts, solver, random_state, checkpoint_dir, verbose : as in `ForwardSVMSelector`
     probability : bool, default=False
         Whether to offer `predict_proba`, which the same folds calibrate.
 
@@ -352,6 +368,7 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         max_iter: int = 20,
         class_weight: Any = "balanced",
         probability: bool = False,
+        max_samples: int | None = 30_000,
         forced: Any = None,
         feature_groups: Any = None,
         counts: bool | str = "auto",
@@ -369,6 +386,7 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
         self.kernel = kernel
         self.max_iter = max_iter
         self.class_weight = class_weight
+        self.max_samples = max_samples
         self.probability = probability
         self.forced = forced
         self.feature_groups = feature_groups
@@ -384,9 +402,10 @@ class ForwardSVMSelectorCV(BaseSVMSelector, CrossValidatedSelector):
 
         Parameters
         ----------
-        X, y, sample_weight : as in `ForwardSVMSelector.fit`.
+        X, y, sample_weight : as in `ForwardSVMSelector.fit`
         groups : array-like of shape (n_samples,), optional
             Samples with the same value, such as one patient's, never lie on both sides of a split.
         """
-        self._fit(self._start_fit(X, y, sample_weight, groups), groups)
+        for training in self._attempts(self._start_fit(X, y, sample_weight, groups)):
+            self._fit(training, groups)
         return self

@@ -33,6 +33,21 @@ class LinearSVM(Family):
     search_cost: float
     final_cost: float
 
+    def pose(self, problem: Problem) -> Problem:
+        """The same rows, classes and forced columns, under this family's loss and ridge."""
+        loss = self.loss(problem.outcome, self.loss_weights(problem.outcome, problem.weights))
+        return self._with_forced_ridge(replace(problem, loss=loss, ridge=self.ridge))
+
+    def problem(self, training: Any, forced: np.ndarray, rows: np.ndarray | None = None) -> Problem:
+        return self._with_forced_ridge(super().problem(training, forced, rows))
+
+    def _with_forced_ridge(self, problem: Problem) -> Problem:
+        """Covariates stay free, or the picks would make up for what the ridge took from them."""
+        in_panel = problem.is_given_pick
+        if problem.loss.n_outputs == 1 or in_panel.sum() <= SETTINGS.most_free_columns:
+            return problem
+        return replace(problem, forced_ridge=self.ridge * in_panel)
+
     def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:
         return self.search_cost * super().loss_weights(outcome, weights)
 
@@ -92,10 +107,19 @@ class RbfSVM(LinearSVM):
         return SETTINGS.rbf_stability_passes
 
 
-def svm_family(C: float | str, kernel: str, class_weight: Any) -> Family:
-    kind, search, final = LinearSVM, SETTINGS.linear_search_cost, SETTINGS.linear_final_cost
-    if kernel == "rbf":
-        kind, search, final = RbfSVM, SETTINGS.rbf_search_cost, SETTINGS.rbf_final_cost
+def svm_family(C: float | str, kernel: str, class_weight: Any) -> LinearSVM:
+    kind = RbfSVM if kernel == "rbf" else LinearSVM
     if C != "auto":
-        search = final = float(C)
-    return kind(SquaredHinge, 1.0, C == "auto", class_weight, search_cost=search, final_cost=final)
+        search_cost = final_cost = float(C)
+    elif kernel == "rbf":
+        search_cost, final_cost = SETTINGS.rbf_search_cost, SETTINGS.rbf_final_cost
+    else:
+        search_cost, final_cost = SETTINGS.linear_search_cost, SETTINGS.linear_final_cost
+    return kind(
+        SquaredHinge,
+        ridge=1.0,
+        raises_ridge=C == "auto",
+        class_weight=class_weight,
+        search_cost=search_cost,
+        final_cost=final_cost,
+    )

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from distsel.vision._features import N_PLANES, TILTED, Rectangles, check_window
+from distsel.vision._features import N_PLANES, TILTED, Rectangles, check_window, interior
 from distsel.vision._planes import Planes, least_contrast
 
 if TYPE_CHECKING:
-    from distsel.boost import Stage
+    from distsel.boost import Stage, Trees
 
 # OpenCV lowers every stage's threshold by this much.
-_SLACK = 1e-5
+_OPENCV_EPSILON = 1e-5
 _MOST_PROGRAMS = 32
 
 
@@ -30,8 +30,8 @@ class Program(NamedTuple):
     `routes` is empty for stumps. For trees, each split has the number of the mask that says which
     windows reach it, and of the two that it sets. Mask 0 has all windows, and there are `n_masks`.
 
-    Rounding may have changed the sign of a margin within `doubts` of zero. The `votes` along the
-    window's `children` are then compared with `needed`.
+    Rounding may have changed the sign of a margin within `tolerances` of zero. The `votes` along
+    the window's `children` are then compared with `needed`.
     """
 
     corners: np.ndarray
@@ -43,7 +43,7 @@ class Program(NamedTuple):
     soft: bool
     edges: np.ndarray
     starts: np.ndarray
-    doubts: np.ndarray
+    tolerances: np.ndarray
     votes: np.ndarray
     children: np.ndarray
     needed: np.ndarray
@@ -104,6 +104,12 @@ class Cascade:
     def tilted(self) -> bool:
         return self.kind == "haar" and TILTED in self.features.planes
 
+    @cached_property
+    def spacing(self) -> int:
+        """2 if all corners lie in odd rows and columns, as those of the usual channels do."""
+        used = Rectangles.joined([self.features, interior(self.window)])
+        return 2 if (np.stack(used.vertices(self.tilted))[:, used.weights != 0] % 2).all() else 1
+
     def _check_trees(self, children: np.ndarray) -> None:
         count = len(self.thresholds)
         if children.shape != (count, 2) or children.dtype.kind != "i":
@@ -130,21 +136,44 @@ class Cascade:
     def from_stages(
         cls, kind: str, window: tuple[int, int], stages: Sequence[Stage], features: Rectangles
     ) -> Cascade:
-        """`features` has one for each stump."""
+        """`features` has one for each split."""
+        from distsel.boost import Trees
+
         stumps = [stage.stumps for stage in stages]
-        exact = np.concatenate([[], *(each.thresholds for each in stumps)])
         votes = np.hstack([np.zeros((2, 0)), *(each.ballots(2)[:, :, 1] for each in stumps)])
-        # Boosting sends a value on the threshold left, so ours is the next float32 above it.
-        near = exact.astype(np.float32)
+        children = [each.children for each in stumps if isinstance(each, Trees)]
         return cls(
             kind,
             window,
             features,
-            np.where(near > exact, near, np.nextafter(near, np.float32(np.inf))),
+            _just_above(np.concatenate([[], *(each.thresholds for each in stumps)])),
             np.ascontiguousarray(votes.T, np.float32),
-            np.array([len(each) for each in stumps], np.int32),
+            np.array([len(each.features) for each in stumps], np.int32),
             np.array([stage.threshold for stage in stages], np.float32),
+            np.concatenate(children) if children else None,
             striped=True,
+        )
+
+    @classmethod
+    def from_trees(
+        cls,
+        kind: str,
+        window: tuple[int, int],
+        trees: Trees,
+        features: Rectangles,
+        rejection_thresholds: np.ndarray,
+    ) -> Cascade:
+        """A soft cascade, with the total that a window needs after each tree."""
+        return cls(
+            kind,
+            window,
+            features,
+            _just_above(trees.thresholds),
+            np.ascontiguousarray((trees.ballots(2) @ [-0.5, 0.5]).T, np.float32),
+            trees.sizes.astype(np.int32),
+            rejection_thresholds.astype(np.float32),
+            trees.children,
+            soft=True,
         )
 
     @cached_property
@@ -152,6 +181,7 @@ class Cascade:
         return {}
 
     def program(self, planes: Planes, step: int) -> Program:
+        """Remembered, since laying out a long cascade takes longer than scanning a frame."""
         if (program := self._programs.get((planes.stride, step))) is None:
             if len(self._programs) >= _MOST_PROGRAMS:
                 self._programs.clear()
@@ -159,6 +189,7 @@ class Cascade:
         return program
 
     def _routes(self) -> np.ndarray:
+        """The `routes` of a `Program`."""
         parents, sides, splits = self._branches()
         if len(splits) == 0:
             return np.zeros((0, 3), np.uint32)
@@ -171,7 +202,11 @@ class Cascade:
     def _integer_votes(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The gains and the starts of a `Program`, and what each stage's were multiplied by."""
         votes, n_stages = self.votes.astype(float), len(sizes)
-        needed = self.stage_thresholds.astype(float) - _SLACK if sizes.any() else np.array([-1.0])
+        needed = (
+            self.stage_thresholds.astype(float) - _OPENCV_EPSILON
+            if sizes.any()
+            else np.array([-1.0])
+        )
         stage_of, roots = np.repeat(np.arange(n_stages), sizes), self.roots()
         reach = np.bincount(stage_of, np.abs(votes).sum(axis=1), n_stages)
         reach = (reach.cumsum() if self.soft else reach) + np.abs(needed)
@@ -195,11 +230,11 @@ class Cascade:
         sizes = self.stage_sizes if len(self.stage_sizes) else np.array([0])
         (gains, starts, scale), routes = self._integer_votes(sizes), self._routes()
         corners = self.features.corners(planes.n_planes, planes.stride, planes.places)
-        needed = np.array(self.stage_thresholds, np.float32) - np.float32(_SLACK)
-        doubts = np.zeros(len(sizes))
+        needed = np.array(self.stage_thresholds, np.float32) - np.float32(_OPENCV_EPSILON)
+        tolerances = np.zeros(len(sizes))
         if self.kind == "haar" and not self.soft and len(needed):
-            rounding = np.abs(self.stage_thresholds.astype(float) - _SLACK - needed)
-            doubts = sizes // 2 + 2 + np.ceil(rounding * scale)
+            rounding = np.abs(self.stage_thresholds.astype(float) - _OPENCV_EPSILON - needed)
+            tolerances = sizes // 2 + 2 + np.ceil(rounding * scale)
         children = np.zeros_like(self.votes) if self.children is None else self.children
         return Program(
             corners=corners.astype(np.uint32, order="C"),
@@ -211,7 +246,7 @@ class Cascade:
             soft=bool(self.soft),
             edges=np.append(0, sizes.cumsum()).astype(np.uint32),
             starts=starts,
-            doubts=doubts.astype(np.int32),
+            tolerances=tolerances.astype(np.int32),
             votes=np.array(self.votes, np.float32, order="C"),
             children=np.array(children, np.int32, order="C"),
             needed=needed,
@@ -221,3 +256,9 @@ class Cascade:
             step=step,
             least_contrast=least_contrast(self.kind, planes.area),
         )
+
+
+def _just_above(thresholds: np.ndarray) -> np.ndarray:
+    """Boosting sends a value on the threshold left, so ours is the next float32 above it."""
+    near = thresholds.astype(np.float32)
+    return np.where(near > thresholds, near, np.nextafter(near, np.float32(np.inf)))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from distsel.vision._distortions import distorted
 from distsel.vision._features import Size, check_window, default_window
 from distsel.vision._lists import is_info, locate_info
 from distsel.vision._merging import as_boxes
@@ -37,10 +38,21 @@ class Positives:
     pool: np.ndarray
     per_stage: int
     parts: np.ndarray
+    mirrored: bool
 
     @property
     def window(self) -> Size:
         return self.given.shape[2], self.given.shape[1]
+
+    def both_ways(self, patches: np.ndarray) -> np.ndarray:
+        """With their mirror images, if those count as positives."""
+        return np.concatenate([patches, patches[:, :, ::-1]]) if self.mirrored else patches
+
+    def distort(self, rng: np.random.Generator) -> Positives:
+        """With a pool that also has distorted copies, as many as it has moved ones."""
+        given = self.both_ways(self.given)
+        copies = distorted(given, len(self.pool), (_SHIFT_PIXELS, _SHIFT_PIXELS), rng, splice=True)
+        return replace(self, pool=np.concatenate([self.pool, copies]))
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         return self.pool[np.sort(rng.permutation(len(self.pool))[: self.per_stage])]
@@ -59,27 +71,26 @@ def read_positives(
     check_window(window, "The window")
 
     rng, copies = np.random.default_rng(0), max(_POOL // len(sizes), 2) if jitter else 1
-    n_parts, cuts = max(_JITTERED // len(sizes), 1) if jitter else 0, []
+    n_parts = max(_JITTERED // len(sizes), 1) if jitter else 0
+    cuts, inside = [], []
     for picture, found in examples:
+        pixels = read_picture(picture)
         views = _views(found, window, copies, n_parts, rng, stretch=boxes is None)
-        cuts.append(cut_windows(kind, read_picture(picture), views, window))
-    by_box = np.concatenate(cuts).reshape(len(sizes), -1, *window[::-1])
+        cuts.append(cut_windows(kind, pixels, views, window))
+        inside.append(_centred_inside(found, pixels))
+    _report_outside(is_inside := np.concatenate(inside))
+    by_box = np.concatenate(cuts).reshape(len(sizes), -1, *window[::-1])[is_inside]
     pool, parts = (part.reshape(-1, *window[::-1]) for part in np.split(by_box, [copies], axis=1))
     usable = has_contrast(pool, kind)
     given, pool = pool[::copies][usable[::copies]], pool[usable]
-    if len(given) == 0:
-        raise ValueError("All positives are nearly flat, and a scan rejects such windows.")
-    if len(given) < 0.9 * len(sizes):
-        warnings.warn(
-            f"{len(sizes) - len(given)} of {len(sizes)} positives are left out: they are nearly"
-            " flat, and a scan rejects such windows.",
-            stacklevel=4,
-        )
+    _report_flat(len(given), len(by_box))
     count = len(given)
-    if _is_symmetric(given) if mirror == "auto" else mirror:
+    if mirrored := _is_symmetric(given) if mirror == "auto" else bool(mirror):
         pool = np.concatenate([pool, pool[:, :, ::-1]])
     per_stage = max(count, _JITTERED) if jitter else len(pool)
-    return Positives(given, pool, per_stage, parts[rng.permutation(len(parts))[:_JITTERED]])
+    return Positives(
+        given, pool, per_stage, parts[rng.permutation(len(parts))[:_JITTERED]], mirrored
+    )
 
 
 def _crops(positives: Any) -> list[tuple[Any, np.ndarray]]:
@@ -103,6 +114,35 @@ def _boxed(positives: Any, boxes: Any) -> list[tuple[Any, np.ndarray]]:
     if not (examples := [pair for pair in pairs if len(pair[1])]):
         raise ValueError("There are no boxes to learn from.")
     return examples
+
+
+def _centred_inside(boxes: np.ndarray, picture: np.ndarray) -> np.ndarray:
+    centres = boxes[:, :2] + boxes[:, 2:4] / 2
+    return ((centres >= 0) & (centres <= picture.shape[::-1])).all(axis=1)
+
+
+def _report_outside(is_inside: np.ndarray) -> None:
+    """Such a box would show little but the picture's repeated edge."""
+    advice = "Boxes are x, y, width and height, in the pixels of the upright picture."
+    if not is_inside.any():
+        raise ValueError(f"All boxes lie mostly outside their pictures. {advice}")
+    if not is_inside.all():
+        warnings.warn(
+            f"{np.sum(~is_inside)} of {len(is_inside)} boxes are left out: they lie mostly outside"
+            f" their pictures. {advice}",
+            stacklevel=5,
+        )
+
+
+def _report_flat(n_usable: int, count: int) -> None:
+    if n_usable == 0:
+        raise ValueError("All positives are nearly flat, and a scan rejects such windows.")
+    if n_usable < 0.9 * count:
+        warnings.warn(
+            f"{count - n_usable} of {count} positives are left out: they are nearly flat, and a"
+            " scan rejects such windows.",
+            stacklevel=5,
+        )
 
 
 def _views(
