@@ -115,6 +115,11 @@ def list_features(adelie):
             distsel.StumpBoostClassifier(peers.ROUNDS),
             *("class", "wide sparse", boost, "lightgbm", timed(peers.lightgbm_trees)),
         ),
+        "trees": Feature(
+            distsel.StumpBoostClassifier(peers.ROUNDS, max_depth=3),
+            *("class", "wide sparse", f"{boost} --set max_depth=3", "lightgbm"),
+            timed(peers.lightgbm_trees, depth=3),
+        ),
         "cascade": Feature(
             distsel.CascadeClassifier(3),
             *("class", "wide", "fit cascade --out model --overwrite --set n_stages=3"),
