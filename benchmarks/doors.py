@@ -21,6 +21,7 @@ from _door_inputs import KINDS, Study
 from _door_summary import Timing, print_summary
 from _selectors import Adelie
 from distributed import Client
+from scipy.sparse import issparse
 from sklearn.base import clone
 
 import distsel
@@ -55,6 +56,9 @@ def seconds(work, least_runs=1):
 
 def list_features(adelie):
     def lasso(X, y, family, k=K, folds=False):
+        if folds and family == "cox" and issparse(X):
+            # adelie's own folds do not converge here. Five, and the last fit, take five fits' rows.
+            return 5 * lasso(X, y, family, k)
         return adelie.timed(X, y, k, family, folds=folds, repeats=3 if X.size < 1e6 else 1)[0]
 
     def lasso_on_halves(X, y):
@@ -110,6 +114,11 @@ def list_features(adelie):
         "stumps": Feature(
             distsel.StumpBoostClassifier(peers.ROUNDS),
             *("class", "wide sparse", boost, "lightgbm", timed(peers.lightgbm_trees)),
+        ),
+        "trees": Feature(
+            distsel.StumpBoostClassifier(peers.ROUNDS, max_depth=3),
+            *("class", "wide sparse", f"{boost} --set max_depth=3", "lightgbm"),
+            timed(peers.lightgbm_trees, depth=3),
         ),
         "cascade": Feature(
             distsel.CascadeClassifier(3),
