@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import os
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import dask
 import numpy as np
+import psutil
 from scipy import sparse
 from sklearn.model_selection import StratifiedShuffleSplit
 from threadpoolctl import threadpool_limits
@@ -67,6 +69,14 @@ def threads(count=1):
     """Limit distsel, BLAS and OpenMP alike."""
     with dask.config.set(num_workers=count), threadpool_limits(count):
         yield
+
+
+def hold_to_one_core(client):
+    """A worker reads ahead on a second thread. Each gets one core, as if it were a machine."""
+    pids = client.run(os.getpid).values()
+    for pid, core in zip(pids, sorted(os.sched_getaffinity(0)), strict=False):
+        for thread in psutil.Process(pid).threads():
+            os.sched_setaffinity(thread.id, {core})
 
 
 def best_time(function, repeats=3):

@@ -15,9 +15,8 @@ from pathlib import Path
 
 import dask
 import numpy as np
-import psutil
 import zarr
-from _common import best_time, peak_megabytes, print_row, run_parts, threads
+from _common import best_time, hold_to_one_core, peak_megabytes, print_row, run_parts, threads
 from distributed import Client, Worker
 from sklearn.base import clone
 
@@ -59,10 +58,7 @@ def workers(count, memory, store, estimators):
         for estimator in estimators:
             clone(estimator).fit(store[:100, :100_000], store.labels[:100])
         pids = client.run(os.getpid)
-        # A worker reads ahead on a second thread. Each gets one core, as if it were a machine.
-        for pid, core in zip(pids.values(), sorted(os.sched_getaffinity(0)), strict=False):
-            for thread in psutil.Process(pid).threads():
-                os.sched_setaffinity(thread.id, {core})
+        hold_to_one_core(client)
         yield client
         assert client.run(os.getpid) == pids, "a worker was restarted"
 

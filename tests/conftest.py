@@ -1,5 +1,7 @@
 import multiprocessing
+import os
 import sys
+from importlib.metadata import version
 
 import dask
 import pytest
@@ -9,6 +11,10 @@ from hypothesis import HealthCheck, settings
 
 from distsel.cli import main
 from distsel.engine import _cache, local_cluster
+
+if version("scikit-learn").startswith("1.6."):
+    # Its estimator checks cannot be imported without this, where array-api-compat is installed.
+    os.environ["SCIPY_ARRAY_API"] = "1"
 
 pytest.register_assert_rewrite("tests.any_estimator")
 

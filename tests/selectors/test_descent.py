@@ -160,7 +160,9 @@ def test_a_proxy_of_a_forced_column_is_not_picked(small):
 
 def test_it_predicts_as_well_as_the_lasso_with_fewer_features(large):
     X, y, X_new, y_new = large
-    lasso = LassoCV(alphas=8, eps=0.02, cv=2, precompute=False, tol=1e-2).fit(X, y)
+    lasso = LassoCV(alphas=np.geomspace(0.06, 0.002, 10), cv=2, precompute=False, tol=1e-2).fit(
+        X, y
+    )
     model = ForwardRegressionSelectorCV(cv=3).fit(X, y)
     assert 150 < model.n_features_ < np.count_nonzero(lasso.coef_)
     assert (score := model.score(X_new, y_new)) > lasso.score(X_new, y_new)
