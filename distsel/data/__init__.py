@@ -70,7 +70,7 @@ from distsel.data._sources import (
 from distsel.data._sparse_block import SparseBlock
 from distsel.data._sparse_source import SparseSource, check_indices, check_indptr, with_cells
 from distsel.data._stamps import PinnedFile, StoreError
-from distsel.data._standardized import Lines, Scaling, Standardized
+from distsel.data._standardized import Lines, Scaling, Standardized, scatter_rows
 from distsel.data._stored import Transposed, ZarrSource, pinned, read_pinned
 from distsel.data._stored_sparse import StoredCscSource
 from distsel.data._variants import VARIANT_FIELDS, Flipped, make_variants, no_variants
@@ -162,6 +162,7 @@ __all__ = [
     "read_pinned",
     "read_tiles",
     "round_to_int16",
+    "scatter_rows",
     "sections",
     "seems_whole",
     "set_watcher",

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from distsel.data._sources import Index
-from distsel.data._standardized import Lines, Standardized
+from distsel.data._standardized import Lines, Standardized, scatter_rows
 
 _COPIES = np.array([2.0, 1.0, 0.0])
 _TILE_ROWS = 1024
@@ -29,7 +29,7 @@ class PackedStandardized(Standardized):
         return scores.reshape(*vectors.shape[:-1], -1)
 
     def rmatvec(self, vectors: np.ndarray) -> np.ndarray:
-        products = self.lines.products(self.lines.scatter(np.atleast_2d(vectors), self.line_rows))
+        products = self.lines.products(self._along_lines(np.atleast_2d(vectors)))
         return products.reshape(*vectors.shape[:-1], -1)
 
     def gram(self, weights: np.ndarray | None = None) -> np.ndarray:
@@ -49,7 +49,10 @@ class PackedStandardized(Standardized):
         return np.concatenate(list(self._tiles(np.ones(self.lines.length))))[self.line_rows]
 
     def _weighted_rows(self, weights: np.ndarray) -> Iterator[np.ndarray]:
-        return self._tiles(np.sqrt(self.lines.scatter(weights, self.line_rows)))
+        return self._tiles(np.sqrt(self._along_lines(weights)))
+
+    def _along_lines(self, values: np.ndarray) -> np.ndarray:
+        return scatter_rows(values, self.line_rows, self.lines.length)
 
     def _tiles(self, factors: np.ndarray) -> Iterator[np.ndarray]:
         """The lines unpacked, a few rows at a time, with each row times its factor."""

@@ -36,6 +36,12 @@ class Scaling:
         return self.mean if self.centred else np.zeros_like(self.mean)
 
 
+def scatter_rows(values: np.ndarray, rows: np.ndarray, length: int) -> np.ndarray:
+    """Values for some `rows`, along the last axis, as values for so many. Repeats add up."""
+    scattered = [np.bincount(rows, each, length) for each in np.atleast_2d(values)]
+    return np.reshape(scattered, (*values.shape[:-1], length))
+
+
 DENSE, SPARSE, PACKED = range(3)
 
 
@@ -88,11 +94,6 @@ class Lines(NamedTuple):
         out = np.empty((len(vectors), len(self.kinds)))
         products(self, vectors, out)
         return out + np.outer(vectors.sum(axis=1), self.zeros)
-
-    def scatter(self, values: np.ndarray, line_rows: np.ndarray) -> np.ndarray:
-        """Values for some rows, along the last axis, in the lines' order. Repeats add up."""
-        scattered = [np.bincount(line_rows, row, self.length) for row in np.atleast_2d(values)]
-        return np.reshape(scattered, (*values.shape[:-1], self.length))
 
 
 class Standardized:

@@ -17,18 +17,19 @@ class Kind(NamedTuple):
     package : where in distsel the class is.
     columns : the attribute with the columns that prediction reads, or None if it reads all.
     record : the path of the dataclass in its attributes. Only that, and any in it, may be loaded.
+    takes_counts : whether it may also hold a normalisation, which imports all that training needs.
     """
 
     package: str
     columns: str | None = None
     record: str | None = None
+    takes_counts: bool = True
 
     def find(self, name: str) -> Any:
         return resolve_name(f"distsel.{self.package}.{name}")
 
     def records(self) -> list[type]:
-        # A detector has no counts, and loads without what training imports.
-        names = self.record, self.package != "vision" and _NORMALIZATION
+        names = self.record, _NORMALIZATION if self.takes_counts else None
         return [resolve_name(f"distsel.{name}") for name in names if name]
 
 
@@ -38,7 +39,7 @@ _LINEAR_SELECTOR = Kind("selectors", "selected_", "selection._linear_model.Linea
 
 KINDS = {
     "CascadeClassifier": Kind("boost", "features_", "boost._stages.Stage"),
-    "CascadeDetector": Kind("vision", record="vision._cascade.Cascade"),
+    "CascadeDetector": Kind("vision", record="vision._cascade.Cascade", takes_counts=False),
     "FDRSelector": Kind("selectors", "selected_"),
     "FisherDiscriminant": Kind("lda"),
     "ForwardSVMSelector": _SVM_SELECTOR,

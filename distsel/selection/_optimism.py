@@ -57,7 +57,7 @@ def estimate_optimism(problem: Problem, design: Standardized, model: LinearModel
     # The mean over the samples, by their curvature: those without any have no residual either.
     leverage = used / (curvature.sum() + 1e-300) * n_samples / max(n_samples - used, 1)
     leverage *= 1 + SETTINGS.noise_in_doubtful * doubtful(chi2) / degrees / width
-    parts = _left_out(problem, design, model, leverage)
+    parts = _left_out(problem, design, model, leverage * residuals)
 
     # A repeated row may be no new evidence, so the estimate must hold for distinct rows too.
     n_rows = effective_size(problem.weights)
@@ -70,7 +70,8 @@ def optimism_of_step(
     problem: Problem, design: Standardized, model: LinearModel, step: Step
 ) -> Optimism:
     """A penalised fit's weights follow the data smoothly, so its leverage covers the choice too."""
-    parts = _left_out(problem, design, model, step.leverage)
+    residuals = problem.loss.evaluate(design.matvec(model.coef)).residuals
+    parts = _left_out(problem, design, model, step.leverage * residuals)
     most = SETTINGS.most_leverage * effective_size(problem.weights)
     # Where cases or events are rare, a few degrees of freedom fit each of them.
     influence = step.leverage * problem.loss.weights.sum() / effective_size(problem.loss.weights)
@@ -80,9 +81,9 @@ def optimism_of_step(
 
 
 def _left_out(
-    problem: Problem, design: Standardized, model: LinearModel, leverage: float
+    problem: Problem, design: Standardized, model: LinearModel, influence: np.ndarray
 ) -> np.ndarray:
+    """The model's parts, less each row's `influence` on its own score."""
     parts = np.array([design.matvec(each.coef) for each in model.split(len(problem.forced))], float)
-    residuals = problem.loss.evaluate(design.matvec(model.coef)).residuals
-    parts[-1] -= leverage * residuals / problem.weights
+    parts[-1] -= influence / problem.weights
     return parts

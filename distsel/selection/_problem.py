@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distsel.data import Columns, Moments, Standardized
+from distsel.data import Columns, Moments, Standardized, scatter_rows
 from distsel.selection._ridge import Signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection.losses import Loss
@@ -89,10 +89,7 @@ class Problem:
 
     def on_all_rows(self, values: np.ndarray) -> np.ndarray:
         """Values for this problem's rows, along the last axis, as values for the matrix's."""
-        if self.rows is None:
-            return values
-        scattered = [np.bincount(self.rows, row, self.n_rows) for row in np.atleast_2d(values)]
-        return np.reshape(scattered, (*values.shape[:-1], self.n_rows))
+        return values if self.rows is None else scatter_rows(values, self.rows, self.n_rows)
 
     def deviation(self, scores: np.ndarray) -> float:
         """The standard deviation of centred scores on these rows, with a row for each output."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from distsel.data import Columns
+from distsel.data import Columns, scatter_rows
 from distsel.selection._problem import Problem
 
 # Columns whose products with noise are this close, in its deviations, are the same.
@@ -35,7 +35,7 @@ class DescentPool:
 
     def along_lines(self, values: np.ndarray) -> np.ndarray:
         """Values for the problem's rows, in the order of the lines."""
-        return self.lines.scatter(values, self.rows)
+        return scatter_rows(values, self.rows, self.lines.length)
 
     def gradients(self, positions: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         """The length of each column's gradient, rounded so that ties in theory are ties in fact."""
