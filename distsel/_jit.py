@@ -16,7 +16,7 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _CACHE_BYTES = 2**24
 
 
-def kernel(*fastmath: str) -> Any:
+def compiled(*fastmath: str) -> Any:
     """Decorate a loop that Python calls. It lets other threads run, and is cached if it can be."""
     options = {"nogil": True, "fastmath": set(fastmath), **_OPTIONS}
 
@@ -32,5 +32,5 @@ def kernel(*fastmath: str) -> Any:
 
 
 def helper(*fastmath: str) -> Any:
-    """Decorate a function that only kernels call. LLVM inlines it."""
+    """Decorate a function that only compiled loops call. LLVM inlines it."""
     return njit(forceinline=True, no_cpython_wrapper=True, fastmath=set(fastmath), **_OPTIONS)

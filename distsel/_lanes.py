@@ -1,4 +1,4 @@
-"""A vector of eight lanes that kernels can keep in a register, where numba makes none itself.
+"""A vector of eight lanes that loops can keep in a register, where numba makes none itself.
 
 Lanes hold int32, or the bits of float32. These operations are plain LLVM, for any processor.
 """

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel._jit import helper, kernel
+from distsel._jit import compiled, helper
 
 # A key holds a position in the last bits of its score, so argmax is an integer max and vectorises.
 _POSITION = 2**20 - 1
@@ -21,7 +21,7 @@ def _key(score: Any, position: int) -> Any:
     return ((bits ^ ((bits >> 63) & _MAGNITUDE)) | _POSITION) - position
 
 
-@kernel("contract")
+@compiled("contract")
 def descend(
     matrix: np.ndarray,
     diagonal: np.ndarray,

@@ -1,7 +1,7 @@
 """Compiled loops that give each cell a one-byte bin, without sorting its column.
 
 A larger value never has a smaller bin. A bin is *mixed* if it may hold several values. Nothing else
-about bins bears on a result, only on speed. Each kernel is compiled only once a column needs it.
+about bins bears on a result, only on speed. Each loop is compiled only once a column needs it.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel._jit import helper, kernel
+from distsel._jit import compiled, helper
 
 DONE, EXACT, TIED, UNEVEN = range(4)
 """How a column stands: finished, a bin per value, perhaps some such bins, or not binned."""
@@ -18,7 +18,7 @@ DONE, EXACT, TIED, UNEVEN = range(4)
 _PROBES = 64
 
 
-@kernel()
+@compiled()
 def gather(
     cells: np.ndarray, rows: np.ndarray, step: int, run: int, missing: float, means: Any, out: Any
 ) -> None:
@@ -67,7 +67,7 @@ def _bin_by_formula(x: np.ndarray, bins: np.ndarray, centre: Any, scale: Any, co
     return even
 
 
-@kernel()
+@compiled()
 def bin_by_spread(values: np.ndarray, bins: np.ndarray, counts: Any, states: np.ndarray) -> None:
     """Bin each row of `values` that a few probes describe well, in at most `counts.size` bins."""
     kind, most = values.dtype.type, counts.size
@@ -94,7 +94,7 @@ def bin_by_spread(values: np.ndarray, bins: np.ndarray, counts: Any, states: np.
             states[j] = TIED if whole and scale * most >= 1 else DONE
 
 
-@kernel()
+@compiled()
 def bin_by_samples(
     values: np.ndarray, columns: np.ndarray, samples: np.ndarray, most: int, cuts: Any, bins: Any
 ) -> None:
@@ -130,7 +130,7 @@ def bin_by_samples(
                 out[i] += np.int64(ahead[out[i]] < x[i]) << level
 
 
-@kernel()
+@compiled()
 def trim(
     values: np.ndarray, states: np.ndarray, bins: np.ndarray, seen: Any, mixed: Any, n_bins: Any
 ) -> None:

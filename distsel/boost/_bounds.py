@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel._jit import helper, kernel
+from distsel._jit import compiled, helper
 from distsel._lanes import filled, four_bytes, larger, load, minus, plus, store, zeros
 
 GROUP = 4
@@ -24,7 +24,7 @@ STRIDE = 260
 """The rows of `histogram` per class: a little over 256, so that they share no cache sets."""
 
 
-@kernel()
+@compiled()
 def round_up(
     weights: np.ndarray, order: np.ndarray, codes: np.ndarray, signed: bool, lanes: Any, totals: Any
 ) -> None:
@@ -103,7 +103,7 @@ def _sweep(
             _add(sums[at], np.int64(bins[group[at], i]), load(lanes, i))
 
 
-@kernel()
+@compiled()
 def bound_dense(
     bins: np.ndarray,
     columns: np.ndarray,
@@ -137,7 +137,7 @@ def bound_dense(
             store(out, j + at, best)
 
 
-@kernel()
+@compiled()
 def bound_presorted(
     firsts: np.ndarray,
     stops: np.ndarray,

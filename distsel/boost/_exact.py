@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel._jit import helper, kernel
+from distsel._jit import compiled, helper
 from distsel._lanes import four_bytes
 from distsel.boost._stumps import (
     BIAS,
@@ -127,7 +127,7 @@ def _reweigh(
         new[i] = old[i] * factor * (second_scale if codes[i] else first_scale)
 
 
-@kernel()
+@compiled()
 def boost(
     keys: np.ndarray,
     firsts: np.ndarray,

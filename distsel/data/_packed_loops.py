@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from distsel._jit import kernel
+from distsel._jit import compiled
 
 STEP_BYTES = 64
 """The loops take so many bytes of a column at a time, as 32 words of 8 calls."""
@@ -29,7 +29,7 @@ _SHORT, _INT, _LONG = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 _WORDS, _PRODUCTS = ir.VectorType(_SHORT, 32), ir.VectorType(_INT, 32)
 _SUMS = ir.VectorType(_INT, 16)
 
-_kernel = kernel()
+_compiled = compiled()
 
 
 def _words(value: int) -> Any:
@@ -107,7 +107,7 @@ def _stretch_sums(_: Any, column: Any, later: Any, vectors: Any, first: Any, sto
     return result(column, later, vectors, types.int64, types.int64), emit
 
 
-@_kernel
+@_compiled
 def add_products(calls: np.ndarray, vectors: Any, out: np.ndarray) -> None:
     """Add Σ r x and Σ r [x is missing] to two rows of `out`, for each `arrange`d r of a tuple."""
     width, n_steps = len(calls), len(vectors[0]) // STEP_ROWS
@@ -119,7 +119,7 @@ def add_products(calls: np.ndarray, vectors: Any, out: np.ndarray) -> None:
                 out[k, j] += sums[k]
 
 
-@_kernel
+@_compiled
 def arrange(r: np.ndarray, out: np.ndarray) -> int:
     """Put each step's values in the order in which its calls are taken, and return their sum."""
     total = 0
@@ -133,7 +133,7 @@ def arrange(r: np.ndarray, out: np.ndarray) -> int:
     return total
 
 
-@_kernel
+@_compiled
 def scatter(values: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     """`out[rows] = values`, in a third of NumPy's time."""
     for i in range(len(rows)):
@@ -157,7 +157,7 @@ def _ones(_: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(*arguments)
 
 
-@_kernel
+@_compiled
 def add_counts(calls: np.ndarray, mask: np.ndarray, out: np.ndarray) -> None:
     """Count the codes 01, 10 and 11 in each column, among the calls whose low bit `mask` has."""
     for j in range(len(calls)):
@@ -173,7 +173,7 @@ def add_counts(calls: np.ndarray, mask: np.ndarray, out: np.ndarray) -> None:
         out[2, j] += n_both
 
 
-@_kernel
+@_compiled
 def gather(calls: np.ndarray, rows: np.ndarray, room: np.ndarray, out: np.ndarray) -> None:
     """Pack these rows of each column, four to a byte of `out`.
 
@@ -201,7 +201,7 @@ def gather(calls: np.ndarray, rows: np.ndarray, room: np.ndarray, out: np.ndarra
                 column[i] = taken[i] >> shift
 
 
-@_kernel
+@_compiled
 def add_to_rows(calls: np.ndarray, terms: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
     """Add `terms[j, code]` for each call of each column j to its row of `out`.
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from distsel._jit import helper, kernel
+from distsel._jit import compiled, helper
 
 _LINES, _VECTORS = 4, 3
 # So much of each line is done for all vectors while it is in the nearest cache.
 _STRETCH = 2048
 
-_kernel, _helper = kernel("reassoc", "contract"), helper("reassoc", "contract")
+_compiled, _helper = compiled("reassoc", "contract"), helper("reassoc", "contract")
 
 
 def multiply(
@@ -56,7 +56,7 @@ def _starts(first: int, n_lines: int, step: int) -> Any:
     )
 
 
-@_kernel
+@_compiled
 def _along_columns(
     cells: np.ndarray, step: int, n_rows: int, width: int, vectors: np.ndarray, out: np.ndarray
 ) -> None:
@@ -75,7 +75,7 @@ def _along_columns(
                     out[c + k % _VECTORS, j + k // _VECTORS] += (s0 + s1 + s2 + s3)[k]
 
 
-@_kernel
+@_compiled
 def _along_rows(
     cells: np.ndarray, step: int, n_rows: int, width: int, vectors: np.ndarray, out: np.ndarray
 ) -> None:

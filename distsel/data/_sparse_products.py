@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel._jit import kernel
+from distsel._jit import compiled
 from distsel.data._calls import read_only
 
 _LANES = 8
@@ -33,7 +33,7 @@ def add_products(values: Any, factors: np.ndarray, sums: np.ndarray, squared: bo
     _add_products(*arrays, values.format == "csr", squared, factors, sums)
 
 
-@kernel("contract")
+@compiled("contract")
 def _add_products(
     data: np.ndarray,
     indices: np.ndarray,

@@ -1,6 +1,6 @@
 """Compiled column sums: the inner loops of every pass.
 
-For a vector r and sample weights w, each kernel adds up, for each column x,
+For a vector r and sample weights w, each loop adds up, for each column x,
 
     0: Σ r x    1: Σ w x    2: Σ w x²    3: Σ r [x is missing]    4: Σ w [x is missing]
 
@@ -18,12 +18,12 @@ from typing import Any
 
 import numpy as np
 
-from distsel._jit import helper, kernel
+from distsel._jit import compiled, helper
 
 ROW_GROUP = 8
 INT32_RUN = 256  # 256 × 255 × 32,767 < 2³¹
 
-_kernel, _helper = kernel("reassoc", "contract"), helper("reassoc", "contract")
+_compiled, _helper = compiled("reassoc", "contract"), helper("reassoc", "contract")
 
 
 @_helper
@@ -76,7 +76,7 @@ def _group(values: np.ndarray, i: int) -> Any:
     )
 
 
-@_kernel
+@_compiled
 def sum_row_major(
     cells: np.ndarray,
     starts: np.ndarray,
@@ -111,7 +111,7 @@ def sum_row_major(
                     partial[which, j] = zero
 
 
-@_kernel
+@_compiled
 def sum_column_major(
     cells: np.ndarray,
     stride: int,
@@ -144,7 +144,7 @@ def sum_column_major(
                     _store((s0, s1, s2, s3)[k], j + k * quarter, missing, moments, out)
 
 
-@_kernel
+@_compiled
 def sum_sparse(
     data: np.ndarray,
     indices: np.ndarray,

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from distsel._jit import helper, kernel
+from distsel._jit import compiled, helper
 
-_kernel, _helper = kernel("reassoc", "contract"), helper("reassoc", "contract")
+_compiled, _helper = compiled("reassoc", "contract"), helper("reassoc", "contract")
 
 
 @_helper
@@ -56,7 +56,7 @@ def _z_score(value: float, mean: float, scale: float, limit: float) -> float:
     return -limit if score < -limit else score
 
 
-@_kernel
+@_compiled
 def standardize(
     columns: np.ndarray,
     weights: np.ndarray,
@@ -78,7 +78,7 @@ def standardize(
         moments[j, 0], moments[j, 1] = mean, std
 
 
-@_kernel
+@_compiled
 def standardize_sparse(
     data: np.ndarray,
     starts: np.ndarray,
@@ -104,7 +104,7 @@ def standardize_sparse(
         moments[j, 0], moments[j, 1] = mean, std
 
 
-@_kernel
+@_compiled
 def add_outer_products(
     data: np.ndarray, columns: np.ndarray, starts: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:

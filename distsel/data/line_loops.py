@@ -1,6 +1,6 @@
 """Compiled operations on `Lines`, in float64, whichever way each line is stored.
 
-Other packages' kernels call `dot`, `add` and `weighted_sums`. These see a line's stored cells,
+Other packages' loops call `dot`, `add` and `weighted_sums`. These see a line's stored cells,
 which are its z-scores less `zeros[j]`.
 """
 
@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from distsel._jit import helper, kernel
+from distsel._jit import compiled, helper
 from distsel.data._standardized import DENSE, PACKED, Lines
 
-_kernel, _helper = kernel("reassoc", "contract"), helper("reassoc", "contract")
+_compiled, _helper = compiled("reassoc", "contract"), helper("reassoc", "contract")
 
 
 @_helper
@@ -124,20 +124,20 @@ def weighted_sums(lines: Lines, j: int, weights: np.ndarray) -> Any:
     return total, squares
 
 
-@_kernel
+@_compiled
 def weigh_calls(codes: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     for j in range(len(codes)):
         out[j, 0], out[j, 1], out[j, 2] = _weights_of_calls(codes[j], weights)
 
 
-@_kernel
+@_compiled
 def products(lines: Lines, vectors: np.ndarray, out: np.ndarray) -> None:
     for j in range(len(lines.kinds)):
         for c in range(len(vectors)):
             out[c, j] = dot(lines, j, vectors[c])
 
 
-@_kernel
+@_compiled
 def combine(lines: Lines, factors: np.ndarray, ones: np.ndarray, out: np.ndarray) -> None:
     for c in range(len(factors)):
         for j in range(len(lines.kinds)):
@@ -145,7 +145,7 @@ def combine(lines: Lines, factors: np.ndarray, ones: np.ndarray, out: np.ndarray
                 add(lines, j, factors[c, j], ones, out[c])
 
 
-@_kernel
+@_compiled
 def unpack(lines: Lines, quarter: int, first: int, factors: np.ndarray, out: np.ndarray) -> None:
     """A stretch of one quarter of each dense or packed line, with each cell times its factor."""
     for j in range(len(lines.kinds)):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel._jit import helper, kernel
+from distsel._jit import compiled, helper
 
 _LOG2_E = 1.4426950408889634
 # Taylor's series of 2^x, highest power first.
@@ -40,7 +40,7 @@ def _power_of_two(power: Any) -> Any:
     return series * np.int32(bits << 23).view(np.float32)
 
 
-@kernel("contract")
+@compiled("contract")
 def evaluate(
     left: np.ndarray,
     right: np.ndarray,
@@ -88,7 +88,7 @@ def evaluate(
         done, held = done + held, 0
 
 
-@kernel("contract")
+@compiled("contract")
 def accumulate(stack: np.ndarray, weights: np.ndarray, total: np.ndarray) -> None:
     """Add the weighted sum of a stack's kernels to `total`."""
     for start in range(0, total.size, 2048):
@@ -100,7 +100,7 @@ def accumulate(stack: np.ndarray, weights: np.ndarray, total: np.ndarray) -> Non
                     total[j] += weight * stack[m, j]
 
 
-@kernel("reassoc", "contract")
+@compiled("reassoc", "contract")
 def multiply(
     stack: np.ndarray,
     first: int,
@@ -162,7 +162,7 @@ def _row(support: np.ndarray, k: Any, first: Any, dual: np.ndarray) -> tuple[Any
     return np.uint64(row), np.uint64(start), exists * dual[np.uint64(row)], exists
 
 
-@kernel()
+@compiled()
 def unpack(band: np.ndarray, first: int, stop: int, matrix: np.ndarray) -> None:
     """Write a packed band, and its mirror image, into a square matrix."""
     start = 0

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from distsel._jit import kernel
+from distsel._jit import compiled
 
 # With a literal, numba would compile `sweep` once more for it.
 _NONE: Any = np.int64(-1)
 
-_kernel = kernel("reassoc", "contract")
+_compiled = compiled("reassoc", "contract")
 
 
-@_kernel
+@_compiled
 def conjugate(
     descent: np.ndarray,
     newton: np.ndarray,
@@ -44,7 +44,7 @@ def conjugate(
     return total
 
 
-@_kernel
+@_compiled
 def sweep(table: np.ndarray, inside: np.ndarray, j: int) -> None:
     """Take column j into the quadratic model, or out of it."""
     pivot = table[j, j]
@@ -63,7 +63,7 @@ def sweep(table: np.ndarray, inside: np.ndarray, j: int) -> None:
     inside[j] = not inside[j]
 
 
-@_kernel
+@_compiled
 def _tally(table: np.ndarray, inside: np.ndarray, near: np.ndarray, out: np.ndarray) -> None:
     """Row 0 gets Σ g² or Σ w² over the classes, and row 1 the near-copies in the model."""
     size = inside.size
@@ -78,7 +78,7 @@ def _tally(table: np.ndarray, inside: np.ndarray, near: np.ndarray, out: np.ndar
                 out[1, j] += near[i, j]
 
 
-@_kernel
+@_compiled
 def add_best(
     table: np.ndarray,
     inside: np.ndarray,
@@ -104,7 +104,7 @@ def add_best(
     return count
 
 
-@_kernel
+@_compiled
 def swap_best(
     table: np.ndarray,
     inside: np.ndarray,
@@ -163,7 +163,7 @@ def swap_best(
     return count
 
 
-@_kernel
+@_compiled
 def drop_all(table: np.ndarray, inside: np.ndarray, tie: float, order: np.ndarray) -> None:
     """Drop the cheapest of the last `order.size` columns, over and over. The last goes first."""
     for place in range(order.size - 1, -1, -1):
@@ -177,7 +177,7 @@ def drop_all(table: np.ndarray, inside: np.ndarray, tie: float, order: np.ndarra
         sweep(table, inside, order[place])
 
 
-@_kernel
+@_compiled
 def find_near_copies(
     gram: np.ndarray,
     means: np.ndarray,
@@ -200,7 +200,7 @@ def find_near_copies(
         out[0] = out[i] = False
 
 
-@_kernel
+@_compiled
 def window_leaders(
     indices: np.ndarray, quality: np.ndarray, shift: int, leaders: np.ndarray
 ) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from distsel._jit import helper, kernel
+from distsel._jit import compiled, helper
 from distsel._lanes import (
     LANES,
     both,
@@ -62,7 +62,7 @@ def _resize(picture: np.ndarray, view: np.ndarray, work: np.ndarray, out: np.nda
             line[x] = ((left << 8) + (right - left) * shares[x] + 32768) >> 16
 
 
-@kernel()
+@compiled()
 def cut_views(picture: np.ndarray, views: np.ndarray, work: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(views)):
         _resize(picture, views[i], work, out[i])
@@ -184,7 +184,7 @@ def _normalise(planes: Any, at: int, count: int, least_contrast: float, norms: n
         norms[i] = 1 / contrast if contrast > least_contrast * area else 0.0
 
 
-@kernel()
+@compiled()
 def integrate_patches(
     patches: np.ndarray,
     planes: Any,
@@ -201,7 +201,7 @@ def integrate_patches(
             table[k, i] = planes.integral[used[k]]
 
 
-@kernel()
+@compiled()
 def fill_features(
     table: np.ndarray,
     norms: np.ndarray,
@@ -300,7 +300,7 @@ def _scan_row(
     return any_passed
 
 
-@kernel()
+@compiled()
 def scan_views(
     picture: np.ndarray,
     views: np.ndarray,
@@ -335,7 +335,7 @@ def scan_views(
     return found
 
 
-@kernel()
+@compiled()
 def assign_boxes(
     boxes: np.ndarray,
     by_left: np.ndarray,

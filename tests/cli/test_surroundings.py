@@ -22,7 +22,7 @@ y = X[:, 0] + X[:, 1] > 0
 
 def test_loops_compile_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "loops.py").write_text(
-        "from distsel._jit import kernel\n@kernel()\ndef double(x):\n    return 2 * x\n"
+        "from distsel._jit import compiled\n@compiled()\ndef double(x):\n    return 2 * x\n"
     )
     # Not even root can make a folder where a file is.
     (blocked := tmp_path / "__pycache__").touch()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from distsel._jit import helper, kernel
+from distsel._jit import compiled, helper
 
 
 @helper()
@@ -30,7 +30,7 @@ def _up_to(tree: np.ndarray, rank: int) -> float:
     return total
 
 
-@kernel()
+@compiled()
 def count_pairs(
     ranks: np.ndarray,
     event: np.ndarray,

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distsel._jit import helper, kernel
+from distsel._jit import compiled, helper
 from distsel.data import Lines
 from distsel.data.line_loops import add, dot, weighted_sums
 
-_kernel, _helper = kernel("contract"), helper("contract")
+_compiled, _helper = compiled("contract"), helper("contract")
 
 # A column whose curvature were under the concavity would have no single best weight.
 _CONVEXITY = 1.15
@@ -80,7 +80,7 @@ def _best_length(norm: float, curvature: float, penalty: Penalty) -> float:
     return shrunk if shrunk < free else free
 
 
-@_kernel
+@_compiled
 def sweep(
     lines: Lines,
     model: Quadratic,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from distsel._jit import kernel
+from distsel._jit import compiled
 
 
-@kernel("reassoc", "contract")
+@compiled("reassoc", "contract")
 def gibbs_sweep(
     gram: np.ndarray,
     products: np.ndarray,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from distsel._jit import kernel
+from distsel._jit import compiled
 
-_kernel = kernel("reassoc", "contract")
+_compiled = compiled("reassoc", "contract")
 
 
-@_kernel
+@_compiled
 def hinge_residuals(
     scores: np.ndarray, signs: np.ndarray, costs: np.ndarray, residuals: np.ndarray
 ) -> float:
@@ -25,7 +25,7 @@ def hinge_residuals(
     return value
 
 
-@_kernel
+@_compiled
 def hinge_steps(
     scores: np.ndarray,
     change: np.ndarray,
@@ -60,7 +60,7 @@ def hinge_steps(
             out[i] = f[i] + step * delta[i]
 
 
-@kernel()
+@compiled()
 def efron(
     scores: np.ndarray,
     weights: np.ndarray,
