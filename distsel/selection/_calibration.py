@@ -50,8 +50,8 @@ def calibrate(loss: Loss, parts: np.ndarray, stretch: float = 1.0) -> Calibratio
         return value, unit * (precisions * unit * x - descent)
 
     def solve(x: np.ndarray) -> np.ndarray:
-        # With many samples, the loss's rounding errors keep the gradient above its tolerance.
-        options = {"ftol": 1e-14, "gtol": 1e-7}
+        # What a smaller gradient could gain is lost in the rounding of the loss.
+        options = {"ftol": 1e-14, "gtol": np.sqrt(1e-14 * (1 + loss.at_zero.value))}
         return minimize(objective, x, method="L-BFGS-B", jac=True, bounds=bounds, options=options).x
 
     counts, barrier = [n_parts, n_outputs], SETTINGS.slope_barrier

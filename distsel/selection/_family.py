@@ -98,6 +98,10 @@ class Family:
         """What cross-validation maximises by default."""
         return outcome.score(scores, weights)
 
+    def score_needs_calibration(self, problem: Problem) -> bool:
+        """A `score` of ranks changes only if the picks are weighed against forced columns."""
+        return self.loss.is_likelihood and len(problem.forced) > 0
+
     def next_size(self, size: int) -> int:
         """The next number of picks that cross-validation should score."""
         return 1 + (size if size < SETTINGS.every_size_up_to else int(size * SETTINGS.size_growth))
@@ -112,3 +116,6 @@ class LogisticFamily(Family):
         """The negative of the mean log loss."""
         loss = self.calibration_loss(outcome, weights)
         return -loss.evaluate(scores.T).value / loss.weights.sum()
+
+    def score_needs_calibration(self, problem: Problem) -> bool:
+        return True

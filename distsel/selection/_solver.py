@@ -48,10 +48,11 @@ def train(
     loss, penalties = problem.loss, problem.penalties(design.shape[1])
     coef = np.zeros((loss.n_outputs, len(penalties))) if start is None else start.copy()
     point = loss.evaluate(design.matvec(coef))
-    # A quadratic model's proposal can land far up a steep loss, where Newton's steps are short.
-    while loss.is_steep and point.value > 2 * loss.at_zero.value:
-        coef /= 2
-        point = loss.evaluate(point.scores / 2)
+    # A quadratic model's proposal can overshoot so far that a share of it is a better start.
+    if not point.value <= loss.at_zero.value:
+        along = np.zeros(len(coef)), np.vecdot(penalties * coef, coef)
+        steps, point = loss.line_search(loss.at_zero, point.scores, *along)
+        coef *= steps[:, None]
     if inverse is None:
         inverse = inverse_hessian(design.gram(loss.shared_curvature(point.scores)), penalties)
     # The fewer the columns and outputs, the less a new Hessian costs.

@@ -39,8 +39,7 @@ class FoldJudge:
 
     def scores(self, paths: list[FoldPath], step: int, calibrating: list[FoldPath]) -> list[float]:
         family = self.selector._family()
-        # Calibration leaves the SVM's own scores as they are.
-        matters = self.scorer or family.loss.is_likelihood
+        matters = self.scorer or family.score_needs_calibration(self.whole)
         calibration = self._calibration(calibrating, step) if matters else None
         scores = []
         for path in paths:

@@ -11,9 +11,13 @@ import numpy as np
 from distsel._base import Numbers
 
 # A line search ends where the slope is within this share of what it was at the start.
-_FLAT = 0.1
+_FLAT = 0.25
 _MOST_TRIALS = 40
 _LONGEST_STRIDE = 10
+# Under a curved loss, a quadratic model seldom holds for a change of score larger than this.
+_FIRST_CHANGE = 3.0
+# Values that differ by less than this share may differ by rounding alone.
+_ROUNDING = 1e-11
 
 
 class Point(NamedTuple):
@@ -83,30 +87,55 @@ class Loss(ABC):
         """Each output's step t along `change`, and where that leads.
 
         The steps about minimise the loss plus the penalty Σ slope · t + curvature · t² / 2.
-        Here all outputs take the same step, found by the secant method on the derivative.
+        Here all outputs take the same step. Once the minimum is bracketed, a cubic locates it.
         """
         slope, curvature = slopes.sum(), curvatures.sum()
-        first = slope - np.vdot(start.residuals, change)
-        if not first < 0:
-            return np.zeros(self.n_outputs), start
-        (low, at_low), (high, at_high), step = (0.0, first), (np.inf, np.inf), 1.0
-        for _ in range(_MOST_TRIALS):
-            point = self.evaluate(start.scores + step * change)
+
+        def measure(step: float, point: Point) -> _Trial:
+            rise = point.value - start.value + step * (slope + step * curvature / 2)
             derivative = slope + step * curvature - np.vdot(point.residuals, change)
-            rise = point.value + step * (slope + step * curvature / 2) - start.value
-            if abs(derivative) <= _FLAT * abs(first) and rise <= 1e-13 * abs(start.value):
-                break
-            if derivative < 0:
-                low, at_low = step, derivative
-            else:
-                high, at_high = step, derivative
-            if high == np.inf:
-                step *= first / min(first - derivative, first / _LONGEST_STRIDE)
-            else:
-                step = low + (high - low) * np.clip(at_low / (at_low - at_high), 0.05, 0.95)
-        else:
-            step, point = low, self.evaluate(start.scores + low * change)
-        return np.full(self.n_outputs, step), point
+            return _Trial(step, rise, derivative, point)
+
+        low = first = measure(0.0, start)
+        if not first.derivative < 0:
+            return np.zeros(self.n_outputs), start
+        high, rounding = None, _ROUNDING * abs(start.value)
+        reach = np.inf if self.is_quadratic(start.residuals) else _FIRST_CHANGE
+        step = min(1.0, reach / np.abs(change).max())
+        for _ in range(_MOST_TRIALS):
+            trial = measure(step, self.evaluate(start.scores + step * change))
+            if abs(trial.derivative) <= -_FLAT * first.derivative and trial.rise <= rounding:
+                return np.full(self.n_outputs, step), trial.point
+            low, high = (trial, high) if trial.derivative < 0 else (low, trial)
+            step = _beyond(first, low) if high is None else _between(low, high, rounding)
+        return np.full(self.n_outputs, low.step), low.point
+
+
+class _Trial(NamedTuple):
+    """A step of a line search, how far the objective rose by it, and its derivative there."""
+
+    step: float
+    rise: float
+    derivative: float
+    point: Point
+
+
+def _beyond(first: _Trial, last: _Trial) -> float:
+    """Where the derivative would reach zero if it went on as it has."""
+    flattened = 1 - last.derivative / first.derivative
+    return last.step / max(flattened, 1 / _LONGEST_STRIDE)
+
+
+def _between(low: _Trial, high: _Trial, rounding: float) -> float:
+    """The minimum of the cubic through two trials, kept away from both."""
+    width, mean_derivative = high.step - low.step, (low.derivative + high.derivative) / 2
+    # A rise that is lost in rounding tells nothing, and the derivatives then decide alone.
+    if -low.derivative * width > rounding:
+        mean_derivative = (high.rise - low.rise) / width
+    bend = low.derivative + high.derivative - 3 * mean_derivative
+    root = np.hypot(bend, np.sqrt(-low.derivative) * np.sqrt(high.derivative))
+    share = 1 - (high.derivative + root - bend) / (high.derivative - low.derivative + 2 * root)
+    return low.step + width * min(max(share, 0.05), 0.95)
 
 
 class RegressionLoss(Loss):
