@@ -3,6 +3,7 @@
 These are the commands that fit nothing, those on text files and pictures, and first runs.
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -40,6 +41,8 @@ class Stopwatch:
 
     def __init__(self, folder, adelie_python):
         self.folder, self._adelie_python, self._start_ups = folder, adelie_python, {}
+        # Installing does this, as it did for the peers, but not in editable mode.
+        compileall.compile_dir(Path(distsel.__file__).parent, quiet=1)
 
     def python(self, *words, needs_adelie=False, **variables):
         command = [self._adelie_python if needs_adelie else sys.executable, *words]

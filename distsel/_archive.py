@@ -42,7 +42,7 @@ def write_archive(file: IO[bytes], contents: Any, *, compress: bool = False) -> 
         raise TypeError(f"Cannot store a {type(value).__name__}: {value!r}.")
 
     arrays[_CONTENTS] = np.frombuffer(json.dumps(encode(contents)).encode(), np.uint8)
-    floats = sum(array.nbytes for array in arrays.values() if array.dtype == np.float64)
+    floats = sum(array.nbytes for array in arrays.values() if array.dtype.kind == "f")
     compress = compress and floats <= _MOST_COMPRESSED_FLOATS
     (np.savez_compressed if compress else np.savez)(file, **arrays)
 

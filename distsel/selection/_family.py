@@ -10,11 +10,12 @@ import numpy as np
 
 from distsel.data import Columns, Standardized, among_the_others
 from distsel.selection._linear_model import LinearModel, fit_path
-from distsel.selection._problem import Problem, as_counts
+from distsel.selection._problem import Problem
 from distsel.selection._search import Goal, Search
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import EXACT
 from distsel.selection._swap import SwapSearch
+from distsel.selection._weights import as_counts
 from distsel.selection.losses import Loss
 
 if TYPE_CHECKING:

@@ -10,9 +10,10 @@ from scipy.special import chdtrc
 from distsel.data import Standardized
 from distsel.selection._linear_model import LinearModel
 from distsel.selection._path import Step
-from distsel.selection._problem import Problem, effective_size
+from distsel.selection._problem import Problem
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import inverse_hessian
+from distsel.selection._weights import effective_size
 
 
 class Optimism(NamedTuple):

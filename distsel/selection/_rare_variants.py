@@ -8,7 +8,7 @@ import numpy as np
 
 from distsel.data import ColumnStatistics, FeatureMatrix, minor_allele_counts, usual_allele_count
 from distsel.engine import Occupied
-from distsel.selection._problem import as_counts
+from distsel.selection._weights import as_counts
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ import numpy as np
 from distsel._base import Training
 from distsel.engine import Job
 from distsel.selection._models import Models
-from distsel.selection._problem import as_counts
 from distsel.selection._settings import SETTINGS
+from distsel.selection._weights import as_counts
 from distsel.selection.descent._search import round_bytes
 from distsel.selectors._base import has_many_classes
 from distsel.selectors._folds import FoldJudge

@@ -12,8 +12,8 @@ from distsel._base._sklearn import StrOptions
 from distsel._base._training import read_sample_weights
 from distsel.data import as_matrix, check_label_count
 from distsel.selection._family import Family
-from distsel.selection._problem import as_counts
 from distsel.selection._settings import SETTINGS
+from distsel.selection._weights import as_counts
 from distsel.selection.losses import REGRESSION_LOSSES
 from distsel.selectors._ridged import (
     CrossValidatedRidged,

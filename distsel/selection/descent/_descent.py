@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distsel.selection._problem import effective_size
 from distsel.selection._ridge import Signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit, inverse_hessian
+from distsel.selection._weights import effective_size
 from distsel.selection.descent._baseline import Baseline
 from distsel.selection.descent._pool import DescentPool
 from distsel.selection.losses import Squared
