@@ -92,29 +92,33 @@ class Survival(Outcome):
             raise ValueError(f"There is an event in only {members}, and {why}.")
 
     def defect(self) -> str | None:
-        if self._pairs(np.zeros(len(self.time)), np.ones(len(self.time)))[1] > 0:
+        # One who is censored at the time of an event outlives it.
+        ends = np.where(self.event, self.time, np.nextafter(self.time, np.inf))
+        last_ends = np.zeros(self.strata.max(initial=0) + 1)
+        np.maximum.at(last_ends, self.strata, ends)
+        if (self.event & (self.time < last_ends[self.strata])).any():
             return None
         within = " of the same stratum" * bool(self.strata.any())
         return f"There is no event that another sample{within} outlives"
 
     def score(self, scores: np.ndarray, weights: np.ndarray) -> float:
         """Harrell's concordance: how often, of two samples, the first to fail has more risk."""
-        concordant, comparable = self._pairs(scores[:, 0], weights)
+        from distsel._base.outcomes._concordance import count_pairs
+
+        order, starts, strata = self.risk_sets()
+        ranks = np.unique(scores[order, 0], return_inverse=True)[1] + 1
+        tree = np.zeros(ranks.max(initial=0) + 1)
+        rows = ranks, self.event[order], weights[order]
+        concordant, comparable = count_pairs(*rows, starts, strata, tree)
         return concordant / comparable if comparable else np.nan
 
     def fingerprint(self) -> list[np.ndarray]:
         return [self.event, self.time, self.strata]
 
     def risk_sets(self) -> RiskSets:
-        order = np.lexsort((self.time, self.strata))
+        order = np.argsort(self.time)
+        order = order[np.argsort(self.strata[order], kind="stable")]
         new_stratum = np.diff(self.strata[order], prepend=-1, append=-1) != 0
         starts = np.flatnonzero(new_stratum | (np.diff(self.time[order], prepend=0, append=0) != 0))
         return RiskSets(order, starts, np.flatnonzero(new_stratum[starts]))
 
-    def _pairs(self, risks: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-        from distsel._base.outcomes._concordance import count_pairs
-
-        order, starts, strata = self.risk_sets()
-        ranks = np.unique(risks[order], return_inverse=True)[1] + 1
-        tree = np.zeros(ranks.max(initial=0) + 1)
-        return count_pairs(ranks, self.event[order], weights[order], starts, strata, tree)
