@@ -8,13 +8,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from distsel._base import MatrixRegressorMixin, Numbers, Training, check_sample_orders, recorded
-from distsel._base._sklearn import StrOptions
 from distsel._base._training import read_sample_weights
 from distsel.data import as_matrix, check_label_count
 from distsel.selection._family import Family
 from distsel.selection._problem import as_counts
 from distsel.selection._settings import SETTINGS
-from distsel.selection.losses import REGRESSION_LOSSES
+from distsel.selection.losses import REGRESSION_LOSSES, RegressionLoss
 from distsel.selectors._ridged import (
     CrossValidatedRidged,
     FixedSizeRidged,
@@ -22,8 +21,6 @@ from distsel.selectors._ridged import (
     RidgedSelector,
     read_ridge,
 )
-
-_LOSS_CONSTRAINTS = {"loss": [StrOptions(set(REGRESSION_LOSSES))]}
 
 
 class BaseRegressionSelector(MatrixRegressorMixin, OneOutput, RidgedSelector):
@@ -51,11 +48,18 @@ class BaseRegressionSelector(MatrixRegressorMixin, OneOutput, RidgedSelector):
     def _calibrates(self) -> bool:
         return False
 
+    def _loss_type(self) -> type[RegressionLoss]:
+        # Checked here and not only in `fit`, since a model file may name a later release's loss.
+        if self.loss not in REGRESSION_LOSSES:
+            names = ", ".join(map(repr, REGRESSION_LOSSES))
+            raise ValueError(f"loss must be one of {names} in this release, not {self.loss!r}.")
+        return REGRESSION_LOSSES[self.loss]
+
     def _outcome_type(self, y: Any) -> type[Numbers]:
-        return REGRESSION_LOSSES[self.loss].outcome_type
+        return self._loss_type().outcome_type
 
     def _family(self) -> Family:
-        return Family(REGRESSION_LOSSES[self.loss], *read_ridge(self.ridge))
+        return Family(self._loss_type(), *read_ridge(self.ridge))
 
 
 class ForwardRegressionSelector(BaseRegressionSelector, FixedSizeRidged):
@@ -102,7 +106,7 @@ class ForwardRegressionSelector(BaseRegressionSelector, FixedSizeRidged):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **FixedSizeRidged._parameter_constraints,
-        **_LOSS_CONSTRAINTS,
+        "loss": [str],
     }
 
     def __init__(
@@ -162,7 +166,7 @@ class ForwardRegressionSelectorCV(BaseRegressionSelector, CrossValidatedRidged):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **CrossValidatedRidged._parameter_constraints,
-        **_LOSS_CONSTRAINTS,
+        "loss": [str],
     }
 
     def __init__(

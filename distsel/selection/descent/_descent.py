@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distsel.selection._problem import effective_size
 from distsel.selection._ridge import Signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit, inverse_hessian
@@ -26,9 +25,6 @@ if TYPE_CHECKING:
 
 _MOST_HALVINGS = 20
 _MOST_PRICES = 10
-_MOST_NEWTON_STEPS = 30
-# Newton's steps hold the picks dense, so they are taken only on up to so many cells.
-_MOST_CELLS = 2**22
 # The `room` of a sweep in which any number of columns may enter.
 _UNLIMITED = -1
 # A price of this share of a column's gradient lets it in with a small weight.
@@ -126,9 +122,12 @@ class Descent:
 
     def on(self, pool: DescentPool, positions: np.ndarray) -> Descent:
         """A copy, on a pool of just these columns."""
-        other = Descent(self.baseline, pool, self.price, self.ridge, self.signal)
+        other = type(self)(self.baseline, pool, self.price, self.ridge, self.signal)
         other.start(self.fixed_coef, np.ascontiguousarray(self.coef[:, positions]))
         return other
+
+    def measure_first_signal(self, forced: Columns, columns: Columns, indices: np.ndarray) -> None:
+        """A subclass may set `signal` before any pick. The pool holds these `indices`' columns."""
 
     def choose_ridge(self) -> None:
         """If the problem leaves it open, set the ridge by what the picks explain."""
@@ -188,12 +187,7 @@ class Descent:
 
     def _measure_signal(self) -> Signal:
         residuals = self._point.residuals
-        signal = self.baseline.signal(residuals, len(self.picks), self.degrees_of_freedom())
-        if self.problem.loss.is_steep and self.signal:
-            # Shrunk picks hide much of what they explain, so the best measurement stands.
-            signal = replace(signal, least=self.signal.least)
-            return min(self.signal, signal, key=lambda each: each.noise)
-        return signal
+        return self.baseline.signal(residuals, len(self.picks), self.degrees_of_freedom())
 
     def _penalty(self) -> Penalty:
         from distsel.selection.descent._compiled import Penalty
@@ -231,40 +225,12 @@ class Descent:
     def _converge(self, tolerance: float, *, is_final: bool = False) -> None:
         """On the way, one quadratic model is close enough. In the end, a new one must agree."""
         picks = self.picks
-        is_final = is_final or self.problem.loss.is_steep
-        if self.problem.loss.is_steep and self._is_lopsided():
-            self._move_together()
         for _ in range(SETTINGS.most_quadratics):
             n_busy_sweeps = self._improve(picks, _UNLIMITED, tolerance)[1]
             if n_busy_sweeps < (1 if is_final else SETTINGS.sweeps_of_a_quadratic):
                 return
             if is_final:
                 self._renew_curvature()
-
-    def _is_lopsided(self) -> bool:
-        """Whether so few samples hold the curvature that the picks look alike, and sweeps crawl."""
-        n_samples, n_picks = len(self._curvature), len(self.picks)
-        is_cheap = 0 < n_picks <= SETTINGS.most_swapped and n_samples * n_picks <= _MOST_CELLS
-        return is_cheap and effective_size(self._curvature) < SETTINGS.lopsided_share * n_samples
-
-    def _move_together(self) -> None:
-        """Newton's steps on the fixed columns and all picks at once."""
-        picks, n_fixed, penalty = self.picks, self.problem.n_fixed, self._penalty()
-        picked = self.pool.scores(1.0 * (picks[:, None] == np.arange(self.coef.shape[1])))
-        design = np.vstack([self.baseline.design.matvec(np.eye(n_fixed)), picked])
-        ridges = np.append(self.baseline.penalties, np.full(len(picks), penalty.ridge))
-        for _ in range(_MOST_NEWTON_STEPS):
-            fit, lengths = self.fit_on(picks), self.lengths[picks]
-            gradient = fit.residuals @ design.T - ridges * fit.coef
-            slopes = np.maximum(penalty.price - penalty.concavity * lengths, 0)
-            gradient[:, n_fixed:] -= slopes * np.sign(self.coef[:, picks])
-            gram = design * self.problem.loss.shared_curvature(self._point.scores) @ design.T
-            move, coef = gradient @ inverse_hessian(gram, ridges), self.coef.copy()
-            coef[:, picks] += move[:, n_fixed:]
-            self._move(penalty, move[:, :n_fixed], coef, move @ design)
-            if self._objective(penalty) >= (1 - SETTINGS.pool_tolerance) * fit.objective:
-                break
-        self._renew_curvature()
 
     def _improve(self, order: np.ndarray, room: int, tolerance: float) -> tuple[int, int]:
         """Sweep on a quadratic model of the loss, and move towards its minimum.

@@ -9,14 +9,14 @@ import numpy as np
 
 from distsel.data import Columns
 from distsel.selection._path import Path, Step
-from distsel.selection._pool import Pool
 from distsel.selection._problem import Problem
-from distsel.selection._ridge import Signal, measure_signal
+from distsel.selection._ridge import Signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit
 from distsel.selection.descent._baseline import Baseline
 from distsel.selection.descent._descent import Descent
 from distsel.selection.descent._pool import DescentPool
+from distsel.selection.descent._steep import SteepDescent
 
 _MOST_STALLS = 8
 _MOST_FILLS = 20
@@ -85,32 +85,25 @@ def run_round(task: Task, request: Request, columns: Columns) -> Result:
     return _Round(task, request, columns).run()
 
 
-def _first_signal(
-    task: Task, request: Request, columns: Columns, pool: DescentPool
-) -> Signal | None:
-    """For a steep loss, the signal as swaps measure it. Shrunk picks would hide most of it."""
-    problem, baseline = task.problem, task.baseline
-    if not (problem.loss.is_steep and problem.raises_ridge):
-        return None
-    gradients = pool.gradients(np.arange(len(request.pool)), baseline.fit.residuals)
-    best = request.pool[np.argsort(-gradients, kind="stable")[: SETTINGS.fewest_candidates]]
-    values = task.forced.copy()
-    values.update(columns.only(best))
-    design = problem.design(values, np.float32)[0]
-    return measure_signal(Pool(problem, design, np.zeros(len(best), bool), baseline.fit))
+def _resume_descent(task: Task, request: Request, columns: Columns) -> Descent:
+    """The model that the last round ended with, on this round's pool."""
+    problem, n_fixed = task.problem, task.problem.n_fixed
+    pool = DescentPool(problem, columns, problem.loss.z_limit)
+    kind = SteepDescent if problem.loss.is_steep else Descent
+    descent = kind(task.baseline, pool, request.price, request.ridge, request.signal)
+    coef = np.zeros((len(request.coef), len(request.pool)))
+    coef[:, request.pool.searchsorted(request.chosen)] = request.coef[:, n_fixed:]
+    descent.start(request.coef[:, :n_fixed], coef)
+    if problem.raises_ridge and request.signal is None:
+        descent.measure_first_signal(task.forced, columns, request.pool)
+    return descent
 
 
 class _Round:
     def __init__(self, task: Task, request: Request, columns: Columns) -> None:
         self.task, self.request, self.columns = task, request, columns
-        pool = DescentPool(task.problem, columns, task.problem.loss.z_limit)
-        signal = request.signal or _first_signal(task, request, columns, pool)
-        self.descent = Descent(task.baseline, pool, request.price, request.ridge, signal)
-        n_fixed = task.problem.n_fixed
-        coef = np.zeros((len(request.coef), len(request.pool)))
-        coef[:, request.pool.searchsorted(request.chosen)] = request.coef[:, n_fixed:]
-        self.descent.start(request.coef[:, :n_fixed], coef)
-        self.is_copy = pool.find_copies(self.descent.picks)
+        self.descent = _resume_descent(task, request, columns)
+        self.is_copy = self.descent.pool.find_copies(self.descent.picks)
         self.lowest_price = request.least_price
         candidates = self._candidates()
         if not request.uses_all and len(candidates):

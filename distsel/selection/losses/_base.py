@@ -110,6 +110,16 @@ class Loss(ABC):
 
 
 class RegressionLoss(Loss):
-    """A loss for a number. Its `outcome_type` checks `y`, and makes and measures predictions."""
+    """A loss for a number. docs/architecture.md says how to add one.
+
+    Attributes
+    ----------
+    outcome_type : checks `y`, and makes and measures predictions.
+    offset, scale : a score f of the search is `offset` + `scale` × f in the final model.
+    """
 
     outcome_type: ClassVar[type[Numbers]] = Numbers
+    offset, scale = 0.0, 1.0
+
+    def in_outcome_units(self, coef: np.ndarray) -> np.ndarray:
+        return self.scale * coef + self.offset * (np.arange(coef.shape[1]) == 0)

@@ -58,13 +58,13 @@ class Poisson(RegressionLoss):
     is_steep = True
 
     def __init__(self, outcome: EventCounts, weights: np.ndarray) -> None:
-        self._mean = outcome.mean_and_std(weights)[0]
-        self._y = outcome.values / self._mean
+        mean = outcome.mean_and_std(weights)[0]
+        self.offset, self._y = np.log(mean), outcome.values / mean
         self._perfect = xlogy(self._y, self._y) - self._y
         # With weights that carry the mean, scores start at zero and the loss keeps its units.
-        super().__init__(outcome, weights * self._mean)
+        super().__init__(outcome, weights * mean)
         # Poisson's own is one event, which in a rate may be worth less than 1.
-        self.least_dispersion = outcome.values[outcome.values > 0].min(initial=1) / self._mean
+        self.least_dispersion = outcome.values[outcome.values > 0].min(initial=1) / mean
 
     def evaluate(self, scores: np.ndarray) -> Point:
         expected = EventCounts.expected(scores)
@@ -73,6 +73,3 @@ class Poisson(RegressionLoss):
 
     def curvature(self, scores: np.ndarray) -> np.ndarray:
         return self.weights * EventCounts.expected(scores)
-
-    def in_outcome_units(self, coef: np.ndarray) -> np.ndarray:
-        return coef + np.log(self._mean) * (np.arange(coef.shape[1]) == 0)

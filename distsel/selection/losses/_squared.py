@@ -17,8 +17,8 @@ class Squared(RegressionLoss):
 
     def __init__(self, outcome: Numbers, weights: np.ndarray) -> None:
         super().__init__(outcome, weights)
-        self._mean, self._std = outcome.mean_and_std(weights)
-        self._y = (outcome.values - self._mean) / self._std
+        self.offset, self.scale = outcome.mean_and_std(weights)
+        self._y = (outcome.values - self.offset) / self.scale
 
     def evaluate(self, scores: np.ndarray) -> Point:
         errors = self._y - scores
@@ -30,6 +30,3 @@ class Squared(RegressionLoss):
 
     def is_quadratic(self, residuals: np.ndarray) -> bool:
         return True
-
-    def in_outcome_units(self, coef: np.ndarray) -> np.ndarray:
-        return self._std * coef + self._mean * (np.arange(coef.shape[1]) == 0)
