@@ -93,7 +93,9 @@ class Problem:
 
     def deviation(self, scores: np.ndarray) -> float:
         """The standard deviation of centred scores on these rows, with a row for each output."""
-        return float(np.sqrt((scores**2 @ self.weights).mean() / self.weights.sum()))
+        # A row with nearly all the weight is the centre itself, and would hide the others' spread.
+        weights = np.minimum(self.weights, np.delete(self.weights, self.weights.argmax()).sum())
+        return float(np.sqrt((scores**2 @ weights).mean() / weights.sum()))
 
     def design(
         self, columns: Columns, dtype: type = np.float64, limit: float = np.inf

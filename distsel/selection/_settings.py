@@ -107,6 +107,9 @@ class Settings:
     """As `search_ridge`. Beyond this share, picks are spent on near-copies."""
     descent_model_ridge: tuple[float, float] = (0.5, 1)
     """The same for the model that predicts."""
+    ridge_of_noise: tuple[float, float] = (0.125, 16)
+    """A regression of a given size may go beyond that, to this part of the ridge that its signal
+    asks for, and up to this share. A larger part would shrink many weak effects too far."""
     chance_share: float = 0.25
     """That model's price is at most what noise would reach in this share of k columns."""
 

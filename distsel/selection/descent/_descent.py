@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from distsel.data import Columns
 from distsel.selection._ridge import Signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit, inverse_hessian
 from distsel.selection.descent._baseline import Baseline
 from distsel.selection.descent._pool import DescentPool
-from distsel.selection.losses import Squared
+from distsel.selection.losses import RegressionLoss
 
 if TYPE_CHECKING:
     from distsel.selection.descent._compiled import Penalty
@@ -121,9 +122,10 @@ class Descent:
         self.start(self.fixed_coef, coef)
 
     def on(self, pool: DescentPool, positions: np.ndarray) -> Descent:
-        """A copy, on a pool of just these columns."""
+        """A copy, on a pool of just these columns, whose z-scores may be far larger."""
         other = type(self)(self.baseline, pool, self.price, self.ridge, self.signal)
         other.start(self.fixed_coef, np.ascontiguousarray(self.coef[:, positions]))
+        other._halve_while_it_helps()
         return other
 
     def measure_first_signal(self, forced: Columns, columns: Columns, indices: np.ndarray) -> None:
@@ -135,18 +137,19 @@ class Descent:
             return
         if self.signal is None or self.price > self._clear_gradient:
             self.signal = self._measure_signal()
-        elif isinstance(self.problem.loss, Squared):
-            # Many weak picks may together explain far more than the clear ones did. Only least
-            # squares measures that well, and the other models' scores are calibrated afterwards.
+        elif isinstance(self.problem.loss, RegressionLoss):
+            # Many weak picks may together explain far more than the clear ones did. Only a
+            # regression needs to know: the other models' scores are calibrated afterwards.
             noise = min(self.signal.noise, self._measure_signal().noise)
             self.signal = replace(self.signal, noise=noise)
         ridge = self.signal.ridge(len(self.picks), *SETTINGS.descent_ridge)
         self.ridge = max(self.problem.ridge, ridge)
 
-    def for_prediction(self) -> Descent:
+    def for_prediction(self, *, is_unchecked: bool) -> Descent:
         """A copy, whose picks are shrunk only as far as helps to predict.
 
-        A ridge that the user gave asks for the plain penalised fit.
+        A ridge that the user gave asks for the plain penalised fit. If the model `is_unchecked`
+        by folds or calibration, only its ridge can silence picks that explain nothing.
         """
         model, n_picks = copy(self), len(self.picks)
         n_by_chance = SETTINGS.chance_share * max(n_picks, 1)
@@ -158,7 +161,12 @@ class Descent:
                 # A high price hides much of what the picks explain.
                 model._converge(tolerance)
                 signal = model._measure_signal()
-            model.ridge = signal.ridge(n_picks, *SETTINGS.descent_model_ridge)
+            doubtful_cost, largest = SETTINGS.descent_model_ridge
+            model.ridge = signal.ridge(n_picks, doubtful_cost, largest)
+            if is_unchecked:
+                part, largest = SETTINGS.ridge_of_noise
+                against_noise = part * signal.ridge(n_picks, doubtful_cost, largest / part)
+                model.ridge = max(model.ridge, against_noise)
         model._converge(tolerance, is_final=True)
         model._revive(self.picks)
         return model
@@ -174,6 +182,15 @@ class Descent:
         """Leaving a row out would take its residual, times this, from its score."""
         used, n_samples = self.degrees_of_freedom(), self.problem.weights.sum()
         return float(used / self._total_curvature * n_samples / max(n_samples - used, 1))
+
+    def _halve_while_it_helps(self) -> None:
+        """Sweeps would crawl back from weights that are many times too large."""
+        while self.coef.any():
+            half = copy(self)
+            half.start(self.fixed_coef, self.coef / 2)
+            if half._objective(self._penalty()) >= self._objective(self._penalty()):
+                return
+            self.start(half.fixed_coef, half.coef)
 
     def _revive(self, picks: np.ndarray) -> None:
         """Give each of these that has lost its weight a small one, so that it is a pick."""

@@ -17,6 +17,7 @@ from distsel.selection.descent._baseline import Baseline
 from distsel.selection.descent._descent import Descent
 from distsel.selection.descent._pool import DescentPool
 from distsel.selection.descent._steep import SteepDescent
+from distsel.selection.losses import RegressionLoss
 
 _MOST_STALLS = 8
 _MOST_FILLS = 20
@@ -198,7 +199,8 @@ class _Round:
             # Prediction does not clip z-scores as the search does, so fit on the plain ones.
             descent = descent.on(DescentPool(problem, self.columns.only(chosen), np.inf), picks)
             picks = np.arange(len(picks))
-        model = descent.for_prediction()
+        is_unchecked = isinstance(problem.loss, RegressionLoss) and not self.task.every_size
+        model = descent.for_prediction(is_unchecked=is_unchecked)
         scores = model.pool.scores_of_all(model.coef)
         own_scores = scores if problem.rows is None else scores[:, problem.rows]
         step = Step(

@@ -20,7 +20,7 @@ _MOST_CELLS = 2**22
 
 
 class SteepDescent(Descent):
-    """A quadratic model holds only near its fit, and shrunk picks hide most of what they explain."""
+    """A quadratic model holds only near its fit, and shrunk picks hide what they explain."""
 
     def measure_first_signal(self, forced: Columns, columns: Columns, indices: np.ndarray) -> None:
         """By unshrunk fits on the pool's best columns, as the swap solver measures it."""
@@ -36,7 +36,18 @@ class SteepDescent(Descent):
         """The measurement that explains most stands."""
         assert self.signal is not None
         latest = replace(super()._measure_signal(), least=self.signal.least)
+        if self.price <= self._clear_gradient:
+            latest = replace(latest, noise=max(latest.noise, self._noise_by_deviance()))
         return min(self.signal, latest, key=lambda signal: signal.noise)
+
+    def _noise_by_deviance(self) -> float:
+        """Doubtful picks fit the few largest residuals, so their squares would flatter a model."""
+        problem, n_samples = self.problem, self.problem.weights.sum()
+        free_share = max(1 - self.degrees_of_freedom() / n_samples, 1e-3)
+        least = problem.loss.least_dispersion * problem.weight_of_a_sample
+        left = 2 * self._point.value / free_share**2
+        explained = 2 * self.baseline.fit.objective - left
+        return float(max(left / n_samples, least) / explained) if explained > 0 else np.inf
 
     def _converge(self, tolerance: float, *, is_final: bool = False) -> None:
         """Every fit is as careful as a final one."""
