@@ -47,10 +47,11 @@ def write_archive(file: IO[bytes], contents: Any, *, compress: bool = False) -> 
     (np.savez_compressed if compress else np.savez)(file, **arrays)
 
 
-def read_archive(file: IO[bytes], records: Iterable[type] | None) -> Any:
+def read_archive(file: IO[bytes], records: Iterable[type] | None, *, outline: bool = False) -> Any:
     """Read what `write_archive` wrote. It can build only these dataclasses and those within.
 
-    With None for `records`, every dataclass comes as a dict of its fields.
+    With None for `records`, every dataclass comes as a dict of its fields. An `outline` has None
+    in place of each array, and reads none of them.
     """
     known = {record.__name__: record for root in records or () for record in _records_in(root)}
 
@@ -61,7 +62,7 @@ def read_archive(file: IO[bytes], records: Iterable[type] | None) -> Any:
                 case list():
                     return [decode(item) for item in node]
                 case {"array": name}:
-                    return arrays[name]
+                    return None if outline else arrays[name]
                 case {"objects": items}:
                     return np.fromiter(decode(items), dtype=object)
                 case {"tuple": items}:

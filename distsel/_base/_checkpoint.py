@@ -52,7 +52,7 @@ class Checkpoint:
         """The saved state. `from_format_1` makes one from the plain dicts of that format."""
         if not self._path.exists():
             return None
-        header = _read(self._path, None)
+        header = _read(self._path, outline=True)
         if header["format"] > FORMAT_VERSION:
             raise ValueError(f"The checkpoint {self._path} is from a newer distsel. {_ADVICE}")
         if changed := self._differences(header):
@@ -61,7 +61,7 @@ class Checkpoint:
                 f" {_ADVICE}"
             )
         if header["format"] == 1 and from_format_1:
-            return from_format_1(header["state"])
+            return from_format_1(_read(self._path)["state"])
         return _read(self._path, [state_type])["state"]
 
     def _differences(self, header: dict[str, Any]) -> list[str]:
@@ -94,20 +94,22 @@ class Checkpoint:
 
 
 def peek_at_checkpoint(estimator: Any) -> dict[str, Any] | None:
-    """The state in an estimator's checkpoint as plain dicts, whatever fit it is from."""
+    """The state in an estimator's checkpoint as dicts with no arrays, whatever fit it is from."""
     if estimator.checkpoint_dir is None or not (path := _path_for(estimator)).exists():
         return None
-    return _read(path, None).get("state")
+    return _read(path, outline=True).get("state")
 
 
 def _path_for(estimator: Any) -> Path:
     return Path(estimator.checkpoint_dir).expanduser() / _FILE_NAME
 
 
-def _read(path: Path, records: list[type] | None) -> dict[str, Any]:
+def _read(
+    path: Path, records: list[type] | None = None, *, outline: bool = False
+) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
-            return read_archive(file, records)
+            return read_archive(file, records, outline=outline)
     except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"The checkpoint {path} is damaged. {_ADVICE}") from error
 

@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from distsel.report import Analysis, Performance
 
 _NAMES_IN_A_CELL = 3
+_EFFECTS = ("odds_ratio", "hazard_ratio", "rate_ratio", "effect")
 # A terminal is too narrow for these.
-_ONLY_IN_FILES = ("weight_for", "marks", "odds_ratio", "odds_of", "hazard_ratio", "effect", "per")
+_ONLY_IN_FILES = ("weight_for", "marks", "odds_of", "per", *_EFFECTS)
 _JSON_NAMES = {"feature": "features", "column": "indices", "weight": "weights"}
-_JSON_NAMES |= {name: f"{name}s" for name in ("direction", "odds_ratio", "hazard_ratio", "effect")}
+_JSON_NAMES |= {name: f"{name}s" for name in ("direction", *_EFFECTS)}
 _JSON_NAMES |= {name: f"{name}s" for name in ("p_value", "q_value", "credible_set")}
 
 

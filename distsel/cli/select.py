@@ -36,6 +36,7 @@ class ModelName(StrEnum):
     svm = "svm"
     logistic = "logistic"
     linear = "linear"
+    poisson = "poisson"
     cox = "cox"
 
 
@@ -76,7 +77,7 @@ def select(
         ModelName,
         typer.Option(
             help="auto is svm for classes (logistic for genotypes or --fdr), linear for numbers"
-            " with decimals, and cox for survival."
+            " with decimals, and cox for survival. poisson is for an outcome that counts events."
         ),
     ] = ModelName.auto,
     max_features: Annotated[

@@ -44,7 +44,7 @@ def analyze(
     ----------
     n_features
         How many to choose. By default cross-validation decides, up to `max_features`.
-    model : "svm", "logistic", "linear", "cox", or "auto"
+    model : "svm", "logistic", "linear", "poisson", "cox", or "auto"
         That is the SVM for classes, but logistic for genotypes or with `fdr`; linear for numbers
         with decimals; and Cox for survival. Over 20 distinct whole numbers are an error.
     fdr

@@ -105,7 +105,9 @@ def _likelihood_ratio(z: np.ndarray, frequency: np.ndarray, cases: float, n: int
 def one_step_slopes(study: Study, columns: np.ndarray, target: Any) -> np.ndarray:
     """Each column's coefficient after one Newton step from zero. Least squares needs no more."""
     null = NullFit.of(study, target, rounded=False)
-    return study.map_columns("estimate effects", columns, _slopes, null, _column_bytes([null]))
+    slopes = study.map_columns("estimate effects", columns, _slopes, null, _column_bytes([null]))
+    # Counts are tested by least squares, and a small change in a count's log is that over its mean.
+    return slopes / study.labels.mean() if study.model == "poisson" else slopes
 
 
 def _slopes(slot: Slot) -> np.ndarray:

@@ -20,8 +20,10 @@ from distsel.selection._problem import Problem
 from distsel.selection._solver import EXACT
 
 EFFECTS = {"svm": "odds_ratio", "logistic": "odds_ratio", "linear": "effect", "cox": "hazard_ratio"}
+EFFECTS["poisson"] = "rate_ratio"
 _WORDS = {
     "linear": ("higher means a lower outcome", "higher means a higher outcome"),
+    "poisson": ("higher means a lower count", "higher means a higher count"),
     "cox": ("higher means less risk", "higher means more risk"),
 }
 # A feature that is this many standard errors from no link has a direction by itself.

@@ -19,6 +19,7 @@ _MODEL_NAMES = {
     "svm": "a support vector machine",
     "logistic": "logistic regression",
     "linear": "linear regression",
+    "poisson": "Poisson regression",
     "cox": "Cox regression",
 }
 # Tests and intervals count a group as one sample, so with fewer they can hardly find a signal.
@@ -159,7 +160,8 @@ class Analysis:
     def describe_model(self) -> str:
         """The model, and what the sign of a weight means."""
         words = f"The model is {_MODEL_NAMES[self.model]}."
-        target = {"linear": "a higher number", "cox": "a higher risk"}.get(self.model)
+        targets = {"linear": "a higher number", "poisson": "a higher count", "cox": "a higher risk"}
+        target = targets.get(self.model)
         if (code := weighted_class(self.selector)) is not None:
             target = repr(str(self.selector.classes_[code]))
         if (normalization := self.selector.normalization_) is not None:

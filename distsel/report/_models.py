@@ -25,7 +25,10 @@ _CONTROL = re.compile(
     r"|wild ?type|wt|un(affected|exposed|infected|stimulated|treated)|placebo|sham|mock|vehicle"
     r"|baseline|reference)\b"
 )
-_ASK = "Say which, with --model (model=): linear for a number, or svm or logistic for classes."
+_ASK = (
+    "Say which, with --model (model=): linear for a number, poisson for a count of events, or svm"
+    " or logistic for classes."
+)
 
 
 def choose_model(matrix: FeatureMatrix, model: str = "auto", options: Iterable[str] = ()) -> str:

@@ -138,6 +138,8 @@ class Study:
         if self.model == "linear":
             # R² needs two samples in each fold.
             return int(units.nunique()) // 2
+        if self.model == "poisson":
+            return min(int(units[self.labels > 0].nunique()), int(units.nunique()) // 2)
         if self.model == "cox":
             return int(units[self.labels["event"]].nunique())
         return int(self.count_by_class().min())

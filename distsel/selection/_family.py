@@ -40,7 +40,8 @@ class Family:
     ) -> Problem:
         """The problem on these of the training rows, with class weights of its own."""
         outcome, weights = training.outcome, training.weigh()
-        counts = as_counts(weights)
+        are_exposures = self.loss.weights_are_exposures(outcome)
+        counts = weights / weights.mean() if are_exposures else as_counts(weights)
         if rows is not None:
             outcome, weights, counts = outcome.take(rows), weights[rows], counts[rows]
         loss = self.loss(outcome, self.loss_weights(outcome, weights))

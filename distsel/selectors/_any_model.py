@@ -12,12 +12,14 @@ from distsel.selection._family import Family
 from distsel.selection._problem import Problem
 from distsel.selection._settings import SETTINGS
 from distsel.selection._splits import group_codes
-from distsel.selection.losses import Cox, Logistic, Loss, Squared
+from distsel.selection.losses import Cox, EventCounts, Logistic, Loss, Squared
 from distsel.selectors._base import BaseSelector
 from distsel.selectors._models import MODELS, usual_model
 from distsel.selectors._survival import require_comparable, with_strata
 
 _LIKELIHOODS: dict[type, type[Loss]] = {Classes: Logistic, Numbers: Squared, Survival: Cox}
+# Real counts vary more than Poisson's likelihood says, so they are tested as any numbers are.
+_LIKELIHOODS[EventCounts] = Squared
 
 
 class AnyModelSelector(BaseSelector):

@@ -127,6 +127,11 @@ class FDRSelector(AnyModelSelector):
         strata : array-like of shape (n_samples,), optional
             For survival, as in `ForwardSurvivalSelector.fit`.
         """
+        if self.model == "poisson" and self.max_features:
+            raise ValueError(
+                "The poisson model has no false discovery rate, since real counts vary more than"
+                " its p-values would assume. Use the linear model, on log(1 + count)."
+            )
         training, codes = self._start_any(X, y, None, groups, strata)
         problem = self._problem_to_test(training)
         seed = draw_seed(self.random_state)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from distsel._base import Classes, Numbers, Outcome, Survival
 from distsel.data import LabelKind, as_vector, is_instance, is_survival
+from distsel.selection.losses import EventCounts
 from distsel.selectors._logistic import ForwardLogisticSelector, ForwardLogisticSelectorCV
 from distsel.selectors._regression import ForwardRegressionSelector, ForwardRegressionSelectorCV
 from distsel.selectors._survival import ForwardSurvivalSelector, ForwardSurvivalSelectorCV
@@ -27,6 +29,12 @@ MODELS = {
     "svm": ModelKind(Classes, "classes", ForwardSVMSelector, ForwardSVMSelectorCV),
     "logistic": ModelKind(Classes, "classes", ForwardLogisticSelector, ForwardLogisticSelectorCV),
     "linear": ModelKind(Numbers, "numbers", ForwardRegressionSelector, ForwardRegressionSelectorCV),
+    "poisson": ModelKind(
+        EventCounts,
+        "numbers",
+        partial(ForwardRegressionSelector, loss="poisson"),
+        partial(ForwardRegressionSelectorCV, loss="poisson"),
+    ),
     "cox": ModelKind(Survival, "survival", ForwardSurvivalSelector, ForwardSurvivalSelectorCV),
 }
 

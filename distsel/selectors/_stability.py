@@ -45,7 +45,7 @@ class StabilitySelector(AnyModelSelector):
     n_features_to_rank : int, optional
         Each half goes on to so many picks, for `own_frequencies_` and `stability_of`. To judge a
         model of k features, give k. Only a half's best `n_picks_` count towards `selected_`.
-    model : {"auto", "svm", "logistic", "linear", "cox"}, default="auto"
+    model : {"auto", "svm", "logistic", "linear", "poisson", "cox"}, default="auto"
         Whose selector picks in each half. "auto" is "cox" for survival, "linear" for decimals, and
         "svm" for anything else, whole numbers included.
     n_resamples : int, default=100

@@ -61,6 +61,11 @@ class Loss(ABC):
     def curvature(self, scores: np.ndarray) -> np.ndarray:
         """The second derivative by each score."""
 
+    @staticmethod
+    def weights_are_exposures(outcome: Any) -> bool:
+        """Whether a sample weight says how exact one sample is, and not how many it stands for."""
+        return False
+
     def shared_curvature(self, scores: np.ndarray) -> np.ndarray:
         """One curvature for each sample, from which one Hessian is built for all outputs."""
         return self.curvature(scores).mean(axis=0)

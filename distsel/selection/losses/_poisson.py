@@ -66,6 +66,11 @@ class Poisson(RegressionLoss):
         # Poisson's own is one event, which in a rate may be worth less than 1.
         self.least_dispersion = outcome.values[outcome.values > 0].min(initial=1) / mean
 
+    @staticmethod
+    def weights_are_exposures(outcome: EventCounts) -> bool:
+        """Values that are not whole are rates: counts over their exposures."""
+        return bool((outcome.values % 1).any())
+
     def evaluate(self, scores: np.ndarray) -> Point:
         expected = EventCounts.expected(scores)
         value = np.vdot(self.weights, np.maximum(expected - self._y * scores + self._perfect, 0))
