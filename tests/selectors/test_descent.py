@@ -335,3 +335,20 @@ def test_a_saved_model_predicts_alike(small, tmp_path):
     distsel.save_model(model, tmp_path / "model.npz")
     loaded = distsel.load_model(tmp_path / "model.npz")
     assert_allclose(loaded.decision_function(small[0]), model.decision_function(small[0]))
+
+
+def test_hundreds_of_picks_of_noise_predict_about_the_mean():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2000, 2000)), rng.normal(size=2000)
+    model = ForwardRegressionSelector(500).fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) > -0.05
+
+
+@pytest.mark.parametrize("model", SELECTORS)
+@pytest.mark.parametrize("seed", range(2))
+def test_one_row_with_nearly_all_the_weight_does_not_inflate_the_model(model, seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.normal(size=(300, 600)), np.r_[1e12, np.ones(299)]
+    y = outcome(model, X[:, 3] - X[:, 170] + rng.normal(size=300))
+    fitted = SELECTORS[model](5, solver="descent").fit(X, y, sample_weight=weights)
+    assert 0 < np.abs(fitted.coef_).max() < 20

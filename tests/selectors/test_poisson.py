@@ -131,6 +131,35 @@ def test_rates_weighted_by_exposure_are_a_model_with_an_offset():
     assert_allclose(model.coef_[model.selected_], peer.params[1:], atol=1e-6)
 
 
+def rates(exposure, level, strength):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(len(exposure), 600))
+    return X, rng.poisson(exposure * np.exp(level + strength * X[:, PLANTED] @ EFFECTS)) / exposure
+
+
+def test_very_unequal_exposures_do_not_shrink_clear_effects():
+    exposure = np.random.default_rng(1).lognormal(0, 2.5, 500)
+    model = poisson(4).fit(*rates(exposure, -1.5, 0.5), exposure)
+    assert_allclose(model.coef_[PLANTED], EFFECTS / 2, rtol=0.3)
+
+
+@solvers
+def test_the_unit_of_exposure_does_not_change_the_model(solver):
+    days = np.random.default_rng(1).integers(1, 100, 300)
+    X, y = rates(days, -4, 0.5)
+    by_day = poisson(8, solver=solver).fit(X, y, days)
+    by_year = poisson(8, solver=solver).fit(X, y * 365, days / 365)
+    assert_allclose(by_day.coef_, by_year.coef_, atol=1e-4)
+
+
+def test_descent_does_not_shrink_many_effects_away():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 600))
+    logs = 3 + X[:, :80] @ rng.normal(0, 0.17, 80)
+    model = poisson(80, solver="descent").fit(X[:500], rng.poisson(np.exp(logs[:500])))
+    assert np.std(np.log(model.predict(X[500:])) - logs[500:]) < 0.25 * logs.std()
+
+
 @solvers
 def test_the_folds_and_their_validation_measure_the_deviance_explained(solver):
     X, y = planted()
@@ -190,6 +219,22 @@ def test_a_saved_model_predicts_counts_from_the_command_line(tmp_path):
     assert_allclose(result["predictions"], model.predict(frame), rtol=1e-5)
     assert result["measures"]["d2"]["value"] == pytest.approx(model.score(frame, y), rel=1e-5)
     assert "deviance explained" in (tmp_path / "r.html").read_text().lower()
+
+
+def test_the_command_reports_rate_ratios(tmp_path):
+    X, y = planted(shape=5)
+    pd.DataFrame(X).add_prefix("g").assign(label=y).to_csv(tmp_path / "data.csv", index=False)
+    arguments = ["select", str(tmp_path / "data.csv"), "--model", "poisson"]
+    run = CliRunner().invoke(app, [*arguments, "-k", "4", "--json", "--out", str(tmp_path / "out")])
+    result = json.loads(run.stdout)
+    assert (sorted(result["indices"]), result["verdict"]) == (PLANTED, "signal")
+    for column, ratio in zip(result["indices"], result["rate_ratios"], strict=True):
+        peer = sm.GLM(y, sm.add_constant(X[:, column]), sm.families.Poisson()).fit()
+        assert ratio == pytest.approx(np.exp(peer.params[1] * X[:, column].std()), rel=1e-4)
+    model = distsel.load_model(tmp_path / "out" / "model.distsel")
+    assert_allclose(model.coef_, poisson(4).fit(X, y).coef_, atol=1e-4)
+    with pytest.raises(ValueError, match="no false discovery rate"):
+        distsel.FDRSelector(model="poisson").fit(X, y)
 
 
 def test_a_report_refuses_a_loss_that_its_checks_would_ignore():
