@@ -207,6 +207,7 @@ class Descent:
         return self.baseline.signal(residuals, len(self.picks), self.degrees_of_freedom())
 
     def _penalty(self) -> Penalty:
+        """MCP's γ rises from its least to its most as the price nears what noise reaches."""
         from distsel.selection.descent._compiled import Penalty
 
         least, most = SETTINGS.gammas
@@ -218,6 +219,7 @@ class Descent:
         price, concavity, ridge = penalty
         lengths = self.lengths
         rising = np.minimum(lengths, price / concavity)
+        # Before the first pick the price is infinite, and its product with zero would be NaN.
         concave = (price * rising.sum() if rising.any() else 0) - concavity * (rising @ rising) / 2
         fixed = np.vdot(self.fixed_coef, self.baseline.penalties * self.fixed_coef)
         return float(self._point.value + concave + (ridge * (lengths @ lengths) + fixed) / 2)
@@ -240,7 +242,7 @@ class Descent:
         self._column_moments = np.full((2, self.coef.shape[1]), np.nan)
 
     def _converge(self, tolerance: float, *, is_final: bool = False) -> None:
-        """On the way, one quadratic model is close enough. In the end, a new one must agree."""
+        """Sweep the picks until few move. A final fit renews the curvature until that holds too."""
         picks = self.picks
         for _ in range(SETTINGS.most_quadratics):
             n_busy_sweeps = self._improve(picks, _UNLIMITED, tolerance)[1]

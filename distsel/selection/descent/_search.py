@@ -22,6 +22,7 @@ from distsel.selection._shortlist import shortlist
 from distsel.selection.descent._on_workers import on_workers
 from distsel.selection.descent._round import Request, Result, Task
 
+# What a round's working vectors take, for each sample and output.
 _VECTOR_BYTES = 100
 
 
@@ -46,10 +47,8 @@ class DescentSearch(Search):
         return replace(super().start(fetch), path=Path(ridge=self.problem.ridge))
 
     def query(self, selection: Selection, fetch: Fetch) -> Query:
-        residuals, count = (
-            self.problem.on_all_rows(selection.fit.residuals),
-            self._pass_size(selection),
-        )
+        residuals = self.problem.on_all_rows(selection.fit.residuals)
+        count = self._pass_size(selection)
         chosen = self.problem.with_forced(selection.chosen)
         return linear_query(residuals, count, count, chosen, selection.copies, self.scaling)
 
@@ -121,21 +120,23 @@ class DescentSearch(Search):
     def _aim(self, selection: Selection) -> int:
         """How many picks this round should end with."""
         size, rounds_left = len(selection.chosen), self.goal.max_iter - selection.n_iter
+        # The size that steady geometric growth needs now, to be full after the last round allowed.
         on_schedule = max(size, 1) ** (1 - 1 / rounds_left) * self.goal.count ** (1 / rounds_left)
         aim = max(size * SETTINGS.round_growth, SETTINGS.first_round, on_schedule)
         # A last small round would cost a pass for little.
         return self.goal.count if aim * SETTINGS.step_growth > self.goal.count else int(aim)
 
     def _pass_size(self, selection: Selection) -> int:
+        """How many of the best columns the next pass should bring."""
         aim = self._aim(selection)
         if selection.n_iter + 1 >= self.goal.max_iter:
             # The last pass allowed must be able to fill the selection.
-            return max(_pass_size(aim), 2 * (aim - len(selection.chosen)))
+            return max(_n_candidates(aim), 2 * (aim - len(selection.chosen)))
         # Cross-validation may end a search after any round, so it takes them one by one.
         is_narrow = self.problem.n_columns <= _all_at_once(self.goal.count)
         if is_narrow and not self.every_size and self.goal.threshold is None:
             return self.problem.n_columns + 1
-        return _pass_size(aim // 2 if self._is_nearly_full(selection) else aim)
+        return _n_candidates(aim // 2 if self._is_nearly_full(selection) else aim)
 
     def _is_nearly_full(self, selection: Selection) -> bool:
         """Whether this round should look for better picks, and then complete the model."""
@@ -158,13 +159,13 @@ def round_bytes(source: ColumnSource, n_picks: int, n_outputs: int) -> int:
     return (6 if source.sparse else 2) * pool + _VECTOR_BYTES * (1 + n_outputs) * source.shape[0]
 
 
-def _pass_size(aim: int) -> int:
+def _n_candidates(aim: int) -> int:
     return int(aim * SETTINGS.candidates_of_a_pick) + SETTINGS.fewest_candidates
 
 
 def _pool_size(n_picks: int) -> int:
     """The windows' leaders come on top of a pass's best columns."""
-    return n_picks + 2 * _pass_size(n_picks)
+    return n_picks + 2 * _n_candidates(n_picks)
 
 
 def _all_at_once(n_picks: int) -> int:
