@@ -11,8 +11,8 @@ from distsel._base import MatrixRegressorMixin, Numbers, Training, check_sample_
 from distsel._base._training import read_sample_weights
 from distsel.data import as_matrix, check_label_count
 from distsel.selection._family import Family
-from distsel.selection._problem import as_counts
 from distsel.selection._settings import SETTINGS
+from distsel.selection._weights import as_counts
 from distsel.selection.losses import REGRESSION_LOSSES, RegressionLoss
 from distsel.selectors._ridged import (
     CrossValidatedRidged,

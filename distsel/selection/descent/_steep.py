@@ -8,10 +8,10 @@ import numpy as np
 
 from distsel.data import Columns
 from distsel.selection._pool import Pool
-from distsel.selection._problem import effective_size
 from distsel.selection._ridge import Signal, measure_signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import inverse_hessian
+from distsel.selection._weights import effective_size
 from distsel.selection.descent._descent import Descent
 
 _MOST_NEWTON_STEPS = 30
