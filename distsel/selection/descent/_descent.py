@@ -13,22 +13,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from distsel.data import Columns
 from distsel.selection._ridge import Signal
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit, inverse_hessian
-from distsel.selection._weights import effective_size
 from distsel.selection.descent._baseline import Baseline
 from distsel.selection.descent._pool import DescentPool
-from distsel.selection.losses import Squared
+from distsel.selection.losses import RegressionLoss
 
 if TYPE_CHECKING:
     from distsel.selection.descent._compiled import Penalty
 
 _MOST_HALVINGS = 20
 _MOST_PRICES = 10
-_MOST_NEWTON_STEPS = 30
-# Newton's steps hold the picks dense, so they are taken only on up to so many cells.
-_MOST_CELLS = 2**22
 # The `room` of a sweep in which any number of columns may enter.
 _UNLIMITED = -1
 # A price of this share of a column's gradient lets it in with a small weight.
@@ -125,10 +122,14 @@ class Descent:
         self.start(self.fixed_coef, coef)
 
     def on(self, pool: DescentPool, positions: np.ndarray) -> Descent:
-        """A copy, on a pool of just these columns."""
-        other = Descent(self.baseline, pool, self.price, self.ridge, self.signal)
+        """A copy, on a pool of just these columns, whose z-scores may be far larger."""
+        other = type(self)(self.baseline, pool, self.price, self.ridge, self.signal)
         other.start(self.fixed_coef, np.ascontiguousarray(self.coef[:, positions]))
+        other._halve_while_it_helps()
         return other
+
+    def measure_first_signal(self, forced: Columns, columns: Columns, indices: np.ndarray) -> None:
+        """A subclass may set `signal` before any pick. The pool holds these `indices`' columns."""
 
     def choose_ridge(self) -> None:
         """If the problem leaves it open, set the ridge by what the picks explain."""
@@ -136,18 +137,19 @@ class Descent:
             return
         if self.signal is None or self.price > self._clear_gradient:
             self.signal = self._measure_signal()
-        elif isinstance(self.problem.loss, Squared):
-            # Many weak picks may together explain far more than the clear ones did. Only least
-            # squares measures that well, and the other models' scores are calibrated afterwards.
+        elif isinstance(self.problem.loss, RegressionLoss):
+            # Many weak picks may together explain far more than the clear ones did. Only a
+            # regression needs to know: the other models' scores are calibrated afterwards.
             noise = min(self.signal.noise, self._measure_signal().noise)
             self.signal = replace(self.signal, noise=noise)
         ridge = self.signal.ridge(len(self.picks), *SETTINGS.descent_ridge)
         self.ridge = max(self.problem.ridge, ridge)
 
-    def for_prediction(self) -> Descent:
+    def for_prediction(self, *, is_unchecked: bool) -> Descent:
         """A copy, whose picks are shrunk only as far as helps to predict.
 
-        A ridge that the user gave asks for the plain penalised fit.
+        A ridge that the user gave asks for the plain penalised fit. If the model `is_unchecked`
+        by folds or calibration, only its ridge can silence picks that explain nothing.
         """
         model, n_picks = copy(self), len(self.picks)
         n_by_chance = SETTINGS.chance_share * max(n_picks, 1)
@@ -159,7 +161,12 @@ class Descent:
                 # A high price hides much of what the picks explain.
                 model._converge(tolerance)
                 signal = model._measure_signal()
-            model.ridge = signal.ridge(n_picks, *SETTINGS.descent_model_ridge)
+            doubtful_cost, largest = SETTINGS.descent_model_ridge
+            model.ridge = signal.ridge(n_picks, doubtful_cost, largest)
+            if is_unchecked:
+                part, largest = SETTINGS.ridge_of_noise
+                against_noise = part * signal.ridge(n_picks, doubtful_cost, largest / part)
+                model.ridge = max(model.ridge, against_noise)
         model._converge(tolerance, is_final=True)
         model._revive(self.picks)
         return model
@@ -176,6 +183,15 @@ class Descent:
         used, n_samples = self.degrees_of_freedom(), self.problem.weights.sum()
         return float(used / self._total_curvature * n_samples / max(n_samples - used, 1))
 
+    def _halve_while_it_helps(self) -> None:
+        """Sweeps would crawl back from weights that are many times too large."""
+        while self.coef.any():
+            half = copy(self)
+            half.start(self.fixed_coef, self.coef / 2)
+            if half._objective(self._penalty()) >= self._objective(self._penalty()):
+                return
+            self.start(half.fixed_coef, half.coef)
+
     def _revive(self, picks: np.ndarray) -> None:
         """Give each of these that has lost its weight a small one, so that it is a pick."""
         price = self.price
@@ -188,14 +204,10 @@ class Descent:
 
     def _measure_signal(self) -> Signal:
         residuals = self._point.residuals
-        signal = self.baseline.signal(residuals, len(self.picks), self.degrees_of_freedom())
-        if self.problem.loss.is_steep and self.signal:
-            # Shrunk picks hide much of what they explain, so the best measurement stands.
-            signal = replace(signal, least=self.signal.least)
-            return min(self.signal, signal, key=lambda each: each.noise)
-        return signal
+        return self.baseline.signal(residuals, len(self.picks), self.degrees_of_freedom())
 
     def _penalty(self) -> Penalty:
+        """MCP's γ rises from its least to its most as the price nears what noise reaches."""
         from distsel.selection.descent._compiled import Penalty
 
         least, most = SETTINGS.gammas
@@ -207,6 +219,7 @@ class Descent:
         price, concavity, ridge = penalty
         lengths = self.lengths
         rising = np.minimum(lengths, price / concavity)
+        # Before the first pick the price is infinite, and its product with zero would be NaN.
         concave = (price * rising.sum() if rising.any() else 0) - concavity * (rising @ rising) / 2
         fixed = np.vdot(self.fixed_coef, self.baseline.penalties * self.fixed_coef)
         return float(self._point.value + concave + (ridge * (lengths @ lengths) + fixed) / 2)
@@ -229,42 +242,14 @@ class Descent:
         self._column_moments = np.full((2, self.coef.shape[1]), np.nan)
 
     def _converge(self, tolerance: float, *, is_final: bool = False) -> None:
-        """On the way, one quadratic model is close enough. In the end, a new one must agree."""
+        """Sweep the picks until few move. A final fit renews the curvature until that holds too."""
         picks = self.picks
-        is_final = is_final or self.problem.loss.is_steep
-        if self.problem.loss.is_steep and self._is_lopsided():
-            self._move_together()
         for _ in range(SETTINGS.most_quadratics):
             n_busy_sweeps = self._improve(picks, _UNLIMITED, tolerance)[1]
             if n_busy_sweeps < (1 if is_final else SETTINGS.sweeps_of_a_quadratic):
                 return
             if is_final:
                 self._renew_curvature()
-
-    def _is_lopsided(self) -> bool:
-        """Whether so few samples hold the curvature that the picks look alike, and sweeps crawl."""
-        n_samples, n_picks = len(self._curvature), len(self.picks)
-        is_cheap = 0 < n_picks <= SETTINGS.most_swapped and n_samples * n_picks <= _MOST_CELLS
-        return is_cheap and effective_size(self._curvature) < SETTINGS.lopsided_share * n_samples
-
-    def _move_together(self) -> None:
-        """Newton's steps on the fixed columns and all picks at once."""
-        picks, n_fixed, penalty = self.picks, self.problem.n_fixed, self._penalty()
-        picked = self.pool.scores(1.0 * (picks[:, None] == np.arange(self.coef.shape[1])))
-        design = np.vstack([self.baseline.design.matvec(np.eye(n_fixed)), picked])
-        ridges = np.append(self.baseline.penalties, np.full(len(picks), penalty.ridge))
-        for _ in range(_MOST_NEWTON_STEPS):
-            fit, lengths = self.fit_on(picks), self.lengths[picks]
-            gradient = fit.residuals @ design.T - ridges * fit.coef
-            slopes = np.maximum(penalty.price - penalty.concavity * lengths, 0)
-            gradient[:, n_fixed:] -= slopes * np.sign(self.coef[:, picks])
-            gram = design * self.problem.loss.shared_curvature(self._point.scores) @ design.T
-            move, coef = gradient @ inverse_hessian(gram, ridges), self.coef.copy()
-            coef[:, picks] += move[:, n_fixed:]
-            self._move(penalty, move[:, :n_fixed], coef, move @ design)
-            if self._objective(penalty) >= (1 - SETTINGS.pool_tolerance) * fit.objective:
-                break
-        self._renew_curvature()
 
     def _improve(self, order: np.ndarray, room: int, tolerance: float) -> tuple[int, int]:
         """Sweep on a quadratic model of the loss, and move towards its minimum.
