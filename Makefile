@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+# On Python 3.11, the newest anndata would hold pandas back at version 2.
+VERSIONS = "pandas>=3"
 
-.PHONY: demo docs test test-deployments lint bench
+.PHONY: demo docs test test-lowest test-deployments lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -12,8 +14,15 @@ demo: $(VENV)/.installed
 docs: $(VENV)/.installed-test
 	$(BIN)/sphinx-build -q -E --fail-on-warning docs build/docs
 
+# TESTS holds further arguments for pytest.
 test: lint docs
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile $(TESTS)
+
+# The same on the lowest versions that pyproject.toml allows. The test tools stay at their newest.
+test-lowest: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution lowest-direct --no-deps \
+		--extra all --extra docs pyproject.toml > $(VENV)/lowest.txt
+	$(MAKE) test demo VENV=$(VENV)-lowest VERSIONS="--constraints $(VENV)/lowest.txt"
 
 # Each test says what it needs besides, and is skipped without it.
 test-deployments: $(VENV)/.installed-test
@@ -45,7 +54,6 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable .
 	touch $@
 
-# On Python 3.11, the newest anndata would hold pandas back at version 2.
 $(VENV)/.installed-test: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --editable ".[test]" "pandas>=3"
+	$(INSTALL) --editable ".[test]" $(VERSIONS)
 	touch $@ $(VENV)/.installed
