@@ -29,13 +29,17 @@ from distsel.io.formats._genotypes import read_vcf_zarr
 FORMAT_VERSION = 3
 MARKER = "distsel"
 _BESIDE = ("labels", "feature_names", "sample_ids")
+# The errors that mean that a file is absent. In a zip archive, fsspec may raise a KeyError.
+_NO_FILE = (FileNotFoundError, IsADirectoryError, NotADirectoryError, KeyError)
 
 
 def zarr_store(location: Location, *, read_only: bool) -> Any:
     """A local path is absolute, for the workers' sake."""
     if location.local:
         return LocalStore(location.path, read_only=read_only)
-    return FsspecStore.from_url(location.url, location.storage_options, read_only=read_only)
+    return FsspecStore.from_url(
+        location.url, location.storage_options, read_only=read_only, allowed_exceptions=_NO_FILE
+    )
 
 
 def read_zarr(location: Location, options: Options) -> Contents:
