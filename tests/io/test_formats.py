@@ -192,7 +192,9 @@ def test_a_missing_library_is_named_with_its_install_command(foreign, monkeypatc
 def test_whole_numbers_in_an_index_are_ids(index, tmp_path):
     frame = pd.DataFrame(X, index, list("abc"))
     frame.to_parquet(tmp_path / "a.parquet")
-    frame.assign(visit=Y).set_index("visit", append=True).to_parquet(tmp_path / "levels.parquet")
+    # Without index=True, older versions of pyarrow write a file that no version can read.
+    levels = frame.assign(visit=Y).set_index("visit", append=True)
+    levels.to_parquet(tmp_path / "levels.parquet", index=True)
     labels = pd.Series(Y, index)[::-1]
     for source in (frame, *tmp_path.iterdir(), pa.Table.from_pandas(frame)):
         matrix = open_matrix(source, labels=labels)
