@@ -2,7 +2,6 @@ import pickle
 import shutil
 import tracemalloc
 
-import cvxpy as cp
 import dask
 import dask.array as da
 import numpy as np
@@ -13,6 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.linalg import block_diag
+from scipy.optimize import minimize
 from sklearn.base import clone
 from sklearn.datasets import load_wine, make_circles
 from sklearn.exceptions import ConvergenceWarning
@@ -65,14 +66,21 @@ def paper_model(d, **options):
 def test_the_objective_is_that_of_a_convex_solver(c):
     X, y = problem(n=30, d=2, c=c)
     signs = np.where(y == np.arange(c)[:, None], 1, -1)[c == 2 :]
-    alpha, bound = cp.Variable(signs.shape, nonneg=True), cp.Variable()
-    beta = cp.multiply(alpha, signs)
-    constraints = [alpha <= 100, cp.sum(beta, axis=1) == 0]
-    for gram in paper_grams(X):
-        values, vectors = np.linalg.eigh(gram)
-        root = (vectors * np.sqrt(np.abs(values)))[:, values > 1e-12]
-        constraints.append(cp.sum_squares(beta @ root) <= 2 * bound)
-    optimum = cp.Problem(cp.Maximize(cp.sum(alpha) - bound), constraints).solve()
+    grams = np.array([block_diag(*(np.outer(s, s) * K for s in signs)) for K in paper_grams(X)])
+    # The dual: the unknowns are each alpha / C, and then a bound on every kernel's quadratic term.
+    C, balance = 100, np.c_[block_diag(*signs), np.zeros(len(signs))]
+    dual = minimize(
+        lambda v: v[-1] - v[:-1].sum(),
+        np.zeros(signs.size + 1),
+        method="SLSQP",
+        bounds=[(0, 1)] * signs.size + [(0, None)],
+        constraints=[
+            {"type": "eq", "fun": lambda v: balance @ v},
+            {"type": "ineq", "fun": lambda v: v[-1] - C / 2 * (grams @ v[:-1]) @ v[:-1]},
+        ],
+        options={"maxiter": 1000, "ftol": 1e-7},
+    )
+    optimum = -C * dual.fun
     model = paper_model(2, tol=1e-6).fit(X, y)
     assert model.objective_ == pytest.approx(optimum, rel=1e-5)
 
