@@ -20,7 +20,7 @@ def _heaviest(weights: np.ndarray) -> int:
 
 
 @_helper
-def _shift(x: np.ndarray, heaviest: int) -> float:
+def _shift(x: np.ndarray, heaviest: int) -> np.float64:
     """A value to subtract from a column, so that a constant one becomes exactly zero.
 
     It is that of the heaviest row, since a row with hardly any weight could be far from the rest.
