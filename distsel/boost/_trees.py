@@ -51,7 +51,7 @@ class Trees(Stumps):
         nodes = table.transpose(0, 2, 1)[splits]
         places = splits * splits.cumsum(axis=1, dtype=np.int32)
         below = np.pad(places[:, 1:], [(0, 0), (0, splits.shape[1] + 1)]).reshape(*splits.shape, 2)
-        children = (below - places[:, :, None])[splits].clip(min=0)
+        children: np.ndarray = (below - places[:, :, None])[splits].clip(min=0)
         by_node, by_tree = Stumps.from_table(nodes), Stumps.from_table(table[:, :, 0])
         return cls(
             by_node.features,

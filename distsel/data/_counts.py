@@ -160,5 +160,5 @@ def _part_numbers(source: ColumnSource) -> np.ndarray | None:
     for part in source.parts:
         inner = _part_numbers(part)
         numbered.append(first + (np.zeros(part.shape[1], np.int32) if inner is None else inner))
-        first = numbered[-1].max(initial=first) + 1
+        first = int(numbered[-1].max(initial=first)) + 1
     return np.concatenate(numbered)

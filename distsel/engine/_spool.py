@@ -51,7 +51,7 @@ class RowBatch:
             if array.size:
                 offset = file.seek(-file.tell() % 8, 1)
                 file.write(np.ascontiguousarray(array).data)
-                self.arrays[place] = partial(np.memmap, file, array.dtype, "r", offset, array.shape)
+                self.arrays[place] = partial(_map, file, array.dtype, offset, array.shape)
         file.flush()
 
     def read(self, rows: Index, columns: Index, width: int) -> Any:
@@ -152,3 +152,7 @@ def spool_compressed_rows(group: Any, width: int) -> Spool:
         return RowBatch(sparse.csr_array(arrays, shape=(bottom - top, width)))
 
     return Spool(map(batch, tops[:-1], tops[1:]))
+
+
+def _map(file: Any, dtype: np.dtype, offset: int, shape: tuple[int, ...]) -> np.ndarray:
+    return np.memmap(file, dtype, "r", offset, shape)

@@ -168,7 +168,7 @@ class CrossValidatedSelector(ForwardSelector):
         scores = np.array([judge.scores(paths, step, paths) for step in range(len(sizes))]).T
         if not np.isfinite(scores).all():
             measure = "The score" if self.scoring is None else f"scoring={self.scoring!r}"
-            fold = np.isfinite(scores).all(axis=1).argmin()
+            fold = int(np.isfinite(scores).all(axis=1).argmin())
             test = paths[fold].test
             defect = judge.whole.outcome.take(test).defect()
             raise ValueError(

@@ -21,7 +21,8 @@ from distsel.svm._family import svm_family
 def has_rare_classes(problem: Problem) -> bool:
     outcome: Any = problem.outcome
     sizes = np.bincount(outcome.codes, problem.weights)
-    return len(sizes) >= SETTINGS.many_classes and sizes.max() >= SETTINGS.rarity * sizes.min()
+    is_uneven = bool(sizes.max() >= SETTINGS.rarity * sizes.min())
+    return len(sizes) >= SETTINGS.many_classes and is_uneven
 
 
 class BalancedSearch(SwapSearch):

@@ -149,7 +149,8 @@ def fingerprint(job: Job, pictures: Sequence[Any]) -> list[tuple[int, int]]:
 def _read_sheet(pictures: Sequence[Any]) -> np.ndarray:
     """The pictures in a grid. Smaller ones are filled out with their reflections."""
     tiles = [read_picture(picture) for picture in pictures]
-    shape, count = np.max([tile.shape for tile in tiles], axis=0), len(tiles)
+    shape: np.ndarray = np.max([tile.shape for tile in tiles], axis=0)
+    count = len(tiles)
     tiles = [np.pad(t, [(0, more) for more in shape - t.shape], "symmetric") for t in tiles]
     across = int(np.clip(np.sqrt(count * shape[0] / shape[1]), 1, count))
     rows = [range(first, first + across) for first in range(0, count, across)]
