@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import signal
 import sys
 from importlib.metadata import version
 
@@ -15,6 +16,9 @@ from distsel.engine import _cache, local_cluster
 if version("scikit-learn").startswith("1.6."):
     # Its estimator checks cannot be imported without this, where array-api-compat is installed.
     os.environ["SCIPY_ARRAY_API"] = "1"
+
+# A script's background job starts with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest.register_assert_rewrite("tests.any_estimator")
 
