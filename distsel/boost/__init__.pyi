@@ -8,6 +8,7 @@ from ._stages import (
     Stage,
     StageRows,
     Supplier,
+    add_stages,
     solve_cascade,
 )
 from ._stumps import Stumps
@@ -23,6 +24,7 @@ __all__ = [
     "Stumps",
     "Supplier",
     "Trees",
+    "add_stages",
     "boost_in_batches",
     "run_stages",
     "solve_cascade",

@@ -14,20 +14,20 @@ from distsel.engine import Job
 
 
 def boost_in_batches(
-    job: Job, rows: StageRows, settings: CascadeSettings, rounds: list[int], n_batches: int
+    job: Job, rows: StageRows, settings: CascadeSettings, counts: list[int], n_batches: int
 ) -> Trees:
-    """Trees with real votes: `rounds[0]` of them on the first batch of columns, and so on."""
+    """Trees with real votes: `counts[0]` of them on the first batch of columns, and so on."""
     from distsel.boost._search import StumpSearch
 
     rule, codes = settings.rule._replace(soft=True), rows.is_positive.astype(np.uint8)
     weights, tables = Rows.of(codes, rows.weights).first_weights(), [no_rounds(rule)]
     edges = np.unique(np.linspace(0, rows.source.shape[1], n_batches + 1).astype(int)).tolist()
-    for count, (first, stop) in zip(rounds, cycle(pairwise(edges))):
+    for count, (first, stop) in zip(counts, cycle(pairwise(edges))):
         batch = rows.source.subset(columns=slice(first, stop))
         with StumpSearch(job, batch, codes, rows.weights, settings.screen_error) as search:
-            for run in search.boost(weights, count, rule):
-                features = run.table[:, FEATURE]
+            for rounds in search.boost(weights, count, rule):
+                features = rounds.table[:, FEATURE]
                 features[features >= 0] += first
-                weights = run.weights[-1]
-                tables.append(run.table)
+                weights = rounds.weights[-1]
+                tables.append(rounds.table)
     return Trees.from_table(np.concatenate(tables))

@@ -13,18 +13,20 @@ import numpy as np
 from distsel._jit import compiled, helper
 
 DONE, EXACT, TIED, UNEVEN = range(4)
-"""How a column stands: finished, a bin per value, perhaps some such bins, or not binned."""
+"""How `bin_by_spread` leaves a column: with mixed bins, with a bin for each value, with some bins
+that may hold one value only, or still to be binned by `bin_by_samples`."""
 
+# So many cells of a column are enough to guess its centre and its spread.
 _PROBES = 64
 
 
 @compiled()
 def gather(
-    cells: np.ndarray, rows: np.ndarray, step: int, run: int, missing: float, means: Any, out: Any
+    cells: np.ndarray, rows: np.ndarray, step: int, tile: int, missing: float, means: Any, out: Any
 ) -> None:
-    """out[j, i] = cells[rows[i] + j * step], or means[j] if missing, `run` rows at a time."""
-    for first in range(0, rows.size, run):
-        stop = first + run if first + run < rows.size else rows.size
+    """out[j, i] = cells[rows[i] + j * step], or means[j] if missing, `tile` rows at a time."""
+    for first in range(0, rows.size, tile):
+        stop = first + tile if first + tile < rows.size else rows.size
         for j in range(out.shape[0]):
             offset, target = np.uint64(j * step), out[j]
             for i in range(np.uint64(first), np.uint64(stop)):
@@ -50,12 +52,13 @@ def _bin_whole_numbers(x: np.ndarray, bins: np.ndarray, base: Any, last: Any) ->
 
 @helper()
 def _bin_by_formula(x: np.ndarray, bins: np.ndarray, centre: Any, scale: Any, counts: Any) -> bool:
-    """Bins along an S-shaped curve, of which every step is monotonic. False if one is crowded."""
+    """Bin along an S-shaped curve, which rounding cannot reorder. False if a bin is crowded."""
     one, half = np.float32(1), np.float32(counts.size / 2 - 0.01)
     for i in range(x.size):
         z = np.float32((x[i] - centre) * scale)
         tail = half / (one + abs(z))
         bins[i] = np.int32(tail if z < 0 else half + half - tail)
+    # Count a sample of the cells. A bin is crowded if it holds far more than chance would give it.
     stride = x.size // 512 + 1 if x.size < 8192 else 16
     usual = x.size / stride / counts.size
     crowded, even = np.int32(2.5 * usual + 7 * np.sqrt(usual) + 2), True
@@ -81,11 +84,13 @@ def bin_by_spread(values: np.ndarray, bins: np.ndarray, counts: Any, states: np.
             low, high = probe if probe < low else low, probe if probe > high else high
             total += probe
             whole &= probe == np.floor(probe)
+        # Whole numbers in a narrow range get a bin each.
         if whole and high - low < most:
             base = kind(low - np.floor((most - (high - low)) / 2))
             if _bin_whole_numbers(x, bins[j], base, kind(most - 1)):
                 states[j] = EXACT
                 continue
+        # Other columns are binned by their distance from the centre, in mean deviations.
         centre = kind(total / n_probes)
         for i in range(n_probes):
             spread += abs(x[np.uint64(i * stride)] - centre)
@@ -103,6 +108,7 @@ def bin_by_samples(
     step = size // (most - 3) + 1
     for j in range(columns.size):
         x, out, sample = values[columns[j]], bins[columns[j]], samples[j]
+        # Cut after every `step` cells of the sample, and also before a common value.
         count = pending = repeats = 0
         for i in range(size):
             value = sample[i]
@@ -116,6 +122,7 @@ def bin_by_samples(
             if pending >= step and count < most - 1:
                 cuts[count], pending = value, 0
                 count += 1
+        # Pad the cuts to a power of two.
         depth = 0
         while 1 << depth <= count:
             depth += 1

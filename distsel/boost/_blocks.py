@@ -18,8 +18,8 @@ from distsel.boost._index import (
     least_bound,
     narrowed,
 )
-from distsel.boost._pool import CELL_BYTES, best_stump, screened_features
-from distsel.boost._presorted import Presorted
+from distsel.boost._presorted import CELL_BYTES, Presorted
+from distsel.boost._rounds import best_stump, screened_features
 from distsel.boost._rows import Rows
 from distsel.boost._stumps import PERFECT_SCORE
 from distsel.data import ColumnSource, InMemory, read_block
@@ -65,6 +65,7 @@ class Indexer:
         return Indexed(self.rows, index, int(np.count_nonzero(searched)))
 
     def _screen(self, index: BinnedIndex | SortedIndex, source: ColumnSource, error: float) -> Any:
+        """The features that pass the screen. Of binned ones, only those that could are sorted."""
         rows = self.rows
         if isinstance(index, SortedIndex):
             return screened_features(index.presorted, rows, error)
@@ -143,7 +144,7 @@ class _BranchAndBound:
         needed = [_bound_to_reach(best) for best in proposal.best]
         leads = reduce(np.maximum, (self._bounds[:, t] - each for t, each in enumerate(needed)))
         self._contenders = np.flatnonzero(leads >= 0)
-        likeliest = Ranking(np.arange(len(leads)), leads).best(n_wanted).best_first()
+        likeliest = Ranking.of(leads).best(n_wanted).best_first()
         self.shortlist = likeliest.indices.tolist()
         self.newcomers = self.read(self._unpooled(self.shortlist))
         self._cached = list(self.newcomers)
@@ -182,6 +183,7 @@ class _BranchAndBound:
         return [place for place, key in pairs if key not in self._pooled]
 
     def read(self, places: list[int]) -> list[Presorted]:
+        """The sorted cells of these places, from each block that has any."""
         wanted = np.array(sorted(places), np.int64)
         spans = pairwise(wanted.searchsorted(self._edges).tolist())
         return [

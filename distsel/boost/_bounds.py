@@ -1,8 +1,9 @@
 """Compiled loops that bound every column's best stump, for eight rounds at once.
 
 A stump's *score* is the weight that it classifies correctly. Here weights are integers, rounded
-up, one lane per round. `histogram` holds, per class and bin, the weight of a column's cells. A
-threshold inside a mixed bin can at best put each of that bin's classes on its own side.
+up, and each round has one lane of a SIMD vector. `histogram` holds, per class and bin, the weight
+of a column's cells. A threshold inside a mixed bin can at best put each of that bin's classes on
+its own side.
 """
 
 from __future__ import annotations
@@ -60,6 +61,7 @@ def _bound_two_classes(histogram: np.ndarray, mixed: np.ndarray, count: int, tot
 def _bound_many_classes(
     histogram: np.ndarray, mixed: np.ndarray, count: int, totals: np.ndarray, sides: np.ndarray
 ) -> Any:
+    """The same for SAMME. `sides` is room for the heaviest class's weight on each side of a bin."""
     best, lefts, rights = zeros(), sides, sides[STRIDE:]
     for b in range(count + 1):
         store(lefts, b, zeros())

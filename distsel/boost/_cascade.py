@@ -159,11 +159,10 @@ class CascadeClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
             raise TypeError(f"negatives must be a function, not {type(negatives).__name__}.")
         if negatives is not None and self.normalization_ is not None:
             raise ValueError("negatives cannot be used with counts. Normalise them all beforehand.")
+        positives = np.flatnonzero(training.outcome.codes)
         with Job("cascade", verbose=self.verbose) as job:
             source, means = read_once(job, training)
-            count = self.n_negatives or max(
-                2 * int(training.outcome.codes.sum()), _FEWEST_NEGATIVES
-            )
+            count = self.n_negatives or max(2 * len(positives), _FEWEST_NEGATIVES)
 
             def solve(start: CascadeState | None) -> Iterator[CascadeState]:
                 start = start or CascadeState(self.n_stages, draw_seed(self.random_state))
@@ -172,7 +171,6 @@ class CascadeClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
 
             state = run_rounds(self, job, training, solve, CascadeState)
         self.stages_, self.stop_reason_ = state.stages, state.stop_reason
-        positives = np.flatnonzero(training.outcome.codes)
         passes = run_stages(self.stages_, source.subset(positives)) > 0
         self.detection_rate_ = float(np.average(passes, weights=training.weigh()[positives]))
         return self

@@ -12,6 +12,7 @@ from scipy.special import expit, softmax
 from sklearn.utils.validation import check_is_fitted
 
 from distsel._base import (
+    Classes,
     ColumnSelectorMixin,
     MatrixClassifierMixin,
     Training,
@@ -20,7 +21,8 @@ from distsel._base import (
     run_rounds,
 )
 from distsel._base._sklearn import Interval, StrOptions
-from distsel.boost._solver import BoostState, Turn, Validation, solve_boosting
+from distsel.boost._rows import balanced
+from distsel.boost._solver import Booster, BoostState, EarlyStopping, Turn
 from distsel.boost._training_error import TrainingError
 from distsel.boost._trees import DEEPEST, LEARNING_RATE, Learners, Rule, against_rest, from_table
 from distsel.engine import Job
@@ -35,7 +37,7 @@ SHARED_CONSTRAINTS: dict[str, list[Any]] = {
     "verbose": ["verbose"],
 }
 
-# A tied vote goes to the second class, whose decision values must be positive.
+# A tied vote goes to the second class, so this lifts its decision value above zero.
 _TIE = 2.0**-40
 _MOST_CLASSES_FOR_SAMME = 3
 
@@ -182,24 +184,29 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
     ) -> Iterator[BoostState]:
         from distsel.boost._search import StumpSearch
 
-        seed = start.seed if start else draw_seed(self.random_state)
-        source, codes, weights = training.source, training.outcome.codes, training.weights
-        validation = None
-        if self.n_iter_no_change is not None:
-            kept, validation = self._hold_out(training, seed, self.n_iter_no_change)
-            source, codes = source.subset(kept), codes[kept]
-            weights = None if weights is None else weights[kept]
-        turns, total = [Turn(self.n_estimators, None)], self.n_estimators
-        if not self._boosts_together(start):
-            count = min(len(training.outcome.classes), total)
-            turns = [Turn(len(range(code, total, count)), code) for code in range(count)]
+        turns = self._turns(start)
         if start and len(start.finished) == len(turns):
             return
-        options = (weights, self.screen_error)
+        seed = start.seed if start else draw_seed(self.random_state)
+        source, codes, weights = training.source, training.outcome.codes, training.weights
+        early_stopping = None
+        if self.n_iter_no_change is not None:
+            kept, early_stopping = self._hold_out(training, seed, self.n_iter_no_change)
+            source, codes = source.subset(kept), codes[kept]
+            weights = None if weights is None else weights[kept]
+        rule = Rule(self.max_depth, bool(self.rebalance), self.learning_rate)
         error = TrainingError(source, codes, weights, self._winners) if job.watched else None
-        with StumpSearch(job, source, codes, *options, n_turns=len(turns)) as search:
-            rule = Rule(self.max_depth, bool(self.rebalance), self.learning_rate)
-            yield from solve_boosting(search, turns, seed, start, rule, validation, error)
+        search = StumpSearch(job, source, codes, weights, self.screen_error, n_turns=len(turns))
+        with search:
+            yield from Booster(search, rule, turns, early_stopping, error).solve(seed, start)
+
+    def _turns(self, start: BoostState | None) -> list[Turn]:
+        """One turn for all classes, or one for each, with the rounds shared out evenly."""
+        total = self.n_estimators
+        if self._boosts_together(start):
+            return [Turn(total, None)]
+        count = min(len(self.classes_), total)
+        return [Turn(len(range(code, total, count)), code) for code in range(count)]
 
     def _boosts_together(self, state: BoostState | None) -> bool:
         if state:
@@ -208,7 +215,8 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
         most = {"auto": _MOST_CLASSES_FOR_SAMME, "samme": np.inf, "ovr": 2}[self.multi_class]
         return len(self.classes_) <= most
 
-    def _hold_out(self, training: Training, seed: int, patience: int) -> tuple[Any, Validation]:
+    def _hold_out(self, training: Training, seed: int, patience: int) -> tuple[Any, EarlyStopping]:
+        """The rows to train on, and the others, which are the same share of each class."""
         rng, is_held = np.random.default_rng(seed), np.zeros(len(training.outcome.codes), bool)
         for code, label in enumerate(training.outcome.classes.tolist()):
             members = rng.permutation(np.flatnonzero(training.outcome.codes == code))
@@ -220,9 +228,9 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
             is_held[members[:count]] = True
         held = np.flatnonzero(is_held)
         codes, weights = training.outcome.codes[held], training.weigh()[held]
-        weights = weights / (len(training.outcome.classes) * np.bincount(codes, weights))[codes]
-        validation = Validation(training.source.subset(held), codes, weights, patience)
-        return np.flatnonzero(~is_held), validation
+        weights = balanced(weights, codes, len(self.classes_))
+        stopping = EarlyStopping(training.source.subset(held), codes, weights, patience)
+        return np.flatnonzero(~is_held), stopping
 
     @property
     def features_(self) -> np.ndarray:
@@ -297,14 +305,10 @@ class StumpBoostClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
         return votes[:, 1] - self.vote_threshold * votes.sum(axis=1) + _TIE
 
     def _label(self, decisions: np.ndarray) -> np.ndarray:
-        return self.classes_[_codes(decisions)]
+        return self.classes_[Classes.best_codes(decisions)]
 
     def _winners(self, votes: np.ndarray) -> np.ndarray:
-        return _codes(self._decide(votes))
-
-
-def _codes(decisions: np.ndarray) -> np.ndarray:
-    return decisions.argmax(axis=1) if decisions.ndim == 2 else (decisions > 0).astype(int)
+        return Classes.best_codes(self._decide(votes))
 
 
 def _probabilities(decisions: np.ndarray) -> np.ndarray:

@@ -24,12 +24,12 @@ from distsel.boost._stumps import (
     WEIGHT,
 )
 
-PICK_SCORE, PICK_KEY, PICK_LIST, PICK_CELL = range(4)
-"""The columns of `picks`, which say where each round's stump lies."""
+WINNER_SCORE, WINNER_KEY, WINNER_LIST, WINNER_CELL = range(4)
+"""The columns of `winners`, which say where each round's stump lies."""
 
 _SHIFT = 25
 _ONE = PERFECT_SCORE * 2**_SHIFT
-# This keeps round numbers away from the grid's edges.
+# Simple fractions such as 1/2 would lie on the grid's edges, where rounding would decide.
 _OFFSET = int(0.382 * 2**_SHIFT)
 # Classes that are closer in weight tie, and the first is named.
 _SAME_WEIGHT = int(1e-13 * _ONE)
@@ -39,7 +39,11 @@ _SAME_WEIGHT = int(1e-13 * _ONE)
 def _best_cut_two_classes(
     cells: Any, first: int, stop: int, totals: np.ndarray, floor: int, rising: int
 ) -> Any:
-    """The best score from `floor` up, its last cell, and the classes before and after the cut."""
+    """The best score from `floor` up, its last cell, and the classes before and after the cut.
+
+    `rising` is 1 if the list rises, so that the first of equal cuts wins, and 0 if it falls.
+    `lead` is the first class's weight less the second's, among the cells passed so far.
+    """
     rows, gaps, units = cells
     best: Any = (-1, 0, 0, 0)
     lead, cell = 0, first
@@ -48,6 +52,7 @@ def _best_cut_two_classes(
         needed = (floor << _SHIFT) - _OFFSET
         low, high = totals[0] - needed + 1, needed - totals[1]
         width, above = np.uint64(high - low if high > low else 0), lead - low
+        # Skip eight cells at a time while the lead stays in that range, or no threshold fits.
         while cell + 8 <= stop:
             ahead, highest = above, np.uint64(0)
             for step in range(8):
@@ -56,6 +61,7 @@ def _best_cut_two_classes(
             if highest >= width and four_bytes(gaps, cell) | four_bytes(gaps, cell + 4):
                 break
             above, cell = ahead, cell + 8
+        # Try each cut among the next eight.
         lead, end = above + low, cell + 8 if cell + 8 < stop else stop
         for at in range(np.uint64(cell), np.uint64(end)):
             lead += units[rows[at]]
@@ -72,6 +78,7 @@ def _best_cut_two_classes(
 def _best_cut_many_classes(
     cells: Any, first: int, stop: int, totals: np.ndarray, floor: int, rising: int, many: Any
 ) -> Any:
+    """The same for SAMME. `passed` is room for each class's weight before the cut."""
     (rows, gaps, units), (codes, passed) = cells, many
     best: Any = (-1, 0, 0, 0)
     lacking = 0
@@ -141,25 +148,29 @@ def boost(
     scores: np.ndarray,
     rebalance: bool,
     table: np.ndarray,
-    picks: np.ndarray,
+    winners: np.ndarray,
     is_left: np.ndarray,
     weights: np.ndarray,
 ) -> int:
     """Boost from `weights[0]`, a round per row of `table`. Returns how many rounds were run.
 
-    Each stump must beat the score and key that are in `picks`. The rounds end early if none does,
+    Each stump must beat the score and key that are in `winners`. The rounds end early if none does,
     or with one that is perfect or no better than chance. `passed` is None for two classes. If there
-    is room in `scores`, no stump is picked: each list that would win gets its score there.
+    is room in `scores`, no stump is chosen: each list that would win gets its score there.
     """
     for t in range(table.shape[0]):
-        stump, pick, old, sides = table[t], picks[t], weights[t], is_left[t]
+        stump, winner, old, sides = table[t], winners[t], weights[t], is_left[t]
+
+        # Turn the weights into integers, and add them up by class.
         for k in range(totals.size):
             totals[k] = 0
         for i in range(old.size):
             unit = np.int64(old[i] * _ONE)
             totals[codes[i]] += unit
             units[i] = -unit if passed is None and codes[i] else unit
-        best, key, winner = (pick[PICK_SCORE], 0, 0, 0), pick[PICK_KEY], -1
+
+        # Find the best cut of all lists. One with a higher key must score more, and not just tie.
+        best, key, best_list = (winner[WINNER_SCORE], 0, 0, 0), winner[WINNER_KEY], -1
         for j in range(keys.size):
             floor, rising, cells = best[0] + (keys[j] > key), ~keys[j] & 1, (rows, gaps, units)
             if passed is None:
@@ -172,22 +183,21 @@ def boost(
             if scores.size:
                 scores[j] = found[0]
             elif found[0] >= 0:
-                best, key, winner = found, keys[j], j
-        if winner < 0:
+                best, key, best_list = found, keys[j], j
+        if best_list < 0:
             return t + 1
+
+        # Record the stump, and the rows that it sends left.
         score, last, outer, inner = best
-        pick[PICK_SCORE], pick[PICK_KEY], pick[PICK_LIST], pick[PICK_CELL] = (
-            score,
-            key,
-            winner,
-            last,
-        )
+        winner[WINNER_SCORE], winner[WINNER_KEY] = score, key
+        winner[WINNER_LIST], winner[WINNER_CELL] = best_list, last
         falls = key & 1 == 1
         stump[LEFT], stump[RIGHT] = inner if falls else outer, outer if falls else inner
         for i in range(sides.size):
             sides[i] = falls
-        for cell in range(np.uint64(firsts[winner]), np.uint64(last + 1)):
+        for cell in range(np.uint64(firsts[best_list]), np.uint64(last + 1)):
             sides[rows[cell]] = not falls
+
         _reweigh(old, codes, sides, totals.size, rebalance, stump, weights[t + 1])
         if not 0 < stump[ERROR] < 1 - 1 / totals.size - CHANCE_MARGIN:
             return t + 1

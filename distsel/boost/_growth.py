@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distsel.boost._pool import Run, split_node
 from distsel.boost._presorted import Presorted
+from distsel.boost._rounds import Rounds, split_node
 from distsel.boost._rows import Rows
 from distsel.boost._stumps import BIAS, CHANCE_MARGIN, ERROR, FEATURE, LEFT, WEIGHT
 from distsel.boost._trees import LEFT_VOTE, Rule, no_rounds
@@ -46,13 +46,19 @@ class PartialTree(NamedTuple):
     waiting: tuple[_Node, ...]
 
 
-class Step(NamedTuple):
-    """One search: its weights, the score and key that won, what follows, and any finished tree."""
+class NodeSearch(NamedTuple):
+    """The search of one node.
+
+    Attributes
+    ----------
+    weights, best : the weights that it used, and the score and key that won.
+    partial : the tree to go on with, which is a new one if `tree` is the one just finished.
+    """
 
     weights: np.ndarray
     best: list[int]
     partial: PartialTree
-    tree: Run | None
+    tree: Rounds | None
 
 
 @dataclass(frozen=True)
@@ -70,15 +76,15 @@ class Grower:
         root = _Node(0, everyone, self._balanced(weights)[0], 0)
         return PartialTree(weights, table, (), places, (root,))
 
-    def step(self, partial: PartialTree, presorted: Presorted) -> Step:
+    def search_next(self, partial: PartialTree, presorted: Presorted) -> NodeSearch:
         """Search these columns for the first waiting node."""
         node, partial = partial.waiting[0], partial._replace(waiting=partial.waiting[1:])
-        run = split_node(presorted, self.rows, node.weights, node.members, node.floor)
-        if run.table[0, FEATURE] >= 0:
-            partial = self._split(partial, node, run.table[0], run.is_left[0])
+        found = split_node(presorted, self.rows, node.weights, node.members, node.floor)
+        if found.table[0, FEATURE] >= 0:
+            partial = self._split(partial, node, found.table[0], found.is_left[0])
         tree = None if partial.waiting else self._finish(partial)
         following = self.begin(tree.weights[-1]) if tree else partial
-        return Step(node.weights, run.picks[0, :2].tolist(), following, tree)
+        return NodeSearch(node.weights, found.winners[0, :2].tolist(), following, tree)
 
     def _balanced(self, weights: np.ndarray) -> tuple[np.ndarray, int]:
         """With the same total for each class that has any weight, and how many those are."""
@@ -106,7 +112,7 @@ class Grower:
             partial.weights, table, (*partial.is_left, is_left), places, tuple(waiting)
         )
 
-    def _finish(self, partial: PartialTree) -> Run:
+    def _finish(self, partial: PartialTree) -> Rounds:
         """Give the leaves their votes, and make the next round's weights."""
         table, codes, n_classes = partial.table.copy(), self.rows.codes, self.rows.n_classes
         # The weight of each class at each place. Only leaves have any.
@@ -118,17 +124,19 @@ class Grower:
         hits, misses = totals[is_named], (totals * ~is_named).sum(axis=1)
         votes = self._votes(hits, misses, partial.weights)
 
+        # The factor for each class at each leaf, scaled so that the new weights sum to one.
         factors = np.exp(votes[:, None] * (1 / n_classes - is_named))
         shares = (totals * factors).sum(axis=0)
         factors /= n_classes * shares if self.rule.rebalance else shares.sum()
         weights = partial.weights * factors.take(cells)
 
+        # Each node stores its two leaves, and the root what concerns the whole tree.
         table[LEFT : LEFT + 2], table[LEFT_VOTE:] = _by_parent(named), _by_parent(votes)
         table[WEIGHT, 0] = votes.max()
         table[ERROR, 0] = misses.sum() / totals.sum() if partial.is_left else 1
         table[BIAS, 0] = np.log(shares[1] / shares[0]) / 2 if self.rule.rebalance else 0
         is_left = np.array(partial.is_left, bool).reshape(-1, len(codes))
-        return Run(table[None], np.zeros((1, 0)), is_left, weights[None])
+        return Rounds(table[None], np.zeros((1, 0)), is_left, weights[None])
 
     def _votes(self, hits: np.ndarray, misses: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Each leaf's vote, from the weights that it gets right and wrong."""

@@ -12,8 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from distsel._lanes import LANES, aligned_empty
 from distsel.boost import _binning, _bounds
-from distsel.boost._pool import CELL_BYTES
-from distsel.boost._presorted import Presorted, presort_dense, presort_sparse
+from distsel.boost._presorted import CELL_BYTES, Presorted, presort_dense, presort_sparse
 from distsel.boost._rows import Rows
 from distsel.data import ALL, Block, ColumnSource, SparseBlock
 
@@ -23,16 +22,20 @@ _SORTING_BYTES = 70
 
 
 class RoundWeights:
-    """The weights of up to eight rounds, as the bounds take them, and room to work in."""
+    """The weights of up to eight rounds, as the loops of `_bounds` take them, and their scratch."""
 
     def __init__(self, weights: np.ndarray, rows: Rows, binned: bool) -> None:
-        order, many = rows.order if binned else np.arange(rows.size), rows.n_classes > 2
+        order = rows.order if binned else np.arange(rows.size)
+        has_many_classes = rows.n_classes > 2
         self.codes, self.weights = rows.codes[order], _zeroed(rows.size)
         self.totals = _zeroed(rows.n_classes)
-        self.sides = _zeroed(2 * _bounds.STRIDE + rows.n_classes) if many else None
+        self.sides = _zeroed(2 * _bounds.STRIDE + rows.n_classes) if has_many_classes else None
         given = (np.require(weights, None, "W"), order.astype(np.uint32), self.codes)
-        _bounds.round_up(*given, not (binned or many), self.weights, self.totals)
-        self._count = _bounds.GROUP * min(rows.size // (rows.n_classes * _bounds.ROW_TILE) + 1, 8)
+        signed = not (binned or has_many_classes)
+        _bounds.round_up(*given, signed, self.weights, self.totals)
+        # With several tiles of rows, more columns share each while it is in the cache.
+        n_groups = min(rows.size // (rows.n_classes * _bounds.ROW_TILE) + 1, 8)
+        self._n_histograms = _bounds.GROUP * n_groups
 
     @cached_property
     def tiles(self) -> np.ndarray:
@@ -48,8 +51,8 @@ class RoundWeights:
 
     @cached_property
     def histograms(self) -> np.ndarray:
-        cells = _zeroed(self._count * len(self.totals) * _bounds.STRIDE)
-        return cells.reshape(self._count, -1, LANES)
+        cells = _zeroed(self._n_histograms * len(self.totals) * _bounds.STRIDE)
+        return cells.reshape(self._n_histograms, -1, LANES)
 
 
 def least_bound(score: float) -> int:
@@ -87,7 +90,7 @@ class SortedIndex:
 
     def read(self, source: ColumnSource, places: np.ndarray, rows: Rows) -> Presorted:
         """The sorted cells of the keys in these ascending places."""
-        return self.presorted.select(places).packed()
+        return self.presorted.select(places).compacted()
 
 
 @dataclass
@@ -174,17 +177,21 @@ def index_block(
 ) -> BinnedIndex | SortedIndex:
     """Missing cells count as `means`, or else as the means over the block's own rows."""
     make = _bin_block if binned else _sort_block
-    complete = block.source.missing is None
-    index = make(block, first_feature, rows, means, False) if complete else None
-    if index is None:
-        # This is also what refuses infinity.
-        statistics, _ = block.summarize(rows.weights)
-        index = make(block, first_feature, rows, statistics.mean if means is None else means, True)
-        assert index is not None
+    if block.source.missing is None:
+        # Most blocks need no statistics. This gives None if a cell turns out not to be finite.
+        index = make(block, first_feature, rows, means, has_missing=False)
+        if index is not None:
+            return index
+    # Summarising also refuses infinity.
+    statistics, _ = block.summarize(rows.weights)
+    means = statistics.mean if means is None else means
+    index = make(block, first_feature, rows, means, has_missing=True)
+    assert index is not None
     return index
 
 
 def _exact_float(source: ColumnSource, has_missing: bool) -> np.dtype:
+    """The smallest float that holds every value exactly, and any mean that fills a cell."""
     return np.dtype("f4" if not has_missing and np.can_cast(source.dtype, "f4") else "f8")
 
 
@@ -221,11 +228,8 @@ def _sort_block(
 def _bin_block(
     block: Block, first_feature: int, rows: Rows, means: Any, has_missing: bool
 ) -> BinnedIndex | None:
-    width, most, dtype = (
-        block.shape[1],
-        _most_bins(rows.size),
-        _exact_float(block.source, has_missing),
-    )
+    width, most = block.shape[1], _most_bins(rows.size)
+    dtype = _exact_float(block.source, has_missing)
     bins, mixed = np.empty((width, rows.size), np.uint8), np.ones((width, most), bool)
     n_bins = np.full(width, most)
     in_order = bool((rows.order[1:] > rows.order[:-1]).all())
@@ -242,7 +246,8 @@ def _bin_block(
             return None
         # A store may give read-only blocks, and one kind of array needs one compilation.
         _bin_tile(as_strided(tile, writeable=False), bins[span], mixed[span], n_bins[span])
-    keys = 2 * (first_feature + np.flatnonzero((n_bins > 1) | mixed[:, 0]))
+    varies = (n_bins > 1) | mixed[:, 0]
+    keys = 2 * (first_feature + np.flatnonzero(varies))
     return BinnedIndex(first_feature, keys, bins, mixed, n_bins, means, has_missing)
 
 
@@ -266,5 +271,6 @@ def _gather(values: np.ndarray, source: ColumnSource, rows: Rows, means: Any, ou
     row_step, column_step = (stride // values.itemsize for stride in values.strides)
     span = (values.shape[0] - 1) * row_step + (values.shape[1] - 1) * column_step + 1
     cells = as_strided(values, (span,), (values.itemsize,), writeable=False)
-    run = rows.size if row_step == 1 else 64
-    _binning.gather(cells, rows.order * np.uint64(row_step), column_step, run, code, means, out)
+    # Where a column's cells lie far apart, a few rows at a time stay in the cache.
+    tile = rows.size if row_step == 1 else 64
+    _binning.gather(cells, rows.order * np.uint64(row_step), column_step, tile, code, means, out)

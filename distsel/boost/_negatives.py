@@ -13,11 +13,11 @@ from distsel.boost._stumps import Stumps
 from distsel.data import ColumnSource, Stacked, as_matrix, concatenate
 from distsel.engine import Job, read_as_given
 
-MOST_DRAWS = 2000
-"""How often a function is asked for negatives, so that a fit ends even if none passes."""
+# How often a function is asked for negatives, so that a fit ends even if none passes.
+_MOST_DRAWS = 2000
 # What a column's sums and statistics take, even if it is empty.
 _SUMMARY_BYTES = 100
-# Up to this size, a stored or computed matrix is sooner sent to workers than read for each stage.
+# Up to this size, a stored or computed matrix is quicker to hold than to read for each stage.
 _MOST_LOADED_BYTES = 2**27
 
 
@@ -30,18 +30,18 @@ def run_stages(
     unless a read costs much the same for any number of rows.
     """
     scores, alive, first = np.ones(source.shape[0]), np.arange(source.shape[0]), 0
-    n_cells, sides = len(scores) * sum(len(stage.stumps.features) for stage in stages), None
+    n_cells = len(scores) * sum(len(stage.stumps.features) for stage in stages)
+    all_is_left = None
     if len(stages) > 1 and source.reads_whole_columns and 8 * n_cells <= _MOST_LOADED_BYTES:
-        sides = Stumps.join([stage.stumps for stage in stages]).split(source, columns)
+        all_is_left = Stumps.join([stage.stumps for stage in stages]).split(source, columns)
     for number, stage in enumerate(stages, 1):
         last = first + len(stage.stumps.features)
-        if sides is None:
+        if all_is_left is None:
             survivors = source if len(alive) == len(scores) else source.subset(alive)
-            is_left = stage.stumps.split(
-                survivors, None if columns is None else columns[first:last]
-            )
+            own_columns = None if columns is None else columns[first:last]
+            is_left = stage.stumps.split(survivors, own_columns)
         else:
-            is_left = sides[alive, first:last]
+            is_left = all_is_left[alive, first:last]
         margins = stage.margins(is_left)
         scores[alive] = margins - (len(stages) - number) * (margins <= 0)
         alive, first = alive[margins > 0], last
@@ -103,6 +103,7 @@ class MatrixSupplier:
             return "negatives used up"
         weights = self._weights
         if weights is not None:
+            # Drawn negatives weigh as much as the matrix's do on average.
             usual = np.delete(weights, self._positives).mean()
             weights = np.append(np.full(source.shape[0] - len(rows), usual), weights[rows])
         return StageRows(source, np.arange(source.shape[0]) >= n_negatives, weights, self._means)
@@ -110,7 +111,7 @@ class MatrixSupplier:
     def _top_up(self, stages: Sequence[Stage], wanted: int) -> ColumnSource | None:
         """Up to `wanted` drawn negatives that pass the stages."""
         count = sum(part.shape[0] for part in self._drawn)
-        while count < wanted and self._draw and self._n_draws < MOST_DRAWS:
+        while count < wanted and self._draw and self._n_draws < _MOST_DRAWS:
             batch, self._n_draws = self._draw(self._n_negatives), self._n_draws + 1
             if batch is None or np.shape(batch)[0] == 0:
                 self._draw = None

@@ -9,6 +9,8 @@ import numpy as np
 
 from distsel.boost._rows import Rows
 
+CELL_BYTES = 13
+"""The bytes of a presorted cell: its row, its value and its gap."""
 _TILE_CELLS = 2**13
 
 
@@ -52,16 +54,24 @@ class Presorted(NamedTuple):
             first, offset = first + len(part.keys), offset + len(part.rows)
         return presorted
 
+    @property
+    def by_list(self) -> tuple[np.ndarray, ...]:
+        return self.keys, self.means, self.firsts, self.stops
+
+    @property
+    def by_cell(self) -> tuple[np.ndarray, ...]:
+        return self.rows, self.values, self.gaps
+
     def select(self, chosen: Any) -> Presorted:
         """Some of the lists. Their cells stay where they are."""
-        return Presorted._make([*(each[chosen] for each in self[:4]), *self[4:]])
+        return Presorted._make([*(each[chosen] for each in self.by_list), *self.by_cell])
 
-    def packed(self) -> Presorted:
+    def compacted(self) -> Presorted:
         """A copy with these lists' cells alone, end to end."""
         lengths = self.stops - self.firsts
         stops = lengths.cumsum()
         cells = (self.stops - stops).repeat(lengths) + np.arange(lengths.sum())
-        taken = (each.take(cells) for each in self[4:])
+        taken = (each.take(cells) for each in self.by_cell)
         return Presorted(self.keys, self.means, stops - lengths, stops, *taken)
 
 
@@ -70,7 +80,7 @@ def presort_dense(
 ) -> Presorted:
     """From finite float64 values, a row per feature, which are sorted in place."""
     if means is None:
-        weights = np.ones(rows.size) if rows.weights is None else rows.weights
+        weights = rows.weigh()
         means = np.einsum("ji,i->j", values, weights) / np.sum(weights)
     places, gaps = np.empty(values.shape, np.uint32), np.zeros(values.shape, bool)
     step = _TILE_CELLS // rows.size + 1
@@ -88,6 +98,7 @@ def presort_sparse(
     first_feature: int, stored: Any, means: np.ndarray | None, rows: Rows
 ) -> Presorted:
     """From a CSC array of finite float64 values."""
+    # Drop any stored zeros, and the columns that have no other cell.
     values = stored.data
     starts, cell_rows = stored.indptr.astype(np.int64), stored.indices.astype(np.uint32)
     if not values.all():
@@ -97,12 +108,15 @@ def presort_sparse(
     if len(columns) == 0:
         return Presorted.blank(0, 0)
     firsts, lengths = starts[columns], np.diff(starts)[columns]
-    weights = np.ones(rows.size) if rows.weights is None else rows.weights
-    with np.errstate(over="ignore", invalid="ignore"):
-        sums = np.add.reduceat(
-            values if rows.weights is None else values * weights[cell_rows], firsts
-        )
-    means = sums / weights.sum() if means is None else means[columns]
+
+    if means is None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            weighted = values if rows.weights is None else values * rows.weights[cell_rows]
+            means = np.add.reduceat(weighted, firsts) / rows.weigh().sum()
+    else:
+        means = means[columns]
+
+    # Sort each column: first its rising cells, and then its falling ones.
     has_zeros = lengths < rows.size
     falls = (values > 0) & has_zeros.repeat(lengths)
     # Where all cells are alike, as in a matrix of ones, they are in order.
@@ -114,7 +128,7 @@ def presort_sparse(
     turns = firsts + lengths - np.add.reduceat(falls, firsts, dtype=np.int64)
     edges = np.append(np.column_stack([firsts, turns]), len(values))
     halves = np.flatnonzero(np.diff(edges))
-    # In order of length, the loops over short lists are predictable.
+    # Lists go in order of length, so that the processor can predict where the short ones end.
     short = np.diff(edges)[halves].clip(max=255).astype(np.uint8)
     halves = halves[np.argsort(short, kind="stable")]
     firsts, stops, owners = edges[halves], edges[halves + 1], halves >> 1
@@ -122,14 +136,16 @@ def presort_sparse(
     gaps[stops - 1] = has_zeros[owners]
     keys = 2 * (columns[owners] + first_feature) + (halves & 1)
     presorted = Presorted(keys, means[owners], firsts, stops, cell_rows, values, gaps)
-    return presorted.select(has_zeros[owners] | (values[firsts] < values[stops - 1])).packed()
+    varies = has_zeros[owners] | (values[firsts] < values[stops - 1])
+    return presorted.select(varies).compacted()
 
 
 def _as_integers(values: np.ndarray) -> np.ndarray:
     """Integers that are in the order of these float64 values.
 
-    NumPy sorts integers several times as fast as `argsort` sorts anything, so a cell's position
-    takes the place of its last bits. A float32 has none there. Other values may need mending.
+    NumPy sorts integers several times as fast as `argsort` sorts anything. So the callers put each
+    cell's position in its last bits, and sort that. Those bits are zero in a value that was a
+    float32. Values that differ only there are sorted again afterwards.
     """
     bits = values.view(np.int64)
     integers = bits >> 63

@@ -35,13 +35,22 @@ class Rows(NamedTuple):
             return self
         return self._replace(codes=(self.codes == code).astype(np.uint32), n_classes=2)
 
+    def weigh(self) -> np.ndarray:
+        """Each row's sample weight."""
+        return np.ones(self.size) if self.weights is None else self.weights
+
     def first_weights(self) -> np.ndarray:
-        """Weights that sum to one, and give every class the same total."""
-        weights = np.ones(self.size) if self.weights is None else self.weights
-        return weights / (self.n_classes * np.bincount(self.codes, weights))[self.codes]
+        """The weights with which boosting begins."""
+        return balanced(self.weigh(), self.codes, self.n_classes)
+
+
+def balanced(weights: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Weights that sum to one, and give every class the same total."""
+    return weights / (n_classes * np.bincount(codes, weights))[codes]
 
 
 def by_class(codes: np.ndarray) -> np.ndarray:
+    """The positions of the rows, class by class."""
     # NumPy sorts small integers by counting.
     order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
     return order.astype(np.uint32)

@@ -17,8 +17,9 @@ from distsel._lanes import LANES
 from distsel.boost._blocks import BATCH_BYTES, Indexer, Proposal, check_proposal, collect_presorted
 from distsel.boost._growth import Grower
 from distsel.boost._index import IndexPlan
-from distsel.boost._pool import CELL_BYTES, Pool, Run, boost
-from distsel.boost._presorted import Presorted
+from distsel.boost._pool import PresortedPool
+from distsel.boost._presorted import CELL_BYTES, Presorted
+from distsel.boost._rounds import Rounds, boost
 from distsel.boost._rows import Rows
 from distsel.boost._stumps import CHANCE_MARGIN, ERROR
 from distsel.boost._trees import Rule
@@ -35,9 +36,11 @@ _MOST_TURNS_COUNTED = 12
 _LARGEST_POOL = 256
 # What a pass costs besides its sweep, in cells.
 _OVERHEAD_CELLS = 2**20
-# With all columns pooled, the first run searches this many cells. Runs then double in length,
-# until they hold this many weights.
-_RUN_CELLS = 2**18
+# With all columns pooled, the first rounds that are yielded together search this many cells. Their
+# number then doubles, until they hold this many weights.
+_CELLS_AT_ONCE = 2**18
+# Shortlists shrink after a pass that confirms all of its rounds, and grow after one that does not.
+_SHORTLIST_SHRINKS, _SHORTLIST_GROWS = 0.95, 1.3
 # The weights, their integer copies and the sort buffers of a pass.
 _BYTES_PER_ROW = 200
 # The bounds of all rounds of a pass, and their order.
@@ -49,9 +52,11 @@ _BYTES_BINNED_IN_PLACE = 2**26
 def _shortlist_size(source: ColumnSource, n_threads: int) -> int:
     """How many columns a thread lists at first: so few that their rounds cost less than a pass."""
     n_rows, n_columns = source.shape
-    work = IndexPlan.of(source).kept_bytes * n_columns / n_rows
-    cheap = min((work + _OVERHEAD_CELLS / n_rows) / 10, 56)
-    return int(min(max(0.7 * np.sqrt(work), cheap, 14), _LARGEST_POOL) / np.sqrt(n_threads)) + 1
+    # A pass costs about as much as a round on so many columns. The factors below are empirical.
+    pass_cost = IndexPlan.of(source).kept_bytes * n_columns / n_rows
+    nearly_free = min((pass_cost + _OVERHEAD_CELLS / n_rows) / 10, 56)
+    size = min(max(0.7 * np.sqrt(pass_cost), nearly_free, 14), _LARGEST_POOL)
+    return int(size / np.sqrt(n_threads)) + 1
 
 
 class StumpSearch:
@@ -68,7 +73,7 @@ class StumpSearch:
     ----------
     rows : their classes and weights.
     stop_reason : why the last `boost` ended early, if it did.
-    n_features : how many features are searched, after the first run.
+    n_features : how many features are searched, once `boost` has yielded.
     """
 
     def __init__(
@@ -89,9 +94,8 @@ class StumpSearch:
         self._most_pooled_cells = min(job.driver_budget, job.thread_budget) / 8 / CELL_BYTES
         self._round_cells = n_cells + _CELLS_PER_COLUMN * source.shape[1]
         few_cells = self._round_cells <= _FEW_CELLS * min(n_turns, _MOST_TURNS_COUNTED)
-        self._pools_all = (
-            few_cells or source.shape[1] <= _FEW_COLUMNS
-        ) and n_cells <= self._most_pooled_cells
+        is_small = few_cells or source.shape[1] <= _FEW_COLUMNS
+        self._pools_all = is_small and n_cells <= self._most_pooled_cells
         self._place()
 
     def __enter__(self) -> Self:
@@ -110,6 +114,7 @@ class StumpSearch:
         n_threads = min(job.n_threads, len(regions))
         self._size_shortlists(n_threads)
 
+        # Tell the engine what the driver, each block and each thread will need.
         pooled = plan.cells * n_columns if self._pools_all else self._most_wanted * n_rows
         per_pass = _BYTES_PER_ROW * n_rows + 2 * pooled * CELL_BYTES
         job.require_driver_memory(per_pass, f"Boosting on {n_rows:,} rows")
@@ -125,13 +130,14 @@ class StumpSearch:
             keep=not self._pools_all,
             spill=not self._pools_all,
         )
+
         if self._pools_all:
             blocks = self._placement.map("search stumps", collect_presorted, read_ahead=False)
             self._placement.release()
             parts, counts = zip(*blocks, strict=True)
             self._presorted, self.n_features = Presorted.join(parts), sum(counts)
         else:
-            self._pool = Pool((self._most_wanted + 1) * n_threads, n_rows)
+            self._pool = PresortedPool((self._most_wanted + 1) * n_threads, n_rows)
             self._presorted, self.n_features = self._pool.presorted, n_columns
 
     def _should_keep_values(self) -> bool:
@@ -168,71 +174,82 @@ class StumpSearch:
 
     def boost(
         self, weights: np.ndarray, n_rounds: int, rule: Rule, positive: int | None = None
-    ) -> Iterator[Run]:
+    ) -> Iterator[Rounds]:
         """Yield up to `n_rounds` rounds, a few at a time, beginning with these weights.
 
         If a `positive` class is given, it stands against the rest.
         """
         self.stop_reason, n_classes = None, self.rows.against_rest(positive).n_classes
-        rounds = self._stumps if rule.is_discrete else self._trees
-        for run in rounds(weights, n_rounds, rule, positive):
-            error = run.table[-1, ERROR].flat[0]
+        if not rule.is_discrete:
+            grow = self._trees
+        else:
+            grow = self._stumps_without_passes if self._pools_all else self._stumps
+        for rounds in grow(weights, n_rounds, rule, positive):
+            error = rounds.table[-1, ERROR].flat[0]
             if error >= 1 - 1 / n_classes - CHANCE_MARGIN:
                 self.stop_reason = "no stump beats chance"
-                yield run.head(len(run.table) - 1)
+                yield rounds.head(len(rounds.table) - 1)
             else:
                 self.stop_reason = "zero error" if error == 0 else None
-                yield run
+                yield rounds
             if self.stop_reason:
                 return
 
+    def _stumps_without_passes(
+        self, weights: np.ndarray, n_rounds: int, rule: Rule, positive: int | None
+    ) -> Iterator[Rounds]:
+        """The pool has every column, so no round needs a check."""
+        rows = self.rows.against_rest(positive)
+        count = max(int(_CELLS_AT_ONCE / (self._round_cells + rows.size)), LANES)
+        self._drop_empty_screen()
+        while n_rounds:
+            rounds = boost(self._presorted, rows, weights, min(count, n_rounds), rule.rebalance)
+            yield rounds
+            weights, n_rounds = rounds.weights[-1], n_rounds - len(rounds.table)
+            count = max(min(2 * count, _CELLS_AT_ONCE // rows.size), LANES)
+
     def _stumps(
         self, weights: np.ndarray, n_rounds: int, rule: Rule, positive: int | None
-    ) -> Iterator[Run]:
-        rows, certain = self.rows.against_rest(positive), False
-        run_length = max(
-            int(_RUN_CELLS / (self._round_cells + rows.size)) if self._pools_all else 0, LANES
-        )
+    ) -> Iterator[Rounds]:
+        """Boost on the pool, and keep the rounds that a pass confirms."""
+        rows, pool_has_winner = self.rows.against_rest(positive), False
         while n_rounds:
-            # A pass that finds a wrong round brings its winner, so that round needs no check.
-            count = 1 if certain else min(run_length, n_rounds)
-            run = boost(self._presorted, rows, weights, count, rule.rebalance)
-            if self._pools_all:
-                run_length = max(min(2 * run_length, _RUN_CELLS // rows.size), LANES)
-            elif certain:
-                certain = False
+            count = 1 if pool_has_winner else min(LANES, n_rounds)
+            rounds = boost(self._presorted, rows, weights, count, rule.rebalance)
+            if pool_has_winner:
+                # The pass that found this round wrong brought its winner, so it needs no check.
+                pool_has_winner = False
             else:
-                confirmed = self._check(run.weights[:-1], run.picks[:, :2].tolist(), positive)
-                certain = confirmed < len(run.table)
-                if confirmed == 0:
-                    continue
-                run = run.head(confirmed)
-            if not self._drop_empty_screen():
-                weights, n_rounds = run.weights[-1], n_rounds - len(run.table)
-                yield run
+                best = rounds.winners[:, :2].tolist()
+                confirmed = self._check(rounds.weights[:-1], best, positive)
+                rounds, pool_has_winner = rounds.head(confirmed), confirmed < len(best)
+            if len(rounds.table) and not self._drop_empty_screen():
+                yield rounds
+                weights, n_rounds = rounds.weights[-1], n_rounds - len(rounds.table)
 
     def _trees(
         self, weights: np.ndarray, n_rounds: int, rule: Rule, positive: int | None
-    ) -> Iterator[Run]:
+    ) -> Iterator[Rounds]:
         """As `_stumps`, but a pass checks the searches of the next nodes, of one tree or more."""
         grower = Grower(self.rows.against_rest(positive), self._source.shape[1], rule)
-        partial, certain = grower.begin(weights), False
+        partial, pool_has_winner = grower.begin(weights), False
         while n_rounds:
-            sure = self._pools_all or certain
-            steps, certain = [grower.step(partial, self._presorted)], False
-            if not sure:
-                while len(steps) < LANES and sum(bool(step.tree) for step in steps) < n_rounds:
-                    steps.append(grower.step(steps[-1].partial, self._presorted))
-                proposed = np.array([step.weights for step in steps])
-                confirmed = self._check(proposed, [step.best for step in steps], positive)
-                steps, certain = steps[:confirmed], confirmed < len(steps)
+            nodes = [grower.search_next(partial, self._presorted)]
+            if self._pools_all or pool_has_winner:
+                pool_has_winner = False
+            else:
+                while len(nodes) < LANES and sum(bool(node.tree) for node in nodes) < n_rounds:
+                    nodes.append(grower.search_next(nodes[-1].partial, self._presorted))
+                proposed = np.array([node.weights for node in nodes])
+                confirmed = self._check(proposed, [node.best for node in nodes], positive)
+                nodes, pool_has_winner = nodes[:confirmed], confirmed < len(nodes)
             if self._drop_empty_screen():
                 continue
-            for step in steps:
-                partial = step.partial
-                if step.tree:
+            for node in nodes:
+                partial = node.partial
+                if node.tree:
                     n_rounds -= 1
-                    yield step.tree
+                    yield node.tree
 
     def _check(self, weights: np.ndarray, best: list[list[int]], positive: int | None) -> int:
         """How many of the first searches are right. The pool gains the winner of the next."""
@@ -247,8 +264,8 @@ class StumpSearch:
         self._presorted = self._pool.presorted
         confirmed = min(check.confirmed for check in checks)
         if proposal.pooled:
-            # Just enough that most passes confirm all of their rounds.
-            wanted = self._n_wanted * (0.95 if confirmed == len(best) else 1.3)
+            change = _SHORTLIST_SHRINKS if confirmed == len(best) else _SHORTLIST_GROWS
+            wanted = self._n_wanted * change
             self._n_wanted = min(max(wanted, self._most_wanted / 3, 1), self._most_wanted)
         return confirmed
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from distsel.boost._rows import by_class
+from distsel.boost._rows import Rows, balanced, by_class
 from distsel.boost._stumps import FEATURE
 from distsel.boost._training_error import TrainingError
 from distsel.boost._trees import Rule, from_table, no_rounds
@@ -22,12 +22,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class BoostState:
-    """The stumps so far, and the rows' weights (in order of class) after them.
+    """A fit so far. Checkpoints store these fields by name.
 
-    With early stopping, also the held-out rows' votes, and their loss after each stump. Where
-    classes take turns against the rest, all that is of the current turn: `finished` has the stumps
-    of those that have ended, and `n_later` the rounds of those to come. `training_error` is that of
-    all stumps together, and is worked out only for a fit that somebody watches.
+    Where classes take turns against the rest, the first six are of the current turn.
+
+    Attributes
+    ----------
+    table, weights : the stumps, and the rows' weights after them, in order of class.
+    votes, losses : with early stopping, the held-out rows' votes, and their loss after each stump.
+    finished, n_later : the stumps of each turn that has ended, and the rounds of those to come.
+    training_error : that of all stumps together. It is worked out only if somebody watches the fit.
     """
 
     n_rounds: int
@@ -51,22 +55,21 @@ class BoostState:
 
 
 @dataclass(frozen=True)
-class Validation:
-    """Held-out rows, weighted so that every class counts alike."""
+class EarlyStopping:
+    """Held-out rows, weighted so that every class counts alike, and how long to wait for a gain."""
 
     source: ColumnSource
     codes: np.ndarray
     weights: np.ndarray
     patience: int
 
-    def against_rest(self, code: int | None) -> Validation:
+    def against_rest(self, code: int | None) -> EarlyStopping:
         if code is None:
             return self
         codes = (self.codes == code).astype(np.intp)
-        weights = self.weights / (2 * np.bincount(codes, self.weights))[codes]
-        return replace(self, codes=codes, weights=weights)
+        return replace(self, codes=codes, weights=balanced(self.weights, codes, 2))
 
-    def follow(self, state: BoostState) -> BoostState:
+    def apply(self, state: BoostState) -> BoostState:
         """Score the stumps that have no loss yet, and cut back to the best if patience runs out."""
         stumps = from_table(state.table[len(state.losses) :])
         votes, losses = state.votes, state.losses.tolist()
@@ -88,61 +91,76 @@ class Turn(NamedTuple):
     positive: int | None
 
 
-def solve_boosting(
-    search: StumpSearch,
-    turns: list[Turn],
-    seed: int,
-    state: BoostState | None,
-    rule: Rule,
-    validation: Validation | None,
-    error: TrainingError | None,
-) -> Iterator[BoostState]:
-    """Yield a state after every few rounds, until the last turn has a reason to stop."""
-    if error and state:
-        for turn, table in zip(turns, state.finished, strict=False):
-            error.begin_turn(turn.positive)
-            error.recount(table)
-    for number in range(len(state.finished) if state else 0, len(turns)):
-        n_rounds, positive = turns[number]
-        rows, held = (
-            search.rows.against_rest(positive),
-            validation and validation.against_rest(positive),
+@dataclass(frozen=True)
+class Booster:
+    """Runs the turns of one fit. `error` is given if somebody watches it."""
+
+    search: StumpSearch
+    rule: Rule
+    turns: list[Turn]
+    early_stopping: EarlyStopping | None
+    error: TrainingError | None
+
+    def solve(self, seed: int, state: BoostState | None) -> Iterator[BoostState]:
+        """Yield a state after every few rounds, until the last turn has a reason to stop."""
+        finished = state.finished if state else []
+        if self.error:
+            for turn, table in zip(self.turns, finished, strict=False):
+                self.error.begin_turn(turn.positive, table)
+        for turn in self.turns[len(finished) :]:
+            rows = self.search.rows.against_rest(turn.positive)
+            if state is None or state.stop_reason:
+                state = self._first_state(rows, seed, state.finished if state else [])
+            state = yield from self._take_turn(turn, rows, state)
+
+    def _first_state(self, rows: Rows, seed: int, finished: list[np.ndarray]) -> BoostState:
+        """The state in which the turn after the `finished` ones begins."""
+        turn, *later = self.turns[len(finished) :]
+        n_held = len(self.early_stopping.codes) if self.early_stopping else 0
+        return BoostState(
+            turn.n_rounds,
+            seed,
+            no_rounds(self.rule),
+            rows.first_weights()[by_class(rows.codes)],
+            votes=np.zeros((n_held, rows.n_classes)),
+            losses=np.zeros(0),
+            finished=finished,
+            n_later=sum(each.n_rounds for each in later),
         )
-        weights, order = rows.first_weights(), by_class(rows.codes)
-        if state and not state.stop_reason:
-            weights[order] = state.weights
-        else:
-            state = BoostState(
-                n_rounds,
-                seed,
-                no_rounds(rule),
-                weights[order],
-                votes=np.zeros((len(held.codes) if held else 0, rows.n_classes)),
-                losses=np.zeros(0),
-                finished=state.finished if state else [],
-                n_later=sum(turn.n_rounds for turn in turns[number + 1 :]),
-            )
-        if error:
-            error.begin_turn(positive)
-            error.recount(state.table)
-        for run in search.boost(weights, n_rounds - len(state.table), rule, positive):
-            table = np.concatenate([state.table, run.table])
+
+    def _take_turn(
+        self, turn: Turn, rows: Rows, state: BoostState
+    ) -> Generator[BoostState, None, BoostState]:
+        """Yield the states of the rest of this turn, and return the last."""
+        search, order, weights = self.search, by_class(rows.codes), np.empty(rows.size)
+        weights[order] = state.weights
+        stopping = self.early_stopping and self.early_stopping.against_rest(turn.positive)
+        if self.error:
+            self.error.begin_turn(turn.positive, state.table)
+        n_left = turn.n_rounds - len(state.table)
+        for rounds in search.boost(weights, n_left, self.rule, turn.positive):
+            table = np.concatenate([state.table, rounds.table])
+            is_complete = len(table) == turn.n_rounds
             state = replace(
                 state,
                 table=table,
-                weights=run.weights[-1][order],
+                weights=rounds.weights[-1][order],
                 n_searched=search.n_features,
-                stop_reason=search.stop_reason
-                or ("all rounds" if len(table) == n_rounds else None),
+                stop_reason=search.stop_reason or ("all rounds" if is_complete else None),
+                training_error=None,
             )
-            state = held.follow(state) if held else state
-            if error and len(state.table) < len(table):
-                error.recount(state.table)
-            elif error:
-                error.add(run.table, run.is_left)
-            state = replace(state, training_error=error.value() if error else None)
+            if stopping:
+                state = stopping.apply(state)
+            if self.error:
+                if len(state.table) < len(table):
+                    # Early stopping has dropped some stumps that were counted.
+                    self.error.recount(state.table)
+                else:
+                    self.error.add(rounds.table, rounds.is_left)
+                state = replace(state, training_error=self.error.value())
             if state.stop_reason:
-                state = replace(state, finished=[*state.finished, state.table])
-                yield state
                 break
             yield state
+        state = replace(state, finished=[*state.finished, state.table])
+        yield state
+        return state

@@ -16,7 +16,7 @@ from distsel.engine import Job, Progress
 
 # Votes closer than this are the same sum, but for rounding.
 _SAME_VOTE = 1e-7
-# A stage that misses its rates and passes more of its negatives is not worth the positives lost.
+# A stage that misses its rates, and passes over this share of its negatives, is not worth keeping.
 _USELESS_RATE = 0.9
 
 
@@ -121,33 +121,39 @@ def solve_cascade(
     job: Job, supply: Supplier, settings: CascadeSettings, state: CascadeState
 ) -> Iterator[CascadeState]:
     """Yield a state after each stage. A resumed fit is the same if `supply` gives the same rows."""
+    return add_stages(state, lambda stages: _train_stage(job, supply(stages), settings))
+
+
+def add_stages(
+    state: CascadeState, train: Callable[[list[Stage]], Stage | str]
+) -> Iterator[CascadeState]:
+    """Yield a state after each stage. Given those so far, `train` makes one or says why not."""
     while not state.stop_reason:
-        rows = supply(state.stages)
-        if isinstance(rows, str):
-            state = replace(state, stop_reason=rows)
-        elif (stage := _train_stage(job, rows, settings)) is None:
-            state = replace(state, stop_reason="no progress")
-        else:
-            state = state.add(stage)
+        stage = train(state.stages)
+        state = replace(state, stop_reason=stage) if isinstance(stage, str) else state.add(stage)
         yield state
 
 
-def _train_stage(job: Job, rows: StageRows, settings: CascadeSettings) -> Stage | None:
+def _train_stage(job: Job, rows: StageRows | str, settings: CascadeSettings) -> Stage | str:
+    """Add stumps until the rates are met. A string, given or returned, is a reason to stop."""
     from distsel.boost._search import StumpSearch
 
+    if isinstance(rows, str):
+        return rows
     codes = rows.is_positive.astype(np.uint8)
     options = (rows.weights, settings.screen_error, rows.means)
     with StumpSearch(job, rows.source, codes, *options) as search:
         shares, order = search.rows.first_weights(), search.rows.order
         growing = _GrowingStage(2 * shares[order], len(codes) - int(codes.sum()), settings)
-        for run in search.boost(shares, settings.max_stumps, settings.rule):
-            rounds = from_table(run.table).votes_by_round(run.is_left.T, 2)
-            for stump, votes in zip(run.table, rounds, strict=True):
+        for rounds in search.boost(shares, settings.max_stumps, settings.rule):
+            by_round = from_table(rounds.table).votes_by_round(rounds.is_left.T, 2)
+            for stump, votes in zip(rounds.table, by_round, strict=True):
                 growing.add(stump, votes[:, 1].take(order))
                 if growing.false_positive_rate <= settings.max_false_positive_rate:
                     return growing.stage("rates met")
-    useful = growing.false_positive_rate <= _USELESS_RATE
-    return growing.stage(search.stop_reason or "max_stumps reached") if useful else None
+    if growing.false_positive_rate > _USELESS_RATE:
+        return "no progress"
+    return growing.stage(search.stop_reason or "max_stumps reached")
 
 
 class _GrowingStage:
@@ -156,25 +162,28 @@ class _GrowingStage:
     def __init__(self, shares: np.ndarray, n_negatives: int, settings: CascadeSettings) -> None:
         self._shares, self._votes = shares, np.zeros(len(shares))
         self._negatives, self._positives = slice(n_negatives), slice(n_negatives, None)
-        self._loss = 1 - settings.min_detection_rate + 1e-12
+        # The share of the positives that may be rejected, and the most rows that this can be.
+        self._allowance = 1 - settings.min_detection_rate + 1e-12
         positives = shares[self._positives]
-        self._most_lost = int(min(self._loss / positives.min() + 1, len(positives) - 1))
+        self._most_rejected = int(min(self._allowance / positives.min() + 1, len(positives) - 1))
         self._stumps: list[np.ndarray] = []
-        self._half, self.false_positive_rate = 0.0, 1.0
+        self._half_of_votes, self.false_positive_rate = 0.0, 1.0
 
     def add(self, stump: np.ndarray, votes: np.ndarray) -> None:
         """Count a stump. The threshold falls from half the votes until enough positives pass."""
         self._stumps.append(stump)
         self._votes += votes
-        self._half += stump[WEIGHT].flat[0] / 2
-        positives = self._votes[self._positives]
-        weakest = positives.argpartition(self._most_lost)[: self._most_lost + 1]
-        weakest = weakest[positives[weakest].argsort()]
-        lost = self._shares[self._positives][weakest].cumsum().searchsorted(self._loss)
-        self._threshold = (
-            min(self._half, positives[weakest[min(int(lost), self._most_lost)]]) - _SAME_VOTE
-        )
+        self._half_of_votes += stump[WEIGHT].flat[0] / 2
+        self._threshold = min(self._half_of_votes, self._weakest_to_keep()) - _SAME_VOTE
         self.false_positive_rate = self._rate(self._negatives)
+
+    def _weakest_to_keep(self) -> float:
+        """The votes of the weakest positive that must pass."""
+        votes, shares = self._votes[self._positives], self._shares[self._positives]
+        weakest = votes.argpartition(self._most_rejected)[: self._most_rejected + 1]
+        weakest = weakest[votes[weakest].argsort()]
+        n_rejected = int(shares[weakest].cumsum().searchsorted(self._allowance))
+        return votes[weakest[min(n_rejected, self._most_rejected)]]
 
     def stage(self, reason: str) -> Stage:
         passes = self._votes > self._threshold

@@ -28,7 +28,7 @@ _TILE_CELLS = 2**17
 
 @dataclass(frozen=True)
 class Stumps:
-    """One-feature rules, in the order of their rounds.
+    """Thresholds on single features, in the order of their rounds.
 
     Attributes
     ----------
@@ -101,20 +101,20 @@ class Stumps:
                     is_left[rows, stumps] = (values <= self.thresholds[stumps]) | absent_left
         return is_left
 
-    def ballots(self, n_classes: int) -> np.ndarray:
+    def votes_by_side(self, n_classes: int) -> np.ndarray:
         """(2, n_stumps, n_classes): what each stump adds to each class, on its left and right.
 
         They lie on a grid on which sums are exact, so no order of adding changes a prediction.
         """
         named, classes = self.leaves.T[:, :, None], np.arange(n_classes)
-        ballots = (1.0 * (named == classes) - (named == ~classes)) * self.weights[:, None]
-        ballots[:, :, 1] += self.biases
-        ballots[:, :, 0] -= self.biases
-        return np.round(ballots * 2.0**32) / 2.0**32
+        added = (1.0 * (named == classes) - (named == ~classes)) * self.weights[:, None]
+        added[:, :, 1] += self.biases
+        added[:, :, 0] -= self.biases
+        return np.round(added * 2.0**32) / 2.0**32
 
     def count_votes(self, is_left: np.ndarray, n_classes: int) -> np.ndarray:
         """(n_rows, n_classes): the votes of all stumps together."""
-        left, right = self.ballots(n_classes)
+        left, right = self.votes_by_side(n_classes)
         all_right, changes = right.sum(axis=0), left - right
         votes = np.empty((len(is_left), n_classes))
         for rows in tiles(len(is_left), len(self)):
@@ -123,7 +123,7 @@ class Stumps:
 
     def votes_by_round(self, is_left: np.ndarray, n_classes: int) -> Iterator[np.ndarray]:
         """Yield what each round adds to `count_votes`."""
-        for sides, left, right in zip(is_left.T, *self.ballots(n_classes), strict=True):
+        for sides, left, right in zip(is_left.T, *self.votes_by_side(n_classes), strict=True):
             yield np.array([right, left]).take(sides, axis=0)
 
 

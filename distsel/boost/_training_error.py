@@ -36,12 +36,13 @@ class TrainingError:
         self._positive: int | None = None
         self._leaders, self._leading_scores = np.zeros_like(codes), np.full(len(codes), -np.inf)
 
-    def begin_turn(self, positive: int | None) -> None:
-        """Count the stumps of all classes from now on, or those of one against the rest."""
+    def begin_turn(self, positive: int | None, table: np.ndarray) -> None:
+        """Begin to count for all classes, or for one against the rest, with its stumps so far."""
         if self._positive is not None:
             self._leaders, self._leading_scores = self._lead()
         self._positive = positive
         self._votes = np.zeros((len(self._codes), self._n_classes if positive is None else 2))
+        self.recount(table)
 
     def add(self, table: np.ndarray, is_left: np.ndarray) -> None:
         """Count stumps, given the rows that go left at each."""

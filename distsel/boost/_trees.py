@@ -49,6 +49,7 @@ class Trees(Stumps):
     def from_table(cls, table: np.ndarray) -> Trees:
         splits = table[:, FEATURE] >= 0
         nodes = table.transpose(0, 2, 1)[splits]
+        # Number each tree's splitting nodes from 1, and subtract a node's from its children's.
         places = splits * splits.cumsum(axis=1, dtype=np.int32)
         below = np.pad(places[:, 1:], [(0, 0), (0, splits.shape[1] + 1)]).reshape(*splits.shape, 2)
         children = (below - places[:, :, None])[splits].clip(min=0)
@@ -70,18 +71,18 @@ class Trees(Stumps):
     def owners(self) -> np.ndarray:
         return np.repeat(np.arange(len(self)), self.sizes)
 
-    def ballots(self, n_classes: int) -> np.ndarray:
+    def votes_by_side(self, n_classes: int) -> np.ndarray:
         """As for stumps, by node. Of two classes, both get half of what a leaf holds back.
 
         So a tree, like a stump, gives every row its whole weight.
         """
         named, classes = self.leaves.T[:, :, None], np.arange(n_classes)
         votes, owners = self.votes.T[:, :, None], self.owners
-        ballots = (1.0 * (named == classes) - (named == ~classes)) * votes
+        added = (1.0 * (named == classes) - (named == ~classes)) * votes
         if n_classes == 2:
             held_back = self.weights[owners, None] - votes
-            ballots += held_back / 2 + self.biases[owners, None] * [-1, 1]
-        return np.round(ballots * (self.children.T == 0)[:, :, None] * 2.0**32) / 2.0**32
+            added += held_back / 2 + self.biases[owners, None] * [-1, 1]
+        return np.round(added * (self.children.T == 0)[:, :, None] * 2.0**32) / 2.0**32
 
     @cached_property
     def _levels(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -102,14 +103,17 @@ class Trees(Stumps):
         return reaches & is_left, reaches & ~is_left
 
     def count_votes(self, is_left: np.ndarray, n_classes: int) -> np.ndarray:
-        votes, (on_left, on_right) = np.empty((len(is_left), n_classes)), self.ballots(n_classes)
+        votes, (on_left, on_right) = (
+            np.empty((len(is_left), n_classes)),
+            self.votes_by_side(n_classes),
+        )
         for rows in tiles(len(is_left), len(self.features)):
             left, right = self._exits(is_left[rows])
             votes[rows] = left @ on_left + right @ on_right
         return votes
 
     def votes_by_round(self, is_left: np.ndarray, n_classes: int) -> Iterator[np.ndarray]:
-        (left, right), (on_left, on_right) = self._exits(is_left), self.ballots(n_classes)
+        (left, right), (on_left, on_right) = self._exits(is_left), self.votes_by_side(n_classes)
         for first, stop in pairwise([0, *self.sizes.cumsum()]):
             nodes = slice(first, stop)
             yield left[:, nodes] @ on_left[nodes] + right[:, nodes] @ on_right[nodes]
@@ -119,10 +123,10 @@ Learners = Stumps | Trees
 
 
 class Rule(NamedTuple):
-    """What a round adds: a stump with a discrete vote, or a tree with real votes, so shrunk.
+    """What a round adds: a stump with a discrete vote, or a tree with real, shrunk votes.
 
-    A `soft` cascade goes on with other rows. So its stumps have real votes too, and a tree that is
-    perfect on these rows gets no more than its usual vote.
+    In a `soft` cascade, stumps have real votes too. A tree that is perfect on its rows is shrunk
+    like any other there, since boosting goes on with other rows.
     """
 
     max_depth: int = 1

@@ -140,7 +140,7 @@ class Cascade:
         from distsel.boost import Trees
 
         stumps = [stage.stumps for stage in stages]
-        votes = np.hstack([np.zeros((2, 0)), *(each.ballots(2)[:, :, 1] for each in stumps)])
+        votes = np.hstack([np.zeros((2, 0)), *(each.votes_by_side(2)[:, :, 1] for each in stumps)])
         children = [each.children for each in stumps if isinstance(each, Trees)]
         return cls(
             kind,
@@ -169,7 +169,7 @@ class Cascade:
             window,
             features,
             _just_above(trees.thresholds),
-            np.ascontiguousarray((trees.ballots(2) @ [-0.5, 0.5]).T, np.float32),
+            np.ascontiguousarray((trees.votes_by_side(2) @ [-0.5, 0.5]).T, np.float32),
             trees.sizes.astype(np.int32),
             rejection_thresholds.astype(np.float32),
             trees.children,

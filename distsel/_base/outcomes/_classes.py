@@ -74,6 +74,7 @@ class Classes(Outcome):
     @staticmethod
     def best_codes(scores: np.ndarray) -> np.ndarray:
         """The class that each row of scores favours. A lone score is the second class's."""
+        scores = scores[:, None] if scores.ndim == 1 else scores
         return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
 
     def signs(self) -> np.ndarray:
