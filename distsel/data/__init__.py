@@ -2,7 +2,7 @@
 
 from distsel.data._alleles import minor_allele_counts, usual_allele_count
 from distsel.data._blocks import TILE_CELLS, Block, ColumnStatistics, round_to_int16
-from distsel.data._buffer import Buffer
+from distsel.data._buffer import Buffer, read_only
 from distsel.data._calls import Calls, NotHardCalls, packed_length
 from distsel.data._coerce import (
     as_block,
@@ -159,6 +159,7 @@ __all__ = [
     "read_as_stored",
     "read_block",
     "read_columns",
+    "read_only",
     "read_pinned",
     "read_tiles",
     "round_to_int16",

@@ -11,12 +11,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from distsel.data._buffer import read_only
 from distsel.data._sources import ALL, Index, compose, extent, holds_all_rows, positions
 
 NO_CALL = -1
 
 COUNTS = np.array([2, NO_CALL, 1, 0], np.int8)
 """What each code stands for."""
+FLOAT_COUNTS = np.where(COUNTS == NO_CALL, np.nan, COUNTS)
+"""The same with NaN for no call."""
 _BYTE_COUNTS = COUNTS[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3].view(np.uint32).ravel()
 # NumPy widens its indices to eight bytes, so it is given few at a time.
 _TILE_BYTES = 2**15
@@ -41,6 +44,16 @@ def unpack(codes: np.ndarray, n_rows: int) -> np.ndarray:
         tile = slice(start, start + _TILE_BYTES)
         _BYTE_COUNTS.take(given[tile], out=out[tile], mode="wrap")
     return counts.view(np.int8)[..., :n_rows]
+
+
+class RowReader:
+    """Reads the codes of the same few rows from any packed bytes, along their last axis."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self._bytes, self._shifts = rows >> 2, (2 * (rows & 3)).astype(np.uint8)
+
+    def __call__(self, packed: np.ndarray) -> np.ndarray:
+        return packed.take(self._bytes, axis=-1) >> self._shifts & 3
 
 
 def pack_codes(codes: np.ndarray) -> np.ndarray:
@@ -126,8 +139,7 @@ class Calls:
         rows = np.zeros(4 * packed_length(n_rows), np.int64)
         rows[:n_rows] = self.rows
         if _FEW_ROWS * n_rows < self.n_held:
-            calls = self.codes.take(rows // 4, axis=1) >> (rows % 4 * 2).astype(np.uint8)
-            return Calls(pack_codes(calls & 3), n_rows)
+            return Calls(pack_codes(RowReader(rows)(self.codes)), n_rows)
         codes = np.empty((width, packed_length(n_rows)), np.uint8)
         room = np.empty(self.codes.shape[1] + codes.shape[1], np.uint64)
         gather(read_only(self.codes), rows, room, codes)
@@ -171,10 +183,3 @@ def _distinct(rows: np.ndarray, length: int) -> bool:
     seen = np.zeros(length, bool)
     seen[rows] = True
     return np.count_nonzero(seen) == len(rows)
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view that numba types alike, and so compiles once, whether or not `array` is writable."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view

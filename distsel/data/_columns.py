@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from distsel.data._calls import NO_CALL, packed_length, unpack
+from distsel.data._calls import FLOAT_COUNTS, NO_CALL, RowReader, packed_length, unpack
 from distsel.data._packed_view import PackedStandardized, packed_line_rows, standardize_calls
 from distsel.data._standardized import (
     DENSE,
@@ -20,8 +20,6 @@ from distsel.data._standardized import (
 
 # Columns are standardised so many cells at a time, which stay in the cache.
 _TILE_CELLS = 2**16
-# The copies of the counted allele that each two-bit code stands for.
-_COPIES = np.array([2, np.nan, 1, 0])
 
 
 class ColumnCells(NamedTuple):
@@ -76,11 +74,10 @@ class Columns:
     def to_numpy(self, rows: np.ndarray) -> np.ndarray:
         """These rows in float64, with NaN where missing."""
         values = np.empty((len(self), len(rows)))
-        # Each row's byte in a packed column, and its place in that byte.
-        places, shifts = rows >> 2, 2 * (rows & 3)
+        read_codes = RowReader(rows)
         for out, cells in zip(values, self._cells.values(), strict=True):
             if cells.packed:
-                out[:] = _COPIES.take(cells.values.take(places) >> shifts & 3)
+                out[:] = FLOAT_COUNTS.take(read_codes(cells.values))
             else:
                 out[:] = self._dense(cells).take(rows)
         return values.T

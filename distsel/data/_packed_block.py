@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from distsel.data._blocks import Block, ColumnStatistics, cell_bits, spans
-from distsel.data._calls import COUNTS, NO_CALL, Calls, pack_codes, read_only
+from distsel.data._buffer import read_only
+from distsel.data._calls import COUNTS, NO_CALL, Calls, pack_codes
 from distsel.data._columns import ColumnCells
 from distsel.data._sources import ALL, Index
 

@@ -9,8 +9,7 @@ import numpy as np
 import scipy
 
 from distsel.data._blocks import Block, ColumnStatistics, cell_bits, spans
-from distsel.data._buffer import Buffer
-from distsel.data._calls import read_only
+from distsel.data._buffer import Buffer, read_only
 from distsel.data._columns import ColumnCells
 from distsel.data._sources import ALL, ColumnSource, Index, Subset
 from distsel.data._sparse_source import with_cells, with_lines

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from distsel._jit import compiled
-from distsel.data._calls import read_only
+from distsel.data._buffer import read_only
 
 _LANES = 8
 

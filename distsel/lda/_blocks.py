@@ -39,6 +39,7 @@ class Labels:
 
     @cached_property
     def masses(self) -> np.ndarray:
+        """Each class's total weight."""
         return np.bincount(self.codes, self.row_weights)
 
     @property
@@ -66,19 +67,19 @@ def within_class_scale(variance: np.ndarray, centres: np.ndarray, shares: np.nda
 
 
 @dataclass
-class Gram:
+class GramSum:
     """The inner products of the scaled rows over some blocks, and each block's scaling."""
 
     products: Any
     scalings: dict[int, Scaling]
 
-    def __iadd__(self, other: Gram) -> Self:
+    def __iadd__(self, other: GramSum) -> Self:
         self.products += other.products
         self.scalings |= other.scalings
         return self
 
 
-def sum_gram(slots: Iterable[Slot]) -> Gram:
+def sum_gram(slots: Iterable[Slot]) -> GramSum:
     gram, scalings = None, {}
     for slot in slots:
         labels: Labels = slot.constants
@@ -90,12 +91,15 @@ def sum_gram(slots: Iterable[Slot]) -> Gram:
         scaling = scalings[slot.index] = Scaling(statistics.mean, scale)
         for _, tile in slot.data.tiles(scaling, 1, PRODUCT_DEPTH):
             gram = add_to(gram, tile.inner(tile))
-    return Gram(gram, scalings)
+    return GramSum(gram, scalings)
 
 
 @dataclass
-class Moments:
-    """Weighted sums over some rows of x − shift, which counts as zero where x is missing."""
+class ScatterSums:
+    """Weighted sums over some rows of x − shift, which counts as zero where x is missing.
+
+    `absent` is the weight of each column's missing cells.
+    """
 
     shift: np.ndarray
     class_masses: np.ndarray
@@ -104,8 +108,9 @@ class Moments:
     scatter: Any = None
 
     @np.errstate(over="ignore", invalid="ignore")
-    def __iadd__(self, other: Moments) -> Self:
+    def __iadd__(self, other: ScatterSums) -> Self:
         """Take in other rows. With missing cells, the means are right but not the scatter."""
+        # The other's sums are moved to this shift, which adds a term and its transpose.
         step, mass = other.shift - self.shift, other.class_masses.sum()
         half = np.outer(other.class_sums.sum(axis=0) + mass / 2 * step, step)
         for term in (other.scatter, half, half.T):
@@ -123,15 +128,15 @@ class Moments:
         return self.class_sums.sum(axis=0) / np.maximum(mass - self.absent, 1e-12 * mass)
 
 
-def sum_moments(slots: Iterable[Slot], shift: np.ndarray | None) -> Moments:
-    """The moments of these blocks of rows, about `shift` or else about their first row."""
+def sum_scatter(slots: Iterable[Slot], shift: np.ndarray | None) -> ScatterSums:
+    """The sums over these blocks of rows, about `shift` or else about their first row."""
     sums = None
     for slot in slots:
         labels: Labels = slot.constants
         if sums is None:
             shift = _first_row(slot.data) if shift is None else shift
             c, d = len(labels.masses), len(shift)
-            sums = Moments(shift, np.zeros(c), np.zeros((c, d)), np.zeros(d))
+            sums = ScatterSums(shift, np.zeros(c), np.zeros((c, d)), np.zeros(d))
         for span, tile in slot.data.tiles(Scaling(sums.shift), 0, 2 * PRODUCT_DEPTH):
             indicator = labels.indicator(compose(slot.region.rows, span, len(labels.codes)))
             with np.errstate(over="ignore", invalid="ignore"):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from distsel._base import MatrixClassifierMixin, MatrixEstimator, recorded
+from distsel._base import Classes, MatrixClassifierMixin, MatrixEstimator, recorded
 from distsel._base._sklearn import Interval, StrOptions
 from distsel._kernels import project
 from distsel.data import compact
@@ -139,8 +139,8 @@ class FisherDiscriminant(
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class: at equal priors, the one with the nearest centre."""
-        scores = self.decision_function(X)
-        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+        codes = Classes.best_codes(self.decision_function(X))
+        return self.classes_[codes]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Class probabilities, for Gaussian classes that share one covariance."""

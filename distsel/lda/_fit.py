@@ -12,10 +12,10 @@ from distsel.data import ColumnSource, Scaling
 from distsel.engine import Job, Placement, place_for_products, require_squares
 from distsel.lda._blocks import (
     Labels,
-    Moments,
+    ScatterSums,
     sum_fourth_powers,
     sum_gram,
-    sum_moments,
+    sum_scatter,
     within_class_scale,
 )
 from distsel.lda._solver import Solution, solve_tall, solve_wide
@@ -70,25 +70,27 @@ def _through_gram(placement: Placement, labels: Labels, shrinkage: float | None)
 
 
 def _through_scatter(placement: Placement, labels: Labels, shrinkage: float | None) -> Discriminant:
-    moments = _moments(placement, None)
-    if moments.absent.any():
+    sums = _scatter_sums(placement, None)
+    if sums.absent.any():
         # A missing cell counts as the shift, so sum again with the means as the shift.
-        moments = _moments(placement, moments.shift + moments.drift)
-    mass, drift = labels.masses.sum(), moments.drift
-    mean = moments.shift + drift
-    centres = moments.class_sums / labels.masses[:, None]
-    variance = moments.scatter.diagonal() / mass - drift**2
+        sums = _scatter_sums(placement, sums.shift + sums.drift)
+
+    # Find each column's mean and its spread within the classes. Constant columns are left out.
+    mass, drift = labels.masses.sum(), sums.drift
+    mean = sums.shift + drift
+    centres = sums.class_sums / labels.masses[:, None]
+    variance = sums.scatter.diagonal() / mass - drift**2
     variance[variance <= (_ROUNDING * mean) ** 2] = 0.0
     scale = within_class_scale(variance, centres - drift, labels.shares)
     used = np.flatnonzero(scale)
 
     # Turn the scatter, in place, into the within-class covariance of the scaled columns.
-    covariance = moments.scatter
-    covariance -= centres.T @ moments.class_sums
+    covariance = sums.scatter
+    covariance -= centres.T @ sums.class_sums
     covariance *= scale / mass
     covariance *= scale[:, None]
     if len(used) < len(scale):
-        covariance = moments.scatter = covariance[np.ix_(used, used)]
+        covariance = sums.scatter = covariance[np.ix_(used, used)]
     centres -= drift
 
     def fourth_powers() -> float:
@@ -101,9 +103,9 @@ def _through_scatter(placement: Placement, labels: Labels, shrinkage: float | No
     return Discriminant(mean, solution, lambda mixing: unscaled @ mixing)
 
 
-def _moments(placement: Placement, shift: np.ndarray | None) -> Moments:
-    moments = placement.sum("sum scatter matrix", sum_moments, shift)
-    finite = np.isfinite(moments.scatter.diagonal())
+def _scatter_sums(placement: Placement, shift: np.ndarray | None) -> ScatterSums:
+    sums = placement.sum("sum scatter matrix", sum_scatter, shift)
+    finite = np.isfinite(sums.scatter.diagonal())
     if not finite.all():
         raise ValueError(f"Column {finite.argmin()} has values too large to square: rescale it.")
-    return moments
+    return sums

@@ -14,7 +14,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from distsel._kernels import add_to
-from distsel.data import ALL, Buffer, ColumnSource, Index, Scaling, read_block, read_tiles
+from distsel.data import (
+    ALL,
+    Buffer,
+    ColumnSource,
+    Index,
+    Scaling,
+    read_block,
+    read_only,
+    read_tiles,
+)
 from distsel.engine import PRODUCT_DEPTH
 
 if TYPE_CHECKING:
@@ -123,15 +132,14 @@ def evaluate_stack(
     A negative `first` asks for whole rows, and not a band of the triangle. The stack is read-only
     like one from disk, so that the loops over it compile once.
     """
-    from distsel.mkl._loops import RUN, evaluate
+    from distsel.mkl._loops import BATCH_ENTRIES, evaluate
 
     left, right = factors if isinstance(factors, tuple) else (factors, np.empty((0, 0)))
     length = len(left) * len(column_norms) if first < 0 else area(first, len(column_norms))
     stack = (buffer or Buffer(np.float32)).take((len(table), length))
-    scratch = np.empty((3, RUN + len(column_norms)))
+    scratch = np.empty((3, BATCH_ENTRIES + len(column_norms)))
     evaluate(left, right, row_norms, column_norms, table.copy(), first, scratch, stack)
-    stack.flags.writeable = False
-    return stack
+    return read_only(stack)
 
 
 def _inner_products(
@@ -168,7 +176,6 @@ def multiply_bands(
     """Kβ at the nonzero entries of `duals`, a row for each kernel: 0 unless it is `wanted`.
 
     If `traced`, Σ βᵢ Kᵢᵢ too. If `squared`, each entry of K is squared first.
-    A band that must be made again is made for the support vectors only.
     """
     from distsel.mkl._loops import multiply
 
@@ -182,6 +189,8 @@ def multiply_bands(
         band: Band = slot.constants[slot.index]
         # Each kernel's row of `products`, or -1 to skip it.
         targets = np.where(wanted[band.kernels], band.kernels, -1)
+
+        # Take the stack as it is held, or make it again for the support vectors.
         is_held = band.stored or slot.kept
         if is_held:
             rows: Any = slice(band.stop)
@@ -194,8 +203,8 @@ def multiply_bands(
             stack = make_stack(slot.source, band, rows, np.flatnonzero(targets >= 0), buffer)
             targets = targets[targets >= 0]
         if squared:
-            stack = np.square(stack)
-            stack.flags.writeable = False
+            stack = read_only(np.square(stack))
+
         # Consecutive bands mostly cover the same rows, and then share these parts of each β.
         if last_rows != (band.stop, is_held):
             last_rows = (band.stop, is_held)

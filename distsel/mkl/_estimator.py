@@ -13,7 +13,14 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from distsel._base import MatrixClassifierMixin, MatrixEstimator, Training, recorded, run_rounds
+from distsel._base import (
+    Classes,
+    MatrixClassifierMixin,
+    MatrixEstimator,
+    Training,
+    recorded,
+    run_rounds,
+)
 from distsel._base._sklearn import Interval, StrOptions
 from distsel._kernels import column_statistics
 from distsel.data import ColumnSource, Scaling, compact
@@ -176,10 +183,8 @@ class MultipleKernelSVC(MatrixClassifierMixin, MatrixEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The class with the highest score."""
-        scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        codes = Classes.best_codes(self.decision_function(X))
+        return self.classes_[codes]
 
     def _screen(self, grams: Grams, bank: list[Kernel], training: Training) -> GroupScreen | None:
         """Groups are screened only if several are compared, with the default kernels and scale."""

@@ -83,8 +83,9 @@ class Grams:
     ) -> None:
         self._job, self._n_rows = job, source.shape[0]
         self._n_kernels = sum(len(view.members) for view in views)
-        self._entries = int(np.clip(job.thread_budget // _BUDGET_PER_ENTRY, 2**8, _BAND_ENTRIES))
-        summed, costly, cheap = self._classify(views)
+        affordable = job.thread_budget // _BUDGET_PER_ENTRY
+        self._band_entries = int(np.clip(affordable, 2**8, _BAND_ENTRIES))
+        summed, costly, cheap = self._sort_by_cost(views)
         squares = require_room(job, self._n_rows, len(summed))
         # Each thread makes a table of Kβ, and the solver copies their sum.
         table = 8 * self._n_kernels * self._n_rows * min(n_problems, _SUPPORTED_PROBLEMS)
@@ -107,9 +108,8 @@ class Grams:
         weights = weights * self.scales
         bands: dict[tuple[int, int], np.ndarray] = {}
         for placed in self._placed:
-            for parts in placed.scan(
-                "combine kernels", combine_bands, weights, wanted=weights != 0
-            ):
+            by_thread = placed.scan("combine kernels", combine_bands, weights, wanted=weights != 0)
+            for parts in by_thread:
                 for span, part in parts.items():
                     bands[span] = add_to(bands.get(span), np.require(part, requirements="W"))
         if not bands:
@@ -150,6 +150,7 @@ class Grams:
         return products, traces
 
     def _normalize(self, weights: np.ndarray, normalize: str | None) -> np.ndarray:
+        """The `scales`. This is the first scan of the bands, so it also refuses unsound kernels."""
         shares = weights / weights.sum()
         products, diagonals = self._multiply("make Gram matrices", shares[None], traced=True)
         finite = np.isfinite(products).all(axis=1)
@@ -169,7 +170,7 @@ class Grams:
         sizes = {"variance": variances, "trace": diagonals * weights.sum(), None: 1.0}[normalize]
         return np.divide(1.0, sizes, out=np.zeros(len(variances)), where=variances > rounding)
 
-    def _classify(self, views: list[View]) -> tuple[list[View], list[View], list[View]]:
+    def _sort_by_cost(self, views: list[View]) -> tuple[list[View], list[View], list[View]]:
         """Sort the views by how their bands are best made.
 
         The inner products of a very wide view are summed first, by all threads, block by block.
@@ -204,8 +205,9 @@ class Grams:
     def _spans(self) -> list[tuple[int, int]]:
         """Bands of equal area, as many for each thread."""
         entries, threads = area(0, self._n_rows), self._job.n_threads
-        count = -(-entries // self._entries)
+        count = -(-entries // self._band_entries)
         count = max(count, min(-(-count // threads) * threads, entries // _FEWEST_BAND_ENTRIES))
+        # A triangle's area grows as the square of its rows.
         bounds = np.rint(self._n_rows * np.sqrt(np.linspace(0, 1, count + 1))).astype(int)
         return list(pairwise(np.unique(bounds).tolist()))
 
@@ -213,10 +215,10 @@ class Grams:
         self, source: ColumnSource, views: list[View], *, summed: bool = False, stored: bool = False
     ) -> _PlacedBands:
         """Make a block for each span of rows, each view, and each batch of the view's kernels."""
-        n = self._n_rows
+        n, stack_entries = self._n_rows, _STACK_ENTRIES_PER_BAND_ENTRY * self._band_entries
         regions, bands = [], []
         for first, stop in self._spans():
-            batch_size = max(_STACK_ENTRIES_PER_BAND_ENTRY * self._entries // area(first, stop), 1)
+            batch_size = max(stack_entries // area(first, stop), 1)
             for number, view in enumerate(views):
                 if summed:
                     top = number * n
@@ -239,7 +241,7 @@ class Grams:
             prepare=bands,
             constants=bands,
             kept_bytes=[4 * len(band.kernels) * area(band.first, band.stop) for band in bands],
-            scratch_bytes=_SCRATCH_PER_ENTRY * self._entries,
+            scratch_bytes=_SCRATCH_PER_ENTRY * self._band_entries,
             spill=stored,
         )
         owners = np.repeat(np.arange(len(bands)), [len(band.kernels) for band in bands])

@@ -22,7 +22,7 @@ _EXPONENT_BITS = np.float32(2**23 + 127)
 _LEAST_POWER = np.float32(-120)
 _MIRROR_TILE = 16
 # Rows are evaluated together, up to so many entries, since a short loop gains little from SIMD.
-RUN = 1024
+BATCH_ENTRIES = 1024
 
 
 @helper("contract")
@@ -55,12 +55,13 @@ def evaluate(
 
     The inner products are `left @ right`, or just `left` if `right` has no rows.
     `table` has each kernel's degree, γ and constant. Degree 0 stands for the Gaussian.
-    `scratch` has three rows, each `RUN` longer than `column_norms`: for inner products, for squared
-    distances, and for work. It holds `held` entries, and `done` are in the stack already.
+    `scratch` has three rows, each `BATCH_ENTRIES` longer than `column_norms`: for inner products,
+    for squared distances, and for work. It holds `held` entries, and `done` are in the stack.
     """
     done = held = 0
     for i in range(left.shape[0]):
         length = column_norms.size if first < 0 else first + i + 1
+        # Append this row's inner products and squared distances to those that are held.
         for k in range(right.shape[0]):
             factor = left[i, k]
             for j in range(length):
@@ -71,8 +72,9 @@ def evaluate(
             scratch[0, np.uint64(held + j)] = products[j]
             scratch[1, np.uint64(held + j)] = distance if distance > 0.0 else 0.0
         held += length
-        if held < RUN and i < left.shape[0] - 1:
+        if held < BATCH_ENTRIES and i < left.shape[0] - 1:
             continue
+        # Turn them into the values of each kernel.
         for m in range(table.shape[0]):
             degree, gamma, constant = np.int64(table[m, 0]), table[m, 1], table[m, 2]
             if degree == 0:

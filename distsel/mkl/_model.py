@@ -98,6 +98,7 @@ def build_model(
     sample_weights: np.ndarray | None,
 ) -> Model:
     """Keep what the kernels of nonzero weight need. `weights` are on the unnormalised kernels."""
+    # The linear kernels add up to one slope for each column.
     mean, factors = _fold_linear_kernels(views, weights, source.shape[1])
     linear = np.flatnonzero(factors)
     slopes = np.zeros((0, len(duals)))
@@ -108,6 +109,7 @@ def build_model(
         if not views[0].scaling.centred:
             intercepts = intercepts + mean[linear] @ slopes
 
+    # The other kernels need the support vectors.
     nonlinear = _nonlinear_views(views, weights)
     is_nonlinear = np.zeros(source.shape[1], dtype=bool)
     for view in nonlinear:

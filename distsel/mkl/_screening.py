@@ -23,19 +23,20 @@ _SIGNIFICANT, _FULL_RANK = 3.0, 30
 class GroupScreen:
     """The kernels of some groups, and after them the identity, which adds nothing to a prediction.
 
-    `counts` are the sample weights. Without `screen`, every group takes part.
+    `weights` are those of the samples. Without `screen`, every group takes part.
     """
 
     def __init__(
-        self, grams: Grams, groups: Sequence[Any], counts: np.ndarray, screen: bool
+        self, grams: Grams, groups: Sequence[Any], weights: np.ndarray, screen: bool
     ) -> None:
-        self._grams, self._diagonal = grams, 1 / counts
+        self._grams, self._diagonal = grams, 1 / weights
         self.scales = np.append(grams.scales, 1.0)
         numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
         self._groups = np.array([numbers[group] for group in groups])
-        self._n_rows = max(counts.sum(), len(counts))
-        self._counts = counts * (self._n_rows / counts.sum())
-        self._mean_squares = grams.mean_squares(counts) if screen else None
+        # A weight counts as so many rows, unless that would make fewer rows than there are.
+        self._n_rows = max(weights.sum(), len(weights))
+        self._counts = weights * (self._n_rows / weights.sum())
+        self._mean_squares = grams.mean_squares(weights) if screen else None
 
     def combine(self, weights: np.ndarray) -> np.ndarray:
         gram = self._grams.combine(weights[:-1])

@@ -170,12 +170,15 @@ class Solver:
         working = state.weights > 0
         working[Ranking.of(norms).best(_MOST_ENTERING).indices] = True
         working &= (self.kernels.scales > 0) & state.admitted & state.watched
+
         # In units of the absolute gap, the damping fades as the optimum nears.
         unit = state.gap * state.objective
         hessian = self._hessian(state.duals, gram, products[working]) / unit
         now = state.weights[working]
         slopes = (norms[working] - norms.max()) / (2 * unit)
         bounds = np.zeros(len(now)), np.full(len(now), np.inf)
+
+        # Minimise the damped quadratic model on the simplex, and damp more until that gains.
         damping = state.damping
         while state.n_solves < self.max_iter:
             damped = hessian + damping * np.eye(len(now))

@@ -181,11 +181,11 @@ class Cascade:
         return {}
 
     def program(self, planes: Planes, step: int) -> Program:
-        """Remembered, since laying out a long cascade takes longer than scanning a frame."""
+        """It is remembered, since laying out a long cascade takes longer than a small scan."""
         if (program := self._programs.get((planes.stride, step))) is None:
             if len(self._programs) >= _MOST_PROGRAMS:
                 self._programs.clear()
-            program = self._programs[planes.stride, step] = self._compile(planes, step)
+            program = self._programs[planes.stride, step] = self._lay_out(planes, step)
         return program
 
     def _routes(self) -> np.ndarray:
@@ -202,19 +202,21 @@ class Cascade:
     def _integer_votes(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The gains and the starts of a `Program`, and what each stage's were multiplied by."""
         votes, n_stages = self.votes.astype(float), len(sizes)
-        needed = (
-            self.stage_thresholds.astype(float) - _OPENCV_EPSILON
-            if sizes.any()
-            else np.array([-1.0])
-        )
+        needed = self.stage_thresholds.astype(float) - _OPENCV_EPSILON
+        if not sizes.any():
+            needed = np.array([-1.0])
         stage_of, roots = np.repeat(np.arange(n_stages), sizes), self.roots()
-        reach = np.bincount(stage_of, np.abs(votes).sum(axis=1), n_stages)
-        reach = (reach.cumsum() if self.soft else reach) + np.abs(needed)
-        scale = np.full(n_stages, 2.0**30 / reach.max(initial=1))
+
+        # Choose a scale at which the largest possible margin fits in an int32.
+        largest = np.bincount(stage_of, np.abs(votes).sum(axis=1), n_stages)
+        largest = (largest.cumsum() if self.soft else largest) + np.abs(needed)
+        scale = np.full(n_stages, 2.0**30 / largest.max(initial=1))
         if not self.soft:
             # One stage with huge votes must not make the others coarse.
-            scale *= 256 ** (np.log2(reach.max(initial=1) / reach.clip(min=1)) // 8)
-        # A split's second vote is cast by its parent, and a root's by its stage.
+            scale *= 256 ** (np.log2(largest.max(initial=1) / largest.clip(min=1)) // 8)
+
+        # The loops add a gain only below a threshold. So the vote for the other side is moved up:
+        # to the split's parent, or from a root to its stage's start.
         for parent, side, split in np.column_stack(self._branches())[::-1].tolist():
             votes[parent, side] += votes[split, 1]
         starts = np.bincount(stage_of[roots], votes[roots, 1], n_stages)
@@ -225,12 +227,13 @@ class Cascade:
         gains = np.rint((votes[:, 0] - votes[:, 1]) * scale[stage_of])
         return gains.astype(np.int32), starts.astype(np.int32), scale
 
-    def _compile(self, planes: Planes, step: int) -> Program:
+    def _lay_out(self, planes: Planes, step: int) -> Program:
         # Mining for the first stage needs a cascade that every window passes.
         sizes = self.stage_sizes if len(self.stage_sizes) else np.array([0])
         (gains, starts, scale), routes = self._integer_votes(sizes), self._routes()
         corners = self.features.corners(planes.n_planes, planes.stride, planes.places)
         needed = np.array(self.stage_thresholds, np.float32) - np.float32(_OPENCV_EPSILON)
+        # Only these cascades must agree with OpenCV. Each rounded gain is off by up to a half.
         tolerances = np.zeros(len(sizes))
         if self.kind == "haar" and not self.soft and len(needed):
             rounding = np.abs(self.stage_thresholds.astype(float) - _OPENCV_EPSILON - needed)

@@ -75,6 +75,7 @@ class Detection:
     def _grid(self) -> Grid:
         cascade, usual_step = self.cascade, self.step is None
         overhang = OVERHANG * self.merge if self.overhang is None else self.overhang
+        # Raw Haar windows are exactly those that OpenCV would give.
         skips = not (self.merge or cascade.soft) and usual_step and cascade.kind == "haar"
         return Grid(
             float(self.scale_factor or _SCALE_FACTOR),
@@ -100,6 +101,7 @@ class Detection:
             boxes = drop_nested(boxes[counts > self.min_neighbors])
         else:
             boxes = boxes[best_first(boxes)]
+        # Clip the boxes to the picture. Adding zero turns any −0 into 0.
         ends = np.minimum(np.rint(boxes[:, :2] + boxes[:, 2:4]), picture.shape[::-1])
         boxes[:, :2] = np.rint(boxes[:, :2].clip(min=0)) + 0.0
         boxes[:, 2:4] = ends - boxes[:, :2]

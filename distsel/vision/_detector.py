@@ -31,7 +31,9 @@ from distsel.vision._positives import Positives, read_positives
 from distsel.vision._soft import SoftTrainer
 
 _FEWEST_NEGATIVES = 1000
+# A soft cascade's stage has so many negatives for each positive, within this range.
 _SOFT_PER_POSITIVE, _SOFT_NEGATIVES = 7, (3000, 12_000)
+# The defaults of min_detection_rate and max_false_positive_rate.
 _USUAL_RATES = (0.999, 0.3)
 
 

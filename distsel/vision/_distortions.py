@@ -10,11 +10,14 @@ _ZOOM, _STRETCH, _TURN = 0.08, 0.06, np.radians(5)
 # The same for sharpening (or blurring), and the logarithms of gamma and of contrast.
 _SHARPENING, _GAMMA, _CONTRAST = 0.6, 0.4, 0.4
 _NOISE_LEVELS = 2.0
+# The share of the copies that are partly hidden, and the range of how much of one is.
 _HIDDEN_SHARE, _HIDDEN_PART = 0.2, (0.2, 0.4)
-_SPLICED_SHARE, _SEAM_PLACE, _SEAM_HEIGHT = 0.55, (0.3, 0.7), 1 / 8
+# The share that are spliced, and where and how tall the blend is, as shares of the height.
+_SPLICED_SHARE, _BLEND_PLACE, _BLEND_HEIGHT = 0.55, (0.3, 0.7), 1 / 8
 # Near misses lie within the object, around it or beside it: the share and the zooms of each kind.
 _MISS_SHARES, _MISS_ZOOMS = (0.5, 0.3, 0.2), ((0.35, 0.62), (1.65, 2.0), (0.8, 1.2))
-_BESIDE = 0.45
+# One beside the object is moved by this share of the window.
+_KIND_BESIDE, _BESIDE = 2, 0.45
 _BATCH = 256
 
 
@@ -39,9 +42,10 @@ def near_misses(patches: np.ndarray, count: int, rng: Generator) -> np.ndarray:
     """Windows that overlap an object too little to count as finding it."""
     kinds = rng.choice(len(_MISS_SHARES), count, p=_MISS_SHARES)
     zooms = rng.uniform(*np.array(_MISS_ZOOMS)[kinds].T)[:, None]
-    ways = rng.uniform(-1, 1, (count, 2))
-    beside = _BESIDE / abs(ways).max(axis=1, keepdims=True)
-    shifts = ways * np.where(kinds[:, None] == 2, beside, abs(1 - zooms) / 2) * patches.shape[:0:-1]
+    directions = rng.uniform(-1, 1, (count, 2))
+    beside = _BESIDE / abs(directions).max(axis=1, keepdims=True)
+    reach = np.where(kinds[:, None] == _KIND_BESIDE, beside, abs(1 - zooms) / 2)
+    shifts = directions * reach * patches.shape[:0:-1]
     return _relit(_warped(patches, zooms.repeat(2, axis=1), shifts, np.zeros(count)), rng)
 
 
@@ -69,22 +73,22 @@ def _warped(
 
 
 def _splice(patch: np.ndarray, other: np.ndarray, rng: Generator) -> None:
-    """Fade into the other patch on the way down. Their brightness is matched along the seam."""
-    depths = np.arange(len(patch)) / len(patch) - rng.uniform(*_SEAM_PLACE)
-    shares = (depths / _SEAM_HEIGHT + 0.5).clip(0, 1)
+    """Fade into the other patch on the way down. Their brightness is matched where they blend."""
+    depths = np.arange(len(patch)) / len(patch) - rng.uniform(*_BLEND_PLACE)
+    shares = (depths / _BLEND_HEIGHT + 0.5).clip(0, 1)
     changes = other - patch.astype(np.float32)
-    seam = np.exp(-((2 * depths / _SEAM_HEIGHT) ** 2))
-    changes -= seam @ changes.mean(axis=1) / seam.sum()
+    nearness = np.exp(-((2 * depths / _BLEND_HEIGHT) ** 2))
+    changes -= nearness @ changes.mean(axis=1) / nearness.sum()
     patch[:] = np.rint(patch + shares[:, None] * changes).clip(0, 255)
 
 
 def _hide(patch: np.ndarray, other: np.ndarray, rng: Generator) -> None:
     """Cover the left, the right or the bottom of a patch with some of another, upside down."""
     sides = [(patch, other), (patch[:, ::-1], other), (patch[::-1].T, other.T)]
-    view, cover = sides[rng.integers(len(sides))]
-    width = round(view.shape[1] * rng.uniform(*_HIDDEN_PART))
-    start = rng.integers(view.shape[1] - width + 1)
-    view[:, :width] = cover[::-1, ::-1][:, start : start + width]
+    side, cover = sides[rng.integers(len(sides))]
+    width = round(side.shape[1] * rng.uniform(*_HIDDEN_PART))
+    start = rng.integers(side.shape[1] - width + 1)
+    side[:, :width] = cover[::-1, ::-1][:, start : start + width]
 
 
 def _relit(patches: np.ndarray, rng: Generator) -> np.ndarray:

@@ -68,7 +68,7 @@ class Rectangles:
 
     def corners(self, n_planes: int, stride: int, places: np.ndarray) -> np.ndarray:
         """Twelve for each: where they are in an integral image whose column x is at `places[x]`."""
-        # Among the planes of channels, that number is an orientation.
+        # Only a Haar cascade has exactly three planes. Among channels, plane `TILTED` is upright.
         x, y = self.vertices(n_planes == TILTED + 1)
         return ((y * n_planes + self.planes[:, None, None]) * stride + places[x]).ravel()
 

@@ -30,8 +30,10 @@ from distsel._lanes import (
     where_below,
     zeros,
 )
+from distsel.vision._planes import ACROSS, DOWN, HEIGHT, LEFT, TOP, WIDTH
 
 _ROW_TILE = 512
+# numba checks a signed index for being negative, which would keep a loop from being vectorised.
 _u = np.uint64
 
 
@@ -44,14 +46,14 @@ def _locate(position: float, scale: float, length: int) -> tuple[Any, Any]:
 
 
 @helper()
-def _resize(picture: np.ndarray, view: np.ndarray, work: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out` with a view, as OpenCV's INTER_LINEAR_EXACT would."""
-    width, befores, shares, blend = np.int64(view[4]), work[0], work[1], work[2]
+def _resize(picture: np.ndarray, viewport: np.ndarray, work: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with a viewport, as OpenCV's INTER_LINEAR_EXACT would."""
+    width, befores, shares, blend = np.int64(viewport[WIDTH]), work[0], work[1], work[2]
     for x in range(width):
-        befores[x], shares[x] = _locate(view[0] + x, view[2], picture.shape[1])
+        befores[x], shares[x] = _locate(viewport[LEFT] + x, viewport[ACROSS], picture.shape[1])
     first, last = np.int64(befores[0]), np.int64(befores[width - 1]) + 2
-    for y in range(np.int64(view[5])):
-        row, share = _locate(view[1] + y, view[3], picture.shape[0])
+    for y in range(np.int64(viewport[HEIGHT])):
+        row, share = _locate(viewport[TOP] + y, viewport[DOWN], picture.shape[0])
         upper = picture[row, first:last]
         lower = picture[min(row + 1, picture.shape[0] - 1), first:last]
         target, line = blend[first:], out[y]
@@ -63,9 +65,11 @@ def _resize(picture: np.ndarray, view: np.ndarray, work: np.ndarray, out: np.nda
 
 
 @compiled()
-def cut_views(picture: np.ndarray, views: np.ndarray, work: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(views)):
-        _resize(picture, views[i], work, out[i])
+def cut_viewports(
+    picture: np.ndarray, viewports: np.ndarray, work: np.ndarray, out: np.ndarray
+) -> None:
+    for i in range(len(viewports)):
+        _resize(picture, viewports[i], work, out[i])
 
 
 @helper()
@@ -152,6 +156,7 @@ def _integrate_tilted(width: int, height: int, step: int, planes: Any) -> None:
 
 @helper()
 def _rectangle(integral: np.ndarray, at: int, corners: np.ndarray, k: Any) -> Any:
+    """The sums of the rectangle with corners k to k + 3, in the eight windows from `at` on."""
     a, b = load_at(integral, at + corners[k]), load_at(integral, at + corners[k + _u(1)])
     c, d = load_at(integral, at + corners[k + _u(2)]), load_at(integral, at + corners[k + _u(3)])
     return minus(plus(a, b), plus(c, d))
@@ -159,6 +164,7 @@ def _rectangle(integral: np.ndarray, at: int, corners: np.ndarray, k: Any) -> An
 
 @helper()
 def _feature(integral: np.ndarray, at: int, corners: Any, weights: Any, t: Any, norms: Any) -> Any:
+    """The values of feature t in those windows. It has three rectangles, and so twelve corners."""
     first = _u(12) * t
     total = weighted(_rectangle(integral, at, corners, first), weights[t, 0])
     if weights[t, 1] != 0:
@@ -222,6 +228,7 @@ def fill_features(
 
 @helper()
 def _margins(program: Any, stage: int, integral: Any, at: int, norms: Any, masks: Any) -> Any:
+    """By how much each of eight windows' votes in a stage exceed what it needs."""
     votes, routes = filled(program.starts[_u(stage)]), program.routes
     first, last = program.edges[_u(stage)], program.edges[_u(stage + 1)]
     if len(routes) == 0:
@@ -256,7 +263,7 @@ def _passes_exactly(program: Any, stage: int, integral: Any, at: int, norms: Any
 def _passing(
     program: Any, stage: int, integral: Any, at: int, norms: Any, margins: Any, alive: int
 ) -> int:
-    """A bit for each window that passes a stage."""
+    """A bit for each window that passes a stage. Margins near zero are worked out again exactly."""
     tolerance = filled(program.tolerances[_u(stage)])
     passes = positive_bits(minus(margins, tolerance))
     close = alive & ~passes & positive_bits(plus(margins, tolerance))
@@ -301,9 +308,9 @@ def _scan_row(
 
 
 @compiled()
-def scan_views(
+def scan_viewports(
     picture: np.ndarray,
-    views: np.ndarray,
+    viewports: np.ndarray,
     program: Any,
     planes: Any,
     skips: bool,
@@ -314,12 +321,12 @@ def scan_views(
     masks: np.ndarray,
     hits: np.ndarray,
 ) -> int:
-    """Count the windows that pass, and list the view, x, y and score of as many as fit."""
+    """Count the windows that pass, and list the viewport, x, y and score of as many as fit."""
     found, step = 0, program.step
     store(masks, 0, filled(-1))
-    for v in range(len(views)):
-        width, height = np.int64(views[v, 4]), np.int64(views[v, 5])
-        _resize(picture, views[v], work, pixels)
+    for v in range(len(viewports)):
+        width, height = np.int64(viewports[v, WIDTH]), np.int64(viewports[v, HEIGHT])
+        _resize(picture, viewports[v], work, pixels)
         _integrate(pixels, width, height, planes)
         if planes.diagonals.size:
             _integrate_tilted(width, height, step, planes)

@@ -1,6 +1,7 @@
 """Supply each stage with background windows that pass the stages before it.
 
 What is drawn depends only on the seed and the stages, never on how the workers share the pictures.
+For that, each window that passes gets a random *priority*, and the highest of all are taken.
 """
 
 from __future__ import annotations
@@ -17,16 +18,18 @@ from distsel.engine import Job, Ranking, Slot
 from distsel.vision._cascade import Cascade
 from distsel.vision._features import FeatureSamples, Rectangles, Size
 from distsel.vision._pictures import count_pixels, read_picture
-from distsel.vision._planes import cut_windows
+from distsel.vision._planes import WIDTH, cut_windows
 from distsel.vision._positives import Positives
 from distsel.vision._scanning import OVERHANG, SCALE, Grid, rows_apart, scan_bands
 from distsel.vision._source import RectangleSource
 
 FEWEST_NEGATIVES = 20
 _SCALE_FACTOR = 1.15
+# About so many windows of all scales begin at each pixel.
 _WINDOWS_PER_PIXEL = 4
 # Bands are scanned whole, so even an easy stage needs many, for its negatives to be varied.
 _FEWEST_WINDOWS = 2**21
+# At most one negative in so many is a part of a positive.
 _NEGATIVES_PER_PART = 10
 # Pictures of up to so many windows' area are laid side by side, so many to a sheet.
 _SMALL_WINDOWS, _PER_SHEET = 4, 32
@@ -36,18 +39,18 @@ _PIXELS_PER_NEGATIVE, _FIRST_SCALE = 500, 0.75
 _MOST_OF_ONE, _MOST_TIMES_EVEN = 1 / 30, 4
 
 
-class _Candidates(NamedTuple):
-    """The windows that pass in some bands of a picture. The lowest keys are taken, up to `most`."""
+class _Passing(NamedTuple):
+    """The windows that pass in some bands of a picture. At most `most` of them are taken."""
 
     picture: np.ndarray
     bands: np.ndarray
     hits: np.ndarray
-    keys: np.ndarray
+    priorities: np.ndarray
     most: int
 
 
 class _AnyRequest(NamedTuple):
-    """For `wanted` windows at random, from the bands whose random draws are in [low, high)."""
+    """Asks for `wanted` windows at random, from the bands whose random draws are in [low, high)."""
 
     cascade: Cascade
     seed: tuple[int, int]
@@ -56,7 +59,7 @@ class _AnyRequest(NamedTuple):
     high: float
     wanted: int
 
-    def scan(self, picture: np.ndarray, index: int) -> _Candidates:
+    def scan(self, picture: np.ndarray, index: int) -> _Passing:
         cascade, rng = self.cascade, np.random.default_rng([*self.seed, index])
         # Each stage sees other scales. A picture of the window's own size has only one.
         room = min(np.divide(picture.shape[::-1], cascade.window))
@@ -68,12 +71,12 @@ class _AnyRequest(NamedTuple):
         hits = scan_bands(cascade, picture, bands, skips=False)
         rng = np.random.default_rng([*self.seed, index, int(self.low * 2**52)])
         # The more windows a picture offers, the less each counts, so that none crowds the rest out.
-        keys = rng.random(len(hits)) * np.sqrt(len(hits))
-        return _Candidates(picture, bands, hits, keys, self.wanted)
+        priorities = -rng.random(len(hits)) * np.sqrt(len(hits))
+        return _Passing(picture, bands, hits, priorities, self.wanted)
 
 
 class _HardRequest(NamedTuple):
-    """For `wanted` windows by their weights, from a `share` of the bands, and `most` a picture."""
+    """Asks for `wanted` windows that score well, from a `share` of the bands, `most` a picture."""
 
     cascade: Cascade
     seed: tuple[int, int]
@@ -81,7 +84,7 @@ class _HardRequest(NamedTuple):
     most: int
     wanted: int
 
-    def scan(self, picture: np.ndarray, index: int) -> _Candidates:
+    def scan(self, picture: np.ndarray, index: int) -> _Passing:
         cascade, rng = self.cascade, np.random.default_rng([*self.seed, index])
         # Flipped and at other scales, a picture has new windows for every stage.
         picture = picture[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
@@ -91,47 +94,44 @@ class _HardRequest(NamedTuple):
         # Large scales have few windows, and those are the least like one another.
         bands = bands[rng.random(len(bands)) < self.share * bands[:, SCALE].clip(max=3)]
         hits = scan_bands(cascade, picture, bands, False, down)
-        return _Candidates(picture, bands, hits, boosting_keys(hits[:, 3], rng), self.most)
+        return _Passing(picture, bands, hits, boosting_priorities(hits[:, 3], rng), self.most)
 
 
-def boosting_keys(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Those with the lowest keys are a sample in which the chances grow as exp(score)."""
-    return np.log1p(-rng.random(len(scores))) - scores
+def boosting_priorities(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Those with the highest priorities are a sample in which the chances grow as exp(score)."""
+    return scores - np.log1p(-rng.random(len(scores)))
 
 
 class _Found(NamedTuple):
-    keys: np.ndarray
+    priorities: np.ndarray
     patches: np.ndarray
 
 
-def _lowest(parts: Sequence[_Found], count: int) -> _Found:
-    keys, patches = map(np.concatenate, zip(*parts, strict=True))
-    order = _lowest_places(keys, count)
-    return _Found(keys[order], patches[order])
-
-
-def _lowest_places(keys: np.ndarray, count: int) -> np.ndarray:
-    return Ranking(np.arange(len(keys)), -keys).best(count).best_first().indices
+def _highest(parts: Sequence[_Found], count: int) -> _Found:
+    priorities, patches = map(np.concatenate, zip(*parts, strict=True))
+    best = Ranking.of(priorities).best(count).best_first()
+    return _Found(best.scores, patches[best.indices])
 
 
 def _mine(slots: Iterable[Slot], request: _AnyRequest | _HardRequest) -> _Found:
-    """The pixels of the windows with the lowest keys in one thread's pictures."""
+    """The pixels of the windows with the highest priorities in one thread's pictures."""
     kind, window = request.cascade.kind, request.cascade.window
     parts = [_Found(np.zeros(0), np.zeros((0, *window[::-1]), np.uint8))]
-    limit, held = np.inf, 0
+    floor, held = -np.inf, 0
     for slot in slots:
-        picture, bands, hits, keys, most = request.scan(slot.data, slot.index)
-        chosen = np.flatnonzero(keys < limit)
-        if len(chosen := chosen[_lowest_places(keys[chosen], most)]) == 0:
+        picture, bands, hits, priorities, most = request.scan(slot.data, slot.index)
+        above = np.flatnonzero(priorities > floor)
+        if len(above) == 0:
             continue
-        views = bands[hits[chosen, 0].astype(int), :4]
-        views[:, :2] += hits[chosen, 1:3]
-        parts.append(_Found(keys[chosen], cut_windows(kind, picture, views, window)))
-        # Thinning now and then bounds the memory, and no later window above `limit` can be taken.
+        chosen = Ranking(above, priorities[above]).best(most).best_first().indices
+        corners = bands[hits[chosen, 0].astype(int), :WIDTH]
+        corners[:, :2] += hits[chosen, 1:3]
+        parts.append(_Found(priorities[chosen], cut_windows(kind, picture, corners, window)))
+        # Thinning now and then bounds the memory, and no later window below `floor` can be taken.
         if (held := held + len(chosen)) >= 2 * request.wanted:
-            parts, held = [_lowest(parts, request.wanted)], request.wanted
-            limit = parts[0].keys[-1]
-    return _lowest(parts, request.wanted)
+            parts, held = [_highest(parts, request.wanted)], request.wanted
+            floor = parts[0].priorities[-1]
+    return _highest(parts, request.wanted)
 
 
 def _checksum(slot: Slot) -> tuple[int, int]:
@@ -178,8 +178,8 @@ class HardNegatives:
         most = int(np.ceil(wanted * max(_MOST_OF_ONE, _MOST_TIMES_EVEN / self._count)))
         while True:
             request = _HardRequest(cascade, (seed, stage), share, most, wanted)
-            found = _lowest(self._placement.scan("mine negatives", _mine, request), wanted)
-            if 2 * len(found.keys) >= wanted or share * _FIRST_SCALE >= 1:
+            found = _highest(self._placement.scan("mine negatives", _mine, request), wanted)
+            if 2 * len(found.priorities) >= wanted or share * _FIRST_SCALE >= 1:
                 return found.patches
             share *= 4
 
@@ -203,6 +203,7 @@ class Miner:
         self._n_windows = _WINDOWS_PER_PIXEL * sum(sizes) / self._step**2
 
     def supply(self, stages: Sequence[Stage]) -> StageRows | str:
+        """The rows of the next stage, or the reason why there are none."""
         cascade = self.cascade(stages)
         negatives = self._find_negatives(cascade, stages)
         if len(negatives) == 0 and not stages:
@@ -217,6 +218,7 @@ class Miner:
         return StageRows(source, np.arange(len(patches)) >= len(negatives))
 
     def cascade(self, stages: Sequence[Stage]) -> Cascade:
+        """The cascade of these stages, which must begin with those of the last call."""
         for number in range(len(self._used) - 1, len(stages)):
             self._used.append(self._features.of_stage(number)[stages[number].stumps.features])
         features = Rectangles.joined(self._used[: len(stages) + 1])
@@ -240,8 +242,8 @@ class Miner:
         while low < 1:
             request = _AnyRequest(cascade, (self._seed, len(stages)), self._step, low, high, wanted)
             by_thread = self._placement.scan("mine negatives", _mine, request)
-            parts = [_lowest(parts + by_thread, wanted)]
-            if len(parts[0].keys) == wanted:
+            parts = [_highest(parts + by_thread, wanted)]
+            if len(parts[0].priorities) == wanted:
                 break
             low, high = high, 4 * high
         return parts[0].patches

@@ -23,7 +23,7 @@ class _UnsupportedError(ValueError):
     """A sound file, of a kind that is not run."""
 
 
-class _Node(NamedTuple):
+class _XmlNode(NamedTuple):
     """On each side there is the number of another node of the tree, or else 0 and a vote."""
 
     feature: Element
@@ -32,8 +32,8 @@ class _Node(NamedTuple):
     votes: list[float]
 
 
-class _Stage(NamedTuple):
-    trees: list[list[_Node]]
+class _XmlStage(NamedTuple):
+    trees: list[list[_XmlNode]]
     threshold: float
 
 
@@ -71,13 +71,13 @@ def _whole(number: float, what: str, low: int, high: int) -> int:
     return int(number)
 
 
-def _read(root: Element) -> tuple[list[float], list[_Stage]]:
+def _read(root: Element) -> tuple[list[float], list[_XmlStage]]:
     """The window and the stages, from the layout of opencv_traincascade."""
     if (kind := (_child(root, "featureType").text or "").strip()) != "HAAR":
         raise _UnsupportedError(kind or "unnamed")
     features = list(_child(root, "features"))
     stages = [
-        _Stage(
+        _XmlStage(
             [_read_tree(tree, features) for tree in _child(stage, "weakClassifiers")],
             _numbers(stage, "stageThreshold", 1)[0],
         )
@@ -86,7 +86,7 @@ def _read(root: Element) -> tuple[list[float], list[_Stage]]:
     return _numbers(root, "width", 1) + _numbers(root, "height", 1), stages
 
 
-def _read_tree(tree: Element, features: list[Element]) -> list[_Node]:
+def _read_tree(tree: Element, features: list[Element]) -> list[_XmlNode]:
     """A node is its two links, a feature and a threshold. Links of 0, -1, ... are to leaves."""
     numbers = _numbers(tree, "internalNodes")
     count, rest = divmod(len(numbers), 4)
@@ -97,7 +97,7 @@ def _read_tree(tree: Element, features: list[Element]) -> list[_Node]:
         *sides, feature, threshold = numbers[start : start + 4]
         links = [_whole(link, "a node's link", -count, count - 1) for link in sides]
         nodes.append(
-            _Node(
+            _XmlNode(
                 features[_whole(feature, "a node's feature", 0, len(features) - 1)],
                 threshold,
                 [max(link, 0) for link in links],
@@ -107,10 +107,10 @@ def _read_tree(tree: Element, features: list[Element]) -> list[_Node]:
     return nodes
 
 
-def _read_old(root: Element) -> tuple[list[float], list[_Stage]]:
+def _read_old(root: Element) -> tuple[list[float], list[_XmlStage]]:
     """The same from opencv_haartraining. Like OpenCV, this takes stages in the file's order."""
     stages = [
-        _Stage(
+        _XmlStage(
             [[_read_old_node(node, len(tree)) for node in tree] for tree in _child(stage, "trees")],
             _numbers(stage, "stage_threshold", 1)[0],
         )
@@ -119,7 +119,7 @@ def _read_old(root: Element) -> tuple[list[float], list[_Stage]]:
     return _numbers(root, "size", 2), stages
 
 
-def _read_old_node(node: Element, count: int) -> _Node:
+def _read_old_node(node: Element, count: int) -> _XmlNode:
     children, votes = [0, 0], [0.0, 0.0]
     for side, name in enumerate(_SIDES):
         if node.find(f"{name}_node") is None:
@@ -127,10 +127,10 @@ def _read_old_node(node: Element, count: int) -> _Node:
         else:
             link = _numbers(node, f"{name}_node", 1)[0]
             children[side] = _whole(link, "a node's link", 1, count - 1)
-    return _Node(_child(node, "feature"), _numbers(node, "threshold", 1)[0], children, votes)
+    return _XmlNode(_child(node, "feature"), _numbers(node, "threshold", 1)[0], children, votes)
 
 
-def _from_the_root(tree: list[_Node]) -> list[_Node]:
+def _from_the_root(tree: list[_XmlNode]) -> list[_XmlNode]:
     """The nodes with each before its children, which are then counted from it."""
     if not tree:
         raise ValueError("a tree has no nodes.")
@@ -161,7 +161,7 @@ def _is_tilted(feature: Element) -> bool:
     return feature.find("tilted") is not None and _numbers(feature, "tilted", 1) != [0]
 
 
-def _cascade(window: list[float], stages: list[_Stage]) -> Cascade:
+def _cascade(window: list[float], stages: list[_XmlStage]) -> Cascade:
     if not stages or not all(stage.trees for stage in stages):
         raise ValueError("it has no stages, or a stage with no trees.")
     width, height = (_whole(side, "a side of the window", 1, 2**14) for side in window)

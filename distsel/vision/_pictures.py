@@ -57,16 +57,7 @@ def list_pictures(pictures: Any) -> dict[Any, Any]:
         if not is_path(item):
             named[position] = item
         elif (path := Path(item).expanduser()).is_dir():
-            files = [
-                file
-                for file in sorted(path.rglob("*"))
-                if file.suffix.lower() in _SUFFIXES.split()
-                and not any(part.startswith(".") for part in file.relative_to(path).parts)
-                and file.is_file()
-            ]
-            if not files:
-                raise ValueError(f"The folder {path} holds no pictures ({_SUFFIXES}).")
-            named |= {str(file): file.absolute() for file in files}
+            named |= {str(file): file.absolute() for file in _in_folder(path)}
         elif _is_list(path):
             named |= {str(file): file.absolute() for file in _listed(path)}
         elif path.exists():
@@ -76,6 +67,19 @@ def list_pictures(pictures: Any) -> dict[Any, Any]:
     if not named:
         raise ValueError("No pictures were given.")
     return named
+
+
+def _in_folder(path: Path) -> list[Path]:
+    files = [
+        file
+        for file in sorted(path.rglob("*"))
+        if file.suffix.lower() in _SUFFIXES.split()
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        and file.is_file()
+    ]
+    if not files:
+        raise ValueError(f"The folder {path} holds no pictures ({_SUFFIXES}).")
+    return files
 
 
 def is_path(value: Any) -> bool:

@@ -1,7 +1,7 @@
-"""Views of a picture at other scales, and the room in which the loops integrate them.
+"""Parts of a picture at other scales, and the arrays in which the loops integrate them.
 
-A *view* is a row of x, y, scale across, scale down, width and height. Its pixel (i, j) shows the
-picture around ((x + i + ½) · scale across, (y + j + ½) · scale down).
+A *viewport* is a row of x, y, scale across, scale down, width and height. Its pixel (i, j) shows
+the picture around ((x + i + ½) · scale across, (y + j + ½) · scale down).
 """
 
 from __future__ import annotations
@@ -12,8 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distsel.data import read_only
 from distsel.vision._features import N_PLANES, TILTED, Size, gradient_table, interior
 
+LEFT, TOP, ACROSS, DOWN, WIDTH, HEIGHT = range(6)
+"""Where a viewport has each of its numbers."""
 PADDING = 8
 """The loops read and write up to this many cells past the last window."""
 LEAST_CONTRAST = {"haar": 10.0, "channels": 6.0}
@@ -23,10 +26,15 @@ LEAST_CONTRAST = {"haar": 10.0, "channels": 6.0}
 class Planes(NamedTuple):
     """An integral image of all planes, row by row, with what is needed to make and normalise it.
 
-    `diagonals` is empty unless there is a tilted plane, which comes last. That plane is written
-    in whole vectors, so `width` must leave `PADDING` steps of room.
-
-    With a `spacing` of 2, only the odd rows and columns of channels are filled.
+    Attributes
+    ----------
+    stride, places : the length of one plane's row, and where each column is in it.
+    spacing : 2 if only the odd rows and columns of channels are filled.
+    gradients : the `gradient_table`, which is empty for Haar features.
+    interior, area : the corners and the area of the rectangle by which a window is normalised.
+    columns, sums : scratch for the loops.
+    diagonals : the same for a tilted plane, which comes last, or empty if there is none. That
+        plane is written in whole vectors, so `width` must leave `PADDING` steps of room.
     """
 
     integral: np.ndarray
@@ -54,6 +62,7 @@ class Planes(NamedTuple):
     ) -> Planes:
         n_planes = TILTED + 1 if tilted else N_PLANES[kind]
         stride, places, corners = _layout(n_planes, window, width, step)
+        n_diagonals = (width + height) // step + 2 * PADDING if tilted else 0
         return cls(
             integral=np.zeros((height + 1) * n_planes * stride + PADDING, np.int32),
             n_planes=n_planes,
@@ -64,9 +73,7 @@ class Planes(NamedTuple):
             interior=corners,
             area=float((window[0] - 2) * (window[1] - 2)),
             columns=np.empty((N_PLANES[kind], width), np.int32),
-            diagonals=np.empty(
-                (2, step, (width + height) // step + 2 * PADDING if tilted else 0), "i4"
-            ),
+            diagonals=np.empty((2, step, n_diagonals), np.int32),
             sums=np.empty((2, width + PADDING), np.int32),
         )
 
@@ -75,7 +82,10 @@ class Planes(NamedTuple):
 def _layout(
     n_planes: int, window: Size, width: int, step: int
 ) -> tuple[int, np.ndarray, np.ndarray]:
-    """Columns that are a step apart lie side by side, so that one load serves eight windows."""
+    """Columns that are a step apart lie side by side, so that one load serves eight windows.
+
+    It is remembered, since mining asks again for each of thousands of small pictures.
+    """
     x, run = np.arange(width + 1), width // step + 1
     stride, places = run * step, (x % step * run + x // step).astype(np.uint32)
     return stride, places, interior(window).corners(n_planes, stride, places).astype(np.uint32)
@@ -96,40 +106,35 @@ def resizing_room(picture: np.ndarray, width: int) -> np.ndarray:
 
 
 def by_octave(
-    kind: str, picture: np.ndarray, views: np.ndarray
+    kind: str, picture: np.ndarray, viewports: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield the picture to take some views from, their positions, and those views of it.
+    """Yield each picture to cut from, the positions of its viewports, and those at its scale.
 
-    Gradients suffer from aliasing, so channels halve the picture until a view's scale is below 2.
+    Gradients suffer from aliasing, so channels halve the picture until the scale is below 2.
     """
     if kind == "haar":
-        yield picture, np.arange(len(views)), views
+        yield picture, np.arange(len(viewports)), viewports
         return
     from PIL import Image
 
-    octaves = np.log2(views[:, 2:4].min(axis=1).clip(min=1)).astype(int)
+    octaves = np.log2(viewports[:, [ACROSS, DOWN]].min(axis=1).clip(min=1)).astype(int)
     for octave in range(octaves.max(initial=-1) + 1):
         if octave:
             picture = np.asarray(Image.fromarray(picture).reduce(2))
         if len(chosen := np.flatnonzero(octaves == octave)):
-            yield read_only(picture), chosen, views[chosen] / [1, 1, 2**octave, 2**octave, 1, 1]
-
-
-def read_only(pixels: np.ndarray) -> np.ndarray:
-    """The one form in which the loops take pixels, so that they are compiled once."""
-    pixels = np.ascontiguousarray(pixels).view()
-    pixels.flags.writeable = False
-    return pixels
+            shrunk = viewports[chosen] / [1, 1, 2**octave, 2**octave, 1, 1]
+            yield read_only(picture), chosen, shrunk
 
 
 def cut_windows(kind: str, picture: np.ndarray, corners: np.ndarray, window: Size) -> np.ndarray:
-    """The pixels that a scan would see in the window-sized views with these corners and scales."""
-    from distsel.vision._loops import cut_views
+    """The pixels that a scan would see in the windows with these corners and scales."""
+    from distsel.vision._loops import cut_viewports
 
-    views = np.column_stack([corners, np.tile(window, (len(corners), 1))]).astype(float, order="C")
-    patches = np.empty((len(views), window[1], window[0]), np.uint8)
-    for source, chosen, part in by_octave(kind, read_only(picture), views):
+    sizes = np.tile(window, (len(corners), 1))
+    viewports = np.column_stack([corners, sizes]).astype(float, order="C")
+    patches = np.empty((len(viewports), window[1], window[0]), np.uint8)
+    for source, chosen, part in by_octave(kind, read_only(picture), viewports):
         out = patches[chosen]
-        cut_views(source, part, resizing_room(source, window[0]), out)
+        cut_viewports(source, part, resizing_room(source, window[0]), out)
         patches[chosen] = out
     return patches

@@ -20,22 +20,24 @@ from distsel.vision._source import has_contrast
 
 # With jitter, a stage has at least this many positives, drawn from several times as many.
 _JITTERED = 3000
-_POOL = 4 * _JITTERED
+_COPIES = 4 * _JITTERED
 # About as far as an object can be from the nearest window of a scan.
 _SHIFT_PIXELS, _ZOOM = 1.0, 0.08
+# A part's side, as a share of the object's.
 _PART, _PART_SPREAD = 0.58, 0.12
+# A symmetric object's mean has at least this correlation with its mirror image.
 _SYMMETRIC = 0.8
 
 
 @dataclass(frozen=True)
 class Positives:
-    """The windows as they were given, and the pool from which each stage draws `per_stage`.
+    """The windows as they were given, and all `copies`, from which each stage draws `per_stage`.
 
     `parts` are windows within the objects that are too small to count as finding them.
     """
 
     given: np.ndarray
-    pool: np.ndarray
+    copies: np.ndarray
     per_stage: int
     parts: np.ndarray
     mirrored: bool
@@ -49,18 +51,19 @@ class Positives:
         return np.concatenate([patches, patches[:, :, ::-1]]) if self.mirrored else patches
 
     def distort(self, rng: np.random.Generator) -> Positives:
-        """With a pool that also has distorted copies, as many as it has moved ones."""
-        given = self.both_ways(self.given)
-        copies = distorted(given, len(self.pool), (_SHIFT_PIXELS, _SHIFT_PIXELS), rng, splice=True)
-        return replace(self, pool=np.concatenate([self.pool, copies]))
+        """With distorted copies too, as many as there are moved ones."""
+        given, reach = self.both_ways(self.given), (_SHIFT_PIXELS, _SHIFT_PIXELS)
+        more = distorted(given, len(self.copies), reach, rng, splice=True)
+        return replace(self, copies=np.concatenate([self.copies, more]))
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
-        return self.pool[np.sort(rng.permutation(len(self.pool))[: self.per_stage])]
+        return self.copies[np.sort(rng.permutation(len(self.copies))[: self.per_stage])]
 
 
 def read_positives(
     positives: Any, boxes: Any, kind: str, window: Size | None, mirror: bool | str, jitter: bool
 ) -> Positives:
+    """The arguments are those of `CascadeDetector` and its `fit`."""
     if boxes is None and holds_boxes(positives):
         positives, boxes = Path(positives).parent, positives
     examples = _crops(positives) if boxes is None else _boxed(positives, boxes)
@@ -70,27 +73,31 @@ def read_positives(
         window = default_window(kind, height * np.median(sizes[:, 0] / sizes[:, 1]), height)
     check_window(window, "The window")
 
-    rng, copies = np.random.default_rng(0), max(_POOL // len(sizes), 2) if jitter else 1
+    # Cut each box's copies and parts out of its picture.
+    rng, shape = np.random.default_rng(0), window[::-1]
+    n_copies = max(_COPIES // len(sizes), 2) if jitter else 1
     n_parts = max(_JITTERED // len(sizes), 1) if jitter else 0
     cuts, inside = [], []
     for picture, found in examples:
         pixels = read_picture(picture)
-        views = _views(found, window, copies, n_parts, rng, stretch=boxes is None)
-        cuts.append(cut_windows(kind, pixels, views, window))
+        corners = _viewports(found, window, n_copies, n_parts, rng, stretch=boxes is None)
+        cuts.append(cut_windows(kind, pixels, corners, window))
         inside.append(_centred_inside(found, pixels))
+
+    # Leave out the boxes that miss their pictures, and the copies that a scan would reject.
     _report_outside(is_inside := np.concatenate(inside))
-    by_box = np.concatenate(cuts).reshape(len(sizes), -1, *window[::-1])[is_inside]
-    pool, parts = (part.reshape(-1, *window[::-1]) for part in np.split(by_box, [copies], axis=1))
-    usable = has_contrast(pool, kind)
-    given, pool = pool[::copies][usable[::copies]], pool[usable]
+    by_box = np.concatenate(cuts).reshape(len(sizes), -1, *shape)[is_inside]
+    copies, parts = (each.reshape(-1, *shape) for each in np.split(by_box, [n_copies], axis=1))
+    usable = has_contrast(copies, kind)
+    given, copies = copies[::n_copies][usable[::n_copies]], copies[usable]
     _report_flat(len(given), len(by_box))
-    count = len(given)
-    if mirrored := _is_symmetric(given) if mirror == "auto" else bool(mirror):
-        pool = np.concatenate([pool, pool[:, :, ::-1]])
-    per_stage = max(count, _JITTERED) if jitter else len(pool)
-    return Positives(
-        given, pool, per_stage, parts[rng.permutation(len(parts))[:_JITTERED]], mirrored
-    )
+
+    mirrored = _is_symmetric(given) if mirror == "auto" else bool(mirror)
+    if mirrored:
+        copies = np.concatenate([copies, copies[:, :, ::-1]])
+    per_stage = max(len(given), _JITTERED) if jitter else len(copies)
+    parts = parts[rng.permutation(len(parts))[:_JITTERED]]
+    return Positives(given, copies, per_stage, parts, mirrored)
 
 
 def _crops(positives: Any) -> list[tuple[Any, np.ndarray]]:
@@ -145,16 +152,16 @@ def _report_flat(n_usable: int, count: int) -> None:
         )
 
 
-def _views(
-    boxes: np.ndarray, window: Size, copies: int, n_parts: int, rng: Any, *, stretch: bool
+def _viewports(
+    boxes: np.ndarray, window: Size, n_copies: int, n_parts: int, rng: Any, *, stretch: bool
 ) -> np.ndarray:
     """The corner and scales of each box's copies, of which the first is not moved, and parts."""
     scales = boxes[:, None, 2:4] / window
     if not stretch:
         scales = np.sqrt(scales.prod(axis=2, keepdims=True)).repeat(2, axis=2)
-    noise = rng.uniform(-1, 1, (len(boxes), copies + n_parts, 3))
+    noise = rng.uniform(-1, 1, (len(boxes), n_copies + n_parts, 3))
     noise[:, 0] = 0
-    is_copy = np.arange(copies + n_parts)[:, None] < copies
+    is_copy = np.arange(n_copies + n_parts)[:, None] < n_copies
     zooms = np.where(is_copy, 1 + _ZOOM * noise[:, :, 2:], _PART + _PART_SPREAD * noise[:, :, 2:])
     reach = np.where(is_copy, _SHIFT_PIXELS, (1 / zooms - 1) * window / 2)
     scales = scales * zooms

@@ -7,20 +7,20 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
 from math import gcd, inf
 
 import numpy as np
 
 from distsel import engine
+from distsel.data import read_only
 from distsel.vision._cascade import Cascade
 from distsel.vision._features import Size
-from distsel.vision._planes import PADDING, Planes, by_octave, read_only, resizing_room
+from distsel.vision._planes import HEIGHT, PADDING, TOP, WIDTH, Planes, by_octave, resizing_room
 
 OVERHANG = 0.15
 """How much of a window may stick out of a picture, in mining and by default in detection."""
 
-# A band is the six numbers of a view (see _planes.py), followed by these.
+# A band is the six numbers of a viewport (see _planes.py), followed by these.
 SCALE, STEP = 6, 7
 
 _BAND_PIXELS = 2**16
@@ -64,17 +64,19 @@ class Grid:
         powers = first * self.scale_factor ** np.arange(count)
         if self.thinned:
             powers = powers[(powers >= 2) | (np.arange(count) % 2 == 0)]
-        for exact in powers, np.array([least]):
-            sizes = np.rint(exact[:, None] * window)
+
+        def within_limits(scales: np.ndarray) -> np.ndarray:
+            sizes = np.rint(scales[:, None] * window)
             fits = (sizes >= self.min_size) & (sizes <= np.minimum(self.max_size, shape[::-1]))
-            if len(scales := exact[fits.all(axis=1)].astype(np.float32)):
-                break
-        return scales
+            return scales[fits.all(axis=1)].astype(np.float32)
+
+        scales = within_limits(powers)
+        return scales if len(scales) else within_limits(np.array([least]))
 
     def bands(
         self, kind: str, window: Size, shape: tuple[int, ...], first: float = 1
     ) -> np.ndarray:
-        """Views of the shrunk pictures that together hold every window once."""
+        """Viewports of the shrunk pictures that together hold every window once."""
         # For each scale: the step, the overhang in whole steps, and the shrunk picture's size.
         scales = self.scales(window, shape, first)
         usual = np.where((scales < 2) | (kind == "channels"), 2, 1)
@@ -92,14 +94,14 @@ class Grid:
         counts = np.ceil(n_rows * downs / np.maximum(_BAND_PIXELS / width, 5 * window[1]))
         counts = np.minimum(counts, n_rows).astype(int)
 
-        # Each band is its scale's whole view, narrowed to the band's own rows.
+        # Each band is its scale's whole viewport, narrowed to the band's own rows.
         levels = [-margins, 1 / (sizes / shape[::-1]), width, height, scales, steps]
         level = np.repeat(np.arange(len(scales)), counts)
         place = np.arange(len(level)) - (counts.cumsum() - counts)[level]
         top, bottom = ((place + end) * n_rows[level] // counts[level] for end in (0, 1))
         bands = np.column_stack(levels)[level]
-        bands[:, 1] += top * downs[level]
-        bands[:, 5] = (bottom - top - 1) * downs[level] + window[1]
+        bands[:, TOP] += top * downs[level]
+        bands[:, HEIGHT] = (bottom - top - 1) * downs[level] + window[1]
         return bands
 
 
@@ -118,32 +120,29 @@ def _rows_in_stripes(places: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return np.minimum(np.ceil(places[:, 1] / steps), n_stripes * per_stripe)
 
 
-# The frames of a video have one shape, and a small one is scanned about as fast as it is cut.
-_remembered_bands = lru_cache(maxsize=16)(Grid.bands)
-
-
 def scan_bands(
     cascade: Cascade, picture: np.ndarray, bands: np.ndarray, skips: bool, rows_apart: int = 1
 ) -> np.ndarray:
     """The band, x, y and score of each window that passes."""
     found = [np.zeros((0, 4))]
-    for source, chosen, views in by_octave(cascade.kind, read_only(picture), bands[:, :SCALE]):
+    for source, chosen, viewports in by_octave(cascade.kind, read_only(picture), bands[:, :SCALE]):
         steps = bands[chosen, STEP].astype(int)
         for step in sorted(set(steps.tolist())):
-            hits = _scan_views(cascade, source, views[steps == step], step, skips, rows_apart)
-            hits[:, 0] = chosen[steps == step][hits[:, 0].astype(int)]
+            own = steps == step
+            hits = _scan_viewports(cascade, source, viewports[own], step, skips, rows_apart)
+            hits[:, 0] = chosen[own][hits[:, 0].astype(int)]
             found.append(hits)
     return np.concatenate(found)
 
 
-def _scan_views(
-    cascade: Cascade, picture: np.ndarray, views: np.ndarray, step: int, skips: bool, down: int
+def _scan_viewports(
+    cascade: Cascade, picture: np.ndarray, viewports: np.ndarray, step: int, skips: bool, down: int
 ) -> np.ndarray:
-    """The view, x, y and score of each window that passes. Rows are `down` steps apart."""
-    from distsel.vision._loops import scan_views
+    """The viewport, x, y and score of each window that passes. Rows are `down` steps apart."""
+    from distsel.vision._loops import scan_viewports
 
-    views = np.ascontiguousarray(views)
-    width, height = (int(side) for side in views[:, 4:].max(axis=0))
+    viewports = np.ascontiguousarray(viewports)
+    width, height = (int(side) for side in viewports[:, WIDTH:].max(axis=0))
     # A few widths serve all pictures, and the cascade is laid out once for each.
     width += -width % 128 + 16 * step
     layout = (step, cascade.tilted, gcd(step, cascade.spacing))
@@ -159,15 +158,16 @@ def _scan_views(
     hits, count = np.empty((0, 4)), _FIRST_HITS
     while count > len(hits):
         hits = np.empty((count, 4))
-        count = scan_views(picture, views, program, planes, skips, down, *scratch, hits)
+        count = scan_viewports(picture, viewports, program, planes, skips, down, *scratch, hits)
     return hits[:count]
 
 
 def score_patches(cascade: Cascade, patches: np.ndarray) -> np.ndarray:
     """The score of each window-sized patch, or NaN if it is rejected."""
     count, height, width = patches.shape
+    # The patches are stacked into one picture, with an unscaled band for each.
     bands = np.tile([0.0, 0, 1, 1, width, height, 1, 2], (count, 1))
-    bands[:, 1] = height * np.arange(count)
+    bands[:, TOP] = height * np.arange(count)
     hits = scan_bands(cascade, patches.reshape(-1, width), bands, skips=False)
     scores = np.full(count, np.nan)
     scores[hits[:, 0].astype(int)] = hits[:, 3]
@@ -176,7 +176,7 @@ def score_patches(cascade: Cascade, patches: np.ndarray) -> np.ndarray:
 
 def find_windows(cascade: Cascade, picture: np.ndarray, grid: Grid, threaded: bool) -> np.ndarray:
     """The x, y, width, height and score of each window that passes, in no particular order."""
-    bands = _remembered_bands(grid, cascade.kind, cascade.window, picture.shape)
+    bands = grid.bands(cascade.kind, cascade.window, picture.shape)
 
     def scan(part: np.ndarray) -> np.ndarray:
         hits = scan_bands(cascade, picture, part, grid.skips, grid.rows_apart)
@@ -188,14 +188,23 @@ def find_windows(cascade: Cascade, picture: np.ndarray, grid: Grid, threaded: bo
         boxes[:, 4] = hits[:, 3]
         return boxes
 
-    pixels = bands[:, 4] * bands[:, 5]
-    useful = min(int(pixels.sum() / _THREAD_PIXELS), len(bands)) if threaded else 1
-    if useful <= 1 or (n_threads := min(useful, engine.local_threads())) == 1:
+    shares = _share_among_threads(bands) if threaded else [bands]
+    if len(shares) == 1:
         return scan(bands)
+    with ThreadPoolExecutor(len(shares) - 1, "distsel-detect") as threads:
+        others = threads.map(scan, shares[1:])
+        return np.concatenate([scan(shares[0]), *others])
+
+
+def _share_among_threads(bands: np.ndarray) -> list[np.ndarray]:
+    """The bands of each thread that is worth starting."""
+    pixels = bands[:, WIDTH] * bands[:, HEIGHT]
+    useful = min(int(pixels.sum() / _THREAD_PIXELS), len(bands))
+    if useful <= 1:
+        return [bands]
+    n_threads = min(useful, engine.local_threads())
     # The threads take bands in turn, back and forth from the costliest, which evens out their work.
     bands = bands[np.argsort(-pixels / bands[:, STEP] ** 2)]
     turns = np.arange(len(bands)) % (2 * n_threads)
     owners = np.minimum(turns, 2 * n_threads - 1 - turns)
-    with ThreadPoolExecutor(n_threads - 1, "distsel-detect") as pool:
-        others = [pool.submit(scan, bands[owners == owner]) for owner in range(1, n_threads)]
-        return np.concatenate([scan(bands[owners == 0]), *(other.result() for other in others)])
+    return [bands[owners == owner] for owner in range(n_threads)]

@@ -8,26 +8,38 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from distsel.boost import CascadeSettings, CascadeState, Stage, StageRows, Trees, boost_in_batches
+from distsel.boost import (
+    CascadeSettings,
+    CascadeState,
+    Stage,
+    StageRows,
+    Trees,
+    add_stages,
+    boost_in_batches,
+)
 from distsel.engine import Job
 from distsel.vision._cascade import Cascade
 from distsel.vision._distortions import distorted, near_misses
 from distsel.vision._features import FeatureSamples, Rectangles
-from distsel.vision._mining import FEWEST_NEGATIVES, HardNegatives, boosting_keys
+from distsel.vision._mining import FEWEST_NEGATIVES, HardNegatives, boosting_priorities
 from distsel.vision._positives import Positives
 from distsel.vision._scanning import rows_apart, score_patches
 from distsel.vision._source import RectangleSource
 
 # The held-out positives: their share, or at least so many if that is not more than a third.
 _HELD_SHARE, _FEWEST_HELD = 0.1, 60
-_HELD_RUNS, _HELD_COPIES = 8, 3000
-# The distorted positives would fill so many stages. A stage picks from a few times what it needs.
-_POOL_STAGES, _MOST_POOLED_BYTES = 8, 2**28
+# They come from so many ranges of brightness, and are distorted into so many copies.
+_HELD_RANGES, _HELD_COPIES = 8, 3000
+# The distorted positives would fill so many stages, unless they would take more bytes than this.
+_DISTORTED_STAGES, _MOST_DISTORTED_BYTES = 8, 2**28
+# A stage scores so many times the positives and the near misses that it needs, and takes the worst.
 _POSITIVES_SCORED, _MISSES_SCORED = 3, 15
+# At most this share of a stage's negatives are near misses.
 _MISSES_SHARE = 0.15
 # Stages double in length from the first. Trees take a share of the stage's features in turns.
 _FIRST_TREES, _MOST_TREES = 16, 96
@@ -63,42 +75,40 @@ class SoftTrainer:
         self._negatives = HardNegatives(job, backgrounds, positives.window)
         rng = np.random.default_rng(features.seed)
         held, kept = (positives.both_ways(part) for part in _hold_out(positives.given, rng))
-        self._held, self._pool, self._misses = held, kept, kept[:0]
+        self._held, self._positives, self._misses = held, kept, kept[:0]
         if vary:
             # Half of a scan's step is as far as an object can be from a window.
             reach = (1, rows_apart(positives.window))
-            count = min(_POOL_STAGES * n_negatives, _MOST_POOLED_BYTES // kept[0].size)
+            count = min(_DISTORTED_STAGES * n_negatives, _MOST_DISTORTED_BYTES // kept[0].size)
             # The near misses add half as many again.
             needed = (1.5 * max(len(kept), count) + max(len(held), _HELD_COPIES)) * kept[0].size
             job.require_driver_memory(needed, "Distorting the positives", "lower n_negatives")
             self._held = distorted(held, max(len(held), _HELD_COPIES), reach, rng, splice=False)
-            self._pool = distorted(kept, max(len(kept), count), reach, rng, splice=True)
+            self._positives = distorted(kept, max(len(kept), count), reach, rng, splice=True)
             self._misses = near_misses(kept, count // 2, rng)
         self._rejection = _RejectionThresholds(len(self._held), max_rejected)
         self._used = [features.none()]
 
     def solve(self, settings: CascadeSettings, state: CascadeState) -> Iterator[CascadeState]:
         """Yield a state after each stage."""
-        while not state.stop_reason:
-            stage = self._train_stage(settings, state.stages)
-            if isinstance(stage, str):
-                state = replace(state, stop_reason=stage)
-            else:
-                state = state.add(stage)
-            yield state
+        return add_stages(state, partial(self._train_stage, settings))
 
     def _train_stage(self, settings: CascadeSettings, stages: list[Stage]) -> Stage | str:
         number, cascade, wanted = len(stages), self.cascade(stages), self._n_negatives
         rng = np.random.default_rng([self._features.seed, number])
+
+        # Draw the windows that the trees so far find hardest.
         misses = _draw(cascade, self._misses, int(_MISSES_SHARE * wanted), False, rng)
         found = self._negatives.find(cascade, self._features.seed, number, wanted - len(misses))
         negatives = np.concatenate([misses, found])
-        if len(negatives) < min(FEWEST_NEGATIVES, wanted) if stages else len(found) == 0:
+        too_few = len(negatives) < min(FEWEST_NEGATIVES, wanted) if stages else len(found) == 0
+        if too_few:
             return "negatives used up"
-        positives = _draw(cascade, self._pool, wanted, True, rng)
+        positives = _draw(cascade, self._positives, wanted, True, rng)
         if len(positives) == 0:
             return "no progress"
 
+        # Boost on them.
         patches = np.concatenate([negatives, positives])
         source = RectangleSource(patches, cascade.kind, self._searched(number))
         rows = StageRows(source, np.arange(len(patches)) >= len(negatives))
@@ -108,12 +118,14 @@ class SoftTrainer:
         if len(trees) == 0:
             return "no progress"
 
+        # Making the cascade sets the thresholds of the new trees, which give the rates.
         stage = Stage(trees, 0, 1, 1, len(positives), len(negatives), "all rounds")
-        alive, cascade = self._rejection.alive.sum(), self.cascade([*stages, stage])
+        n_alive_before = self._rejection.alive.sum()
+        cascade = self.cascade([*stages, stage])
         return replace(
             stage,
             threshold=self._rejection.values[-1],
-            detection_rate=float(self._rejection.alive.sum() / alive),
+            detection_rate=float(self._rejection.alive.sum() / n_alive_before),
             false_positive_rate=float(np.isfinite(score_patches(cascade, negatives)).mean()),
         )
 
@@ -163,24 +175,24 @@ def _hold_out(patches: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray
     """The patches that set the thresholds, and the others. Of a few, all serve for both.
 
     Sets often hold copies and mirror images. These are equally bright, so they stay together if
-    whole runs of brightness are held out.
+    whole ranges of brightness are held out.
     """
-    if (count := len(patches)) < 4 * _HELD_RUNS:
+    if (count := len(patches)) < 4 * _HELD_RANGES:
         return patches, patches
     share = min(max(_HELD_SHARE, _FEWEST_HELD / count), 1 / 3)
     ranks = patches.mean(axis=(1, 2)).argsort(kind="stable").argsort()
-    is_held = (ranks * _HELD_RUNS / count + 0.5) % 1 < share
+    is_held = (ranks * _HELD_RANGES / count + 0.5) % 1 < share
     return rng.permutation(patches[is_held]), rng.permutation(patches[~is_held])
 
 
 def _draw(
-    cascade: Cascade, pool: np.ndarray, count: int, are_positive: bool, rng: np.random.Generator
+    cascade: Cascade, patches: np.ndarray, count: int, are_positive: bool, rng: np.random.Generator
 ) -> np.ndarray:
     """Up to `count` patches that pass, and mostly those that the cascade scores worst."""
-    if count == 0 or len(pool) == 0:
-        return pool[:0]
+    if count == 0 or len(patches) == 0:
+        return patches[:0]
     n_scored = count * (_POSITIVES_SCORED if are_positive else _MISSES_SCORED)
-    pool = pool[rng.permutation(len(pool))[:n_scored]]
-    scores = score_patches(cascade, pool)
-    order = np.argsort(boosting_keys(-scores if are_positive else scores, rng))
-    return pool[order[: min(count, np.isfinite(scores).sum())]]
+    patches = patches[rng.permutation(len(patches))[:n_scored]]
+    scores = score_patches(cascade, patches)
+    order = np.argsort(-boosting_priorities(-scores if are_positive else scores, rng))
+    return patches[order[: min(count, np.isfinite(scores).sum())]]
