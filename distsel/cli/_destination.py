@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-MODEL_FILE = "model.distsel"
+from distsel.io import MODEL_FILE
+
 # What a folder of results may hold, if it is to be replaced.
 RESULT_FILES = {MODEL_FILE, "features.csv", "held_out.csv", "markers.csv", "report.html"}
 RESULT_FILES |= {"score.tsv", "score.afreq"}

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from distsel.cli._destination import MODEL_FILE
 from distsel.cli._output import command_line, print_table, say, shown, write_csv, write_text
 from distsel.cli._predictions import of_classes, of_numbers, of_survival, sample_names
+from distsel.io import MODEL_FILE
 
 if TYPE_CHECKING:
     from distsel.report import Analysis, Performance

@@ -13,8 +13,9 @@ import typer
 
 from distsel.cli._cluster import Scheduler, Workers, cluster
 from distsel.cli._destination import Overwrite, check_file, protect_inputs
+from distsel.cli._model import find_model, is_opencv_file
 from distsel.cli._output import AsJson, counted, print_csv, print_json, say, working, write_csv
-from distsel.cli.train_detector import is_opencv_file, parse_size
+from distsel.cli.train_detector import parse_size
 
 _COLUMNS = ("image", "x", "y", "w", "h", "score")
 
@@ -73,6 +74,8 @@ def detect(
         "min_neighbors": min_neighbors,
     }
     options: dict[str, Any] = {name: value for name, value in limits.items() if value is not None}
+    if not is_opencv_file(model):
+        model = find_model(model, None, last=pictures[-1])
     detection = Detection(_load(model), merge=merge, **options)
     named = list_pictures(pictures)
     names = list(named)

@@ -12,7 +12,8 @@ import typer
 from distsel.cli._cluster import Scheduler, Workers, cluster
 from distsel.cli._cohort import prepare_cohort
 from distsel.cli._data import Covariates, Data, Positive, Reader, Specificity, Strata, reads_data
-from distsel.cli._destination import MODEL_FILE, Overwrite, check_file
+from distsel.cli._destination import Overwrite, check_file
+from distsel.cli._model import find_model, open_model
 from distsel.cli._output import (
     AsJson,
     command_line,
@@ -87,14 +88,12 @@ def predict(
 
     Example: distsel predict results new_patients.csv --survival-at 12 --survival-at 60
     """
-    from distsel.io import Location, atomic_output
+    from distsel.io import atomic_output
     from distsel.model_files import used_feature_names
     from distsel.report import outcome_kind, render_validation
 
     storage, times = reader.storage_options, survival_at or []
-    location = Location(model, storage)
-    if location.fs.isdir(location.path):
-        model = f"{model.rstrip('/')}/{MODEL_FILE}"
+    model = find_model(model, storage, last=data[-1])
     inputs = [model, *reader.inputs(data), *(covariates or ())]
     for path, other in ((out, report), (report, None)):
         if path is not None:
@@ -144,9 +143,7 @@ def predict(
 
 
 def _load(path: str, storage_options: Any) -> Any:
-    from distsel.model_files import load_model
-
-    estimator = load_model(path, storage_options=storage_options)
+    estimator = open_model(path, storage_options)
     if hasattr(estimator, "detect"):
         raise ValueError("The model finds objects in pictures. Run it with `distsel detect`.")
     if not hasattr(estimator, "predict"):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from distsel.cli._cluster import Scheduler, Workers, cluster
 from distsel.cli._destination import Overwrite, check_file
+from distsel.cli._model import is_opencv_file
 from distsel.cli._output import AsJson, print_json, print_table, say
 from distsel.cli.fit import Settings, configured
 
@@ -26,10 +26,6 @@ def parse_size(text: str | None, option: str) -> tuple[int, int] | None:
     if not (width.isdecimal() and height.isdecimal()):
         raise typer.BadParameter(f"{option} takes WIDTHxHEIGHT, such as 24x24, not {text!r}")
     return int(width), int(height)
-
-
-def is_opencv_file(path: str) -> bool:
-    return Path(path).suffix.lower() == ".xml"
 
 
 def train_detector(

@@ -8,6 +8,9 @@ from ._filters import Filters as Filters
 from ._filters import filter_genotypes as filter_genotypes
 from ._location import Location as Location
 from ._location import expand as expand
+from ._models import MODEL_FILE as MODEL_FILE
+from ._models import MODEL_HEADER as MODEL_HEADER
+from ._models import holds_model as holds_model
 from ._open import Dataset as Dataset
 from ._open import open_dataset as open_dataset
 from ._open import open_matrix as open_matrix

@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from distsel._credentials import hiding_credentials, without_credentials
 from distsel._messages import some
+from distsel.io._models import holds_model
 
 LONGEST_LINE = 2**28
 _ZARR_ROOT = re.compile(r"((?:[^/]*/)?)(zarr\.json|\.zgroup|\.zarray)")
@@ -110,7 +111,14 @@ def reading(url: str | PathLike[str], storage_options: Any) -> Iterator[Location
         location = Location(url, storage_options)
         try:
             yield _only_member(location) if location.compression == "zip" else location
-        except ValueError as error:
+        except (ValueError, FileNotFoundError, IsADirectoryError) as error:
+            if holds_model(location):
+                raise ValueError(
+                    f"{location} holds a model, not data. `distsel info` describes it, and"
+                    " `distsel predict MODEL DATA` applies it (in Python, distsel.load_model)."
+                ) from None
+            if not isinstance(error, ValueError):
+                raise
             raise ValueError(f"{location}: {error}") from error.__cause__
 
 

@@ -17,14 +17,13 @@ import distsel
 from distsel._archive import read_archive, write_archive
 from distsel._credentials import hiding_credentials
 from distsel.data import VARIANT_FIELDS, no_variants
-from distsel.io import Location, atomic_output
+from distsel.io import MODEL_HEADER, Location, atomic_output
 from distsel.model_files._registry import KINDS, kind_of, read_columns
 
 FORMAT_VERSION = 3
 LARGEST_UNPACKED = 8 * 2**30
 MOST_FEATURES = 2**30
 
-_HEADER = "distsel-model.json"
 # The commands add these, for `distsel predict`.
 _COMMAND_ATTRIBUTES = (
     "positive_class_",
@@ -88,7 +87,7 @@ def save_model(
         "written_by": f"distsel {distsel.__version__}",
     }
     with zipfile.ZipFile(packed, "a") as archive:
-        archive.writestr(_HEADER, json.dumps(header))
+        archive.writestr(MODEL_HEADER, json.dumps(header))
         _check_size(archive)
     with hiding_credentials(path, storage_options):
         location = Location(path, storage_options)
@@ -227,7 +226,7 @@ def _check_size(archive: zipfile.ZipFile) -> None:
 def _read(file: IO[bytes]) -> tuple[str, dict[str, Any]]:
     with zipfile.ZipFile(file) as archive:
         _check_size(archive)
-        header = json.loads(archive.read(_HEADER))
+        header = json.loads(archive.read(MODEL_HEADER))
     name = header["estimator"]
     if header["format"] > FORMAT_VERSION or name not in KINDS:
         raise _RefusedError(

@@ -29,6 +29,32 @@ def test_convert_says_what_it_read_and_writes_plain_zarr(run):
     assert (about["dtype"], about["unlabelled"], about["missing_cells"]) == ("int8", 1, 0)
 
 
+def test_info_describes_a_model_file_and_a_folder_of_results(run):
+    chosen = json.loads(run("select data.csv --label status -k 3 --out results --json"))
+    about = json.loads(run("info results --json"))
+    assert sorted(about["feature_names"]) == sorted(chosen["features"])
+    assert (about["classes"], about["features_in"]) == (["normal", "tumour"], 60)
+    assert run("info results") == run("info results/model.distsel")
+    run("fit lda data.csv --label status --out no_suffix")
+    assert "60 (g0, g1, g2, =1+1, g4, ...)" in run("info no_suffix")
+
+
+def test_a_model_and_data_that_are_mixed_up_are_named(run):
+    run("fit lda data.csv --label status --out results/model.distsel")
+    run("convert data.csv data.zarr --label status")
+    for line, message in {
+        "select results": "results holds a model, not data",
+        "convert results/model.distsel new.zarr": "model.distsel holds a model, not data",
+        "select data.zarr --covariates results": "results holds a model, not data",
+        "info data.csv --labels results/model.distsel": "model.distsel holds a model, not data",
+        "predict data.csv results": "data.csv is not a model, but results is",
+        "predict data.zarr data.csv": "data.zarr has no model.distsel",
+        "predict absent data.csv": "no model at absent",
+    }.items():
+        run(line, code=1)
+        assert message in run.said
+
+
 def test_select_writes_inert_features_and_a_model_that_needs_only_them(run):
     chosen = json.loads(run("select data.csv --label status -k 3 --out results --json"))
     assert sorted(chosen["features"]) == ["=1+1", "g17", "g41"]

@@ -27,6 +27,9 @@ def test_a_trained_detector_is_scored_against_the_truth(run, model):
         f"train-detector rings scenes photos/001.png --out {model} --set max_features=600 --json"
     )
     assert json.loads(about)["window"] == [16, 16]
+    assert "16 x 16 pixels" in run(f"info {model}")
+    run(f"predict {model} photos", code=1)
+    assert "distsel detect" in run.said
     Path("truth.csv").write_text("image,x,y,w,h\n000.png,60,30,40,40\n001.png,0,0,40,40\n")
     result = json.loads(run(f"detect {model} photos --truth truth.csv --json"))
     assert [Path(box["image"]).name for box in result["boxes"]] == ["000.png"]
@@ -71,6 +74,7 @@ def test_detecting_imports_nothing_that_trains(run):
         ("detect given.distsel photos --draw photos --overwrite", 1, "would change the input"),
         ("detect given.distsel photos --out new --step 0", 1, "step"),
         ("detect rings/000.png photos", 1, "not a model file"),
+        ("detect photos given.distsel", 1, "Give the model first"),
         ("predict given.distsel photos", 1, "distsel detect"),
     ],
 )

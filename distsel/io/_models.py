@@ -1,0 +1,30 @@
+"""Tell a model from data, since a command takes both and users mix them up."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from distsel.io._location import Location
+
+MODEL_FILE = "model.distsel"
+"""The model's name in a folder of results."""
+MODEL_HEADER = "distsel-model.json"
+"""The member of a model file that says what it holds."""
+
+
+def holds_model(location: Location) -> bool:
+    """Whether this is a model file, or a folder of results with one."""
+    # The commands import this module before they show their help.
+    import zipfile
+
+    fs, path = location.fs, location.path
+    try:
+        if fs.isdir(path):
+            return fs.isfile(location.inside(MODEL_FILE).path)
+        if not fs.isfile(path):
+            return False
+        with fs.open(path, "rb") as file, zipfile.ZipFile(file) as archive:
+            return MODEL_HEADER in archive.namelist()
+    except (OSError, ValueError, zipfile.BadZipFile):
+        return False
