@@ -11,12 +11,14 @@ from distsel.data import as_block
 from distsel.engine import fetch_columns, single_threaded_blas
 from distsel.evidence._intervals import Jackknife
 from distsel.evidence._validation import Validation, _validation
+from distsel.selection._family import Family
 from distsel.selection._predictions import Predictions
 from distsel.selection._queries import NO_COLUMNS
 from distsel.selection._solver import ROUGH
 from distsel.selection._splits import Fold, group_codes, make_folds
 from distsel.selection._thinning import thin
 from distsel.selectors import ForwardSVMSelector
+from distsel.selectors._setup import set_up
 
 
 def score_panel(
@@ -43,23 +45,23 @@ def score_panel(
     True
     """
     selector = ForwardSVMSelector(forced=panel, **options)
-    training = selector._start_fit(X, y, None, groups)
-    if len(columns := np.sort(selector._forced_columns(training))) == 0:
+    training, forced, family = set_up(selector, X, y, groups)
+    if len(columns := np.sort(forced)) == 0:
         raise ValueError("The panel has no feature.")
     seed = draw_seed(selector.random_state)
     if selector.max_samples and len(training.outcome.classes) > 2:
         training = thin(training, selector.max_samples, seed)
     with single_threaded_blas():
-        predictions = _held_out(selector, training, columns, make_folds(cv, training, groups, seed))
+        predictions = _held_out(family, training, columns, make_folds(cv, training, groups, seed))
     tested, units = training.rows.searchsorted(predictions.rows), group_codes(groups, training)
     sample = Jackknife(training.weigh()[tested], tested, tested if units is None else units[tested])
     return _validation(selector, predictions, sample)
 
 
 def _held_out(
-    selector: ForwardSVMSelector, training: Training[Classes], panel: np.ndarray, folds: list[Fold]
+    family: Family, training: Training[Classes], panel: np.ndarray, folds: list[Fold]
 ) -> Predictions:
-    source, family, parts = training.source, selector._family(), []
+    source, parts = training.source, []
     block = as_block(fetch_columns(source, panel), source.subset(columns=panel))
     columns = block.columns(np.arange(len(panel)), panel)
     for train, test in folds:

@@ -61,11 +61,9 @@ class Study:
             matrix.labels = whole_if_possible(matrix.labels)
         study = cls(matrix, model, vectors, options)
         # All fits and effects share one pass for the totals, or one warning.
-        outcome = MODELS[model].plain()._outcome_type(matrix.labels)
-        training = read_training(matrix, matrix.labels, None, outcome)
-        study.matrix = copy(
-            prepare_counts(training, options.get("counts", "auto"), study.forced).matrix
-        )
+        training = read_training(matrix, matrix.labels, None, MODELS[model].outcome)
+        training = prepare_counts(training, options.get("counts", "auto"), study.forced)
+        study.matrix = copy(training.matrix)
         study.matrix.counts = np.zeros(matrix.shape[1], bool)
         return study
 
@@ -126,11 +124,11 @@ class Study:
 
     def plain_problem(self, target: Any) -> Problem:
         """The problem with no ridge. For classes, it is that of `target` against the rest."""
-        selector = MODELS["logistic" if self.model == "svm" else self.model].plain(ridge=0)
+        kind = MODELS["logistic" if self.model == "svm" else self.model]
         y = self.labels if target is None else self.labels == target
-        training: Any = read_training(self.matrix, y, None, selector._outcome_type(y))
+        training: Any = read_training(self.matrix, y, None, kind.outcome)
         training, _ = with_strata(training, self.groupings.get("strata"))
-        return selector._family().problem(training, self.forced)
+        return kind.family(ridge=0).problem(training, self.forced)
 
     def count_scarcest(self) -> int:
         """The independent samples in the smallest class, or with an event, or pairs of them."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from distsel._base import Classes, Numbers, Outcome, Survival
 from distsel.data import LabelKind, as_vector, is_instance, is_survival
+from distsel.selection._family import Family
 from distsel.selectors._logistic import ForwardLogisticSelector, ForwardLogisticSelectorCV
 from distsel.selectors._regression import ForwardRegressionSelector, ForwardRegressionSelectorCV
 from distsel.selectors._survival import ForwardSurvivalSelector, ForwardSurvivalSelectorCV
@@ -21,6 +22,10 @@ class ModelKind(NamedTuple):
     labels: LabelKind
     plain: Any
     cross_validated: Any
+
+    def family(self, **settings: Any) -> Family:
+        """The loss and the ridge with which its selectors fit, given their parameters."""
+        return self.plain(**settings)._family()
 
 
 MODELS = {

@@ -246,7 +246,7 @@ class StabilitySelector(AnyModelSelector):
             if settings[name] not in (defaults[name], None):
                 raise ValueError(f"{name}={settings[name]!r} does not apply to the {model} model.")
         chosen = {name: settings[name] for name in own}
-        return MODELS[model].plain(**chosen)._family()
+        return MODELS[model].family(**chosen)
 
     def _draw_halves(
         self, outcome: Outcome, groups: np.ndarray | None, seed: int
