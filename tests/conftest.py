@@ -50,6 +50,7 @@ def no_stale_scheduler():
 @pytest.fixture(autouse=True)
 def empty_ledger(monkeypatch):
     """An earlier test's traceback, or its in-process worker, may still hold blocks."""
+    # A process counts the bytes of all its jobs in one place, which users have no need to reset.
     monkeypatch.setattr(_cache, "LEDGER", type(_cache.LEDGER)())
 
 

@@ -7,6 +7,8 @@ from distsel.engine import Job
 @pytest.fixture
 def in_passes(monkeypatch):
     """Keep even a test's few columns from all being pooled, so that passes must find them."""
+    # No parameter says how a stump is searched. It would take half a million cells in every
+    # example, which is too many for brute force.
     monkeypatch.setattr(_search, "_FEW_CELLS", 0)
     monkeypatch.setattr(_search, "_FEW_COLUMNS", 0)
     monkeypatch.setattr(_search, "_LARGEST_POOL", 2)

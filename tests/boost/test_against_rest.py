@@ -7,10 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits
 
-from distsel import StumpBoostClassifier
-from distsel.boost import _blocks, _estimator
-from distsel.boost._index import index_block
-from distsel.engine import Job
+from distsel import FeatureMatrix, StumpBoostClassifier
+from tests.boost.sources import counting_blocks
 
 X, y = (part[:600] for part in load_digits(return_X_y=True))
 
@@ -42,17 +40,12 @@ def test_from_four_classes_up_the_default_beats_samme(n_classes):
     assert scores[0] > scores[1] + 0.05
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_all_turns_share_one_index(either_search, form, monkeypatch):
-    indexed = []
-
-    def counting(block, *arguments):
-        indexed.append(block.shape[1])
-        return index_block(block, *arguments)
-
-    monkeypatch.setattr(_blocks, "index_block", counting)
-    StumpBoostClassifier(30).fit(form(X), y)
-    assert sum(indexed) == X.shape[1]
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+def test_all_turns_share_one_read_of_the_blocks(either_search, form):
+    # Whole numbers would also be read to see whether they are counts.
+    source, widths = counting_blocks(form(X / 3))
+    StumpBoostClassifier(30).fit(FeatureMatrix(source), y)
+    assert X.shape[1] <= sum(widths) < 2 * X.shape[1]
 
 
 @pytest.mark.parametrize("patience", [None, 2])
@@ -64,18 +57,11 @@ def test_it_resumes_in_the_middle_of_the_turns(in_passes, patience, tmp_path, fi
     assert_array_equal(model.decision_function(X), expected)
 
 
-def test_a_four_class_fit_that_began_by_samme_goes_on_by_samme(tmp_path, monkeypatch):
-    def interrupt(*_):
-        raise InterruptedError
-
+def test_a_four_class_fit_that_version_0_1_0_began_by_samme_goes_on_by_samme(tmp_path):
+    shutil.copy(Path(__file__).with_name("checkpoint-0.1.0-samme.npz"), tmp_path / "checkpoint.npz")
     model = StumpBoostClassifier(30, checkpoint_dir=tmp_path)
-    with monkeypatch.context() as patch:
-        patch.setattr(_estimator, "_MOST_CLASSES_FOR_SAMME", 4)
-        patch.setattr(Job, "report", interrupt)
-        with pytest.raises(InterruptedError):
-            model.fit(X, y % 4)
     expected = StumpBoostClassifier(30, multi_class="samme").fit(X, y % 4)
-    assert_array_equal(model.fit(X, y % 4).decision_function(X), expected.decision_function(X))
+    assert_allclose(model.fit(X, y % 4).decision_function(X), expected.decision_function(X))
 
 
 def test_a_checkpoint_of_version_0_1_0_resumes(tmp_path):

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import dask
 import dask.array as da
 import numpy as np
@@ -9,7 +11,7 @@ from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from distsel import CascadeClassifier, FeatureMatrix, hstack, open_matrix, write_matrix
-from distsel.boost import CascadeSettings, CascadeState, StageRows, _negatives, solve_cascade
+from distsel.boost import CascadeSettings, CascadeState, StageRows, solve_cascade
 from distsel.data import ALL, ArraySource
 from distsel.engine import Job
 from tests.any_estimator import AnyEstimatorCases
@@ -99,11 +101,11 @@ def test_a_function_replaces_the_rejected_negatives(form, drawn_form):
     assert model.predict(np.random.default_rng(2).normal(size=(5000, 30))).mean() < 0.06
 
 
-@pytest.mark.parametrize("draw", [lambda n: None, lambda n: np.full((2, 30), -9.0)])
-def test_a_function_with_no_useful_negatives_ends_the_fit(draw, monkeypatch):
-    monkeypatch.setattr(_negatives, "MOST_DRAWS", 20)
+@pytest.mark.parametrize(("batch", "n_calls"), [(None, 1), (np.full((2, 30), -9.0), 2000)])
+def test_a_function_with_no_useful_negatives_ends_the_fit(batch, n_calls):
+    draw = Mock(return_value=batch)
     model = CascadeClassifier().fit(*rare_cluster(300), negatives=draw)
-    assert model.stop_reason_ == "negatives used up"
+    assert (model.stop_reason_, draw.call_count) == ("negatives used up", n_calls)
 
 
 def test_bad_negatives_are_refused():

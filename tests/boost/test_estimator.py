@@ -1,4 +1,5 @@
 import tracemalloc
+from unittest.mock import patch
 
 import dask
 import numpy as np
@@ -11,13 +12,10 @@ from sklearn.datasets import make_classification
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import distsel
-from distsel import StumpBoostClassifier
-from distsel.boost import _blocks, _search
-from distsel.boost._index import IndexPlan, index_block
-from distsel.boost._rows import Rows
-from distsel.data import as_matrix
-from distsel.engine import Job, Region
+from distsel import FeatureMatrix, StumpBoostClassifier
+from distsel.engine import Job
 from tests.any_estimator import AnyEstimatorCases, counts
+from tests.boost.sources import counting_blocks
 
 
 class TestAnyEstimator(AnyEstimatorCases):
@@ -142,9 +140,8 @@ def test_a_fit_resumed_after_every_round_gives_the_same_model(
     assert_same_stumps(resumed, model.fit(X, y))
 
 
-def test_a_pass_is_one_task_per_worker_thread_and_serves_several_rounds(client, monkeypatch):
-    X, y = noisy()
-    monkeypatch.setattr(_search, "_FEW_CELLS", 0)
+def test_a_pass_is_one_task_per_worker_thread_and_serves_several_rounds(client):
+    X, y = noisy(d=2000)
     with dask.config.set({"distsel.block-size": 20_000}), get_task_stream(client) as tasks:
         model = StumpBoostClassifier(40).fit(X, y)
     searches = [task for task in tasks.data if task["key"].startswith("search-stumps")]
@@ -168,43 +165,41 @@ def test_joined_matrices_of_different_kinds_give_the_model_of_their_values(eithe
     assert_allclose(model.thresholds_, expected.thresholds_)
 
 
-def test_a_store_beyond_memory_is_indexed_once(tmp_path, monkeypatch):
+def test_a_matrix_whose_index_is_beyond_memory_is_indexed_once():
     X, y = noisy(n=1000, d=6000)
-    store, indexed = distsel.write_matrix(tmp_path / "X.zarr", X), []
-    expected = StumpBoostClassifier(12).fit(X, y)
-
-    def counting(block, *arguments):
-        indexed.append(block.shape[1])
-        return index_block(block, *arguments)
-
-    monkeypatch.setattr(_blocks, "index_block", counting)
+    expected, (source, widths) = StumpBoostClassifier(12).fit(X, y), counting_blocks(X)
+    source.resident = False
     with dask.config.set({"distsel.memory-limit": X.nbytes // 4, "num_workers": 1}):
-        assert_same_stumps(StumpBoostClassifier(12).fit(store, y), expected)
-    assert sum(indexed) == 6000
+        assert_same_stumps(StumpBoostClassifier(12).fit(FeatureMatrix(source), y), expected)
+    assert sum(widths) == 6000
 
 
-def test_a_worker_that_has_lost_its_blocks_gives_the_same_model(in_passes, monkeypatch):
-    X, y = noisy()
-    expected, place = StumpBoostClassifier(20).fit(X, y), Job.place
-    forgetful = {"keep": False, "spill": False}
+def test_blocks_that_are_indexed_again_for_each_pass_give_the_same_model(monkeypatch):
+    X, y = noisy(d=2000)
+    expected, (source, widths) = StumpBoostClassifier(20).fit(X, y), counting_blocks(X)
+    place, forgetful = Job.place, {"keep": False, "spill": False}
     monkeypatch.setattr(Job, "place", lambda *args, **options: place(*args, **options | forgetful))
-    assert_same_stumps(StumpBoostClassifier(20).fit(X, y), expected)
+    assert_same_stumps(StumpBoostClassifier(20).fit(FeatureMatrix(source), y), expected)
+    assert sum(widths) > 2 * 2000
 
 
-@pytest.mark.parametrize(("n", "density"), [(40, 1), (5000, 1), (70_000, 1), (5000, 0.01)])
-def test_the_index_is_as_small_as_planned(n, density):
+@pytest.mark.parametrize(
+    ("n", "d", "density"), [(40, 15_000, 1), (5000, 120, 1), (70_000, 25, 1), (1000, 25_000, 0.01)]
+)
+def test_the_index_is_as_small_as_the_engine_is_told(n, d, density):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(n, 400_000 // n)).astype(np.float32)
     if density < 1:
-        X = sparse.csc_array(X * (rng.random(X.shape) < density))
-    source, rows = as_matrix(X).source, Rows.of(np.arange(n) % 2, None)
-    indexer = _blocks.Indexer(rows, None, binned=density == 1, keep_values=False)
-    indexer(source, Region())
+        X = sparse.random_array((n, d), density=density, format="csc", dtype="f4", random_state=rng)
+    else:
+        X = rng.normal(size=(n, d)).astype(np.float32)
+    with patch.object(Job, "place", autospec=True, side_effect=Job.place) as place:
+        StumpBoostClassifier(1).fit(X, np.arange(n) % 2)
+    (_, source, regions, prepare), options = place.call_args
     tracemalloc.start()
-    index = indexer(source, Region())
+    kept = [prepare(source.subset(*region), region) for region in regions]
     arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
     size = sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([arrays]).traces)
     tracemalloc.stop()
-    assert index
-    assert size < 1.1 * IndexPlan.of(source).kept_bytes * X.shape[1]
-    assert size < (2.5 if density == 1 else 0.11) * np.prod(X.shape)
+    del kept
+    assert 0 < size < 1.1 * sum(options["kept_bytes"])
+    assert size < (2.5 if density == 1 else 0.15) * n * d

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from distsel import StumpBoostClassifier
-from distsel.boost import _search
 
 KINDS = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -34,13 +33,16 @@ def mixed_columns(rng, n, d):
 
 def column_errors(x, y, weights):
     """The error at every gap between distinct values, and the value below each gap."""
-    values = np.unique(x)[:-1]
-    by_class = weights[:, None] * (y[:, None] == np.unique(y))
-    left = (x <= values[:, None]) @ by_class
-    right = by_class.sum(axis=0) - left
-    if by_class.shape[1] == 2:
-        return 1 - (left + right[:, ::-1]).max(axis=1), values
-    return 1 - left.max(axis=1) - right.max(axis=1), values
+    return errors_by_rank(*np.unique(x, return_inverse=True), y, weights)
+
+
+def errors_by_rank(values, ranks, y, weights):
+    by_class = np.array([np.bincount(ranks, weights * (y == k)) for k in range(y.max() + 1)])
+    left, values = by_class.cumsum(axis=1)[:, :-1], values[:-1]
+    right = by_class.sum(axis=1, keepdims=True) - left
+    if len(by_class) == 2:
+        return 1 - (left + right[::-1]).max(axis=0), values
+    return 1 - left.max(axis=0) - right.max(axis=0), values
 
 
 def assert_rounds_are_exact(model, X, y, sample_weight, allowed=None):
@@ -55,8 +57,9 @@ def assert_rounds_are_exact(model, X, y, sample_weight, allowed=None):
     n_classes = y.max() + 1
     weights = weights / np.bincount(y, weights)[y] / n_classes
     stumps, allowed = model.stumps_, range(X.shape[1]) if allowed is None else allowed
+    ranked = {j: np.unique(X[:, j], return_inverse=True) for j in allowed}
     for t in range(len(stumps) + (model.stop_reason_ == "no stump beats chance")):
-        found = {j: column_errors(X[:, j], y, weights) for j in allowed}
+        found = {j: errors_by_rank(*ranked[j], y, weights) for j in allowed}
         least = min(errors.min(initial=1) for errors, _ in found.values())
         if t == len(stumps):
             assert least > 1 - 1 / n_classes - 2e-9
@@ -123,16 +126,13 @@ def test_the_screen_keeps_exactly_the_columns_below_its_error(either_search, for
     assert_rounds_are_exact(model, X, y, np.ones(100), allowed)
 
 
-@pytest.mark.parametrize(("n", "d", "n_classes"), [(5000, 300, 2), (5000, 300, 4), (70_001, 45, 2)])
-def test_pruning_leaves_the_stumps_of_a_search_of_every_column(monkeypatch, n, d, n_classes):
+@pytest.mark.parametrize(("n", "d", "n_classes"), [(2500, 240, 2), (2500, 240, 4), (70_001, 30, 2)])
+def test_pruning_a_large_matrix_leaves_the_stumps_of_least_error(n, d, n_classes):
     rng = np.random.default_rng(2)
     X = mixed_columns(rng, n, d)
     y = (rng.integers(0, n_classes, n) + (X[:, :9] > 0).sum(axis=1) // 4) % n_classes
-    pruned = StumpBoostClassifier(40, multi_class="samme").fit(X, y)
-    monkeypatch.setattr(_search, "_FEW_COLUMNS", 300)
-    full = StumpBoostClassifier(40, multi_class="samme").fit(X, y)
-    assert_array_equal(pruned.features_, full.features_)
-    assert_array_equal(pruned.thresholds_, full.thresholds_)
+    model = StumpBoostClassifier(30, multi_class="samme").fit(X, y)
+    assert_rounds_are_exact(model, X, y, np.ones(n))
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])

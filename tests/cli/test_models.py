@@ -204,5 +204,8 @@ def test_the_saved_model_is_calibrated_on_other_patients():
 def test_an_analysis_resumes_the_folds_of_a_selector_with_an_open_size(tmp_path):
     matrix = distsel.open_matrix(GENES, labels=LINK > 0)
     earlier = distsel.ForwardSVMSelectorCV(None, checkpoint_dir=tmp_path / "folds").fit(matrix)
+    saved = (tmp_path / "folds/checkpoint.npz").stat()
     resumed = analyze(matrix, thorough=False, checkpoint_dir=tmp_path).selector
+    assert (tmp_path / "folds/checkpoint.npz").stat().st_mtime_ns == saved.st_mtime_ns
+    assert not [path for path in tmp_path.iterdir() if path.name != "folds"]
     assert resumed.selected_.tolist() == earlier.selected_.tolist()

@@ -34,11 +34,12 @@ def test_the_results_have_each_types_markers_and_name_the_worst(command):
     assert table.index("=4") < table.index("&lt;i&gt;NK")
 
 
-def test_the_checks_of_a_thinned_study_say_so(tmp_path, monkeypatch):
-    monkeypatch.setattr("distsel.report._study._MANY_SCORES", 1000)
-    matrix = open_matrix(tmp_path / "a.h5ad", label="kind")
-    analysis = analyze(matrix, 4, thorough=False, n_folds=2, max_samples=540)
-    assert "540 of the 840 samples" in analysis.shortcuts()[0]
+def test_the_checks_of_a_thinned_study_say_so():
+    """Only a study of many samples and classes is large enough for such shortcuts."""
+    X, y = cell_types([10_000] + [80] * 19, 60)
+    matrix = open_matrix(np.log1p(X), labels=y)
+    analysis = analyze(matrix, 10, thorough=False, n_folds=2, max_samples=4000)
+    assert "4,000 of the 11,520 samples" in analysis.shortcuts()[0]
     assert analysis.verdict == "signal"
     held_out = analysis.performance.predictions
     assert analysis.matrix.labels[held_out.rows].tolist() == held_out.outcome.to_numpy().tolist()

@@ -14,7 +14,7 @@ from selenium.webdriver.common.by import By
 
 import distsel
 from distsel.engine import Job, MemoryPlanError, Progress, connect
-from distsel.model_files._registry import KINDS
+from distsel.vision import CascadeDetector
 from tests.browser import chromium
 from tests.cluster.methods import fit, in_mid_fit
 from tests.cluster.programs import scheduler_process
@@ -137,7 +137,9 @@ def test_rounds_are_those_that_the_user_counts_also_after_a_resume(page, store, 
 
 
 def test_every_estimator_gets_one_row_even_if_it_refuses_its_input(page):
-    estimators = [kind.find(name) for name, kind in KINDS.items()]
+    exported = [getattr(distsel, name) for name in distsel.__all__] + [CascadeDetector]
+    estimators = {each for each in exported if isinstance(each, type) and hasattr(each, "fit")}
+    assert len(estimators) >= 15
     with Job("the row before") as job:
         job.report(Progress(1, 1))
     for estimator in estimators:

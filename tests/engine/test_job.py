@@ -14,7 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from distsel import open_matrix
 from distsel.data import ArraySource
 from distsel.engine import Job, MemoryPlanError, _cache, fetch_columns
-from distsel.engine._plan import cut, fair_shares, move_overflow, reassign
+
+# Blocks are shared out by these functions. A real cluster for each example would take seconds.
+from distsel.engine._plan import fair_shares, move_overflow, reassign
 
 
 class Counting(ArraySource):
@@ -40,6 +42,7 @@ def column_sums(placement):
 
 
 def kept_bytes():
+    # Nothing public counts them, and a process's size is too coarse to show a leaked block.
     return _cache.LEDGER.used
 
 
@@ -51,12 +54,19 @@ def wait_until(condition, seconds=20):
 
 
 @given(st.integers(1, 500), st.none() | st.integers(1, 200), st.integers(1, 90), st.integers(0, 90))
-def test_cuts_cover_the_axis_within_the_limit(length, chunk, target, slack):
-    edges = None if chunk is None else np.arange(0, length, chunk)
-    spans = cut(length, edges, target, target + slack)
-    assert [i for span in spans for i in range(length)[span]] == list(range(length))
-    assert all(0 < span.stop - span.start <= target + slack for span in spans)
-    if chunk and chunk <= target + slack:
+def test_blocks_cover_the_columns_within_memory_and_keep_chunks_whole(width, chunk, wanted, slack):
+    class Chunked(Counting):
+        def edges(self, axis):
+            return None if chunk is None else np.arange(0, self.shape[axis], chunk)
+
+    # A column takes 80 bytes, and a thread needs room for six blocks.
+    widest = wanted + slack
+    settings = {"distsel.block-size": 80 * wanted, "distsel.memory-limit": 6 * 80 * widest}
+    with dask.config.set(settings | {"num_workers": 1}), Job("test") as job:
+        spans = [region.columns for region in job.split(Chunked(np.zeros((10, width))))]
+    assert [i for span in spans for i in range(width)[span]] == list(range(width))
+    assert all(0 < span.stop - span.start <= widest for span in spans)
+    if chunk and chunk <= widest:
         assert all(span.start % chunk == 0 for span in spans)
 
 

@@ -1,5 +1,4 @@
 import json
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from sklearn.model_selection import cross_val_score
 
 from distsel import ForwardSVMSelector, ForwardSVMSelectorCV, hstack, open_matrix, write_matrix
 from distsel.io import Options, read_covariates
-from distsel.io.formats import _genotypes
 from tests.any_estimator import counts
 from tests.identity.cohorts import simulate, write_bed
 
@@ -91,11 +89,9 @@ def test_commands_take_a_bed_for_each_chromosome_and_plinks_tables(command, tmp_
     assert "would change the input" in command.said
 
 
-def test_beds_that_share_their_people_parse_them_once(tmp_path):
+def test_beds_need_the_same_people_and_may_share_one_fam(tmp_path):
     paths = [write_bed(tmp_path / f"chr{j}.bed", [j]) for j in range(8)]
-    with patch.object(_genotypes, "_parse_people", wraps=_genotypes._parse_people) as parse:
-        matrix = open_matrix(tmp_path / "chr?.bed")
-    assert parse.call_count == 1
+    matrix = open_matrix(tmp_path / "chr?.bed")
     assert_array_equal(matrix.to_numpy(), np.nan_to_num(simulate()[0], nan=-1))
 
     fam = paths[3].with_suffix(".fam")

@@ -24,6 +24,7 @@ FORMS = [sparse.csr_array, sparse.csc_array]
 def test_any_rectangle_is_read_with_its_repeated_indices_added(
     form, longest, tmp_path, monkeypatch
 ):
+    # These sizes are no options. At their real values, it takes millions of cells to cross them.
     sizes = {
         "_PIECE_CELLS": 64,
         "_GAP_CELLS": 8,

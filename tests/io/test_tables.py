@@ -240,6 +240,7 @@ def test_any_table_reads_back_across_blocks_and_the_temporary_file(data, tmp_pat
     with path.open("w", newline="", encoding="utf-8") as file:
         rows = [["id", *"abc"], *([name, *row] for name, row in zip(ids, values, strict=True))]
         csv.writer(file, delimiter=separator, quoting=quoting).writerows(rows)
+    # These sizes are no options. At their real values, each example would take over 128 MB.
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_delimited, "_BLOCK_CHARACTERS", 150)
         patch.setattr(_delimited, "_HEAD_LINES", 3)
@@ -253,6 +254,7 @@ def test_any_table_reads_back_across_blocks_and_the_temporary_file(data, tmp_pat
 @given(st.text('1.,-e"\na', max_size=25))
 @settings(max_examples=500)
 def test_text_is_cut_as_the_csv_module_cuts_it(text):
+    # `open_matrix` would refuse most of these texts as tables, before it shows their cells.
     reader = csv.reader(io.StringIO(f"{text}\nend\n"))
     rows, ends = zip(
         *(([cell.strip() for cell in row or [""]], reader.line_num) for row in reader), strict=True

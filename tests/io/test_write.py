@@ -35,6 +35,7 @@ class Chunked(ArraySource):
 
 @pytest.mark.parametrize("chunks", [(3, 500), (90, 7), (11, 13)])
 def test_each_chunk_of_a_source_is_read_about_once(chunks, tmp_path, monkeypatch):
+    # These sizes are no options. At their real values, the matrix would take hundreds of MB.
     monkeypatch.setattr(_write, "_CHUNK_BYTES", 2**14)
     monkeypatch.setattr(_pieces, "_PIECE_BYTES", 2**15)
     monkeypatch.setattr(_pieces, "_LARGEST_PIECE_BYTES", 2**16)
@@ -88,6 +89,7 @@ def test_credentials_reach_no_message(use):
 
 
 def test_a_table_beyond_memory_is_cut_into_chunks_of_columns(tmp_path, monkeypatch):
+    # These sizes are no options. At their real values, the table would have to be over 128 MB.
     monkeypatch.setattr(_write, "_CHUNK_BYTES", 2**15)
     monkeypatch.setattr(_spool, "_HELD_BYTES", 10_000)
     monkeypatch.setattr(_delimited, "_BLOCK_CHARACTERS", 5000)

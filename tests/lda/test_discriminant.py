@@ -128,13 +128,13 @@ def test_priors_shift_the_odds_as_in_scikit_learn():
 
 
 def test_pairwise_weighting_keeps_a_distant_class_from_taking_the_only_direction():
-    y = np.arange(900) % 3
-    centres = np.array([[0, -2.5], [0, 2.5], [40, 0]])
-    X = np.random.default_rng(0).normal(size=(900, 2)) + centres[y]
-    assert FisherDiscriminant(1).fit(X, y).score(X, y) < 0.75
+    y = np.arange(1200) % 6
+    centres = np.array([[0, -12], [0, -6], [0, 0], [0, 6], [0, 12], [200, 20]])
+    X = np.random.default_rng(0).normal(size=(1200, 2)) + centres[y]
+    assert FisherDiscriminant(1).fit(X, y).score(X, y) < 0.6
+    assert FisherDiscriminant(1, weighting="apac").fit(X, y).score(X, y) > 0.95
     plain, weighted = (FisherDiscriminant(weighting=w).fit(X, y) for w in (None, "apac"))
     assert_allclose(weighted.predict_proba(X), plain.predict_proba(X), atol=1e-9)
-    assert weighted.explained_variance_ratio_[0] < 0.7 < 0.9 < plain.explained_variance_ratio_[0]
 
 
 @pytest.mark.parametrize("shrinkage", ["auto", None, 0.5])

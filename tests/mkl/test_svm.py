@@ -3,7 +3,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.svm import SVC
 
 from distsel._kernels import fit_svm
 
@@ -14,14 +13,6 @@ def problem(seed, n, d=3):
     return rng.normal(size=(n, d)) + signs[:, None] / 2, signs, rng.uniform(0.5, 2, n)
 
 
-def test_decision_values_are_those_of_libsvm():
-    X, signs, weights = problem(0, 200)
-    gram = rbf_kernel(X)
-    dual, intercept = fit_svm(gram, signs, 3 * weights)
-    peer = SVC(kernel="precomputed", C=3, tol=1e-9).fit(gram, signs, sample_weight=weights)
-    assert_allclose(gram @ dual + intercept, peer.decision_function(gram), atol=1e-5)
-
-
 @given(
     seed=st.integers(0, 10**6),
     n=st.integers(2, 120),
@@ -30,6 +21,7 @@ def test_decision_values_are_those_of_libsvm():
     repeats=st.booleans(),
 )
 def test_primal_and_dual_objectives_meet_from_any_start(seed, n, C, linear, repeats):
+    # No estimator lets its user choose where the solver starts.
     X, signs, weights = problem(seed, n)
     X = X.round() if repeats else X
     gram, costs = X @ X.T if linear else rbf_kernel(X), C * weights

@@ -52,7 +52,9 @@ def test_feature_weights_go_with_their_names(ax):
 
 def test_a_boosted_models_weights_are_its_shares_of_the_votes(ax):
     model = distsel.StumpBoostClassifier(8).fit(X, y)
-    assert sum(bars(plotting.plot_feature_weights(model, ax)).values()) == pytest.approx(1)
+    votes = pd.Series(model.estimator_weights_).groupby(X.columns[model.features_]).sum()
+    shares = (votes / votes.sum()).to_dict()
+    assert bars(plotting.plot_feature_weights(model, ax)) == pytest.approx(shares)
 
 
 @pytest.mark.parametrize("groups", [False, True])

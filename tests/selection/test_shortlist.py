@@ -9,6 +9,7 @@ from distsel.selection._shortlist import shortlist
 
 @given(seed=st.integers(0, 999), count=st.integers(1, 60), n_parts=st.integers(1, 9))
 def test_the_shortlist_of_shortlists_is_that_of_the_whole(seed, count, n_parts):
+    # A fit shows only its picks, which stay the same through most faults of a shortlist.
     rng = np.random.default_rng(seed)
     quality = (rng.integers(0, 9, 6000) * np.repeat(rng.integers(1, 5, 20), 300)).astype("f4")
     whole = Ranking(np.arange(6000), quality)

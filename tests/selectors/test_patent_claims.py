@@ -17,6 +17,7 @@ C = 0.01
 @pytest.fixture
 def subsets(monkeypatch):
     """Every subset that a literal strategy trains an SVM on."""
+    # The claims are about each round's subset, and a fitted selector has only their sizes.
     seen, train_on = [], _literal.RerankSearch.train_on
 
     def record(self, columns, fetch):

@@ -47,6 +47,7 @@ def test_the_rbf_classifier_is_scikit_learns_svc_on_the_picks():
 
 
 def test_the_series_follows_the_exact_score():
+    # A fit shows no column's score, here or in the next test.
     rng = np.random.default_rng(0)
     points, duals, z = (
         rng.normal(size=(80, 30)) / 4,

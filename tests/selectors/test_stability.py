@@ -96,6 +96,7 @@ def test_too_many_picks_for_the_bound_are_cut_down():
 
 @given(sizes=st.lists(st.integers(2, 9), min_size=2, max_size=4), seed=st.integers(0, 99))
 def test_halves_are_stratified_complements_of_whole_groups(sizes, seed):
+    # The selector does not keep its halves.
     classes = np.repeat(np.arange(len(sizes)), sizes)
     groups = np.repeat(np.arange(len(classes)), 2)
     one, other = half_samples(classes[groups], groups, 2, np.random.default_rng(seed))

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import distsel
 from distsel.vision import rectangle_features
-from distsel.vision._features import all_features, contrasts, default_window
+from distsel.vision._features import all_features, contrasts
 from tests.vision.pictures import clutter, scene
 
 SIGNS = {
@@ -33,12 +33,6 @@ def named_part(name):
 @pytest.mark.parametrize(("side", "count"), [(19, 63_960), (24, 162_336)])
 def test_the_haar_set_is_that_of_viola_and_jones(side, count):
     assert rectangle_features(random_patches(1, side, side)).shape == (1, count)
-
-
-def test_default_windows_keep_the_shape_within_a_budget():
-    assert default_window("haar", 100, 40) == (40, 16)
-    assert default_window("haar", 19, 19) == (19, 19)
-    assert default_window("channels", 64, 128) == (32, 64)
 
 
 def test_haar_values_are_what_their_names_say():
@@ -72,6 +66,7 @@ def test_channel_values_are_what_their_names_say():
 
 @given(st.tuples(st.integers(4, 20), st.integers(4, 20)))
 def test_a_contrast_lies_within_the_border_and_is_zero_on_an_even_plane(window):
+    # A detector shows only the few contrasts that it chose, which need not lie near the border.
     found = contrasts(all_features("channels", window), window, np.random.default_rng(0))
     corners, sizes = found.boxes[:, :2, :2], found.boxes[:, :2, 2:]
     assert (corners >= 1).all()

@@ -18,6 +18,7 @@ from distsel.vision._positives import read_positives
 from tests.vision.pictures import QUICK, backgrounds, clutter, positives, save, scene
 
 SHORT = QUICK | {"n_stages": 4}
+BAREST = {"n_stages": 1, "jitter": False, "max_features": 50, "n_negatives": 50}
 
 
 def assert_same(one, other):
@@ -38,6 +39,7 @@ def test_folders_threads_and_workers_give_the_same_detector(tmp_path, scheduler_
 
 
 def test_a_scan_sees_mined_windows_as_training_does(haar):
+    # No public name gives the windows that were mined.
     kind, stages = haar.features, haar.stages_[:2]
     examples = read_positives(positives(), None, kind, None, "auto", True)
     with Job("mine") as job:
@@ -50,21 +52,20 @@ def test_a_scan_sees_mined_windows_as_training_does(haar):
     assert all(len(early.detect(patch, merge=False)) == 1 for patch in negatives)
 
 
-def test_a_resumed_fit_gives_the_same_detector(tmp_path, monkeypatch):
+def test_a_resumed_fit_goes_on_from_its_last_stage_to_the_same_detector(tmp_path, monkeypatch):
     expected = CascadeDetector(**SHORT).fit(positives(), backgrounds())
-    resumed, supply, asked = CascadeDetector(checkpoint_dir=tmp_path, **SHORT), Miner.supply, []
+    resumed, stages_done = CascadeDetector(checkpoint_dir=tmp_path, **SHORT), []
 
-    def interrupted_once(self, stages):
-        asked.append(len(stages))
-        if len(asked) == 3:
+    def interrupt_once(job, progress):
+        stages_done.append(progress.done)
+        if len(stages_done) == 2:
             raise KeyboardInterrupt
-        return supply(self, stages)
 
-    monkeypatch.setattr(Miner, "supply", interrupted_once)
+    monkeypatch.setattr(Job, "report", interrupt_once)
     with pytest.raises(KeyboardInterrupt):
         resumed.fit(positives(), backgrounds())
     assert_same(resumed.fit(positives(), backgrounds()), expected)
-    assert asked == [0, 1, 2, 2, 3]
+    assert stages_done == [1, 2, 3, 4]
     for changed in (positives(59), backgrounds()), (positives(), backgrounds(7)):
         with pytest.raises(ValueError, match="from a fit with different"):
             resumed.fit(*changed)
@@ -116,7 +117,21 @@ def test_pictures_with_boxes_teach_the_objects_shape(tmp_path):
 )
 def test_only_symmetric_objects_are_mirrored_unasked(ring, mirror, count):
     crops = [scene([(ring, 0, 16, 16)], (16, 16), seed) for seed in range(40)]
-    assert len(read_positives(crops, None, "haar", None, mirror, False).pool) == 40 * count
+    detector = CascadeDetector(mirror=mirror, **BAREST).fit(crops, backgrounds(1))
+    assert detector.stages_[0].n_positives == 40 * count
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "window"),
+    [
+        ("haar", (100, 40), (40, 16)),
+        ("haar", (19, 19), (19, 19)),
+        ("channels", (64, 128), (32, 64)),
+    ],
+)
+def test_default_windows_keep_the_shape_within_a_budget(kind, size, window):
+    crops = [scene([(0, 0, *size)], size[::-1], seed) for seed in range(3)]
+    assert CascadeDetector(features=kind, **BAREST).fit(crops, backgrounds(1)).window_ == window
 
 
 @pytest.mark.parametrize(
