@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from distsel._credentials import hiding_credentials, without_credentials
 from distsel._messages import some
-from distsel.io._models import holds_model
+from distsel.io._models import refuse_model
 
 LONGEST_LINE = 2**28
 _ZARR_ROOT = re.compile(r"((?:[^/]*/)?)(zarr\.json|\.zgroup|\.zarray)")
@@ -109,14 +109,13 @@ def reading(url: str | PathLike[str], storage_options: Any) -> Iterator[Location
     """Name the file in any complaint about its contents."""
     with hiding_credentials(url, storage_options):
         location = Location(url, storage_options)
+        if location.suffix == ".npz":
+            # A model file is an npz too, so its arrays would be read without complaint.
+            refuse_model(location)
         try:
             yield _only_member(location) if location.compression == "zip" else location
         except (ValueError, FileNotFoundError, IsADirectoryError) as error:
-            if holds_model(location):
-                raise ValueError(
-                    f"{location} holds a model, not data. `distsel info` describes it, and"
-                    " `distsel predict MODEL DATA` applies it (in Python, distsel.load_model)."
-                ) from None
+            refuse_model(location)
             if not isinstance(error, ValueError):
                 raise
             raise ValueError(f"{location}: {error}") from error.__cause__

@@ -24,7 +24,19 @@ def holds_model(location: Location) -> bool:
             return fs.isfile(location.inside(MODEL_FILE).path)
         if not fs.isfile(path):
             return False
+        if location.suffix == ".distsel":
+            # It may be damaged, which loading it will say.
+            return True
         with fs.open(path, "rb") as file, zipfile.ZipFile(file) as archive:
             return MODEL_HEADER in archive.namelist()
     except (OSError, ValueError, zipfile.BadZipFile):
         return False
+
+
+def refuse_model(location: Location) -> None:
+    """Raise an error if what was given as data is a model."""
+    if holds_model(location):
+        raise ValueError(
+            f"{location} holds a model, not data. `distsel info` describes it, and"
+            " `distsel predict MODEL DATA` applies it (in Python, distsel.load_model)."
+        ) from None

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -42,7 +43,12 @@ def test_info_describes_a_model_file_and_a_folder_of_results(run):
 def test_a_model_and_data_that_are_mixed_up_are_named(run):
     run("fit lda data.csv --label status --out results/model.distsel")
     run("convert data.csv data.zarr --label status")
+    model = Path("results/model.distsel").read_bytes()
+    Path("model.npz").write_bytes(model)
+    Path("cut.distsel").write_bytes(model[:500])
     for line, message in {
+        "convert model.npz new.zarr": "model.npz holds a model, not data",
+        "info cut.distsel": "cut short or damaged",
         "select results": "results holds a model, not data",
         "convert results/model.distsel new.zarr": "model.distsel holds a model, not data",
         "select data.zarr --covariates results": "results holds a model, not data",

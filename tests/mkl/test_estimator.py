@@ -1,3 +1,4 @@
+import os
 import pickle
 import shutil
 import tracemalloc
@@ -249,14 +250,20 @@ def test_bytes_beside_float_covariates_stay_bytes_in_the_model():
     assert len(pickle.dumps(model)) < size_as_floats / 3
 
 
-def test_a_users_function_runs_on_the_workers(client):
+def test_a_users_function_runs_on_the_workers(client, tmp_path):
+    def squared(A, B):
+        (tmp_path / str(os.getpid())).touch()
+        return (A @ B.T + 1) ** 2
+
     X, y = problem()
-    model = MultipleKernelSVC([lambda A, B: (A @ B.T + 1) ** 2]).fit(X, y)
+    model = MultipleKernelSVC([squared]).fit(X, y)
+    callers = {int(path.name) for path in tmp_path.iterdir()}
+    assert set() < callers <= set(client.run(os.getpid).values())
     expected = MultipleKernelSVC([Kernel("poly", gamma=1, degree=2)]).fit(X, y)
     assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-4)
 
 
-def test_thousands_of_kernels_converge():
+def test_over_a_thousand_kernels_converge():
     X, y = problem(30, 90)
     model = paper_model(90).fit(X, y)
     assert model.duality_gap_ <= 0.01
