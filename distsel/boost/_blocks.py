@@ -213,6 +213,6 @@ def _bound_to_reach(stump: list[int]) -> int:
     return least_bound(stump[0] / PERFECT_SCORE)
 
 
-def average_columns(slot: Slot, load: bool) -> tuple[np.ndarray, Any]:
-    """A block's means under the placement's weights, and its columns if they are to be loaded."""
-    return slot.data.summarize(slot.constants)[0].mean, InMemory.of(slot.data) if load else None
+def average_columns(slot: Slot) -> np.ndarray:
+    """A block's means, under the weights that are the placement's constants."""
+    return slot.data.summarize(slot.constants)[0].mean

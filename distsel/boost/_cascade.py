@@ -19,7 +19,7 @@ from distsel._base import (
 )
 from distsel._base._sklearn import Interval
 from distsel.boost._estimator import SHARED_CONSTRAINTS
-from distsel.boost._negatives import MatrixSupplier, read_once, run_stages
+from distsel.boost._negatives import MatrixSupplier, hold_and_average, run_stages
 from distsel.boost._stages import CascadeSettings, CascadeState, Stage, solve_cascade
 from distsel.boost._trees import LEARNING_RATE
 from distsel.engine import Job
@@ -161,7 +161,7 @@ class CascadeClassifier(MatrixClassifierMixin, ColumnSelectorMixin):
             raise ValueError("negatives cannot be used with counts. Normalise them all beforehand.")
         positives = np.flatnonzero(training.outcome.codes)
         with Job("cascade", verbose=self.verbose) as job:
-            source, means = read_once(job, training)
+            source, means = hold_and_average(job, training)
             count = self.n_negatives or max(2 * len(positives), _FEWEST_NEGATIVES)
 
             def solve(start: CascadeState | None) -> Iterator[CascadeState]:

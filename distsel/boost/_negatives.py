@@ -11,14 +11,14 @@ from distsel._base import Training
 from distsel.boost._stages import Stage, StageRows
 from distsel.boost._stumps import Stumps
 from distsel.data import ColumnSource, Stacked, as_matrix, concatenate
-from distsel.engine import Job, read_as_given
+from distsel.engine import Job, hold_columns, map_columns
 
 # How often a function is asked for negatives, so that a fit ends even if none passes.
 _MOST_DRAWS = 2000
 # What a column's sums and statistics take, even if it is empty.
 _SUMMARY_BYTES = 100
-# Up to this size, a stored or computed matrix is quicker to hold than to read for each stage.
-_MOST_LOADED_BYTES = 2**27
+# Up to this size, the columns of all stages are read at once where that saves reads.
+_MOST_BYTES_AT_ONCE = 2**27
 
 
 def run_stages(
@@ -32,7 +32,7 @@ def run_stages(
     scores, alive, first = np.ones(source.shape[0]), np.arange(source.shape[0]), 0
     n_cells = len(scores) * sum(len(stage.stumps.features) for stage in stages)
     all_is_left = None
-    if len(stages) > 1 and source.reads_whole_columns and 8 * n_cells <= _MOST_LOADED_BYTES:
+    if len(stages) > 1 and source.reads_whole_columns and 8 * n_cells <= _MOST_BYTES_AT_ONCE:
         all_is_left = Stumps.join([stage.stumps for stage in stages]).split(source, columns)
     for number, stage in enumerate(stages, 1):
         last = first + len(stage.stumps.features)
@@ -48,22 +48,17 @@ def run_stages(
     return scores
 
 
-def read_once(job: Job, training: Training) -> tuple[ColumnSource, np.ndarray]:
+def hold_and_average(job: Job, training: Training) -> tuple[ColumnSource, np.ndarray]:
     """The source for all stages, which is in memory if it is small, and its columns' means."""
     from distsel.boost._blocks import average_columns
 
-    source = training.source
-    load = source.portable and source.nbytes <= min(_MOST_LOADED_BYTES, job.driver_budget / 16)
-    n_columns = source.shape[1]
+    source, n_columns = training.source, training.source.shape[1]
     # The means are held twice while they are joined.
     job.require_driver_memory(16 * n_columns, f"A cascade on {n_columns:,} features")
-    regions = job.split(source, column_bytes=_SUMMARY_BYTES)
-    # Blocks that will be put side by side must agree on the code for a missing cell.
-    options: dict[str, Any] = {"prepare": read_as_given} if load else {}
-    placement = job.place(source, regions, constants=training.weights, keep=False, **options)
-    means, blocks = zip(*placement.map("average columns", average_columns, load), strict=True)
-    placement.release()
-    return concatenate(blocks, source, axis=1) if load else source, np.concatenate(means)
+    if source.portable:
+        source = hold_columns(job, source, np.arange(n_columns))
+    weights = training.weights
+    return source, map_columns("average columns", source, average_columns, weights, _SUMMARY_BYTES)
 
 
 class MatrixSupplier:
