@@ -10,11 +10,12 @@ import numpy as np
 
 from distsel.data import Columns, Standardized, among_the_others
 from distsel.selection._linear_model import LinearModel, fit_path
-from distsel.selection._problem import Problem, as_counts
+from distsel.selection._problem import Problem
 from distsel.selection._search import Goal, Search
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import EXACT
 from distsel.selection._swap import SwapSearch
+from distsel.selection._weights import as_counts
 from distsel.selection.losses import Loss
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ class Family:
     ) -> Problem:
         """The problem on these of the training rows, with class weights of its own."""
         outcome, weights = training.outcome, training.weigh()
-        counts = as_counts(weights)
+        are_exposures = self.loss.weights_are_exposures(outcome)
+        counts = weights / weights.mean() if are_exposures else as_counts(weights)
         if rows is not None:
             outcome, weights, counts = outcome.take(rows), weights[rows], counts[rows]
         loss = self.loss(outcome, self.loss_weights(outcome, weights))

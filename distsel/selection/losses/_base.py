@@ -65,6 +65,11 @@ class Loss(ABC):
     def curvature(self, scores: np.ndarray) -> np.ndarray:
         """The second derivative by each score."""
 
+    @staticmethod
+    def weights_are_exposures(outcome: Any) -> bool:
+        """Whether a sample weight says how exact one sample is, and not how many it stands for."""
+        return False
+
     def shared_curvature(self, scores: np.ndarray) -> np.ndarray:
         """One curvature for each sample, from which one Hessian is built for all outputs."""
         return self.curvature(scores).mean(axis=0)
@@ -139,6 +144,16 @@ def _between(low: _Trial, high: _Trial, rounding: float) -> float:
 
 
 class RegressionLoss(Loss):
-    """A loss for a number. Its `outcome_type` checks `y`, and makes and measures predictions."""
+    """A loss for a number. docs/architecture.md says how to add one.
+
+    Attributes
+    ----------
+    outcome_type : checks `y`, and makes and measures predictions.
+    offset, scale : a score f of the search is `offset` + `scale` × f in the final model.
+    """
 
     outcome_type: ClassVar[type[Numbers]] = Numbers
+    offset, scale = 0.0, 1.0
+
+    def in_outcome_units(self, coef: np.ndarray) -> np.ndarray:
+        return self.scale * coef + self.offset * (np.arange(coef.shape[1]) == 0)
