@@ -18,6 +18,9 @@ from distsel.selection._splits import Fold, group_codes, make_folds
 from distsel.selection._thinning import thin
 from distsel.selectors import ForwardSVMSelector
 
+# Two folds' errors are correlated, since each trains the other's model.
+_INFLATION = 1.35
+
 
 def score_panel(
     X: Any, panel: Any, y: Any = None, *, groups: Any = None, cv: Any = 5, **options: Any
@@ -52,7 +55,8 @@ def score_panel(
     with single_threaded_blas():
         predictions = _held_out(selector, training, columns, make_folds(cv, training, groups, seed))
     tested, units = training.rows.searchsorted(predictions.rows), group_codes(groups, training)
-    sample = Jackknife(training.weigh()[tested], tested, tested if units is None else units[tested])
+    units = tested if units is None else units[tested]
+    sample = Jackknife(training.weigh()[tested], tested, units, _INFLATION)
     return _validation(selector, predictions, sample)
 
 

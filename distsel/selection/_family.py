@@ -10,6 +10,7 @@ import numpy as np
 
 from distsel.data import Columns, Standardized, among_the_others
 from distsel.selection._linear_model import LinearModel, fit_path
+from distsel.selection._panel_ridge import with_panel_scaled
 from distsel.selection._problem import Problem, as_counts
 from distsel.selection._search import Goal, Search
 from distsel.selection._settings import SETTINGS
@@ -87,7 +88,8 @@ class Family:
         for model in models:
             picked = model.split(n_forced)[-1].coef
             scores = design.take(slice(picked.shape[1])).matvec(picked)
-            scaled.append(model.with_picks_divided(n_forced, problem.deviation(scores)))
+            divided = model.with_picks_divided(n_forced, problem.deviation(scores))
+            scaled.append(with_panel_scaled(problem, design, divided))
         return scaled
 
     def calibration_loss(self, outcome: Any, weights: np.ndarray) -> Loss:

@@ -14,6 +14,7 @@ from distsel.selection._family import Family
 from distsel.selection._held_out import FoldPath, ScoredPath
 from distsel.selection._linear_model import LinearModel
 from distsel.selection._optimism import Optimism, estimate_optimism, optimism_of_step
+from distsel.selection._panel_ridge import with_panel_scaled
 from distsel.selection._path import Path, Step
 from distsel.selection._problem import Problem
 from distsel.selection._search import Fetch
@@ -140,7 +141,7 @@ class PathModels(Models):
 
     def fold_path(self, sizes: np.ndarray | None, test: np.ndarray, calibrates: bool) -> FoldPath:
         forced = self.fetch(self.problem.forced)
-        mean, scale = self.problem.design(forced)[1]
+        design, (mean, scale) = self.problem.design(forced)
         models, scaled, scores = [], [], []
         for size in [None] if sizes is None else sizes:
             if size == 0:
@@ -156,7 +157,8 @@ class PathModels(Models):
                 deviation = step.spread
                 scores.append(step.test_scores)
             models.append(model)
-            scaled.append(model.with_picks_divided(len(mean), deviation))
+            divided = model.with_picks_divided(len(mean), deviation)
+            scaled.append(with_panel_scaled(self.problem, design, divided))
         return ScoredPath(models, scaled, test, forced.to_numpy(test), scores)
 
     def refitted(self, size: int | None, fetch: Fetch) -> Models:

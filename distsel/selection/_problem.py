@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Problem:
-    """The objective J = loss(Z w) + ½ ridge ‖w‖², with no ridge on the fixed columns.
+    """The objective J = loss(Z w) + ½ ridge ‖w‖², where forced columns have `forced_ridge`.
 
     The design Z has a column of ones and the forced columns, which are the fixed ones, and then
     the picks. All but the first are standardised.
@@ -51,6 +51,11 @@ class Problem:
         return 1 + len(self.forced)
 
     @property
+    def n_unpenalized(self) -> int:
+        """The fixed columns that have no ridge."""
+        return int(np.count_nonzero(self.penalties(self.n_fixed) == 0))
+
+    @property
     def weight_of_a_sample(self) -> float:
         """The weight in the loss of a sample that `weights` count as one."""
         return float(self.loss.weights.sum() / self.weights.sum())
@@ -65,9 +70,11 @@ class Problem:
     def for_model(self, n_picks: int) -> Problem:
         """The problem, with the ridge under which to predict from so many columns."""
         problem = self.with_ridge(self._raised(n_picks, *SETTINGS.model_ridge))
-        if self.raises_ridge and self.loss.is_likelihood:
-            return replace(problem, forced_ridge=SETTINGS.forced_ridge * self.weight_of_a_sample)
-        return problem
+        if not self.raises_ridge:
+            return problem
+        least = SETTINGS.forced_ridge if self.loss.is_likelihood else SETTINGS.least_forced_ridge
+        forced_ridge = np.maximum(self.forced_ridge, least * self.weight_of_a_sample)
+        return replace(problem, forced_ridge=forced_ridge)
 
     def with_ridge(self, ridge: float) -> Problem:
         return self if ridge == self.ridge else replace(self, ridge=ridge, raises_ridge=False)

@@ -63,9 +63,12 @@ def _by_least_squares(pool: Pool, by_chance: float) -> tuple[int, float]:
     """A signal's `n_clear` and `noise`, from regressing the fit's residuals on the columns."""
     problem, n_samples = pool.problem, pool.problem.weights.sum()
     left = (pool.fit.residuals**2 / problem.loss.weights).sum()
+    # A panel pays for its fit by its ridge, and not in degrees of freedom.
+    penalty = (pool.fit.coef**2 * problem.penalties(problem.n_fixed)).sum()
+    left += penalty * pool.curvature.sum() / problem.loss.weights.sum()
     n_clear, unexplained = 0, 1.0
     for gain in pool.least_squares_gains():
-        n_free = n_samples - problem.n_fixed - n_clear - 1
+        n_free = n_samples - problem.n_unpenalized - n_clear - 1
         if n_free <= 0 or left <= 0:
             break
         if (factor := (1 - gain / left) * (1 + by_chance / n_free)) >= 1:
@@ -83,7 +86,7 @@ def _by_fits(pool: Pool, by_chance: float) -> tuple[int, float]:
     first = last = pool.fit.objective
     n_clear, noise, least = 0, 1e9, problem.loss.least_dispersion * problem.weight_of_a_sample
     for size, (fit, curvature) in enumerate(pool.forward_fits(), 1):
-        n_free = n_samples - problem.n_fixed - size
+        n_free = n_samples - problem.n_unpenalized - size
         gain, last = last - fit.objective, fit.objective
         if n_free <= 0 or gain <= by_chance * last / n_free:
             break

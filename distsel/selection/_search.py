@@ -13,6 +13,7 @@ import numpy as np
 
 from distsel.data import Columns, ColumnSource
 from distsel.engine import Job, Progress, Ranking
+from distsel.selection._panel_ridge import with_panel_ridge
 from distsel.selection._path import Path
 from distsel.selection._problem import Problem
 from distsel.selection._queries import NO_COLUMNS, Query
@@ -88,6 +89,10 @@ class Search(ABC):
     def problem_for_model(self, selection: Selection) -> Problem:
         """The problem that is fitted on the picks."""
         return self.problem_of(selection)
+
+    def weigh_panel(self, fetch: Fetch) -> None:
+        """Set the ridge on the forced columns, before the search starts or resumes."""
+        self.problem = with_panel_ridge(self.problem, fetch)
 
     def start(self, fetch: Fetch) -> Selection:
         return Selection(NO_COLUMNS, self.train_on(NO_COLUMNS, fetch), (0,))

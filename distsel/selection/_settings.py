@@ -86,6 +86,13 @@ class Settings:
     forced_ridge: float = 1.0
     """A final logistic or Cox model has this ridge on its forced columns, as a weak prior: a small
     site with no case would get a probability of zero. The search leaves them free."""
+    least_forced_ridge: float = 0.1
+    """Any other final model has this much, of a sample's weight or of the SVM's ridge. Near-copies,
+    or a gene that one class never has, could else take any weight."""
+    samples_for_a_free_column: int = 4
+    """Forced columns with fewer samples for each are a panel, as are over `most_free_columns`."""
+    most_panel_ridge: float = 10
+    """The largest share for a panel, whose ridge follows from how much it explains."""
     least_ridge: float = 1e-4
     """So much keeps a perfect fit finite."""
     least_steep_ridge: float = 1e-9
@@ -167,9 +174,6 @@ class Settings:
     most_free_columns: int = 20
     """With more forced columns, such as a gene panel, an SVM of three or more classes gives them
     the picks' ridge. Free, they would separate each small class by chance."""
-    least_panel_ridge: float = 0.1
-    """With fewer, its final model gives them this share of that ridge. A gene that one class never
-    has could else take any weight, and one such cell among new ones would ruin the calibration."""
     least_kept_of_a_class: int = 200
     """No class is thinned to fewer samples, however many classes there are."""
     most_fitted_noise: float = 0.03

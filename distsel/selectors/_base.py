@@ -109,16 +109,18 @@ class BaseSelector(ColumnSelectorMixin):
 
     def _run(
         self,
-        job: Job,
+        scanner: Scanner,
         training: Training,
         searches: Sequence[Search],
         solve: Callable[[SearchState | None], Iterator[SearchState]],
         rows: Any = None,
     ) -> SearchState:
         """Run searches to their end. A checkpoint must have been made with the same `rows`."""
+        for search in searches:
+            search.weigh_panel(scanner.fetch)
         splits = [rows, searches[0].sampled_rows]
         migrate = partial(from_format_1, searches)
-        return run_rounds(self, job, training, solve, SearchState, splits, migrate)
+        return run_rounds(self, scanner.job, training, solve, SearchState, splits, migrate)
 
     def _scanner(
         self,

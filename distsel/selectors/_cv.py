@@ -109,7 +109,7 @@ class CrossValidatedSelector(ForwardSelector):
                 return is_open and has_peaked(models(state)[1:], tests[1:], judge)
 
             solve = partial(_solve, scanner, searches, should_stop)
-            state = self._run(job, training, searches, solve, folds)
+            state = self._run(scanner, training, searches, solve, folds)
 
             picks, *self.fold_selected_ = (selection.chosen for selection in state.selections)
             if not descends:

@@ -60,11 +60,13 @@ class FixedSizeSelector(ForwardSelector):
                 return finished[i]
 
             def needs_no_folds(state: SearchState) -> bool:
-                return models_of(state, 0).largest.optimism.is_reliable
+                # The estimate of optimism does not cover a panel's own slope.
+                has_panel = np.any(searches[0].problem.forced_ridge)
+                return not has_panel and models_of(state, 0).largest.optimism.is_reliable
 
             skip_folds = needs_no_folds if may_skip_folds else None
             solve = partial(_solve, scanner, searches, fold_of_row, skip_folds)
-            state = self._run(job, training, searches, solve)
+            state = self._run(scanner, training, searches, solve)
 
             models = [models_of(state, i) for i in range(len(state.selections))]
             self._finish(models, folds, seed)

@@ -196,7 +196,7 @@ class StabilitySelector(AnyModelSelector):
             # Every half would pick the same neighbours of a true feature, and they would be stable.
             searches = [new_search(replace(p, averages=False), goal) for p in problems]
             solve = partial(run_searches, scanner, searches)
-            state = self._run(job, training, searches, solve, halves)
+            state = self._run(scanner, training, searches, solve, halves)
 
             self._ranked = [whole.with_forced(each.chosen) for each in state.selections]
             best = [each.chosen[: self.n_picks_] for each in state.selections]

@@ -179,9 +179,9 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
         each small class, and a random part of each large one. If the classes then prove hard to
         tell apart, the fit is repeated on more. None uses all.
     forced : positions, names or mask, optional
-        Columns that are always in the model, unpenalised, such as age or batch. The picks come on
-        top of them, and must add information beyond them. With three or more classes, over 20
-        count as a panel and are penalised, unless they were joined to X by `hstack`.
+        Columns that are always in the model, such as age or batch. The picks come on top of them,
+        and must add information beyond them. Over 20, or over a quarter as many as the samples,
+        count as a panel and get a ridge, unless they were joined to X by `hstack`.
     feature_groups : dict of name to columns, or one label per column, optional
         Columns that enter and leave together. `n_features_to_select` then counts groups.
     counts : bool or "auto", default="auto"

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from distsel.selection._panel_ridge import with_panel_ridge
 from distsel.selection._problem import Problem
-from distsel.selection._search import Goal, Selection
+from distsel.selection._search import Fetch, Goal, Selection
 from distsel.selection._settings import SETTINGS
 from distsel.selection._swap import SwapSearch
 from distsel.svm._family import svm_family
@@ -30,6 +31,10 @@ class BalancedSearch(SwapSearch):
     def __init__(self, given: Problem, goal: Goal, scaling: int) -> None:
         super().__init__(svm_family("auto", "linear", "balanced").pose(given), goal, scaling)
         self._given = given
+
+    def weigh_panel(self, fetch: Fetch) -> None:
+        super().weigh_panel(fetch)
+        self._given = with_panel_ridge(self._given, fetch)
 
     def problem_for_model(self, selection: Selection) -> Problem:
         if selection.signal is None:

@@ -67,12 +67,15 @@ class LinearSVM(Family):
         return Logistic(outcome, weights)
 
     def _final(self, problem: Problem) -> Problem:
-        costs = problem.loss.weights * (self.final_cost / self.search_cost)
-        problem = replace(problem, loss=self.loss(problem.outcome, costs), raises_ridge=False)
-        if problem.loss.n_outputs == 1:
-            return problem
-        least = SETTINGS.least_panel_ridge * self.ridge * problem.is_given_pick
-        return replace(problem, forced_ridge=np.maximum(problem.forced_ridge, least))
+        factor, forced_ridge = self.final_cost / self.search_cost, problem.forced_ridge
+        is_binary = problem.loss.n_outputs == 1
+        if is_binary:
+            # This ridge was estimated as a share of the loss's curvature, which follows C.
+            forced_ridge = factor * forced_ridge
+        if self.raises_ridge or not is_binary:
+            forced_ridge = np.maximum(forced_ridge, SETTINGS.least_forced_ridge * self.ridge)
+        loss = self.loss(problem.outcome, factor * problem.loss.weights)
+        return replace(problem, loss=loss, raises_ridge=False, forced_ridge=forced_ridge)
 
 
 class RbfSVM(LinearSVM):

@@ -1,0 +1,66 @@
+"""Forced columns that are many, near-copies, or enough to separate the classes."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import log_loss, roc_auc_score
+
+from distsel import ForwardLogisticSelector, ForwardRegressionSelector, ForwardSVMSelector
+from distsel.evidence import score_panel
+from tests.selectors.planted import SELECTORS, outcome
+
+
+def study(kind, n, seed=0):
+    """Two of the first columns have an effect, and two that no panel here has."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 200))
+    return X, outcome(kind, X[:, [0, 1, 198, 199]] @ [0.6, 0.6, 1.3, 1.3], rng)
+
+
+@pytest.mark.parametrize("solver", ["swap", "descent"])
+@pytest.mark.parametrize("width", [70, 150])
+@pytest.mark.parametrize(
+    ("kind", "least"), [("svm", 0.85), ("logistic", 0.85), ("linear", 0.5), ("cox", 0.8)]
+)
+def test_a_long_panel_hides_no_other_column(kind, least, width, solver):
+    (X, y), (new, truth) = study(kind, 100), study(kind, 1000, seed=1)
+    selector = SELECTORS.get(kind, ForwardSVMSelector)(2, forced=range(width), solver=solver)
+    assert sorted(selector.fit(X, y).selected_[width:]) == [198, 199]
+    if hasattr(selector, "classes_"):
+        assert roc_auc_score(truth, selector.decision_function(new)) > least
+    else:
+        assert selector.score(new, truth) > least
+
+
+def test_a_long_panel_leaves_the_probabilities_calibrated():
+    (X, y), (new, truth) = study("logistic", 100), study("logistic", 1000, seed=1)
+    selector = ForwardLogisticSelector(2, forced=range(70)).fit(X, y)
+    # The true probabilities have a loss of 0.35, and a coin 0.69.
+    assert log_loss(truth, selector.predict_proba(new)) < 0.48
+
+
+@pytest.mark.parametrize("kind", ["svm", "linear"])
+def test_forced_near_copies_may_differ_in_another_cohort(kind):
+    (X, y), (new, truth) = study(kind, 100), study(kind, 1000, seed=1)
+    X[:, 2] = X[:, 0] + 1e-4 * X[:, 2]
+    new[:, 2] = new[:, 0] + 0.05 * new[:, 2]
+    selector = SELECTORS.get(kind, ForwardSVMSelector)(2, forced=[0, 1, 2]).fit(X, y)
+    assert selector.score(new, truth) > 0.75
+
+
+def test_many_strong_covariates_in_the_table_leave_nothing_for_their_proxies():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 200))
+    confounded = X[:, :25] @ rng.normal(size=25)
+    X[:, 25:50] += confounded[:, None] / 5
+    y = confounded + 0.3 * X[:, 199] + rng.normal(size=400)
+    selector = ForwardRegressionSelector(1, forced=range(25)).fit(X, y)
+    assert selector.selected_[-1] == 199
+    design = np.column_stack([X[:, selector.selected_], np.ones(400)])
+    assert_allclose(selector.coef_[:25], np.linalg.lstsq(design, y)[0][:25], atol=0.02)
+
+
+def test_a_panel_of_noise_seldom_scores_unlike_chance():
+    rng, y = np.random.default_rng(0), np.arange(40) % 2
+    found = [score_panel(rng.normal(size=(40, 5)), range(5), y).estimate for _ in range(60)]
+    assert sum(not each.low <= 0.5 <= each.high for each in found) <= 3
