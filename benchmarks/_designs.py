@@ -70,6 +70,7 @@ class Design:
     Attributes
     ----------
     values : "normal", "skewed", "variants" (most of them rare), or a real set to draw rows from.
+        "unlogged" ones are log-normal and correlated, and the outcome follows their logarithms.
     repeats : the samples of a patient among the three in ten with the worst outcome, and of any
         other. A patient's samples share a part of each column, which differs between columns.
     varying : whether the outcome also varies between one patient's samples.
@@ -132,7 +133,7 @@ class Design:
             latent[noisy] += scales * rng.normal(size=latent[noisy].shape)
 
         X = np.zeros((len(y), self.d + bool(self.covariate)), order="F")
-        X[:, used] = latent
+        X[:, used] = np.exp((1 + shared) * latent) if self.values == "unlogged" else latent
         if self.covariate:
             X[:, used] += np.outer(covariate, shifts)
             X[:, -1] = covariate
@@ -145,6 +146,9 @@ class Design:
         shape, ones = (n, len(used)), np.ones(len(used))
         if self.values == "normal":
             return rng.standard_normal(shape), 0 * ones, ones
+        if self.values == "unlogged":
+            modules = rng.standard_normal((n, self.d // 20 + 1))[:, used // 20]
+            return 0.8 * modules + 0.6 * rng.standard_normal(shape), 0 * ones, ones
         if self.values == "skewed":
             return rng.lognormal(size=shape), 1.65 * ones, 2.16 * ones
         if self.values == "variants":
@@ -189,4 +193,5 @@ DESIGNS = {
     "72 x 7,000": Design(72, 7000),
     "rare cases, rare variants": Design(300, values="variants", rare=True),
     "rare cases, skewed values": Design(300, values="skewed", rare=True),
+    "unlogged intensities": Design(300, values="unlogged"),
 }

@@ -19,7 +19,7 @@ from distsel.selection._thinning import thin
 from distsel.selectors import ForwardSVMSelector
 
 # Two folds' errors are correlated, since each trains the other's model.
-_INFLATION = 1.35
+_INFLATION = 1.4
 
 
 def score_panel(

@@ -15,6 +15,7 @@ from distsel.evidence._intervals import Estimate, Jackknife
 from distsel.evidence._measures import measures_of
 from distsel.selection._predictions import Predictions
 from distsel.selection._splits import group_codes
+from distsel.selection._unseen_tails import UnseenLoss
 from distsel.selectors._forward import ForwardSelector
 from distsel.selectors._logistic import BaseLogisticSelector
 from distsel.selectors._survival import with_strata
@@ -103,7 +104,8 @@ def validate(selector: Any, *, largest: bool = False) -> Validation:
     sample = Jackknife(folds.weights, predictions.rows, folds.units)
     own = measures_of(folds.own_largest if largest else folds.own_chosen)
     apparent = {name: measure.compute(folds.own_weights) for name, measure in own.items()}
-    return _validation(selector, predictions, sample, folds.baseline, apparent)
+    found = _validation(selector, predictions, sample, folds.baseline, apparent)
+    return _lowered(found, folds.unseen_losses[bool(largest)])
 
 
 def validate_cohort(
@@ -134,9 +136,16 @@ def validate_cohort(
     codes = group_codes(groups, cohort)
     sample = Jackknife(np.ones(len(rows)), rows, rows if codes is None else codes)
     alone = model._without_picks() if isinstance(model, ForwardSelector) else None
-    return _validation(
+    found = _validation(
         model, predictions, sample, alone and Predictions.of(alone, X, outcome, rows)
     )
+    if not (isinstance(model, ForwardSelector) and UnseenLoss.applies_to(outcome)):
+        return found
+    columns = np.sort(model.selected_)
+    order, n_forced = columns.searchsorted(model.selected_), len(alone.selected_) if alone else 0
+    values, slopes = model._read_columns(X, columns).to_float(order), model.model_.slopes[0, order]
+    loss = UnseenLoss.of(values, slopes, outcome.to_numpy(), n_forced, is_own=False)
+    return _lowered(found, loss)
 
 
 def _validation(
@@ -162,6 +171,20 @@ def _validation(
         baseline = samples[name].estimate(alone)
         gain = samples[name].difference(measures[name], alone, headroom[name])
     return Validation(predictions, estimates, name, chance, baseline, gain, sample.weights)
+
+
+def _lowered(found: Validation, loss: UnseenLoss) -> Validation:
+    """The intervals, with room below for that loss."""
+
+    def lower(estimate: Estimate, by: float) -> Estimate:
+        return replace(estimate, low=estimate.low - by)
+
+    return replace(
+        found,
+        measures=found.measures | {found.measure: lower(found.estimate, sum(loss))},
+        baseline=found.baseline and lower(found.baseline, loss.forced),
+        gain=lower(found.gain, loss.picks),
+    )
 
 
 def _among(outcome: Classes, classes: np.ndarray) -> Classes:

@@ -10,6 +10,7 @@ import numpy as np
 
 from distsel.selection._held_out import FoldPath
 from distsel.selection._splits import group_codes
+from distsel.selection._unseen_tails import UnseenLoss
 
 if TYPE_CHECKING:
     from distsel._base import Outcome, Training
@@ -79,6 +80,7 @@ class CrossValidation:
     baseline : with the forced columns alone, if there are any.
     own_chosen, own_largest : those of the model on all rows, for the rows that it has seen.
     own_weights : the weights of those rows.
+    unseen_losses : those of the same two models, where the measure is R².
     """
 
     chosen: Predictions
@@ -89,6 +91,7 @@ class CrossValidation:
     own_chosen: Predictions
     own_largest: Predictions
     own_weights: np.ndarray
+    unseen_losses: tuple[UnseenLoss, ...] = (UnseenLoss(), UnseenLoss())
 
     @classmethod
     def of(
@@ -115,6 +118,13 @@ class CrossValidation:
             ]
             return Predictions.of_folds(folds, training.outcome.take(tested))
 
+        def unseen(step: int) -> UnseenLoss:
+            if not UnseenLoss.applies_to(training.outcome):
+                return UnseenLoss()
+            n_forced = len(forced_only[0].models[-1].mean) if forced_only else 0
+            slopes, y = own.models[step].slopes[0], training.outcome.to_numpy()
+            return UnseenLoss.of(own.test_values(step), slopes, y, n_forced, is_own=True)
+
         codes = group_codes(groups, training)
         return cls(
             chosen=in_folds(paths, steps),
@@ -125,4 +135,5 @@ class CrossValidation:
             own_chosen=predict(own, 0, paths, own_step),
             own_largest=predict(own, 1, paths, -1),
             own_weights=training.weigh(),
+            unseen_losses=(unseen(0), unseen(1)),
         )

@@ -322,8 +322,8 @@ class Settings:
     have with no effect. Then the noise is on both sides."""
     symmetric_skew: float = 1.0
     """Or if the column's skewness is under this, as a rare variant's or a long tail's is not."""
-    residual_z_limit: float = 2.5
-    """The test for signal holds a number's residuals within so many deviations."""
+    residual_z_limit: float = 2.0
+    """The test for signal holds the normal scores of a number's residuals within this."""
     checked_columns: int = 20
     """The test for signal checks so many of the best columns for a variance of their own."""
     inference_ridge: float = 1.0
@@ -346,6 +346,10 @@ class Settings:
     """But each pick gets at least enough for a credible set, and no more than this."""
     discovery_passes: int = 8
     """Each pass adds up to a shortlist of picks, so more are seldom needed."""
+    unlogged_skew: float = 0.5
+    """If most candidates have a greater skewness, effects may follow their logarithms."""
+    rank_shares: tuple[float, ...] = (0, 0.25, 0.5, 0.75, 1)
+    """These scales are then tried, from the values to their normal scores."""
     look_ahead: int = 5
     """The model grows so many picks past the last that passed, in case later ones pass."""
     look_ahead_share: float = 0.3

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distsel.data import Columns
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit
 from distsel.selection.inference._null_model import NullModel, orthonormalizer
@@ -36,9 +35,8 @@ class Candidates:
     discounts : for each column, the share of its t-test's statistic that its last full test left.
     """
 
-    def __init__(self, null: NullModel, columns: Columns, noise: np.ndarray) -> None:
-        self.null, self.noise = null, noise
-        self.z = null.z_scores(columns)
+    def __init__(self, null: NullModel, z: np.ndarray, noise: np.ndarray) -> None:
+        self.null, self.z, self.noise = null, z, noise
         self.adjusted = null.adjust(self.z)
         self.gram = self.adjusted @ self.adjusted.T
         self.discounts = np.ones(len(self.z))

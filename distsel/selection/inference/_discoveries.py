@@ -18,6 +18,7 @@ import numpy as np
 
 from distsel.engine import Progress
 from distsel.selection._queries import NO_COLUMNS, Query, linear_query
+from distsel.selection._ranks import are_skewed, toward_ranks
 from distsel.selection._scanner import Scanner
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import Fit
@@ -38,6 +39,7 @@ class DiscoveryState:
     picks : the model's columns, not all of which need become discoveries.
     pool : the columns that the pass brought, and the picks.
     weights : those of the forced columns and the picks, per standard deviation.
+    rank_share : how far the columns are moved `toward_ranks`.
     sets, p_values, q_values : the picks', once the search is `done`.
     """
 
@@ -48,6 +50,7 @@ class DiscoveryState:
     weights: np.ndarray
     n_passes: int = 1
     picks: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
+    rank_share: float = 0.0
     done: bool = False
     sets: list[np.ndarray] = field(default_factory=list)
     p_values: np.ndarray = field(default_factory=lambda: np.empty(0))
@@ -89,8 +92,12 @@ class DiscoverySearch:
 
     def _advance(self, state: DiscoveryState) -> DiscoveryState:
         self.reserve(len(state.pool))
-        pool = Candidates(self.null, self.scanner.fetch(state.pool), state.noise)
+        z = self.null.z_scores(self.scanner.fetch(state.pool))
         thresholds = Thresholds(self.fdr, state.n_varying, self.null.freedom)
+        if state.n_passes == 1 and are_skewed(z):
+            state = replace(state, rank_share=self._best_scale(z, state.noise, thresholds))
+        z = toward_ranks(z, state.rank_share)
+        pool = Candidates(self.null, z, state.noise)
         model = self._grow(pool.model(state.pool.searchsorted(state.picks).tolist()), thresholds)
         if len(model.picks) > len(state.picks) and state.n_passes < SETTINGS.discovery_passes:
             picks = state.pool[model.picks]
@@ -99,6 +106,19 @@ class DiscoverySearch:
         model, tests = self._settle(model, thresholds)
         state = replace(state, picks=state.pool[model.picks], done=True)
         return self._describe(model, tests, thresholds, state) if tests else state
+
+    def _best_scale(self, z: np.ndarray, noise: np.ndarray, thresholds: Thresholds) -> float:
+        """The `rank_share` that fits best, on the picks from the values and from their ranks.
+
+        On the wrong scale effects are curved, and correlated columns are picked to fit the curves.
+        """
+        pools = (Candidates(self.null, toward_ranks(z, share), noise) for share in (0, 1))
+        picks = {pick for pool in pools for pick in self._grow(pool.model([]), thresholds).picks}
+        z = z[sorted(picks)]
+        return min(
+            SETTINGS.rank_shares,
+            key=lambda share: self.null.train(toward_ranks(z, share)).objective,
+        )
 
     def _grow(self, model: PoolModel, thresholds: Thresholds) -> PoolModel:
         """Look some steps past a failure, but keep them only if later ones make up for it.
@@ -181,7 +201,11 @@ class DiscoverySearch:
         rates = np.cumsum(misses[surest]) / np.arange(1, len(tests) + 1)
         q_values[surest] = np.maximum(q_values[surest], rates)
 
-        weights, n_forced = self._weights(model.fit), len(self.null.problem.forced)
+        fit = model.fit
+        if state.rank_share:
+            # Weights refer to the values as they were given.
+            fit = self.null.train(self.null.z_scores(self.scanner.fetch(state.picks)))
+        weights, n_forced = self._weights(fit), len(self.null.problem.forced)
         return replace(
             state,
             picks=state.picks[order],

@@ -16,6 +16,7 @@ import numpy as np
 
 from distsel.engine import Ranking
 from distsel.selection._queries import NO_COLUMNS, Query, linear_query, quality_unit
+from distsel.selection._ranks import normal_scores
 from distsel.selection._scanner import Scanner
 from distsel.selection._settings import SETTINGS
 from distsel.selection.inference._candidates import Candidates
@@ -127,7 +128,8 @@ def survey(
     beaten = (best[1:] >= best[0] * (1 - _TIE)).reshape(n_ways, n_permutations)
     p_value = float(1 + beaten.sum(axis=1).max()) / (1 + n_permutations)
 
-    if test := Candidates(null, scanner.fetch(replicated.indices), noise).model([]).best():
+    z = null.z_scores(scanner.fetch(replicated.indices))
+    if test := Candidates(null, z, noise).model([]).best():
         bonferroni = test.p_value * n_varying / SETTINGS.bonferroni_share
         p_value = min(p_value, max(bonferroni, 1 / (1 + n_permutations)))
     shortlist = np.union1d(observed.indices, replicated.indices)
@@ -139,10 +141,11 @@ def _shuffles_in_a_pass(n_rows: int) -> int:
 
 
 def _without_long_tails(null: NullModel) -> np.ndarray:
-    """The residuals. Those of least squares are clipped, or a few samples would decide the test."""
+    """The residuals. Those of least squares go by rank, or a few samples would decide the test."""
     if null.problem.loss.is_likelihood or not len(null.residuals):
         return null.residuals
-    clipped = null.residuals
+    # Ranks leave a long tail where most residuals tie.
+    clipped = normal_scores(null.residuals)
     for _ in range(_CLIPPINGS):
         limit = SETTINGS.residual_z_limit * np.sqrt(np.mean(clipped**2))
         clipped = null.project(clipped.clip(-limit, limit))
