@@ -16,6 +16,6 @@ def asking_about_counts() -> Iterator[None]:
             yield
     except CountsWarning:
         raise ValueError(
-            f"{CountsWarning.FINDING} Say --counts to normalise them, or --no-counts to take the"
-            " values as they are."
+            f"{CountsWarning.FINDING} Say --counts to normalise them, once any estimates are"
+            " rounded, or --no-counts to take the values as they are."
         ) from None

@@ -20,6 +20,10 @@ _LARGEST_CALL = 2
 _N_PATCHES, _PATCH_ROWS, _PATCH_CELLS = 4, 64, 2**14
 # A sparse patch has at least so many whole lines, since one gene or one cell may be nearly empty.
 _FEWEST_LINES = 16
+# A table is one of counts though this share of its cells are none.
+_NOT_WHOLE = 0.25
+# Beyond that, only a few may be negative, and more than a few of the small ones must be whole.
+_FEW, _ROUNDED = 0.01, 100
 
 
 def are_counts(cells: np.ndarray) -> np.ndarray:
@@ -65,16 +69,25 @@ def seems_whole(source: ColumnSource) -> bool:
     return all(are_counts(cells).all() for cells in glimpse(source))
 
 
-def are_mostly_counts(cells: np.ndarray, spared: float) -> bool:
-    """Whether all of the cells are counts, but for a `spared` share of those that are not zero."""
-    return bool(np.count_nonzero(~are_counts(cells)) <= spared * np.count_nonzero(cells))
+def _are_estimates(cells: np.ndarray) -> bool:
+    """Whether these could be estimated counts, such as salmon's, or counts beside a few covariates.
+
+    Most may have decimals. But a gene that shares no reads has a whole count, and never a whole TPM.
+    """
+    if np.count_nonzero(~are_counts(cells)) <= _NOT_WHOLE * np.count_nonzero(cells):
+        return True
+    if np.mean(cells < 0) > _FEW:
+        return False
+    # Rounding makes large values whole, and small ones as often a half. The least may be a floor.
+    decimals = np.modf(cells[(cells > np.nanmin(cells.clip(0))) & (cells < _ROUNDED)])[0]
+    return bool(np.sum(decimals == 0) > 2 * np.sum(decimals == 0.5) + _FEW * len(decimals))
 
 
-def seems_counted(source: ColumnSource, spared: float = 0) -> bool:
+def seems_counted(source: ColumnSource, estimated: bool = False) -> bool:
     """Whether a `glimpse` shows counts, and more than genotypes or binary data could hold."""
     large: set[float] = set()
     for cells in glimpse(source) if source.dtype != bool else ():
-        if not are_mostly_counts(cells, spared):
+        if not (_are_estimates(cells) if estimated else are_counts(cells).all()):
             return False
         large.update(np.unique(cells[cells > _LARGEST_CALL])[:2].tolist())
     # A single larger value, such as 9, may be a code for no call.
@@ -88,14 +101,14 @@ def mark_counts(matrix: FeatureMatrix) -> FeatureMatrix:
     return matrix
 
 
-def likely_counts(matrix: FeatureMatrix, left_out: Any = (), spared: float = 0) -> np.ndarray:
+def likely_counts(matrix: FeatureMatrix, left_out: Any = (), estimated: bool = False) -> np.ndarray:
     """The columns of those parts of a matrix that are wide, and seem to hold counts."""
     parts = list(_parts(matrix, left_out))
     enough = min(FEWEST_GENES, max((part.shape[1] for part, _ in parts), default=0))
     found = [
         positions(columns, matrix.shape[1])
         for part, columns in parts
-        if part.shape[1] >= enough and seems_counted(part, spared)
+        if part.shape[1] >= enough and seems_counted(part, estimated)
     ]
     return np.sort(np.concatenate([np.empty(0, np.intp), *found]))
 

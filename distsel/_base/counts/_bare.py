@@ -10,7 +10,6 @@ from distsel.data import (
     ColumnSource,
     FeatureMatrix,
     are_counts,
-    are_mostly_counts,
     as_block,
     compact,
     likely_counts,
@@ -23,8 +22,7 @@ _FEWEST_COLUMNS = 1000
 _N_RUNS = 4
 # Of those columns, so many of the fullest are judged.
 _DENSE_COLUMNS = 200
-# Estimated counts, or a covariate in the table, may give this share of the cells decimals.
-_NOT_WHOLE = 0.25
+_LARGEST_LOG = 30
 # A wider table is of hashed words or the like, and a list of its columns could exceed the memory.
 _MOST_GENES = 2**20
 # The level of the test of whether the samples' totals differ with the outcome.
@@ -48,14 +46,15 @@ def depth_follows_outcome(matrix: FeatureMatrix, outcome: Outcome, forced: np.nd
     width = matrix.shape[1] - len(forced)
     if not FEWEST_GENES <= width <= _MOST_GENES or matrix.variants is not None:
         return False
-    genes = likely_counts(matrix, forced, _NOT_WHOLE)
+    genes = likely_counts(matrix, forced, estimated=True)
     if len(genes) < FEWEST_GENES:
         return False
     rows, counts = _sample(matrix.source, genes)
     counts = counts[:, (counts >= 0).all(axis=0)]
-    if counts.shape[1] < FEWEST_GENES or not are_mostly_counts(counts, _NOT_WHOLE):
+    if counts.shape[1] < FEWEST_GENES or not _has_depth(counts):
         return False
-    if not _has_depth(counts):
+    # Logarithms to base 2 are often whole too.
+    if counts.max() < _LARGEST_LOG and np.median(counts[counts > 1] % 1) > 0:
         return False
     from scipy.stats import kruskal
 

@@ -39,8 +39,8 @@ def prepare_counts(training: Training, counts: bool | str | None, forced: np.nda
         if matrix.counts is None and depth_follows_outcome(matrix, training.outcome, forced):
             say = "counts={}" if counts else "open_matrix(X, counts={})"
             message = (
-                f"{CountsWarning.FINDING} Say {say.format(True)} to normalise them, or"
-                f" {say.format(False)} to take the values as they are."
+                f"{CountsWarning.FINDING} Say {say.format(True)} to normalise them, once any"
+                f" estimates are rounded, or {say.format(False)} to take the values as they are."
             )
             warnings.warn(message, CountsWarning, stacklevel=5)
         return training

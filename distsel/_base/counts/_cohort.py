@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from distsel._base.counts._normalization import NormalizedMatrix
+from distsel._base.counts._normalization import Normalization, NormalizedMatrix
 from distsel.data import ALL, FeatureMatrix, compact, seems_whole
 
 if TYPE_CHECKING:
@@ -18,8 +18,14 @@ _LEAST_COVER = 0.5
 _NEARLY_ALL = 0.9
 # Padding shows among the most abundant genes, of those that should have so many counts.
 _FEWEST_ABUNDANT, _MOST_ABUNDANT, _SURELY_SEEN = 20, 100, 5
+# A gene that is in every training sample is also in new ones that should have so many counts of it.
+_SURELY_SEEN_IN_BULK = 20
+# Among cells, one that is in nearly all must have less than this chance of being missed.
+_BY_CHANCE = 1e-4
 # Among so many genes, another order does not fit so many times better by chance.
 _FEWEST_TO_ORDER, _BETTER = 5, 3
+# The right order should fit better than luck would have it, by this over the number of genes.
+_LUCK = 4
 
 
 class CountsCohort:
@@ -76,16 +82,16 @@ class CountsCohort:
             return self._as_panel(cover)
         totals = rule.add_up(matrix, found)
         others = (found >= 0) & ~np.isin(rule.columns, self._selected)
-        if _is_padded(totals.columns, rule.expected, others):
-            found = np.where(others & (totals.columns == 0), -1, found)
+        if (is_padding := _find_padding(rule, totals.columns, others, len(matrix))).any():
+            found = np.where(is_padding, -1, found)
             cover = rule.covers(found >= 0, self._selected)
             if cover < _LEAST_COVER:
                 return self._as_panel(cover)
             totals = rule.add_up(matrix, found)
         if cover < _NEARLY_ALL:
             warnings.warn(
-                f"X lacks genes that stand for {1 - cover:.0%} of a sample's depth in training."
-                " The depth is estimated from the others.",
+                f"X lacks genes that stand for {1 - cover:.0%} of a sample's depth in training,"
+                " or has only zeros for them. The depth is estimated from the others.",
                 stacklevel=6,
             )
         return model, rule.apply(matrix, found, totals)
@@ -96,8 +102,9 @@ class CountsCohort:
             found = self._find(rule.columns)
             if np.count_nonzero(found >= 0) > 1:
                 totals = rule.add_up(self._matrix, found)
-                if self._is_transformed and len(rule.columns) == len(self._selected):
-                    _check_order(totals.columns, rule.expected, self._selected)
+                if self._is_transformed:
+                    genes = self._selected[np.isin(self._selected, rule.columns)]
+                    _check_order(totals.columns, rule.expected, genes)
                 return self._panel, rule.apply(self._matrix, found, totals)
         raise ValueError(
             f"The model divides counts by each sample's depth, but X has only {cover:.0%} of the"
@@ -112,26 +119,47 @@ class CountsCohort:
         return self._inputs.match(self._matrix, self._matrix, columns).columns
 
 
-def _is_padded(sums: np.ndarray, expected: np.ndarray, others: np.ndarray) -> bool:
-    """Whether the `others` were filled in with zeros, as when an assay is joined to an atlas.
+def _find_padding(
+    rule: Normalization, sums: np.ndarray, others: np.ndarray, n_samples: int
+) -> np.ndarray:
+    """Which of the `others` were filled in with zeros, as when an assay is joined to an atlas.
 
-    `sums` are the genes' counts in all of the samples. Real ones have most of the abundant genes.
+    `sums` are the genes' counts in all of the samples. Real ones have most of the abundant genes,
+    and all of those that nearly every training sample had.
     """
-    if others.any() and sums.any() and not sums[others].any():
-        return True
-    due = expected * others * (sums[expected > 0].sum() / expected.sum())
+    is_zero, expected = others & (sums == 0), rule.expected
+    if sums.any() and not sums[others].any():
+        return is_zero
+    depth = sums[expected > 0].sum() / expected.sum()
+    due = expected * others * depth
     abundant = np.argsort(-due)[: min(np.count_nonzero(due >= _SURELY_SEEN), _MOST_ABUNDANT)]
-    return len(abundant) >= _FEWEST_ABUNDANT and bool(np.mean(sums[abundant] == 0) > 0.5)
+    if len(abundant) >= _FEWEST_ABUNDANT and is_zero[abundant].mean() > 0.5:
+        return is_zero
+    is_sure = due >= _SURELY_SEEN_IN_BULK
+    if rule.method == "totals":
+        detected = np.zeros(len(due)) if rule.detected is None else rule.detected * others
+        is_sure = (detected >= _NEARLY_ALL) & ((1 - detected) ** min(depth, n_samples) < _BY_CHANCE)
+    # A zero is taken for padding where that is likelier than a Poisson count of zero.
+    share = is_zero[is_sure].sum() / max(is_sure.sum(), 1)
+    return is_zero & (share > (1 - share) * np.exp(-due))
 
 
 def _check_order(sums: np.ndarray, expected: np.ndarray, selected: np.ndarray) -> None:
-    """Refuse unnamed genes whose abundances show them to be in the order of `selected`."""
-    if len(sums) < _FEWEST_TO_ORDER or not sums.any():
+    """Unnamed genes must be in ascending order. Their abundances tell it from that of `selected`."""
+    if not sums.any() or (np.diff(selected) > 0).all():
         return
     seen, due = np.sqrt(sums / sums.sum()), np.sqrt(expected / expected.sum())
-    as_selected = due[selected.argsort().argsort()]
-    if _BETTER * np.linalg.norm(seen - as_selected) < np.linalg.norm(seen - due):
+    misfit = np.linalg.norm(seen - due)
+    misfit_as_selected = np.linalg.norm(seen - due[selected.argsort().argsort()])
+    if len(sums) >= _FEWEST_TO_ORDER and _BETTER * misfit_as_selected < misfit:
         raise ValueError(
             "The columns of X seem to be in the order of selected_. Without names, they must be in"
             " that of the training data: use transform(X), or X[:, get_support()]."
+        )
+    if misfit_as_selected <= (1 + _LUCK / len(sums)) * misfit:
+        warnings.warn(
+            "X has only the selected genes and no names, and their counts do not show their order."
+            " They are taken in that of the training data, as transform(X) gives them, and not in"
+            " the order of selected_. Give them names to be sure.",
+            stacklevel=8,
         )

@@ -32,18 +32,23 @@ class Normalization:
     columns : the columns of the training data that hold counts, in ascending order.
     expected : for each, its part of the median total, or its reference. Those with 0 do not count
         towards a ratio.
+    detected : with totals, for each the share of the training samples that had it.
     """
 
     method: str
     columns: np.ndarray
     expected: np.ndarray
+    detected: np.ndarray | None = None
 
     @classmethod
     def of_totals(cls, columns: np.ndarray, totals: Totals, weights: np.ndarray) -> Normalization:
         if not (has_counts := totals.rows > 0).any():
             raise ValueError("All of the counts are zero.")
         median = _median(totals.rows[has_counts], weights[has_counts])
-        return cls("totals", columns, totals.columns * (median / totals.columns.sum()))
+        expected = totals.columns * (median / totals.columns.sum())
+        # One more sample is counted that lacks every gene, so that none is taken for certain.
+        detected = totals.detected / (np.count_nonzero(has_counts) + 1)
+        return cls("totals", columns, expected, detected)
 
     def describe(self) -> str:
         by = {"totals": "its total", "ratios": "the median of its ratios to a reference"}
@@ -60,12 +65,12 @@ class Normalization:
     def add_up(self, matrix: FeatureMatrix, found: np.ndarray) -> Totals:
         """The totals of new samples. `found` is where `columns` are in the matrix, or else −1."""
         order = np.argsort(found)[np.count_nonzero(found < 0) :]
-        rows, missing, sums = add_up(
+        rows, missing, *sums = add_up(
             matrix, found[order], _IN_A_COHORT, shares=self.expected[order]
         )
-        columns = np.zeros(len(found))
-        columns[order] = sums
-        return Totals(rows, missing + self.expected[found < 0].sum(), columns)
+        by_column = np.zeros((len(sums), len(found)))
+        by_column[:, order] = sums
+        return Totals(rows, missing + self.expected[found < 0].sum(), *by_column)
 
     def apply(self, matrix: FeatureMatrix, found: np.ndarray, totals: Totals) -> NormalizedMatrix:
         """The normalised matrix. A total is compared with that expected of the genes at hand."""

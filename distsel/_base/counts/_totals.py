@@ -24,11 +24,15 @@ _SCRATCH_BYTES = 12
 
 
 class Totals(NamedTuple):
-    """Each row's total and the share of it that is missing, and each column's total."""
+    """Each row's total and the share of it that is missing, and each column's total.
+
+    `detected` is the number of rows in which a column has a count.
+    """
 
     rows: np.ndarray
     missing: np.ndarray
     columns: np.ndarray
+    detected: np.ndarray
 
 
 class _Flaw(NamedTuple):
@@ -90,8 +94,7 @@ def _add_blocks(slots: Iterable[Slot]) -> Totals | _Flaw:
         rows, columns = cast(tuple[slice, slice], slot.region)
         row_weights, column_weights, shares = slot.constants
         if totals is None:
-            n_rows = len(row_weights)
-            totals = Totals(np.zeros(n_rows), np.zeros(n_rows), np.zeros(len(shares)))
+            totals = Totals(*np.zeros((2, len(row_weights))), *np.zeros((2, len(shares))))
         stored = values if isinstance(values, np.ndarray) else values.data
         is_sound = are_counts(stored)
         cells = stored.astype(np.float64)
@@ -109,5 +112,8 @@ def _add_blocks(slots: Iterable[Slot]) -> Totals | _Flaw:
             )
         totals.rows[rows] += counts @ column_weights[columns]
         totals.columns[columns] += row_weights[rows] @ counts
+        # In place, since the counts are no longer needed.
+        np.minimum(cells, 1, out=cells)
+        totals.detected[columns] += np.ones(values.shape[0]) @ with_cells(values, cells)
     assert totals is not None
     return totals
