@@ -42,15 +42,16 @@ def write_archive(file: IO[bytes], contents: Any, *, compress: bool = False) -> 
         raise TypeError(f"Cannot store a {type(value).__name__}: {value!r}.")
 
     arrays[_CONTENTS] = np.frombuffer(json.dumps(encode(contents)).encode(), np.uint8)
-    floats = sum(array.nbytes for array in arrays.values() if array.dtype == np.float64)
+    floats = sum(array.nbytes for array in arrays.values() if array.dtype.kind == "f")
     compress = compress and floats <= _MOST_COMPRESSED_FLOATS
     (np.savez_compressed if compress else np.savez)(file, **arrays)
 
 
-def read_archive(file: IO[bytes], records: Iterable[type] | None) -> Any:
+def read_archive(file: IO[bytes], records: Iterable[type] | None, *, outline: bool = False) -> Any:
     """Read what `write_archive` wrote. It can build only these dataclasses and those within.
 
-    With None for `records`, every dataclass comes as a dict of its fields.
+    With None for `records`, every dataclass comes as a dict of its fields. An `outline` has None
+    in place of each array, and reads none of them.
     """
     known = {record.__name__: record for root in records or () for record in _records_in(root)}
 
@@ -61,7 +62,7 @@ def read_archive(file: IO[bytes], records: Iterable[type] | None) -> Any:
                 case list():
                     return [decode(item) for item in node]
                 case {"array": name}:
-                    return arrays[name]
+                    return None if outline else arrays[name]
                 case {"objects": items}:
                     return np.fromiter(decode(items), dtype=object)
                 case {"tuple": items}:

@@ -11,11 +11,12 @@ import numpy as np
 from distsel.data import Columns, Standardized, among_the_others
 from distsel.selection._linear_model import LinearModel, fit_path
 from distsel.selection._panel_ridge import with_panel_scaled
-from distsel.selection._problem import Problem, as_counts
+from distsel.selection._problem import Problem
 from distsel.selection._search import Goal, Search
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import EXACT
 from distsel.selection._swap import SwapSearch
+from distsel.selection._weights import as_counts
 from distsel.selection.losses import Loss
 
 if TYPE_CHECKING:
@@ -41,7 +42,8 @@ class Family:
     ) -> Problem:
         """The problem on these of the training rows, with class weights of its own."""
         outcome, weights = training.outcome, training.weigh()
-        counts = as_counts(weights)
+        are_exposures = self.loss.weights_are_exposures(outcome)
+        counts = weights / weights.mean() if are_exposures else as_counts(weights)
         if rows is not None:
             outcome, weights, counts = outcome.take(rows), weights[rows], counts[rows]
         loss = self.loss(outcome, self.loss_weights(outcome, weights))
@@ -100,6 +102,10 @@ class Family:
         """What cross-validation maximises by default."""
         return outcome.score(scores, weights)
 
+    def score_needs_calibration(self, problem: Problem) -> bool:
+        """A `score` of ranks changes only if the picks are weighed against forced columns."""
+        return self.loss.is_likelihood and len(problem.forced) > 0
+
     def next_size(self, size: int) -> int:
         """The next number of picks that cross-validation should score."""
         return 1 + (size if size < SETTINGS.every_size_up_to else int(size * SETTINGS.size_growth))
@@ -114,3 +120,6 @@ class LogisticFamily(Family):
         """The negative of the mean log loss."""
         loss = self.calibration_loss(outcome, weights)
         return -loss.evaluate(scores.T).value / loss.weights.sum()
+
+    def score_needs_calibration(self, problem: Problem) -> bool:
+        return True

@@ -100,7 +100,9 @@ class Problem:
 
     def deviation(self, scores: np.ndarray) -> float:
         """The standard deviation of centred scores on these rows, with a row for each output."""
-        return float(np.sqrt((scores**2 @ self.weights).mean() / self.weights.sum()))
+        # A row with nearly all the weight is the centre itself, and would hide the others' spread.
+        weights = np.minimum(self.weights, np.delete(self.weights, self.weights.argmax()).sum())
+        return float(np.sqrt((scores**2 @ weights).mean() / weights.sum()))
 
     def design(
         self, columns: Columns, dtype: type = np.float64, limit: float = np.inf
@@ -109,19 +111,3 @@ class Problem:
         limits = np.full(len(columns), limit)
         limits[: len(self.forced)] = np.inf
         return columns.standardize(self.rows, self.weights, limits, dtype)
-
-
-def as_counts(weights: np.ndarray) -> np.ndarray:
-    """The weights, on a scale where their sum is the number of samples that they are worth.
-
-    Small whole numbers count repeated rows. Other weights, such as a survey's, add no evidence.
-    """
-    if (weights == weights.round()).all() and weights.max() <= SETTINGS.most_repeats:
-        return weights
-    return weights * (effective_size(weights) / weights.sum())
-
-
-def effective_size(weights: np.ndarray) -> float:
-    """Kish's effective size: how many rows of equal weight would give as exact a mean."""
-    shares = weights / weights.sum()
-    return float(1 / (shares @ shares))
