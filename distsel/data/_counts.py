@@ -72,7 +72,7 @@ def seems_whole(source: ColumnSource) -> bool:
 def _are_estimates(cells: np.ndarray) -> bool:
     """Whether these could be estimated counts, such as salmon's, or counts beside a few covariates.
 
-    Most may have decimals. But a gene that shares no reads has a whole count, and never a whole TPM.
+    Most may have decimals. But a gene that shares no reads has a whole count, unlike its TPM.
     """
     if np.count_nonzero(~are_counts(cells)) <= _NOT_WHOLE * np.count_nonzero(cells):
         return True

@@ -20,7 +20,7 @@ from distsel.data import VARIANT_FIELDS, no_variants
 from distsel.io import Location, atomic_output
 from distsel.model_files._registry import KINDS, kind_of, read_columns
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 LARGEST_UNPACKED = 8 * 2**30
 MOST_FEATURES = 2**30
 
@@ -154,9 +154,9 @@ _DAMAGE = (
 
 def _lowest_format(model: Any) -> int:
     """Earlier releases ignore what they do not know, and must refuse what they would mispredict."""
-    if getattr(model, "loss", "squared_error") != "squared_error":
-        return 3
-    return 1 if getattr(model, "normalization_", None) is None else 2
+    if getattr(model, "normalization_", None) is not None:
+        return 4
+    return 1 if getattr(model, "loss", "squared_error") == "squared_error" else 3
 
 
 def _contents(model: Any) -> dict[str, Any]:

@@ -157,3 +157,33 @@ def test_an_unnamed_panel_in_the_order_of_the_picks_is_refused():
         model.predict(X[:, model.selected_])
     cases = X[y == 1]
     assert_allclose(model.predict(model.transform(cases)), model.panel_model_.predict(cases))
+
+
+def test_an_unnamed_panel_of_equal_abundances_is_not_taken_in_silence():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    means = np.full((400, 100), 50.0)
+    means[:, :6] += np.outer(y - 0.5, [4, -6, 8, -10, 12, -14])
+    X, new = rng.poisson(means), rng.poisson(means)
+    model = ForwardSVMSelector(6, counts=True).fit(X, y)
+    with pytest.warns(UserWarning, match="order of selected_") as caught:
+        model.predict(new[:, model.selected_])
+    assert caught[0].filename == __file__
+    model.predict(model.transform(X))
+
+
+@pytest.mark.parametrize("simulate", [cells, sequence])
+def test_zeros_in_a_third_of_the_genes_do_not_lower_the_depth(simulate, tmp_path):
+    (X, y), (new, _) = simulate(fold=2), simulate(fold=2, seed=1)
+    model = saved(ForwardSVMSelector(4, counts=True).fit(X, y), tmp_path)
+    assay = new.drop(columns=new.columns[::3].difference(model.get_feature_names_out()))
+    padded = assay.reindex(columns=X.columns, fill_value=0)
+    with pytest.warns(UserWarning, match="only zeros") if simulate is cells else np.errstate():
+        assert_allclose(model.decision_function(padded), model.decision_function(assay), atol=0.01)
+
+
+def test_the_markers_of_an_absent_type_are_no_padding():
+    X, y = cells(fold=2)
+    X.iloc[:, -10:] = np.outer(y, np.full(10, 30))
+    model = ForwardSVMSelector(1, forced=["G0"], counts=True).fit(X, y)
+    expected = model.decision_function(X)[y == 0]
+    assert_allclose(model.decision_function(X[y == 0]), expected, atol=1e-6)

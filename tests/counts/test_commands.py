@@ -112,8 +112,10 @@ def test_files_of_words_are_not_asked_about(command):
 
 def test_counts_with_some_decimals_are_asked_about_too(command):
     X, y = sequence(deeper=1.6)
-    estimated = X * np.where(np.arange(300) % 6, 1, 0.97)
-    for values in (X.assign(bmi=np.linspace(20, 30, 80), pc=np.linspace(-1, 1, 80)), estimated):
+    shares = np.random.default_rng(0).uniform(0.5, 1, X.shape)
+    estimated = (X * np.where(np.arange(300) % 6, shares, 1)).round(3)
+    beside = X.assign(bmi=np.linspace(20, 30, 80), pc=np.linspace(-1, 1, 80))
+    for values in (beside, estimated):
         values.assign(label=y).to_csv("genes.csv")
         command("select genes.csv", 1)
         assert "--no-counts" in command.said

@@ -193,3 +193,10 @@ def test_other_whole_numbers_are_not_asked_about():
     for X in (calls, bits):
         with pytest.raises(ValueError, match="genotypes or binary"):
             ForwardSVMSelector(2, counts=True).fit(X, y)
+
+
+def test_intensities_and_logarithms_are_not_taken_for_estimated_counts():
+    X, y = sequence(level=2, deeper=1.6)
+    bright = (X + 0.3) * np.random.default_rng(0).lognormal(0, 0.1, X.shape)
+    for values in (bright.round(1), bright.clip(lower=5), X * 0.0937, np.log2(1 + X)):
+        assert ForwardSVMSelector(2).fit(values, y).normalization_ is None

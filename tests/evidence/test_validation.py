@@ -63,6 +63,21 @@ def test_a_cohorts_interval_covers_and_is_no_wider_than_it_must_be(model):
     assert np.mean(list(map(width, found))) < 5.5 * np.std([each.value for each in found])
 
 
+def test_r2_is_covered_where_new_samples_bring_far_larger_values():
+    design, misses = Design(150, 40, values="unlogged"), np.zeros(2)
+    for seed in range(40):
+        selector = cross_validated("linear", design.draw("numbers", seed))
+        many, few = (design.draw("numbers", seed, n=n) for n in (4000, 100))
+        found = validate(selector), validate_cohort(selector, few.X, few.y)
+        misses += [score("linear", selector, many) < each.estimate.low for each in found]
+    assert misses.max() <= stats.binom.ppf(0.95, 40, 0.05)
+
+
+def test_skewed_values_with_linear_effects_still_show_a_gain():
+    studies = (Design(300, 40, values="skewed").draw("numbers", seed) for seed in range(8))
+    assert np.median([validate(cross_validated("linear", s)).gain.low for s in studies]) > 0.2
+
+
 def test_held_out_predictions_are_those_of_a_fit_without_the_fold():
     study, weights = SMALL.draw("numbers", 0), np.arange(80) % 7 > 0
     selector = distsel.ForwardRegressionSelectorCV(4, cv=KFold(3), ridge=1.0)

@@ -48,6 +48,22 @@ def test_each_effect_is_found_in_a_small_set_with_its_direction(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_effects_of_logarithms_are_found_in_intensities_that_were_not_logged(kind):
+    studies = [DESIGNS["unlogged intensities"].draw(kind, seed) for seed in range(8)]
+    results = [judge(FDRSelector().fit(s.X, s.y).credible_sets_, s.truth) for s in studies]
+    true, false = np.mean(results, axis=0)
+    assert true > 3.5
+    assert false < 0.1
+
+
+def test_weights_refer_to_intensities_as_they_were_given():
+    study = DESIGNS["unlogged intensities"].draw("numbers", 0)
+    model = FDRSelector(0.5).fit(study.X, study.y)
+    z = stats.zscore(study.X[:, model.selected_])
+    assert_allclose(model.weights_, np.linalg.lstsq(z, study.y)[0], atol=0.02)
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_false_share_holds_across_hard_designs(kind):
     names = ["fewer repeats of cases", "outcome varies in a patient", "noisier batch"]
     names += ["confounded age", "rare cases, rare variants", "rare cases, skewed values"]

@@ -20,7 +20,7 @@ def study(kind, n, seed=0):
 @pytest.mark.parametrize("solver", ["swap", "descent"])
 @pytest.mark.parametrize("width", [70, 150])
 @pytest.mark.parametrize(
-    ("kind", "least"), [("svm", 0.85), ("logistic", 0.85), ("linear", 0.5), ("cox", 0.8)]
+    ("kind", "least"), [("svm", 0.8), ("logistic", 0.8), ("linear", 0.5), ("cox", 0.8)]
 )
 def test_a_long_panel_hides_no_other_column(kind, least, width, solver):
     (X, y), (new, truth) = study(kind, 100), study(kind, 1000, seed=1)

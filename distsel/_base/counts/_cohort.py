@@ -145,7 +145,7 @@ def _find_padding(
 
 
 def _check_order(sums: np.ndarray, expected: np.ndarray, selected: np.ndarray) -> None:
-    """Unnamed genes must be in ascending order. Their abundances tell it from that of `selected`."""
+    """Unnamed genes must be in ascending order. Abundances tell it from that of `selected`."""
     if not sums.any() or (np.diff(selected) > 0).all():
         return
     seen, due = np.sqrt(sums / sums.sum()), np.sqrt(expected / expected.sum())

@@ -121,4 +121,3 @@ class Survival(Outcome):
         new_stratum = np.diff(self.strata[order], prepend=-1, append=-1) != 0
         starts = np.flatnonzero(new_stratum | (np.diff(self.time[order], prepend=0, append=0) != 0))
         return RiskSets(order, starts, np.flatnonzero(new_stratum[starts]))
-

@@ -20,7 +20,9 @@ class Baseline:
         self.problem, self.design = problem, problem.design(forced)[0]
         self.penalties = problem.for_model(0).penalties(problem.n_fixed)
         self.fit = fit = train(problem, self.design, tolerance=ROUGH)
-        self._squares = self._sum_of_squares(fit.residuals)
+        # Free forced columns flatter this fit as they do any with picks.
+        unused = max(1 - (problem.n_unpenalized - 1) / problem.weights.sum(), 1e-3)
+        self._squares = self._sum_of_squares(fit.residuals) / unused**2
         self._curvature = float(problem.loss.shared_curvature(self.design.matvec(fit.coef)).sum())
 
     def chance_gradient(self, residuals: np.ndarray, n_columns: float) -> float:

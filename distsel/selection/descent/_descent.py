@@ -176,7 +176,7 @@ class Descent:
         price, concavity, ridge = self._penalty()
         lengths, curvature = self.lengths[self.picks], self._total_curvature
         slopes = curvature / (curvature + ridge - concavity * (concavity * lengths < price))
-        return self.problem.n_fixed + float(slopes.sum())
+        return self.problem.n_unpenalized + float(slopes.sum())
 
     def leverage(self) -> float:
         """Leaving a row out would take its residual, times this, from its score."""
