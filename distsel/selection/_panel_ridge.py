@@ -40,7 +40,7 @@ def with_panel_ridge(problem: Problem, fetch: Callable[[np.ndarray], Columns]) -
     total = (fit.residuals**2 / loss.weights).sum() + 1e-300
 
     # On a grid, the ridge is the same whatever rounding the cells had.
-    shares = 2 ** np.arange(*np.log2([SETTINGS.least_ridge, SETTINGS.most_panel_ridge]), 0.5)
+    shares = 2 ** np.arange(np.log2(SETTINGS.least_ridge), np.log2(SETTINGS.most_panel_ridge), 0.5)
     ridges = shares[:, None] * loss.weights.sum()
     left = np.maximum(1 - (squares / (variances + ridges)).sum(axis=1) / total, 1e-12)
     deviance = (n_samples - is_free.sum()) * np.log(left) + np.log1p(variances / ridges).sum(axis=1)
