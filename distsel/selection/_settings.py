@@ -86,6 +86,13 @@ class Settings:
     forced_ridge: float = 1.0
     """A final logistic or Cox model has this ridge on its forced columns, as a weak prior: a small
     site with no case would get a probability of zero. The search leaves them free."""
+    least_forced_ridge: float = 0.1
+    """Any other final model has this much, of a sample's weight or of the SVM's ridge. Near-copies,
+    or a gene that one class never has, could else take any weight."""
+    samples_for_a_free_column: int = 4
+    """Forced columns with fewer samples for each are a panel, as are over `most_free_columns`."""
+    most_panel_ridge: float = 10
+    """The largest share for a panel, whose ridge follows from how much it explains."""
     least_ridge: float = 1e-4
     """So much keeps a perfect fit finite."""
     least_steep_ridge: float = 1e-9
@@ -170,9 +177,6 @@ class Settings:
     most_free_columns: int = 20
     """With more forced columns, such as a gene panel, an SVM of three or more classes gives them
     the picks' ridge. Free, they would separate each small class by chance."""
-    least_panel_ridge: float = 0.1
-    """With fewer, its final model gives them this share of that ridge. A gene that one class never
-    has could else take any weight, and one such cell among new ones would ruin the calibration."""
     least_kept_of_a_class: int = 200
     """No class is thinned to fewer samples, however many classes there are."""
     most_fitted_noise: float = 0.03
@@ -321,8 +325,8 @@ class Settings:
     have with no effect. Then the noise is on both sides."""
     symmetric_skew: float = 1.0
     """Or if the column's skewness is under this, as a rare variant's or a long tail's is not."""
-    residual_z_limit: float = 2.5
-    """The test for signal holds a number's residuals within so many deviations."""
+    residual_z_limit: float = 2.0
+    """The test for signal holds the normal scores of a number's residuals within this."""
     checked_columns: int = 20
     """The test for signal checks so many of the best columns for a variance of their own."""
     inference_ridge: float = 1.0
@@ -345,6 +349,10 @@ class Settings:
     """But each pick gets at least enough for a credible set, and no more than this."""
     discovery_passes: int = 8
     """Each pass adds up to a shortlist of picks, so more are seldom needed."""
+    unlogged_skew: float = 0.5
+    """If most candidates have a greater skewness, effects may follow their logarithms."""
+    rank_shares: tuple[float, ...] = (0, 0.25, 0.5, 0.75, 1)
+    """These scales are then tried, from the values to their normal scores."""
     look_ahead: int = 5
     """The model grows so many picks past the last that passed, in case later ones pass."""
     look_ahead_share: float = 0.3
