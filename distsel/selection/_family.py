@@ -10,7 +10,7 @@ import numpy as np
 
 from distsel.data import Columns, Standardized, among_the_others
 from distsel.selection._linear_model import LinearModel, fit_path
-from distsel.selection._panel_ridge import with_panel_scaled
+from distsel.selection._panel_ridge import is_panel, with_panel_scaled
 from distsel.selection._problem import Problem
 from distsel.selection._search import Goal, Search
 from distsel.selection._settings import SETTINGS
@@ -48,6 +48,7 @@ class Family:
             outcome, weights, counts = outcome.take(rows), weights[rows], counts[rows]
         loss = self.loss(outcome, self.loss_weights(outcome, weights))
         n_rows, n_columns = training.source.shape
+        is_given_pick = among_the_others(training.source, forced)
         return Problem(
             outcome=outcome,
             loss=loss,
@@ -58,7 +59,8 @@ class Family:
             n_columns=n_columns,
             weights=counts,
             forced=forced,
-            is_given_pick=among_the_others(training.source, forced),
+            is_given_pick=is_given_pick,
+            has_panel=is_panel(int(is_given_pick.sum()), training.outcome, n_rows),
         )
 
     def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:

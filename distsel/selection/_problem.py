@@ -30,6 +30,7 @@ class Problem:
     rows : which of the matrix's `n_rows` rows it learns from, or None for all.
     weights : their sample weights `as_counts`, which the columns' means and deviations follow.
     is_given_pick : which forced columns lie among the candidates, and were not joined to them.
+    has_panel : whether those are too many to be fitted freely. Folds go by the whole, to agree.
     """
 
     outcome: Outcome
@@ -42,6 +43,7 @@ class Problem:
     weights: np.ndarray
     forced: np.ndarray
     is_given_pick: np.ndarray
+    has_panel: bool
     signal: Signal | None = None
     forced_ridge: float | np.ndarray = 0.0
     averages: bool = True

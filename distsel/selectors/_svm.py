@@ -181,7 +181,8 @@ class ForwardSVMSelector(BaseSVMSelector, FixedSizeSelector):
     forced : positions, names or mask, optional
         Columns that are always in the model, such as age or batch. The picks come on top of them,
         and must add information beyond them. Over 20, or over a quarter as many as the samples,
-        count as a panel and get a ridge, unless they were joined to X by `hstack`.
+        count as a panel and get a ridge, unless they were joined to X by `hstack`. With two
+        classes, those that stand out stay free, and all do if each class has 20 samples for each.
     feature_groups : dict of name to columns, or one label per column, optional
         Columns that enter and leave together. `n_features_to_select` then counts groups.
     counts : bool or "auto", default="auto"

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss, roc_auc_score
 
-from distsel import ForwardLogisticSelector, ForwardRegressionSelector, ForwardSVMSelector
+from distsel import ForwardLogisticSelector, ForwardRegressionSelector, ForwardSVMSelector, hstack
 from distsel.evidence import score_panel
 from tests.selectors.planted import SELECTORS, outcome
 
@@ -64,3 +64,28 @@ def test_a_panel_of_noise_seldom_scores_unlike_chance():
     rng, y = np.random.default_rng(0), np.arange(40) % 2
     found = [score_panel(rng.normal(size=(40, 5)), range(5), y).estimate for _ in range(60)]
     assert sum(not each.low <= 0.5 <= each.high for each in found) <= 3
+
+
+def with_covariates(kind, n, seed):
+    """Age, then 29 covariates with no effect, 20 columns that follow age, and two with an effect."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 200))
+    X[:, 30:50] = 0.9 * X[:, :1] + 0.44 * X[:, 30:50]
+    return X, outcome(kind, X[:, [0, 198, 199]] @ [1, 0.6, 0.6], rng)
+
+
+@pytest.mark.parametrize("kind", ["svm", "logistic", "linear", "cox"])
+def test_age_among_idle_covariates_leaves_nothing_for_its_proxies(kind):
+    X, y = with_covariates(kind, 300, seed=0)
+    selector = SELECTORS.get(kind, ForwardSVMSelector)(5, forced=range(30)).fit(X, y)
+    assert sorted(selector.selected_[30:32]) == [198, 199]
+    assert selector.selected_[30:].min() >= 50
+    assert np.abs(selector.coef_).argmax() == 0
+
+
+@pytest.mark.parametrize("kind", ["svm", "logistic", "linear", "cox"])
+def test_covariates_with_ample_samples_are_as_free_as_joined_ones(kind):
+    X, y = with_covariates(kind, 1500, seed=0)
+    selector = SELECTORS.get(kind, ForwardSVMSelector)(5, forced=range(30))
+    joined = selector.fit(hstack([X[:, :30], X[:, 30:]]), y).coef_
+    assert_allclose(selector.fit(X, y).coef_, joined, atol=1e-6)

@@ -51,6 +51,10 @@ class Outcome(ABC):
         """Refuse an outcome that is too scarce to be shared among `least` sets of rows."""
 
     @abstractmethod
+    def n_scarcest(self) -> int:
+        """The rows that limit how many weights can be fitted: events, or the smallest class's."""
+
+    @abstractmethod
     def defect(self) -> str | None:
         """Why nothing could be learnt from just these rows, as the start of a sentence."""
 

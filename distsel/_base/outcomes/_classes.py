@@ -57,6 +57,9 @@ class Classes(Outcome):
             if count < least:
                 raise ValueError(f"The class {name!r} has only {members}, and {why}.")
 
+    def n_scarcest(self) -> int:
+        return int(np.bincount(self.codes).min())
+
     def defect(self) -> str | None:
         sizes = np.bincount(self.codes, minlength=len(self.classes))
         absent = self.classes.tolist()[sizes.argmin()]

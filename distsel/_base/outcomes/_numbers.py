@@ -54,6 +54,9 @@ class Numbers(Outcome):
         """A mask of the rows of which each fold needs one, and any words that single them out."""
         return np.ones(len(self.values), bool), ""
 
+    def n_scarcest(self) -> int:
+        return int(self.informative()[0].sum())
+
     def defect(self) -> str | None:
         return None if (self.values != self.values[:1]).any() else "The outcome is constant"
 

@@ -91,6 +91,9 @@ class Survival(Outcome):
         if count < least:
             raise ValueError(f"There is an event in only {members}, and {why}.")
 
+    def n_scarcest(self) -> int:
+        return int(self.event.sum())
+
     def defect(self) -> str | None:
         # One who is censored at the time of an event outlives it.
         ends = np.where(self.event, self.time, np.nextafter(self.time, np.inf))
