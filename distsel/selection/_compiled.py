@@ -10,6 +10,8 @@ from distsel._jit import compiled
 
 # With a literal, numba would compile `sweep` once more for it.
 _NONE: Any = np.int64(-1)
+# From float32 cells, a variance under this share of the mean square may be rounding alone.
+_LEAST_VARIANCE = 1e-4
 
 _compiled = compiled("reassoc", "contract")
 
@@ -189,8 +191,12 @@ def find_near_copies(
 ) -> None:
     """Mark the pairs whose r² is above `limit`, and the later of each pair above `exact`.
 
-    The column of ones, in row 0, is like no other.
+    The column of ones, in row 0, is like no other. `variances` are raised above rounding in place.
     """
+    # A site with no case has no curvature, so its column is constant. A variance that is rounded
+    # to zero or less would make it a near-copy of every column.
+    for i in range(len(gram)):
+        variances[i] = max(variances[i], _LEAST_VARIANCE * gram[i, i])
     for i in range(1, len(gram)):
         row, out = gram[i], near[i]
         for j in range(len(gram)):

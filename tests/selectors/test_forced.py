@@ -67,7 +67,7 @@ def test_a_panel_of_noise_seldom_scores_unlike_chance():
 
 
 def with_covariates(kind, n, seed):
-    """Age, then 29 covariates with no effect, 20 columns that follow age, and two with an effect."""
+    """Age, 29 idle covariates, 20 columns that follow age, and two with an effect."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, 200))
     X[:, 30:50] = 0.9 * X[:, :1] + 0.44 * X[:, 30:50]
@@ -89,3 +89,18 @@ def test_covariates_with_ample_samples_are_as_free_as_joined_ones(kind):
     selector = SELECTORS.get(kind, ForwardSVMSelector)(5, forced=range(30))
     joined = selector.fit(hstack([X[:, :30], X[:, 30:]]), y).coef_
     assert_allclose(selector.fit(X, y).coef_, joined, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["logistic", "cox", "poisson"])
+def test_a_site_with_no_event_hides_no_column(kind):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        site = rng.integers(8, size=600)
+        X = np.column_stack([np.eye(8)[site], rng.normal(size=(600, 300))])
+        effect = 0.6 * X[:, -3:].sum(axis=1) - 30 * (site == 0)
+        if kind == "poisson":
+            selector, y = ForwardRegressionSelector(3, loss=kind), rng.poisson(np.exp(effect))
+        else:
+            selector, y = SELECTORS[kind](3), outcome(kind, effect, rng)
+        selector.set_params(forced=range(8)).fit(X, y)
+        assert sorted(selector.selected_[8:]) == [305, 306, 307]
