@@ -130,4 +130,5 @@ def with_panel_scaled(problem: Problem, design: Standardized, model: LinearModel
     weights, n_forced = model.weights.copy(), len(problem.forced)
     scores = design.take(slice(1, problem.n_fixed)).matvec(weights[:, :n_forced])
     weights[:, :n_forced] /= problem.deviation(scores) or 1
-    return replace(model, weights=weights)
+    # The intercept grew with the weights as they were, so it is left for the calibration to find.
+    return replace(model, weights=weights, intercept=0 * model.intercept)

@@ -104,3 +104,10 @@ def test_a_site_with_no_event_hides_no_column(kind):
             selector, y = SELECTORS[kind](3), outcome(kind, effect, rng)
         selector.set_params(forced=range(8)).fit(X, y)
         assert sorted(selector.selected_[8:]) == [305, 306, 307]
+
+
+def test_a_panel_that_separates_many_classes_gives_sure_probabilities():
+    rng, y = np.random.default_rng(0), np.arange(1000) % 10
+    X = rng.normal(size=(1000, 100)) + (rng.exponential(size=(10, 100)) ** 2 / 4)[y]
+    selector = ForwardLogisticSelector(5, forced=range(40)).fit(X[:300], y[:300])
+    assert log_loss(y[300:], selector.predict_proba(X[300:])) < 0.1
