@@ -21,6 +21,17 @@ from distsel.io._models import refuse_model
 
 LONGEST_LINE = 2**28
 _ZARR_ROOT = re.compile(r"((?:[^/]*/)?)(zarr\.json|\.zgroup|\.zarray)")
+_PICTURE = rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|BM.{4}\0{4}|RIFF.{4}WEBP|P[56]\s+[#\d]"
+# How files begin that no encoding would turn into a table.
+_BINARY_KINDS = {
+    _PICTURE: "a picture, not a table. Pictures are for `distsel detect` and `train-detector`",
+    rb"%PDF-": "a PDF document, not a table",
+    rb"\x1f\x8b": "compressed with gzip, so its name must end in .gz",
+    rb"PK\x03\x04": "a zip archive, so its name must say which kind: .zip, .xlsx or .npz",
+    rb"\x89HDF": "HDF5, not text. A matrix in that format needs the ending .h5ad, .h5 or .mat",
+    rb"\x93NUMPY": "a NumPy array, not text. A matrix in that format needs the ending .npy",
+    rb"PAR1\x15": "Parquet, so its name must end in .parquet",
+}
 
 
 class Location:
@@ -74,12 +85,20 @@ class Location:
                     raise ValueError(f"There is no encoding named {encoding!r}.") from None
                 yield text
         except UnicodeError:
-            raise ValueError(
-                f"The file is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its"
-                " encoding with --encoding (encoding=), such as cp1252 or utf-16."
-            ) from None
+            raise ValueError(self._why_not_text(encoding)) from None
         except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
             raise ValueError(f"The file is cut short or damaged: {error}") from error
+
+    def _why_not_text(self, encoding: str | None) -> str:
+        with self.open() as file:
+            start = file.read(16)
+        for signature, kind in _BINARY_KINDS.items():
+            if re.match(signature, start, re.DOTALL):
+                return f"The file is {kind}."
+        return (
+            f"The file is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its"
+            " encoding with --encoding (encoding=), such as cp1252 or utf-16."
+        )
 
 
 def expand(urls: Iterable[str | PathLike[str]], storage_options: Any) -> list[str]:

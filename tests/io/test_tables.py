@@ -118,6 +118,10 @@ def test_gzip_another_encoding_and_workbooks_read_as_the_clean_file(read):
         (CLEAN.replace("status", "state"), "no column 'status'.*'state'"),
         (CLEAN.replace("ill", "böse").encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
+        ("BMI,status\n20,böse\n".encode("cp1252"), "--encoding"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "a picture, not a table"),
+        (b"\xff\xd8\xff\xe0\0\x10JFIF", "a picture, not a table"),
+        (b"\x1f\x8b\x08\0\0\0\0\0", "must end in .gz"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_cause(text, message, read):
