@@ -10,6 +10,7 @@ import numpy as np
 
 from distsel.data import Columns, Standardized, among_the_others
 from distsel.selection._linear_model import LinearModel, fit_path
+from distsel.selection._many_effects import ManyEffectsSearch
 from distsel.selection._panel_ridge import with_panel_scaled
 from distsel.selection._problem import Problem
 from distsel.selection._search import Goal, Search
@@ -17,7 +18,7 @@ from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import EXACT
 from distsel.selection._swap import SwapSearch
 from distsel.selection._weights import as_counts
-from distsel.selection.losses import Loss
+from distsel.selection.losses import Loss, RegressionLoss
 
 if TYPE_CHECKING:
     from distsel._base import Training
@@ -65,6 +66,9 @@ class Family:
         return weights if self.class_weight is None else outcome.weigh(weights, self.class_weight)
 
     def search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
+        is_open = problem.raises_ridge and goal.threshold is None
+        if is_open and isinstance(problem.loss, RegressionLoss):
+            return ManyEffectsSearch(problem, goal, scaling)
         return SwapSearch(problem, goal, scaling)
 
     def fit_path(

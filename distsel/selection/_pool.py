@@ -64,6 +64,16 @@ class Pool:
         self.table = _swept_table(problem, self.gram, self.inside)
         self._adopt(self.fit)
 
+    def refit(self) -> None:
+        """After `start`, fit the picks again, since their fit had another ridge."""
+        self._adopt(self._train())
+
+    def without_picks(self, fit: Fit) -> Pool:
+        """Before `start`, a copy with no column chosen. `fit` is on the fixed ones alone."""
+        empty = copy(self)
+        empty.inside, empty.fit = np.arange(len(self.inside)) < self.problem.n_fixed, fit
+        return empty
+
     def mean_squared_correlation(self) -> float:
         """Among the pairs of columns that are not fixed."""
         free = slice(self.problem.n_fixed, None)
@@ -88,30 +98,26 @@ class Pool:
             self._adopt(self._train())
         return added
 
-    def least_squares_gains(self) -> Iterator[float]:
-        """Before `start`, what columns take from the residuals' sum of squares, best first."""
-        from distsel.selection._compiled import sweep
-
-        weights, inside = self.problem.loss.weights, self.inside.copy()
+    def least_squares_table(self) -> np.ndarray:
+        """Before `start`, the swept table for regressing the fit's residuals on the columns."""
+        weights, inside = self.problem.loss.weights, self.inside
         factor = weights.sum() / max(self.curvature.sum(), 1e-300)
         is_alike = np.allclose(factor * self.curvature / weights, 1)
         gram = factor * self.gram if is_alike else self.design.gram(weights)
         ridge = SETTINGS.least_ridge * weights.sum()
         table = _swept_table(self.problem.with_ridge(ridge), gram, inside)
         table[len(inside) :] = self.design.rmatvec(self.fit.residuals)
-        while not inside.all():
-            gains = np.where(inside, -1, (table[len(inside) :] ** 2).sum(axis=0) / table.diagonal())
-            yield float(gains.max())
-            sweep(table, inside, gains.argmax())
+        return table
 
-    def forward_fits(self) -> Iterator[tuple[Fit, float]]:
-        """Before `start`, the fit and its total curvature as a copy adds one column at a time."""
+    def forward_fits(self) -> Iterator[tuple[np.ndarray, Fit, float]]:
+        """Before `start`, a copy's picks, fit and total curvature as it adds one at a time."""
         trial = copy(self)
         trial.inside = self.inside.copy()
         trial.start(self.problem.with_ridge(SETTINGS.least_steep_ridge * self.curvature.sum()))
         while trial.add(1, None):
             scores = trial._model().matvec(trial.fit.coef)
-            yield trial.fit, float(self.problem.loss.shared_curvature(scores).sum())
+            picks = np.flatnonzero(trial.inside & ~self.inside)
+            yield picks, trial.fit, float(self.problem.loss.shared_curvature(scores).sum())
 
     def swap(self) -> None:
         """Exchange columns for better ones. Swaps stand only if J falls, so they cannot cycle."""
@@ -148,8 +154,12 @@ class Pool:
 
     def best_quality(self) -> float:
         """The greatest quality, as a pass defines it, among the columns that could be added."""
-        candidates = ~(self.inside | self.near[self.inside].any(axis=0))
-        return float(self._squares()[candidates].max(initial=0)) / quality_unit(self.fit.residuals)
+        best = self._squares()[self.unlike()].max(initial=0)
+        return float(best) / quality_unit(self.fit.residuals)
+
+    def unlike(self) -> np.ndarray:
+        """Which columns are neither inside nor near-copies of one that is."""
+        return ~(self.inside | self.near[self.inside].any(axis=0))
 
     def gains(self) -> np.ndarray:
         """What adding each column would gain or, if it is inside, what dropping it would cost."""

@@ -47,8 +47,10 @@ class Selection:
     runners_up : unchosen columns that stay in the pool.
     copies, originals : known near-copies, and the chosen column that each resembles.
     sizes : the number of chosen columns at the start and after each round.
-    signal : what the first round measured, if the ridge is chosen from the data.
+    signal : what the pools have shown, if the ridge is chosen from the data.
     path : the models on the way, if the search is by descent.
+    clear : the columns that showed the signal, if the next pass is to look for more behind them.
+    strong : those that were clear by a wide margin, and so must end among the picks.
     """
 
     chosen: np.ndarray
@@ -60,6 +62,13 @@ class Selection:
     originals: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
     signal: Signal | None = None
     path: Path | None = None
+    clear: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
+    strong: np.ndarray = field(default_factory=lambda: NO_COLUMNS)
+
+    @property
+    def kept(self) -> np.ndarray:
+        """The columns that the next pool takes over. Some may be listed twice."""
+        return np.concatenate([self.chosen, self.runners_up, self.clear, self.strong])
 
     @property
     def n_iter(self) -> int:

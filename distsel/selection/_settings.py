@@ -101,6 +101,13 @@ class Settings:
     """Whole sample weights up to this count as repeated rows. A survey's are often larger."""
     clear_level: float = 0.5
     """A pick is clear if noise would be expected to match it in fewer columns than this."""
+    strong_margin: float = 2.5
+    """It is strong if its χ² is so many times what noise would reach."""
+    luck_rounds: int = 10
+    """The noise's variance and the clear columns' luck follow from each other, and settle in so
+    many rounds."""
+    hiding_share: float = 0.2
+    """Clear columns that explain more than this share of a number may be hiding others."""
 
     # Descent: its penalty.
     most_swapped: int = 200

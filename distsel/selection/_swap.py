@@ -14,16 +14,14 @@ from distsel.selection._ridge import measure_signal
 from distsel.selection._search import DriverSearch, Fetch, Selection
 from distsel.selection._settings import SETTINGS
 from distsel.selection._shortlist import shortlist
+from distsel.selection._solver import Fit
 
 
 class SwapSearch(DriverSearch):
     """Forward selection with exchanges. Early rounds fill the selection, and later ones swap."""
 
     def query(self, selection: Selection, fetch: Fetch) -> Query:
-        fit = selection.fit
-        if self._has_stalled(selection):
-            # `_may_stall` says why these residuals are better.
-            fit = self.train_on(selection.chosen, fetch)
+        fit = self._fit_to_rank_by(selection, fetch)
         count = self._pass_size(selection)
         return linear_query(
             self.problem.on_all_rows(fit.residuals),
@@ -36,11 +34,11 @@ class SwapSearch(DriverSearch):
 
     def wanted(self, selection: Selection, ranking: Ranking) -> np.ndarray:
         fresh = shortlist(ranking, self._fetch_size(selection, ranking)).indices
-        return self.problem.with_forced(selection.chosen, selection.runners_up, fresh)
+        return self.problem.with_forced(selection.kept, fresh)
 
     def advance(self, selection: Selection, ranking: Ranking, fetch: Fetch) -> Selection:
         selection, columns, pool = self._fill_pool(selection, ranking, fetch)
-        selection = self._start_pool(selection, pool)
+        selection = self._start_pool(selection, columns, pool, fetch)
         objective_before = pool.fit.objective
         n_fetched = self._fetch_size(selection, ranking)
         is_last = self._holds_all(selection, ranking, columns) or self._is_last_allowed(selection)
@@ -61,9 +59,9 @@ class SwapSearch(DriverSearch):
         selection = replace(selection, chosen=chosen, fit=pool.fit, sizes=sizes)
 
         # If another pass would not help, put the picks in order and stop.
-        if is_last or not (is_growing or (is_full and _has_improved(pool, objective_before))):
-            order = pool.order_of_importance(self.problem_of(selection))
-            return replace(selection, chosen=chosen[order], done=True)
+        has_improved = is_full and _has_improved(pool, objective_before)
+        if is_last or not (is_growing or has_improved or len(selection.clear)):
+            return replace(selection, chosen=self._in_order(selection, columns, pool), done=True)
 
         # Otherwise note what the next pass should put last, and what should stay in the pool.
         selection = _note_copies(selection, columns, pool, ~pool.inside)
@@ -73,15 +71,37 @@ class SwapSearch(DriverSearch):
     def largest_round(self) -> int:
         return self._expected_count() + 2 * SETTINGS.shortlist_size(self._expected_count())
 
-    def _start_pool(self, selection: Selection, pool: Pool) -> Selection:
-        """Start the pool with its ridge. An open one follows from the signal in the first pool."""
-        if self.problem.raises_ridge and selection.n_iter == 0:
-            selection = replace(selection, signal=measure_signal(pool))
+    def _fit_to_rank_by(self, selection: Selection, fetch: Fetch) -> Fit:
+        # `_may_stall` says why a stalled search needs other residuals.
+        has_stalled = self._has_stalled(selection)
+        return self.train_on(selection.chosen, fetch) if has_stalled else selection.fit
+
+    def _start_pool(
+        self, selection: Selection, columns: np.ndarray, pool: Pool, fetch: Fetch
+    ) -> Selection:
+        """Start the pool with its ridge. An open one follows from the signal."""
+        last_signal = selection.signal
+        if self.problem.raises_ridge:
+            selection = self._with_signal(selection, columns, pool, fetch)
         # A threshold keeps doubtful picks out by itself.
         n_picks = self.goal.count if self.goal.threshold is None else 0
         problem = self.problem_of(selection)
         pool.start(problem.with_ridge(problem.search_ridge(n_picks)))
+        if last_signal not in (None, selection.signal):
+            pool.refit()
         return selection
+
+    def _with_signal(
+        self, selection: Selection, columns: np.ndarray, pool: Pool, fetch: Fetch
+    ) -> Selection:
+        """The selection with the signal that its first pool shows."""
+        if selection.n_iter:
+            return selection
+        return replace(selection, signal=measure_signal(pool).signal)
+
+    def _in_order(self, selection: Selection, columns: np.ndarray, pool: Pool) -> np.ndarray:
+        """The final picks, most important first."""
+        return selection.chosen[pool.order_of_importance(self.problem_of(selection))]
 
     def _expected_count(self) -> int:
         if self.goal.threshold is None:
@@ -132,7 +152,7 @@ class SwapSearch(DriverSearch):
     ) -> tuple[Selection, np.ndarray, Pool]:
         """Pool the shortlist. If it is mostly near-copies, keep one of each and look further."""
         count = self._fetch_size(selection, ranking)
-        columns = np.concatenate([selection.chosen, selection.runners_up])
+        columns = selection.kept
         seen = columns[:0]
         for depth in SETTINGS.depths:
             listed = shortlist(ranking, count * depth).indices

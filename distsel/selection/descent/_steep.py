@@ -30,7 +30,8 @@ class SteepDescent(Descent):
         values = forced.copy()
         values.update(columns.only(best))
         design = problem.design(values, np.float32)[0]
-        self.signal = measure_signal(Pool(problem, design, np.zeros(len(best), bool), fit))
+        pool = Pool(problem, design, np.zeros(len(best), bool), fit)
+        self.signal = measure_signal(pool).signal
 
     def _measure_signal(self) -> Signal:
         """The measurement that explains most stands."""
