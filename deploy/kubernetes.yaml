@@ -17,7 +17,7 @@ spec:
           secret: {secretName: distsel-tls, defaultMode: 0440}
       containers:
         - name: scheduler
-          image: distsel:0.3.0
+          image: distsel:0.3.1
           args: [dask, scheduler, --protocol, tls, --port, "8786", --dashboard-address, ":8787"]
           volumeMounts: &mounts
             - {name: tls, mountPath: /tls, readOnly: true}
@@ -42,7 +42,7 @@ spec:
       volumes: *volumes
       containers:
         - name: worker
-          image: distsel:0.3.0
+          image: distsel:0.3.1
           args:
             - dask
             - worker
