@@ -11,12 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from bed_reader import to_bed
 from scipy.special import expit, ndtri
 
 import distsel
 
-N_CHROMOSOMES, LINKED = 4, 10
+N_CHROMOSOMES, LINKED, MISSING = 4, 10, 3
 
 
 def draw_calls(rng, frequencies):
@@ -28,6 +27,17 @@ def draw_calls(rng, frequencies):
         own = rng.standard_normal((n_people, n_variants), np.float32)
         calls += 0.96 * shared.repeat(LINKED, axis=1) + 0.28 * own < limits
     return calls
+
+
+def write_plink(stem, calls, people, variants):
+    """A bed has two bits for each call, and starts a new byte for each variant."""
+    bits = np.array([0b11, 0b10, 0b00, 0b01], np.uint8)[calls.T]  # for 0, 1, 2 and MISSING
+    fours = np.pad(bits, [(0, 0), (0, -len(people) % 4)]).reshape(len(variants), -1, 4)
+    packed = fours @ np.array([1, 4, 16, 64], np.uint8)
+    stem.with_suffix(".bed").write_bytes(b"\x6c\x1b\x01" + packed.tobytes())
+    fam = people.assign(father=0, mother=0, sex=0, phenotype=0)
+    fam.to_csv(stem.with_suffix(".fam"), sep=" ", header=False, index=False)
+    variants.to_csv(stem.with_suffix(".bim"), sep="\t", header=False, index=False)
 
 
 def write_cohorts(folder, n_people=8000, n_variants=4000):
@@ -55,13 +65,13 @@ def write_cohorts(folder, n_people=8000, n_variants=4000):
         # The second cohort's files count the other allele of half the variants.
         swapped = (rng.random(n_variants) < 0.5) & (name == "second")
         calls = np.where(swapped, 2 - calls, calls)
-        calls[rng.random(calls.shape) < 0.01] = -127
+        calls[rng.random(calls.shape) < 0.01] = MISSING
+        first, second = np.where(swapped[:, None], alleles[:, ::-1], alleles).T
         for number, own in enumerate(np.split(np.arange(n_variants), N_CHROMOSOMES), 1):
-            first, second = np.where(swapped[:, None], alleles[:, ::-1], alleles)[own].T
-            fields = {"fid": people.FID, "iid": people.IID, "allele_1": first, "allele_2": second}
-            fields |= {"sid": [f"rs{j + 1}" for j in own], "bp_position": 5000 * (own - own[0] + 1)}
-            fields["chromosome"] = [number] * len(own)
-            to_bed(out / f"chr{number}.bed", np.ascontiguousarray(calls[:, own]), fields)
+            variants = pd.DataFrame({"chromosome": number, "id": [f"rs{j + 1}" for j in own]})
+            variants = variants.assign(cm=0, position=5000 * (own - own[0] + 1))
+            variants = variants.assign(counted=first[own], other=second[own])
+            write_plink(out / f"chr{number}", calls[:, own], people, variants)
 
 
 def open_cohort(folder):

@@ -29,7 +29,9 @@ def test_gene_signature(run, tmp_path):
     assert "No signal" not in (tmp_path / "report.html").read_text("utf-8")
 
 
-def test_polygenic_score(run, tmp_path):
+def test_polygenic_score(run, tmp_path, monkeypatch):
+    # A user who follows the README does not have this package.
+    monkeypatch.setitem(sys.modules, "bed_reader", None)
     lines = run("polygenic_score", tmp_path, "--people", 1200, "--variants", 400).splitlines()
     n_variants, with_score, without = (float(line.split(": ")[1]) for line in lines)
     assert with_score > without + 0.25
