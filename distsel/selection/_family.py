@@ -66,8 +66,8 @@ class Family:
         return weights if self.class_weight is None else outcome.weigh(weights, self.class_weight)
 
     def search(self, problem: Problem, goal: Goal, scaling: int, seed: int) -> Search:
-        is_open = problem.raises_ridge and goal.threshold is None
-        if is_open and isinstance(problem.loss, RegressionLoss):
+        ridge_follows_signal = problem.raises_ridge and goal.threshold is None
+        if ridge_follows_signal and isinstance(problem.loss, RegressionLoss):
             return ManyEffectsSearch(problem, goal, scaling)
         return SwapSearch(problem, goal, scaling)
 

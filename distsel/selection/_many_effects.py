@@ -24,6 +24,8 @@ from distsel.selection._swap import SwapSearch
 
 
 class ManyEffectsSearch(SwapSearch):
+    """While a selection has `clear` columns, the next pass ranks by their residuals."""
+
     def _fit_to_rank_by(self, selection: Selection, fetch: Fetch) -> Fit:
         if len(selection.clear):
             return self.train_on(selection.clear, fetch)
@@ -32,6 +34,7 @@ class ManyEffectsSearch(SwapSearch):
     def _with_signal(
         self, selection: Selection, columns: np.ndarray, pool: Pool, fetch: Fetch
     ) -> Selection:
+        """The selection with the largest signal so far, and `clear` columns if it may grow."""
         last = selection.signal
         if last is not None:
             if not len(selection.clear):
@@ -43,9 +46,11 @@ class ManyEffectsSearch(SwapSearch):
                 return replace(selection, clear=NO_COLUMNS)
             signal = replace(last, n_clear=signal.n_clear, noise=signal.noise)
 
+        # This is R², from the definition of `Signal.noise`.
         explained = 1 / (1 + signal.noise * self.problem.weights.sum())
         if explained <= SETTINGS.hiding_share or signal.n_clear >= self.goal.count:
             return replace(selection, signal=signal, clear=NO_COLUMNS, strong=NO_COLUMNS)
+        # The measurement has positions in the pool, where the fixed columns come first.
         clear, strong = (columns[each - self.problem.n_fixed] for each in (clear, strong))
         return replace(selection, signal=signal, clear=clear, strong=strong)
 

@@ -49,7 +49,7 @@ class Selection:
     sizes : the number of chosen columns at the start and after each round.
     signal : what the pools have shown, if the ridge is chosen from the data.
     path : the models on the way, if the search is by descent.
-    clear : the columns that showed the signal, if the next pass is to look for more behind them.
+    clear : the columns that showed the signal, if the next pass is to rank by their residuals.
     strong : those that were clear by a wide margin, and so must end among the picks.
     """
 

@@ -315,10 +315,10 @@ class Settings:
     # The test for signal, and p-values.
     smallest_batch: int = 8
     """Samples are shuffled within batches of at least so many. Smaller ones are merged."""
-    smallest_band: int = 20
-    """Within a batch, they are shuffled among at least so many with like covariates."""
-    most_bands: int = 10
-    """More bands would match the covariates hardly any better."""
+    smallest_score_bin: int = 20
+    """A batch is cut into bins of at least so many, by the scores of the covariates' model."""
+    most_score_bins: int = 10
+    """More bins would match the covariates hardly any better."""
     most_depth_terms: int = 4
     """Tests on counts adjust for a curve in log depth with up to so many terms."""
     samples_for_a_depth_term: int = 30

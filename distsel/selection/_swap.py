@@ -79,7 +79,7 @@ class SwapSearch(DriverSearch):
     def _start_pool(
         self, selection: Selection, columns: np.ndarray, pool: Pool, fetch: Fetch
     ) -> Selection:
-        """Start the pool with its ridge. An open one follows from the signal."""
+        """Start the pool with its ridge, which under "auto" follows from the signal."""
         last_signal = selection.signal
         if self.problem.raises_ridge:
             selection = self._with_signal(selection, columns, pool, fetch)
@@ -213,12 +213,12 @@ def _has_improved(pool: Pool, objective: float) -> bool:
 
 def _distinct(pool: Pool, columns: np.ndarray, ranking: Ranking) -> np.ndarray:
     """A mask of the pool, less each near-copy of a chosen column or of a better distinct one."""
-    distinct = pool.inside | ~pool.near[pool.inside].any(axis=0)
-    doubtful = np.flatnonzero(distinct & ~pool.inside & pool.near.any(axis=0))
-    if len(doubtful) > int(len(columns) * SETTINGS.crowded_share):
-        places = ranking.indices.searchsorted(columns[doubtful - pool.problem.n_fixed])
+    distinct = pool.inside | pool.unlike()
+    crowded = np.flatnonzero(distinct & ~pool.inside & pool.near.any(axis=0))
+    if len(crowded) > int(len(columns) * SETTINGS.crowded_share):
+        places = ranking.indices.searchsorted(columns[crowded - pool.problem.n_fixed])
         quality = ranking.scores[np.minimum(places, len(ranking.indices) - 1)]
-        for position in doubtful[np.argsort(-quality, kind="stable")]:
+        for position in crowded[np.argsort(-quality, kind="stable")]:
             if distinct[position]:
                 distinct &= ~pool.near[position]
     return distinct

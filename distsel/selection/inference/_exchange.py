@@ -135,10 +135,10 @@ def stratify(given: np.ndarray, covariates: np.ndarray, scores: np.ndarray) -> P
     is_small = batches.sizes[batches.codes] < SETTINGS.smallest_batch
     batches = Partition(np.column_stack([given, np.where(is_small, -1, batches.codes)]))
 
-    bands = np.zeros(len(given))
-    for batch in np.flatnonzero(batches.sizes >= 2 * SETTINGS.smallest_band):
+    bins = np.zeros(len(given))
+    for batch in np.flatnonzero(batches.sizes >= 2 * SETTINGS.smallest_score_bin):
         members = batches.codes == batch
-        count = min(batches.sizes[batch] // SETTINGS.smallest_band, SETTINGS.most_bands)
+        count = min(batches.sizes[batch] // SETTINGS.smallest_score_bin, SETTINGS.most_score_bins)
         edges = np.quantile(scores[members], np.arange(1, count) / count)
-        bands[members] = edges.searchsorted(scores[members])
-    return Partition(np.column_stack([batches.codes, bands]))
+        bins[members] = edges.searchsorted(scores[members])
+    return Partition(np.column_stack([batches.codes, bins]))
