@@ -58,6 +58,14 @@ class ModelInputs:
             matrix.source = Flipped(matrix.source, match.columns[match.flipped])
         return matrix, match.columns
 
+    def read(self, X: Any, columns: np.ndarray) -> Block:
+        """The values that `X` has for a few of the columns."""
+        return self.model._read_columns(X, columns)
+
+    def outcome_type(self, y: Any = None) -> type[Any]:
+        """The subclass of `Outcome` that the model takes `y` for."""
+        return self.model._outcome_type(y)
+
     def match(self, X: Any, matrix: FeatureMatrix, columns: np.ndarray) -> FeatureMatch:
         """Match these columns with those of `X`'s matrix: by name, or else by position."""
         model = self.model

@@ -18,7 +18,7 @@ from distsel.selection._solver import ROUGH
 from distsel.selection._splits import Fold, group_codes, make_folds
 from distsel.selection._thinning import thin
 from distsel.selectors import ForwardSVMSelector
-from distsel.selectors._setup import set_up
+from distsel.selectors._access import set_up
 
 # Two folds' errors are correlated, since each trains the other's model.
 _INFLATION = 1.4

@@ -16,6 +16,7 @@ from distsel.evidence._measures import measures_of
 from distsel.selection._predictions import Predictions
 from distsel.selection._splits import group_codes
 from distsel.selection._unseen_tails import UnseenLoss
+from distsel.selectors._access import baseline_of, cross_validation_of
 from distsel.selectors._forward import ForwardSelector
 from distsel.selectors._logistic import BaseLogisticSelector
 from distsel.selectors._survival import with_strata
@@ -95,7 +96,7 @@ def validate(selector: Any, *, largest: bool = False) -> Validation:
     True
     """
     check_is_fitted(selector)
-    if (folds := getattr(selector, "_cross_validation", None)) is None:
+    if (folds := cross_validation_of(selector)) is None:
         raise ValueError(
             f"This {type(selector).__name__} has no folds. Only a selector whose name ends in CV"
             " has, and not after it is saved."
@@ -120,7 +121,7 @@ def validate_cohort(
     matrix = as_matrix(X)
     if y is None and (y := matrix.labels) is None:
         raise ValueError("The cohort has no outcome: give y.")
-    cohort = read_training(matrix, y, None, model._outcome_type(y))
+    cohort = read_training(matrix, y, None, ModelInputs(model).outcome_type(y))
     if isinstance(cohort.outcome, Survival):
         cohort, _ = with_strata(cohort, strata)
     elif strata is not None:
@@ -135,17 +136,22 @@ def validate_cohort(
     predictions = Predictions.of(model, X, outcome, rows)
     codes = group_codes(groups, cohort)
     sample = Jackknife(np.ones(len(rows)), rows, rows if codes is None else codes)
-    alone = model._without_picks() if isinstance(model, ForwardSelector) else None
+    alone = baseline_of(model) if isinstance(model, ForwardSelector) else None
     found = _validation(
         model, predictions, sample, alone and Predictions.of(alone, X, outcome, rows)
     )
     if not (isinstance(model, ForwardSelector) and UnseenLoss.applies_to(outcome)):
         return found
-    columns = np.sort(model.selected_)
-    order, n_forced = columns.searchsorted(model.selected_), len(alone.selected_) if alone else 0
-    values, slopes = model._read_columns(X, columns).to_float(order), model.model_.slopes[0, order]
-    loss = UnseenLoss.of(values, slopes, outcome.to_numpy(), n_forced, is_own=False)
-    return _lowered(found, loss)
+    n_forced = len(alone.selected_) if alone else 0
+    return _lowered(found, _unseen_loss(model, X, outcome.to_numpy(), n_forced))
+
+
+def _unseen_loss(selector: ForwardSelector, X: Any, y: np.ndarray, n_forced: int) -> UnseenLoss:
+    """What R² may lose on larger values of the selected columns than this cohort has."""
+    columns = np.sort(selector.selected_)
+    order = columns.searchsorted(selector.selected_)
+    values = ModelInputs(selector).read(X, columns).to_float(order)
+    return UnseenLoss.of(values, selector.model_.slopes[0, order], y, n_forced, is_own=False)
 
 
 def _validation(

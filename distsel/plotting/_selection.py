@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from distsel._base import ModelInputs
 from distsel.plotting._axes import BLUE, GREY, ORANGE, bars, feature_names, prepare, whole_numbers
 
 
@@ -46,7 +47,7 @@ def _measure(selector: Any) -> tuple[str, float | None]:
     if hasattr(selector, "predict_survival"):
         return "concordance", 0.5
     if not hasattr(selector, "classes_"):
-        return selector._outcome_type(None).measure_in_words, 0
+        return ModelInputs(selector).outcome_type().measure_in_words, 0
     if hasattr(selector, "kernel"):
         return "balanced accuracy", 1 / len(selector.classes_)
     return "negative log loss", None
