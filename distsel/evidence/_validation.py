@@ -112,10 +112,15 @@ def validate(selector: Any, *, largest: bool = False) -> Validation:
 def validate_cohort(
     model: Any, X: Any, y: Any = None, groups: Any = None, strata: Any = None
 ) -> Validation:
-    """How well any fitted model that predicts does on samples that it has not seen.
+    """How well one of distsel's fitted models does on samples that it has not seen.
 
     Classes are measured over those that the cohort has. The arguments are as in `fit`.
     """
+    if not isinstance(model, MatrixEstimator):
+        raise TypeError(
+            f"validate_cohort takes one of distsel's estimators, not a {type(model).__name__}. For"
+            " a pipeline, give pipeline[-1] and pipeline[:-1].transform(X)."
+        )
     check_is_fitted(model)
     check_sample_orders(X, y=y, groups=groups, strata=strata)
     matrix = as_matrix(X)
@@ -131,8 +136,7 @@ def validate_cohort(
     outcome, rows = cohort.outcome, cohort.rows
     if isinstance(outcome, Classes):
         outcome = _among(outcome, model.classes_)
-    if isinstance(model, MatrixEstimator):
-        model, X = ModelInputs(model).for_cohort(X)
+    model, X = ModelInputs(model).for_cohort(X)
     predictions = Predictions.of(model, X, outcome, rows)
     codes = group_codes(groups, cohort)
     sample = Jackknife(np.ones(len(rows)), rows, rows if codes is None else codes)

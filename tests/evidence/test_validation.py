@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
 from sklearn.model_selection import KFold, RepeatedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import distsel
 from benchmarks._designs import DESIGNS, Design
@@ -142,6 +144,17 @@ def test_many_classes_have_probabilities_and_a_mean_auc(kernel):
     assert found.estimate.value == pytest.approx(balanced_accuracy_score(truth, held.codes))
     expected = roc_auc_score(truth, held.probabilities, multi_class="ovr")
     assert found.measures["auc"].value == pytest.approx(expected)
+
+
+def test_a_pipeline_is_refused_with_advice_that_works():
+    rng, y = np.random.default_rng(0), np.arange(90) % 2
+    X = rng.normal(size=(90, 10)) + y[:, None]
+    pipeline = make_pipeline(StandardScaler(), distsel.ForwardSVMSelector(3)).fit(X[:50], y[:50])
+    X, y = X[50:], y[50:]
+    with pytest.raises(TypeError, match=r"give pipeline\[-1\] and pipeline\[:-1\].transform"):
+        validate_cohort(pipeline, X, y)
+    found = validate_cohort(pipeline[-1], pipeline[:-1].transform(X), y)
+    assert found.estimate.value == pytest.approx(balanced_accuracy_score(y, pipeline.predict(X)))
 
 
 def test_a_cohort_may_lack_a_class_but_not_bring_one():
