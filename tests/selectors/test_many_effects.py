@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 from distsel import ForwardRegressionSelector
 
@@ -41,3 +42,13 @@ def test_exact_copies_of_strong_columns_take_no_places():
     doubled = ForwardRegressionSelector(100).fit(np.hstack([X, X[:, alone]]), y).selected_
     assert_array_equal(np.unique(doubled[doubled >= 1000]), [])
     assert np.isin(alone, doubled).all()
+
+
+def test_the_picks_depend_neither_on_storage_nor_on_how_repeats_are_given(small_blocks):
+    (X, y), _ = study(0)
+    repeats = np.random.default_rng(0).integers(1, 3, len(y))
+    expected = ForwardRegressionSelector(100).fit(X.repeat(repeats, 0), y.repeat(repeats)).selected_
+    for form in (np.asarray, sparse.csr_array, sparse.csc_array):
+        assert_array_equal(
+            ForwardRegressionSelector(100).fit(form(X), y, repeats).selected_, expected
+        )
