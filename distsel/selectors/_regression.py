@@ -152,7 +152,8 @@ class ForwardRegressionSelectorCV(BaseRegressionSelector, CrossValidatedRidged):
 
     Its parameters and attributes are those of `ForwardSVMSelectorCV`, with the `loss` and `ridge`
     of `ForwardRegressionSelector`. The default score is R², or for counts the deviance explained.
-    The default `max_features` is a fifth of the samples, within 50 to 100.
+    By default the data decides how many features are considered, up to a fifth of the samples, or
+    50 if that is more.
 
     Examples
     --------
