@@ -23,15 +23,11 @@ from distsel.selection._solver import ROUGH, inverse_hessian, train
 if TYPE_CHECKING:
     from distsel._base import Outcome
 
-# With so many events or samples for each, free columns lose only a few per cent to chance.
-_AMPLE = 20
-# The chance that any column of a panel of noise seems to have a clear effect.
-_LEVEL = 0.05
-
 
 def is_panel(n_columns: int, outcome: Outcome, n_rows: int) -> bool:
     """Whether so many forced columns are too many to be fitted freely."""
-    return n_columns > _most_free(n_rows) and outcome.n_scarcest() < _AMPLE * n_columns
+    is_ample = outcome.n_scarcest() >= SETTINGS.ample_for_a_free_column * n_columns
+    return n_columns > _most_free(n_rows) and not is_ample
 
 
 def _most_free(n_rows: int) -> int:
@@ -39,7 +35,7 @@ def _most_free(n_rows: int) -> int:
 
 
 def with_panel_ridge(problem: Problem, fetch: Callable[[np.ndarray], Columns]) -> Problem:
-    """The problem with a ridge on any panel, if its ridge is open. Joined covariates stay free."""
+    """The problem with a ridge on any panel, if the data sets it. Joined covariates stay free."""
     if not (problem.has_panel and problem.raises_ridge) or np.any(problem.forced_ridge):
         return problem
     loss, is_free = problem.loss, np.append(True, ~problem.is_given_pick)
@@ -89,7 +85,7 @@ class _Regression(NamedTuple):
     @property
     def by_chance(self) -> float:
         """What the best of the columns could take from the deviance if none had an effect."""
-        return float(chdtri(1, _LEVEL / len(self.gram)))
+        return float(chdtri(1, SETTINGS.panel_level / len(self.gram)))
 
     def without_clear(self, most: int) -> _Regression:
         """Take out, one by one, up to so many columns whose effect is beyond chance."""

@@ -25,7 +25,7 @@ class Problem:
 
     Attributes
     ----------
-    raises_ridge : whether the ridge may be more, by the `signal` that the first round measures.
+    raises_ridge : whether the ridge may be more, by the `signal` that the search measures.
     averages : whether the search may spend doubtful picks on columns that resemble clear ones.
     rows : which of the matrix's `n_rows` rows it learns from, or None for all.
     weights : their sample weights `as_counts`, which the columns' means and deviations follow.

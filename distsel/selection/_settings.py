@@ -91,6 +91,10 @@ class Settings:
     or a gene that one class never has, could else take any weight."""
     samples_for_a_free_column: int = 4
     """Forced columns with fewer samples for each are a panel, as are over `most_free_columns`."""
+    ample_for_a_free_column: int = 20
+    """But not with so many events or samples for each. Then chance costs only a few per cent."""
+    panel_level: float = 0.05
+    """The chance that any column of a panel of noise seems to stand out, and so stays free."""
     most_panel_ridge: float = 10
     """The largest share for a panel, whose ridge follows from how much it explains."""
     least_ridge: float = 1e-4
