@@ -17,6 +17,7 @@ from scipy.special import chdtri
 from distsel.data import Columns, Standardized
 from distsel.selection._linear_model import LinearModel
 from distsel.selection._problem import Problem
+from distsel.selection._queries import NO_COLUMNS
 from distsel.selection._settings import SETTINGS
 from distsel.selection._solver import ROUGH, inverse_hessian, train
 
@@ -34,12 +35,18 @@ def _most_free(n_rows: int) -> int:
     return min(SETTINGS.most_free_columns, n_rows // SETTINGS.samples_for_a_free_column)
 
 
-def with_panel_ridge(problem: Problem, fetch: Callable[[np.ndarray], Columns]) -> Problem:
-    """The problem with a ridge on any panel, if the data sets it. Joined covariates stay free."""
+def with_panel_ridge(
+    problem: Problem, fetch: Callable[[np.ndarray], Columns], beside: np.ndarray = NO_COLUMNS
+) -> Problem:
+    """The problem with a ridge on any panel, if the data sets it. Joined covariates stay free.
+
+    What the unforced columns `beside` explain does not count as noise.
+    """
     if not (problem.has_panel and problem.raises_ridge) or np.any(problem.forced_ridge):
         return problem
-    loss, is_free = problem.loss, np.append(True, ~problem.is_given_pick)
-    design, _ = problem.design(fetch(problem.forced))
+    loss = problem.loss
+    is_free = np.concatenate([[True], ~problem.is_given_pick, np.ones(len(beside), bool)])
+    design, _ = problem.design(fetch(problem.with_forced(beside)))
     fit = train(problem, design.take(is_free), tolerance=ROUGH)
     curvature = loss.shared_curvature(design.take(is_free).matvec(fit.coef)).sum()
 
@@ -56,7 +63,8 @@ def with_panel_ridge(problem: Problem, fetch: Callable[[np.ndarray], Columns]) -
         taken_out=[],
     )
     share, deviance = regression.likeliest_ridge()
-    rest, in_panel = regression.without_clear(_most_free(problem.n_rows)), ~is_free[1:]
+    rest = regression.without_clear(_most_free(problem.n_rows))
+    in_panel = problem.is_given_pick.copy()
     if rest.taken_out:
         # Correlated genes that share an effect each seem clear, but one ridge suits them better.
         share_of_rest, deviance_of_rest = rest.likeliest_ridge()
@@ -113,6 +121,9 @@ class _Regression(NamedTuple):
         explained = (squares / (variances + ridges)).sum(axis=1)
         left = np.maximum(self.total - explained, 1e-12 * self.total)
         deviances = self.freedom * np.log(left) + np.log1p(variances / ridges).sum(axis=1)
+        fitted = (variances / (variances + ridges[:-1])).sum(axis=1)
+        most_fitted = SETTINGS.most_panel_freedom * self.freedom - len(self.taken_out)
+        deviances[:-1][fitted > most_fitted] = np.inf
         return float(shares[deviances.argmin()]), float(deviances.min())
 
 

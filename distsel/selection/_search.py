@@ -100,7 +100,7 @@ class Search(ABC):
         return self.problem_of(selection)
 
     def weigh_panel(self, fetch: Fetch) -> None:
-        """Set the ridge on the forced columns, before the search starts or resumes."""
+        """Set the ridge on the forced columns, from those alone."""
         self.problem = with_panel_ridge(self.problem, fetch)
 
     def start(self, fetch: Fetch) -> Selection:

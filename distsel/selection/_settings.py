@@ -95,6 +95,11 @@ class Settings:
     """But not with so many events or samples for each. Then chance costs only a few per cent."""
     panel_level: float = 0.05
     """The chance that any column of a panel of noise seems to stand out, and so stays free."""
+    panel_shortlist: int = 64
+    """A regression looks among so many other columns for effects that are not the panel's noise."""
+    most_panel_freedom: float = 0.9
+    """A panel may use up this share of the degrees of freedom. One that fitted every sample would
+    take over the picks' effects."""
     most_panel_ridge: float = 10
     """The largest share for a panel, whose ridge follows from how much it explains."""
     least_ridge: float = 1e-4

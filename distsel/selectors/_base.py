@@ -15,6 +15,7 @@ from distsel._base import Classes, ColumnSelectorMixin, Training, peek_at_checkp
 from distsel._base._sklearn import StrOptions
 from distsel.engine import Job
 from distsel.selection._migration import from_format_1
+from distsel.selection._panel_pass import weigh_panels
 from distsel.selection._queries import NO_COLUMNS
 from distsel.selection._rare_variants import AlleleFloor
 from distsel.selection._scanner import ScanNeeds, Scanner
@@ -116,8 +117,7 @@ class BaseSelector(ColumnSelectorMixin):
         rows: Any = None,
     ) -> SearchState:
         """Run searches to their end. A checkpoint must have been made with the same `rows`."""
-        for search in searches:
-            search.weigh_panel(scanner.fetch)
+        weigh_panels(searches, scanner)
         splits = [rows, searches[0].sampled_rows]
         migrate = partial(from_format_1, searches)
         return run_rounds(self, scanner.job, training, solve, SearchState, splits, migrate)

@@ -111,3 +111,20 @@ def test_a_panel_that_separates_many_classes_gives_sure_probabilities():
     X = rng.normal(size=(1000, 100)) + (rng.exponential(size=(10, 100)) ** 2 / 4)[y]
     selector = ForwardLogisticSelector(5, forced=range(40)).fit(X[:300], y[:300])
     assert log_loss(y[300:], selector.predict_proba(X[300:])) < 0.1
+
+
+@pytest.mark.parametrize("solver", ["swap", "descent"])
+def test_a_panel_is_not_shrunk_for_what_the_picks_explain(solver):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(150, 300)), rng.normal(size=30)
+    y = X[:, :30] @ weights + 20 * X[:, 299] + 0.5 * rng.normal(size=150)
+    selector = ForwardRegressionSelector(1, forced=range(30), solver=solver).fit(X, y)
+    assert_allclose(selector.coef_[:30], weights, atol=0.2)
+
+
+def test_a_panel_of_more_columns_than_samples_leaves_a_pick_its_effect():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1200, 300))
+    y = X[:, :30] @ rng.normal(size=30) + 20 * X[:, 299] + 0.5 * rng.normal(size=1200)
+    selector = ForwardRegressionSelector(2, forced=range(250)).fit(X[:200], y[:200])
+    assert selector.score(X[200:], y[200:]) > 0.95
