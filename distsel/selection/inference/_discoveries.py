@@ -94,11 +94,17 @@ class DiscoverySearch:
         self.reserve(len(state.pool))
         z = self.null.z_scores(self.scanner.fetch(state.pool))
         thresholds = Thresholds(self.fdr, state.n_varying, self.null.freedom)
+
+        def grown(rank_share: float) -> PoolModel:
+            pool = Candidates(self.null, toward_ranks(z, rank_share), state.noise)
+            return self._grow(pool.model(state.pool.searchsorted(state.picks).tolist()), thresholds)
+
+        model = grown(state.rank_share)
         if state.n_passes == 1 and are_skewed(z):
-            state = replace(state, rank_share=self._best_scale(z, state.noise, thresholds))
-        z = toward_ranks(z, state.rank_share)
-        pool = Candidates(self.null, z, state.noise)
-        model = self._grow(pool.model(state.pool.searchsorted(state.picks).tolist()), thresholds)
+            # The scales are compared on the picks from the values and those from their ranks.
+            picked = np.union1d(model.picks, grown(1).picks).astype(int)
+            state = replace(state, rank_share=self._best_scale(z[picked]))
+            model = grown(state.rank_share) if state.rank_share else model
         if len(model.picks) > len(state.picks) and state.n_passes < SETTINGS.discovery_passes:
             picks = state.pool[model.picks]
             columns = np.union1d(picks, self._scan(model, picks))
@@ -107,14 +113,11 @@ class DiscoverySearch:
         state = replace(state, picks=state.pool[model.picks], done=True)
         return self._describe(model, tests, thresholds, state) if tests else state
 
-    def _best_scale(self, z: np.ndarray, noise: np.ndarray, thresholds: Thresholds) -> float:
-        """The `rank_share` that fits best, on the picks from the values and from their ranks.
+    def _best_scale(self, z: np.ndarray) -> float:
+        """The `rank_share` at which these columns fit best.
 
         On the wrong scale effects are curved, and correlated columns are picked to fit the curves.
         """
-        pools = (Candidates(self.null, toward_ranks(z, share), noise) for share in (0, 1))
-        picks = {pick for pool in pools for pick in self._grow(pool.model([]), thresholds).picks}
-        z = z[sorted(picks)]
         return min(
             SETTINGS.rank_shares,
             key=lambda share: self.null.train(toward_ranks(z, share)).objective,
