@@ -43,6 +43,7 @@ def save(path, X, y):
         cells.var_names = pd.Index([f"gene{j}" for j in range(X.shape[1])], dtype=object)
         names = pd.Index([f"type{t}" for t in range(y.max() + 1)], dtype=object)
         cells.obs["cell_type"] = pd.Categorical.from_codes(y, names)
+        path.parent.mkdir(parents=True, exist_ok=True)
         cells.write_h5ad(path)
     return path
 
