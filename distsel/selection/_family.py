@@ -11,7 +11,7 @@ import numpy as np
 from distsel.data import Columns, Standardized, among_the_others
 from distsel.selection._linear_model import LinearModel, fit_path
 from distsel.selection._many_effects import ManyEffectsSearch
-from distsel.selection._panel_ridge import is_panel, with_panel_scaled
+from distsel.selection._panel_ridge import is_panel, panel_easing, with_panel_scaled
 from distsel.selection._problem import Problem
 from distsel.selection._search import Goal, Search
 from distsel.selection._settings import SETTINGS
@@ -50,6 +50,7 @@ class Family:
         loss = self.loss(outcome, self.loss_weights(outcome, weights))
         n_rows, n_columns = training.source.shape
         is_given_pick = among_the_others(training.source, forced)
+        n_given = int(is_given_pick.sum())
         return Problem(
             outcome=outcome,
             loss=loss,
@@ -61,7 +62,8 @@ class Family:
             weights=counts,
             forced=forced,
             is_given_pick=is_given_pick,
-            has_panel=is_panel(int(is_given_pick.sum()), training.outcome, n_rows),
+            has_panel=is_panel(n_given, training.outcome, n_rows),
+            panel_easing=panel_easing(n_given, training.outcome),
         )
 
     def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:

@@ -31,6 +31,12 @@ def is_panel(n_columns: int, outcome: Outcome, n_rows: int) -> bool:
     return n_columns > _most_free(n_rows) and not is_ample
 
 
+def panel_easing(n_columns: int, outcome: Outcome) -> float:
+    """How many times smaller the ridge on a panel of so many columns is in the search."""
+    is_enough = outcome.n_scarcest() >= SETTINGS.enough_to_ease_a_panel * n_columns
+    return SETTINGS.panel_easing if is_enough else 1.0
+
+
 def _most_free(n_rows: int) -> int:
     return min(SETTINGS.most_free_columns, n_rows // SETTINGS.samples_for_a_free_column)
 
@@ -70,7 +76,7 @@ def with_panel_ridge(
         share_of_rest, deviance_of_rest = rest.likeliest_ridge()
         if deviance_of_rest + len(rest.taken_out) * rest.by_chance < deviance:
             share, in_panel[np.flatnonzero(in_panel)[rest.taken_out]] = share_of_rest, False
-    return replace(problem, forced_ridge=share * curvature * in_panel)
+    return replace(problem, forced_ridge=share * curvature * in_panel / problem.panel_easing)
 
 
 class _Regression(NamedTuple):

@@ -31,6 +31,7 @@ class Problem:
     weights : their sample weights `as_counts`, which the columns' means and deviations follow.
     is_given_pick : which forced columns lie among the candidates, and were not joined to them.
     has_panel : whether those are too many to be fitted freely. Folds go by the whole, to agree.
+    panel_easing : how many times smaller a panel's ridge is here than in the final model.
     """
 
     outcome: Outcome
@@ -44,6 +45,7 @@ class Problem:
     forced: np.ndarray
     is_given_pick: np.ndarray
     has_panel: bool
+    panel_easing: float = 1.0
     signal: Signal | None = None
     forced_ridge: float | np.ndarray = 0.0
     averages: bool = True
@@ -77,6 +79,9 @@ class Problem:
         least = SETTINGS.forced_ridge if self.loss.is_likelihood else SETTINGS.least_forced_ridge
         forced_ridge = np.maximum(self.forced_ridge, least * self.weight_of_a_sample)
         return replace(problem, forced_ridge=forced_ridge)
+
+    def with_full_panel_ridge(self) -> Problem:
+        return replace(self, forced_ridge=self.forced_ridge * self.panel_easing, panel_easing=1.0)
 
     def with_ridge(self, ridge: float) -> Problem:
         return self if ridge == self.ridge else replace(self, ridge=ridge, raises_ridge=False)

@@ -97,7 +97,7 @@ class Search(ABC):
 
     def problem_for_model(self, selection: Selection) -> Problem:
         """The problem that is fitted on the picks."""
-        return self.problem_of(selection)
+        return self.problem_of(selection).with_full_panel_ridge()
 
     def weigh_panel(self, fetch: Fetch) -> None:
         """Set the ridge on the forced columns, from those alone."""

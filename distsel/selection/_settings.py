@@ -93,6 +93,11 @@ class Settings:
     """Forced columns with fewer samples for each are a panel, as are over `most_free_columns`."""
     ample_for_a_free_column: int = 20
     """But not with so many events or samples for each. Then chance costs only a few per cent."""
+    panel_easing: float = 16
+    """The search divides a panel's ridge by this. Else columns that follow a confounder, such as
+    the site, would be picked for what the ridge took from it."""
+    enough_to_ease_a_panel: int = 4
+    """But only with so many events or samples for each column. With fewer, picks get worse."""
     panel_level: float = 0.05
     """The chance that any column of a panel of noise seems to stand out, and so stays free."""
     panel_shortlist: int = 64

@@ -35,7 +35,7 @@ class BalancedSearch(SwapSearch):
 
     def weigh_panel(self, fetch: Fetch) -> None:
         super().weigh_panel(fetch)
-        self._given = with_panel_ridge(self._given, fetch)
+        self._given = with_panel_ridge(self._given, fetch).with_full_panel_ridge()
 
     def problem_for_model(self, selection: Selection) -> Problem:
         if selection.signal is None:

@@ -46,7 +46,7 @@ class LinearSVM(Family):
         in_panel = problem.is_given_pick
         if problem.loss.n_outputs == 1 or in_panel.sum() <= SETTINGS.most_free_columns:
             return problem
-        return replace(problem, forced_ridge=self.ridge * in_panel)
+        return replace(problem, forced_ridge=self.ridge * in_panel, panel_easing=1.0)
 
     def loss_weights(self, outcome: Any, weights: np.ndarray) -> np.ndarray:
         return self.search_cost * super().loss_weights(outcome, weights)

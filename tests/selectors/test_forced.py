@@ -5,7 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss, roc_auc_score
 
-from distsel import ForwardLogisticSelector, ForwardRegressionSelector, ForwardSVMSelector, hstack
+from distsel import (
+    ForwardLogisticSelector,
+    ForwardRegressionSelector,
+    ForwardSVMSelector,
+    StabilitySelector,
+    hstack,
+)
 from distsel.evidence import score_panel
 from tests.selectors.planted import SELECTORS, outcome
 
@@ -128,3 +134,25 @@ def test_a_panel_of_more_columns_than_samples_leaves_a_pick_its_effect():
     y = X[:, :30] @ rng.normal(size=30) + 20 * X[:, 299] + 0.5 * rng.normal(size=1200)
     selector = ForwardRegressionSelector(2, forced=range(250)).fit(X[:200], y[:200])
     assert selector.score(X[200:], y[200:]) > 0.95
+
+
+def with_sites(kind, n):
+    """30 sites that differ in outcome, 20 columns that follow that, and three with an effect."""
+    rng = np.random.default_rng(0)
+    site, X = rng.integers(30, size=n), rng.normal(size=(n, 200))
+    effect = rng.normal(size=30)[site]
+    X[:, :30] = np.eye(30)[site]
+    X[:, 30:50] += 1.5 * effect[:, None]
+    return X, outcome(kind, effect + 0.6 * X[:, -3:].sum(axis=1), rng)
+
+
+@pytest.mark.parametrize("solver", ["swap", "descent"])
+def test_a_panel_of_sites_leaves_nothing_for_batch_effects(solver):
+    selector = ForwardRegressionSelector(3, forced=range(30), solver=solver)
+    assert sorted(selector.fit(*with_sites("linear", 400)).selected_[30:]) == [197, 198, 199]
+
+
+@pytest.mark.parametrize("kind", ["svm", "logistic"])
+def test_batch_effects_are_not_stable_beside_a_panel_of_sites(kind):
+    selector = StabilitySelector(model=kind, forced=range(30), n_resamples=20, random_state=0)
+    assert sorted(selector.fit(*with_sites(kind, 800)).selected_[30:]) == [197, 198, 199]
