@@ -42,8 +42,8 @@ def test_from_four_classes_up_the_default_beats_samme(n_classes):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
 def test_all_turns_share_one_read_of_the_blocks(either_search, form):
-    # Whole numbers would also be read to see whether they are counts.
-    source, widths = counting_blocks(form(X / 3))
+    # Positive numbers would also be read to see whether they are counts.
+    source, widths = counting_blocks(form(-X))
     StumpBoostClassifier(30).fit(FeatureMatrix(source), y)
     assert X.shape[1] <= sum(widths) < 2 * X.shape[1]
 
