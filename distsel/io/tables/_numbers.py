@@ -56,15 +56,9 @@ def missing_numbers(missing: Sequence[float | str]) -> list[float]:
 
 def is_marked(missing: Sequence[float | str], cell: str) -> bool:
     """Whether a cell is one of the user's marks for a missing value: a word, or a number."""
-    if not missing:
-        return False
-    numbers, words = _marks(*missing)
-    return float(cell) in numbers if PLAIN.fullmatch(cell) else cell.strip().casefold() in words
-
-
-@lru_cache(typed=True)
-def _marks(*missing: float | str) -> tuple[set[float], set[str]]:
-    return set(missing_numbers(missing)), {str(mark).strip().casefold() for mark in missing}
+    if missing and PLAIN.fullmatch(cell):
+        return float(cell) in missing_numbers(missing)
+    return any(cell.strip().casefold() == str(mark).strip().casefold() for mark in missing)
 
 
 class Notation(NamedTuple):
@@ -85,8 +79,6 @@ class Notation(NamedTuple):
             return nan
         if self.decimal == "," and not isinstance(cell, StoredNumber):
             cell = cell.translate(_SWAP_MARKS)
-        if PLAIN.fullmatch(cell):
-            return float(cell)
         cell = cell.replace("−", "-")
         if _GROUPED.fullmatch(cell) and (self.certain or "," not in cell):
             cell = re.sub(r"[^-+.\d]", "", cell)
